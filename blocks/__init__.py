@@ -1,0 +1,59 @@
+"""What a block computes: linear, static and noise blocks, and test signals."""
+
+from .block import Block
+from .contract import check_block
+from .drift import Drift
+from .linear.arithmetic import Constant, Gain, Offset, Product, Sum
+from .linear.conversion import from_system
+from .linear.history import FIR, Delay
+from .linear.iir import IIR
+from .linear.state_space import StateSpace
+from .noise import ColouredNoise, DistributionNoise, GaussianNoise, Noise, Outliers, UniformNoise
+from .signals import chirp, multisine, prbs, steps, white
+from .static.curve import Affine, Curve, Rescaled
+from .static.envelope import Envelope, Rapp, Saleh
+from .static.function import Static
+from .static.piecewise import PiecewiseLinear, Spline
+from .static.polynomial import Polynomial
+from .static.shapes import DeadZone, Quantiser, Saturation, Tanh
+
+__all__ = [
+    "FIR",
+    "IIR",
+    "Affine",
+    "Block",
+    "ColouredNoise",
+    "Constant",
+    "Curve",
+    "DeadZone",
+    "Delay",
+    "DistributionNoise",
+    "Drift",
+    "Envelope",
+    "Gain",
+    "GaussianNoise",
+    "Noise",
+    "Offset",
+    "Outliers",
+    "PiecewiseLinear",
+    "Polynomial",
+    "Product",
+    "Quantiser",
+    "Rapp",
+    "Rescaled",
+    "Saleh",
+    "Saturation",
+    "Spline",
+    "StateSpace",
+    "Static",
+    "Sum",
+    "Tanh",
+    "UniformNoise",
+    "check_block",
+    "chirp",
+    "from_system",
+    "multisine",
+    "prbs",
+    "steps",
+    "white",
+]

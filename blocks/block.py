@@ -1,0 +1,240 @@
+"""What every block is: an immutable value with parameters, a declared feedthrough and equations."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+from numbers import Number
+from typing import Any, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+
+from . import differences
+from .arrays import Array, Sample
+from .compiling import Function
+from .settings import constants
+
+
+class Equations(NamedTuple):
+    """A block's step functions and their derivatives. `Block` describes each."""
+
+    output: Function
+    advance: Function
+    partials: Function
+    advance_partials: Function
+
+
+class Part(NamedTuple):
+    """One of the simpler blocks that a block is made of.
+
+    `sources` index a list that starts with the whole block's inputs and grows by each part's output.
+    """
+
+    block: "Block"
+    sources: tuple[int, ...]
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Block:
+    """The base of all blocks. A subclass is a frozen dataclass whose fields are its parameters.
+
+        y[k]   = output(p, s[k], x[k])
+        s[k+1] = advance(p, s[k], x[k], y[k])          s[0] = 0
+
+    `p` holds the parameters end to end in one array, and `s` is an array of `states` numbers, owned by the
+    run. `x` and `y` are numbers, or tuples where there are several ports; `output` and `partials` then take
+    the output's index as a last argument. An input that has no feedthrough may reach `output` as 0.
+
+        class Backlash(Block):
+            width: float
+            states = 1
+
+            @staticmethod
+            def output(p, s, x):
+                return min(max(s[0], x - p[0] / 2), x + p[0] / 2)
+
+            @staticmethod
+            def advance(p, s, x, y):
+                s[0] = y
+
+    The equations are compiled if Numba supports them, and run as Python if not. For fitting, a block may
+    give exact derivatives; finite differences stand in for those that it does not give.
+
+    - `partials(p, s, x, dp, ds, dx)` sets dp[i] = ∂y/∂p[i], ds[i] = ∂y/∂s[i] and dx[i] = ∂y/∂x[i].
+    - `advance_partials(p, s, x, y, dp, ds, dx)` sets dp[i, j] = ∂s'[j]/∂p[i] and so on, for the next state
+      s', counting its dependence through y.
+
+    The arrays arrive zeroed. With complex signals `ds` and `dx` are twice as long, and their second halves
+    take the derivatives with respect to the conjugates. `check_block` verifies all of this.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        for name in self.parameters:
+            array = constants(getattr(self, name), f"{type(self).__name__}'s {name}", real_only=self.real_only)
+            self._set(**{name: array if array.ndim else array.item()})
+
+    def _set(self, **values: Any) -> None:
+        """Store checked fields from `__post_init__`."""
+        vars(self).update(values)
+
+    @property
+    def inputs(self) -> int:
+        """The number of input ports."""
+        return 1
+
+    @property
+    def outputs(self) -> int:
+        """The number of output ports."""
+        return 1
+
+    @property
+    def states(self) -> int:
+        """The length of `s`."""
+        return 0
+
+    @property
+    def dynamic_states(self) -> int:
+        """How many entries of `s`, from the first, a fit may take as an unknown starting state."""
+        return self.states
+
+    @property
+    def feedthrough(self) -> bool | Array:
+        """Whether y[k] depends on x[k]: one flag, or a matrix of outputs by inputs."""
+        return True
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The fields that make up `p`, in order. By default, all of them."""
+        return tuple(self.fields())
+
+    @property
+    def held(self) -> tuple[str, ...]:
+        """The parameters that a fit changes only when they are freed by name."""
+        return ()
+
+    @property
+    def real_only(self) -> bool:
+        """Whether complex signals are refused."""
+        return False
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        """The output at this sample. It changes nothing."""
+        raise NotImplementedError("a block defines output(p, s, x)")
+
+    @staticmethod
+    def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
+        """Move the state on by one sample, in place."""
+
+    def equations(self) -> Equations:
+        """The step functions. A block that builds them from other functions overrides this."""
+        given = (getattr(self, name, None) for name in ("partials", "advance_partials"))
+        return self._complete(self.output, self.advance, *given)
+
+    def _complete(
+        self,
+        output: Function,
+        advance: Function | None = None,
+        partials: Function | None = None,
+        advance_partials: Function | None = None,
+    ) -> Equations:
+        """`Equations`, with finite differences for the derivatives that are not given."""
+        advance = advance or Block.advance
+        return Equations(
+            output,
+            advance,
+            partials or differences.of_output(output, max(self.inputs, 1), self.outputs),
+            advance_partials or differences.of_advance(output, advance, max(self.inputs, 1), self.outputs),
+        )
+
+    def constants(self) -> Array:
+        """Numbers that follow the parameters in `p`, and that no fit changes."""
+        return np.empty(0)
+
+    def rest(self) -> Array:
+        """The state at the start of a run."""
+        return np.zeros(self.states)
+
+    def admits(self, p: Array) -> bool:
+        """Whether `p` is sound: poles stable, knots in order. A fit never takes a sound block to an unsound one."""
+        return True
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """The blocks that the scheduler runs in this one's place. The last gives the output."""
+        return (Part(self, tuple(range(max(self.inputs, 1)))),)
+
+    def named_parameters(self) -> dict[str, Array]:
+        """The parameters' values, by name."""
+        return {name: np.asarray(getattr(self, name)) for name in self.parameters}
+
+    def with_parameters(self, values: dict[str, Array]) -> Self:
+        """A copy with new values for some of `named_parameters`."""
+        return self.replace(**values)
+
+    def parameter_values(self) -> Array:
+        """The start of `p`: the parameters, without the constants."""
+        return np.concatenate([np.empty(0), *(value.ravel() for value in self.named_parameters().values())])
+
+    @cached_property
+    def packed(self) -> Array:
+        """The array `p` of the equations. It is shared by all runs, and not written to."""
+        return np.concatenate([self.parameter_values(), self.constants()])
+
+    def layout(self) -> dict[str, Array]:
+        """Where each parameter's entries lie among the parts' `parameter_values`; −1 marks structure."""
+        places, start = {}, 0
+        for name, value in self.named_parameters().items():
+            places[name] = np.arange(start, start + value.size).reshape(value.shape)
+            start += value.size
+        return places
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some fields changed."""
+        return type(self)(**(self.fields() | fields))
+
+    def fields(self) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+
+    def feedthrough_matrix(self) -> Array:
+        """`feedthrough` as a matrix of outputs by inputs."""
+        return np.full((self.outputs, max(self.inputs, 1)), self.feedthrough, dtype=bool)
+
+    def inherited_state(self, previous: "Block", state: Array) -> Array:
+        """The state in which this block takes over from `previous`: each part's, cut or padded with zeros."""
+        pieces = []
+        for part, old in zip(self.parts, _split(state, previous.parts), strict=True):
+            pieces += [old[: part.block.states], np.zeros(max(part.block.states - len(old), 0))]
+        return np.concatenate(pieces)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(mine, theirs) if isinstance(mine, np.ndarray) else mine == theirs
+            for mine, theirs in zip(self.fields().values(), other.fields().values(), strict=True)
+        )
+
+    def __hash__(self) -> int:
+        return hash((type(self), *(value for value in self.fields().values() if isinstance(value, Number))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self.fields().values())
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={_shown(value)}" for name, value in self.fields().items() if value is not None)
+        return f"{type(self).__name__}({fields})"
+
+
+def _split(state: Array, parts: tuple[Part, ...]) -> Iterator[Array]:
+    for part in parts:
+        yield state[: part.block.states]
+        state = state[part.block.states :]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        text = np.array2string(value, separator=", ", threshold=24, formatter={"all": "{:.6g}".format})
+        return " ".join(text.split())
+    return f"{value:.6g}" if isinstance(value, float | complex) else getattr(value, "__name__", repr(value))

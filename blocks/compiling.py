@@ -1,0 +1,219 @@
+"""Turn plain Python equations into machine code, and keep that code for later.
+
+Equations are ordinary functions with no decorator. A `Program` compiles one together with every plain
+function that it calls, and can also run it as it stands.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, lru_cache
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+# Sums may be reordered and fused, so that they vectorise. Unlike full `fastmath`, NaN still tests as NaN.
+_REORDER = {"reassoc", "contract"}
+
+
+def _jit(function: Function, *, cache: bool, reorder: bool, **options: Any) -> Any:
+    options.update(error_model="numpy", nogil=True, fastmath=_REORDER if reorder else False)
+    try:
+        return numba.njit(function, cache=cache, **options)
+    except RuntimeError:  # no folder to cache in is writable
+        return numba.njit(function, **options)
+
+
+def kernel(function: F) -> F:
+    """Compile on first use and cache on disk. Its callees are kernels of the same file, or the cache goes stale."""
+    return cast(F, _jit(function, cache=True, reorder=False))
+
+
+def summing_kernel(function: F) -> F:
+    """A `kernel` whose sums may be reordered for speed."""
+    return cast(F, _jit(function, cache=True, reorder=True))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(source: str) -> CodeType:
+    return compile(source, __file__, "exec")  # Numba caches only code that names a real file
+
+
+def generated(source: str, /, **names: Any) -> Function:
+    """The function `run` that `source` defines, with `names` as its globals."""
+    namespace = {"__name__": __name__, **names}
+    exec(_parsed(source), namespace)
+    function: Function = namespace["run"]
+    function.__doc__ = source
+    return function
+
+
+def _is_plain(value: object) -> bool:
+    """Whether `value` is a Python function that Numba does not already know."""
+    return isinstance(value, FunctionType) and not (
+        hasattr(value, "overloaded") or (value.__module__ or "").startswith(("numpy", "numba", "scipy"))
+    )
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+class _Uncompilable(Exception):
+    """A function refers to something that Numba cannot freeze."""
+
+
+class _Fingerprint:
+    """Everything that Numba would freeze into a function's machine code.
+
+    Numba reads globals and closures once. Keying the code by their values keeps a changed global from
+    giving yesterday's answer.
+    """
+
+    def __init__(self, function: Function) -> None:
+        self.foreign = False
+        self._seen: dict[int, int] = {}
+        self.key = self._of(function, ())
+
+    def _of(self, value: Any, attributes: tuple[str, ...]) -> Hashable:
+        value = getattr(value, "py_func", value)
+        if isinstance(value, FunctionType) and (value.__module__ or "").startswith("blocktap."):
+            return self._of_function(value, (value.__qualname__, value.__doc__, _stamp(value.__code__.co_filename)))
+        if _is_plain(value):
+            self.foreign = True
+            return self._of_function(value, value.__code__)
+        if value is None or isinstance(value, int | float | complex | str | np.generic):
+            return repr(value)
+        if isinstance(value, np.ndarray):
+            return (value.dtype.str, value.shape, value.tobytes())
+        if isinstance(value, tuple):
+            return tuple(self._of(item, ()) for item in value)
+        if isinstance(value, ModuleType):
+            members = (vars(value).get(name) for name in attributes)
+            return (value.__name__, *(self._of(m, ()) for m in members if isinstance(m, int | float | np.ndarray)))
+        if isinstance(value, np.ufunc | BuiltinFunctionType | FunctionType | type | type(np.clip)):
+            self.foreign = True
+            return cast(Hashable, value)
+        raise _Uncompilable
+
+    def _of_function(self, function: FunctionType, code: Hashable) -> Hashable:
+        if id(function) in self._seen:
+            return self._seen[id(function)]
+        self._seen[id(function)] = len(self._seen)
+        if hasattr(function, "overloaded"):
+            return code
+        names = tuple(_names(function.__code__))
+        values = [function.__globals__[name] for name in names if name in function.__globals__]
+        values += [cell.cell_contents for cell in function.__closure__ or ()]
+        return (code, *(self._of(value, names) for value in [*values, function.__defaults__]))
+
+
+@lru_cache
+def _stamp(path: str) -> tuple[str, int, int]:
+    status = os.stat(path)
+    return os.path.basename(path), status.st_mtime_ns, status.st_size
+
+
+class _Recipe:
+    """A function and how to compile it; equal when the machine code would be."""
+
+    def __init__(self, function: Function, inline: bool, reorder: bool) -> None:
+        fingerprint = _Fingerprint(function)
+        self.function, self.inline, self.reorder = cast(FunctionType, function), inline, reorder
+        self.foreign = fingerprint.foreign
+        self.key = (fingerprint.key, inline, reorder)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Recipe) and self.key == other.key
+
+    def relinked(self) -> FunctionType:
+        """A copy of the function that calls compiled versions of its plain callees."""
+
+        def link(value: Any) -> Any:
+            if not _is_plain(value) or value is function:
+                return value
+            return _callee(_Recipe(value, self.inline, self.reorder))
+
+        function = self.function
+        used = [name for name in _names(function.__code__) if name in function.__globals__]
+        namespace = {"__name__": __name__} | {name: link(function.__globals__[name]) for name in used}
+        closure = tuple(CellType(link(cell.cell_contents)) for cell in function.__closure__ or ())
+        return FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, closure)
+
+
+@lru_cache(maxsize=4096)
+def _callee(recipe: _Recipe) -> Any:
+    # Inlining before LLVM sees the code is what lets short filter states live in registers.
+    inlining = {"inline": "always"} if recipe.inline else {"forceinline": True}
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {"boundscheck": recipe.foreign, **inlining, **wrappers}
+    return _jit(recipe.relinked(), cache=False, reorder=recipe.reorder, **options)
+
+
+@lru_cache(maxsize=1024)
+def _entry(recipe: _Recipe) -> tuple[Any, dict[Hashable, bool]]:
+    """The compiled function, and for each signature tried whether it compiled."""
+    function = recipe.relinked()
+    function.__qualname__ = "run_" + hashlib.sha256(repr(recipe.key).encode()).hexdigest()[:32]
+    cache = not recipe.foreign and not function.__closure__
+    options = {"boundscheck": recipe.foreign, "no_cfunc_wrapper": True}
+    return _jit(function, cache=cache, reorder=recipe.reorder, **options), {}
+
+
+def identity(function: Function) -> Hashable:
+    """A key that two functions share if they would compile to the same code."""
+    try:
+        return _Fingerprint(function).key
+    except _Uncompilable:
+        return function
+
+
+class Program:
+    """A function of arrays and numbers, run compiled if it can be and as plain Python if not.
+
+    Code that is all blocktap's is cached on disk. `foreign` says that it includes a user's code: that is
+    compiled with index checks, and against the values that its globals have when the program is made.
+    `inline` merges the callees early, for code of fixed sizes. `reorder` lets sums be reordered.
+    """
+
+    def __init__(self, function: Function, *, inline: bool = False, reorder: bool = False) -> None:
+        self._function = function
+        try:
+            self._recipe: _Recipe | None = _Recipe(function, inline, reorder)
+        except _Uncompilable:
+            self._recipe = None
+        self.foreign = self._recipe is None or self._recipe.foreign
+
+    @cached_property
+    def compiled(self) -> Function:
+        """The fastest form of the function."""
+        if self._recipe is None:
+            return self.interpreted
+        self._dispatcher, self._compiles = _entry(self._recipe)
+        return self._compiled_if_possible if self.foreign else cast(Function, self._dispatcher)
+
+    def interpreted(self, *arguments: Any) -> Any:
+        """Run without compiling. As in compiled code, overflow gives infinity and no warning."""
+        with np.errstate(all="ignore"):
+            return self._function(*arguments)
+
+    def _compiled_if_possible(self, *arguments: Any) -> Any:
+        signature = tuple(self._dispatcher.typeof_pyval(argument) for argument in arguments)
+        if signature not in self._compiles:
+            try:
+                self._dispatcher.compile(signature)
+                self._compiles[signature] = True
+            except Exception:  # Numba has no single exception for code that it does not support
+                self._compiles[signature] = False
+        return (self._dispatcher if self._compiles[signature] else self.interpreted)(*arguments)

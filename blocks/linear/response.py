@@ -1,0 +1,82 @@
+"""What linear blocks with one input and one output tell about themselves."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, as_numbers, rms
+from ..settings import real, whole
+
+
+class Rational:
+    """A transfer function H(z) = Π Bᵢ(z⁻¹)/Aᵢ(z⁻¹). A subclass gives the factors."""
+
+    def factors(self) -> list[tuple[Array, Array]]:
+        """The pairs (bᵢ, aᵢ), in powers of z⁻¹."""
+        raise NotImplementedError
+
+    def frequency_response(self, frequencies: Any, sample_rate: float = 1.0) -> Array:
+        """H(e^{2πjf/sample_rate}). With no sample rate, frequencies are in cycles per sample."""
+        delay = 1 / unit_circle(frequencies, sample_rate)
+        responses = (np.polyval(b[::-1], delay) / np.polyval(a[::-1], delay) for b, a in self.factors())
+        return reduce(np.multiply, responses)
+
+    def impulse_response(self, samples: int = 100) -> Array:
+        """The first samples of the response to a unit impulse at sample 0."""
+        from scipy.signal import lfilter
+
+        response: Array = np.eye(1, whole(samples, "samples"))[0]
+        for b, a in self.factors():
+            response = lfilter(b, a, response)
+        return response
+
+    def whole_impulse_response(self) -> Array:
+        """The impulse response until it has decayed to rounding, or for a million samples."""
+        radius = np.abs(self.poles()).max(initial=0.0)
+        if radius > 1:
+            raise ValueError(f"{self!r} is unstable, with a pole at radius {radius:.6g}")
+        decay = min(-30 / np.log(np.clip(radius, 0.5, 1 - 1e-9)), 1e6) if radius else 0
+        return self.impulse_response(sum(len(b) + len(a) - 1 for b, a in self.factors()) + int(decay))
+
+    def noise_gain(self) -> float:
+        """√Σ|h[k]|²: the factor by which the block scales the standard deviation of white noise."""
+        return rms(response := self.whole_impulse_response()) * float(np.sqrt(len(response)))
+
+    def poles(self) -> Array:
+        """The poles in z, without those at the origin."""
+        return np.concatenate([np.roots(np.trim_zeros(a)) for _, a in self.factors()])
+
+    def zeros(self) -> Array:
+        """The zeros in z, without those at the origin."""
+        return np.concatenate([np.roots(np.trim_zeros(b)) for b, _ in self.factors()])
+
+    def to_scipy(self, sample_rate: float | None = None) -> Any:
+        """The same system as a `scipy.signal.dlti`: a transfer function, or zeros and poles for sections."""
+        from scipy.signal import dlti
+
+        dt = scipy_step(sample_rate)
+        pairs = [_in_powers_of_z(b, a) for b, a in self.factors()]
+        if len(pairs) > 1:
+            zeros, poles = (np.concatenate([np.roots(pair[side]) for pair in pairs]) for side in (0, 1))
+            return dlti(zeros, poles, np.prod([b[0] for b, _ in pairs]), dt=dt)
+        system: Any = dlti([1.0], [1.0], dt=dt)
+        system.num, system.den = pairs[0]  # the constructor would drop coefficients below 1e-14
+        return system
+
+
+def _in_powers_of_z(b: Array, a: Array) -> tuple[Array, Array]:
+    length = max(len(b), len(a))
+    b, a = np.pad(b, (0, length - len(b))), np.pad(a, (0, length - len(a)))
+    return b[np.argmax(b != 0) :], a
+
+
+def unit_circle(frequencies: Any, sample_rate: float) -> Array:
+    """z = e^{2πjf/sample_rate}."""
+    cycles = as_numbers(frequencies, "frequencies") / real(sample_rate, "sample_rate", above=0)
+    return np.exp(2j * np.pi * cycles)
+
+
+def scipy_step(sample_rate: float | None) -> Any:
+    """SciPy's `dt` for a sample rate."""
+    return True if sample_rate is None else 1 / real(sample_rate, "sample_rate", above=0)

@@ -1,0 +1,81 @@
+"""Blocks without state, which can be called on arrays."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, as_numbers, is_complex
+from .block import Block
+from .compiling import Function, Program, generated
+from .primitives import BecameComplex, as_sample, borrowed
+
+_OUTPUTS = """
+def run(p, s, inputs, y):
+    {names}, = inputs
+    zero = y.dtype.type(0)
+    for k in range(len(y)):
+        y[k] = as_sample(output(p, s, ({samples})), zero)
+"""
+
+_PARTIALS = """
+def run(p, s, inputs, dp, dx):
+    {names}, = inputs
+    p, s, dp, dx = borrowed(p), borrowed(s), borrowed(dp), borrowed(dx)
+    for k in range(dx.shape[1]):
+        partials(p, s, ({samples}), dp[:, k], s, dx[:, k])
+"""
+
+
+class Memoryless(Block):
+    """A block with one output and no state: y = f(x). It runs a chunk at a time, and is callable."""
+
+    def __call__(self, *signals: Any) -> Any:
+        """f(x), for numbers or arrays of any shape."""
+        inputs, shape = self._flattened(signals)
+        return self.run(self.packed, inputs).reshape(shape)[()]
+
+    def _flattened(self, signals: tuple[Any, ...]) -> tuple[tuple[Array, ...], tuple[int, ...]]:
+        name = type(self).__name__
+        if len(signals) != max(self.inputs, 1):
+            raise ValueError(f"{name} takes {self.inputs} inputs, but got {len(signals)}")
+        arrays = np.broadcast_arrays(*(as_numbers(signal, f"the input of {name}") for signal in signals))
+        dtype = np.result_type(self.packed, *arrays)
+        if self.real_only and dtype.kind == "c":
+            raise ValueError(f"{name} is for real signals, but got a complex one; wrap it in Envelope")
+        return tuple(np.array(array, dtype).ravel() for array in arrays), arrays[0].shape
+
+    def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
+        """The outputs for a chunk. The inputs are all real or all complex."""
+        y = np.empty(len(inputs[0]), complex if is_complex(p) else inputs[0].dtype)
+        try:
+            self._program(_OUTPUTS)(p, y[:0], inputs, y)
+        except BecameComplex:
+            y = y.astype(complex)
+            self._program(_OUTPUTS)(p, y[:0], inputs, y)
+        return y
+
+    def run_partials(self, p: Array, inputs: tuple[Array, ...], count: int) -> tuple[Array, Array]:
+        """`dp`, of `count` rows, and `dx` for a chunk, with a column for each sample."""
+        x = inputs[0]
+        dp = np.zeros((count, len(x)), x.dtype)
+        dx = np.zeros((len(inputs) * (1 + is_complex(x)), len(x)), x.dtype)
+        self._fill_partials(p, inputs, dp, dx)
+        return dp, dx
+
+    def _fill_partials(self, p: Array, inputs: tuple[Array, ...], dp: Array, dx: Array) -> None:
+        self._program(_PARTIALS)(p, inputs[0][:0], inputs, dp, dx)
+
+    def _program(self, template: str) -> Function:
+        if template not in self._programs:
+            names = [f"x{i}" for i in range(max(self.inputs, 1))]
+            source = template.format(names=", ".join(names), samples=", ".join(f"{name}[k]" for name in names))
+            program = Program(generated(source, as_sample=as_sample, borrowed=borrowed, **self.equations()._asdict()))
+            if program.foreign:  # a user's globals may have changed by the next call
+                return program.compiled
+            self._programs[template] = program.compiled
+        return self._programs[template]
+
+    @cached_property
+    def _programs(self) -> dict[str, Function]:
+        return {}

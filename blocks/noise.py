@@ -1,0 +1,161 @@
+"""Noise blocks. Each adds to its input, and is a source when it has none."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .arrays import Array
+from .block import Block, Part
+from .linear.arithmetic import Gain, Sum
+from .linear.history import FIR
+from .linear.iir import IIR
+from .settings import real
+
+
+class Noise(Block):
+    """y = x + e, with e independent from sample to sample. A subclass defines `draw` and `level`.
+
+    The run supplies the random numbers. On a complex signal, e has independent real and imaginary parts
+    that share its power.
+    """
+
+    parameters = ()
+
+    def draw(self, random: np.random.Generator, samples: int) -> Array:
+        """Real samples of e."""
+        raise NotImplementedError
+
+    @property
+    def level(self) -> float:
+        """The standard deviation of e."""
+        raise NotImplementedError
+
+    def with_level(self, level: float) -> Self:
+        """The same kind of noise with another standard deviation."""
+        raise NotImplementedError
+
+
+class GaussianNoise(Noise):
+    """White Gaussian noise of standard deviation `std`."""
+
+    std: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(std=real(self.std, "GaussianNoise's std", at_least=0))
+
+    def draw(self, random: np.random.Generator, samples: int) -> Array:
+        return self.std * random.standard_normal(samples)
+
+    @property
+    def level(self) -> float:
+        return self.std
+
+    def with_level(self, level: float) -> Self:
+        return self.replace(std=level)
+
+
+class Outliers(Noise):
+    """Impulses: with the given `probability`, e is uniform on ±`amplitude`, or on 0 to it if `one_sided`."""
+
+    probability: float = 0.01
+    amplitude: float = 10.0
+    one_sided: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(
+            probability=real(self.probability, "Outliers' probability", at_least=0, at_most=1),
+            amplitude=real(self.amplitude, "Outliers' amplitude", at_least=0),
+            one_sided=bool(self.one_sided),
+        )
+
+    def draw(self, random: np.random.Generator, samples: int) -> Array:
+        noise = np.zeros(samples)
+        hit = np.flatnonzero(random.random(samples) < self.probability)
+        noise[hit] = self.amplitude * random.uniform(0 if self.one_sided else -1, 1, len(hit))
+        return noise
+
+    @property
+    def level(self) -> float:
+        return self.amplitude * float(np.sqrt(self.probability / 3 - self.one_sided * self.probability**2 / 4))
+
+    def with_level(self, level: float) -> Self:
+        return self.replace(amplitude=level / self.replace(amplitude=1).level) if self.probability else self
+
+
+class UniformNoise(Noise):
+    """White noise, uniform on ±`amplitude`."""
+
+    amplitude: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(amplitude=real(self.amplitude, "UniformNoise's amplitude", at_least=0))
+
+    def draw(self, random: np.random.Generator, samples: int) -> Array:
+        return random.uniform(-self.amplitude, self.amplitude, samples)
+
+    @property
+    def level(self) -> float:
+        return self.amplitude / float(np.sqrt(3))
+
+    def with_level(self, level: float) -> Self:
+        return self.replace(amplitude=level * np.sqrt(3))
+
+
+class DistributionNoise(Noise):
+    """White noise from a frozen `scipy.stats` distribution, times `scale`."""
+
+    distribution: Any
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.distribution, "dist"):
+            raise ValueError(
+                "DistributionNoise takes a frozen distribution, such as scipy.stats.t(3), "
+                f"but got {self.distribution!r}"
+            )
+        self._set(scale=real(self.scale, "DistributionNoise's scale", at_least=0))
+
+    def draw(self, random: np.random.Generator, samples: int) -> Array:
+        return self.scale * np.asarray(self.distribution.rvs(size=samples, random_state=random), dtype=float)
+
+    @property
+    def level(self) -> float:
+        return self.scale * float(self.distribution.std())
+
+    def with_level(self, level: float) -> Self:
+        if not 0 < self.distribution.std() < np.inf:
+            raise ValueError(f"the {self.distribution.dist.name} distribution has no finite variance to set")
+        return self.replace(scale=level / self.distribution.std())
+
+
+class ColouredNoise(Noise):
+    """y = x + filter(e), with e from the `white` noise block. The filter starts at rest."""
+
+    filter: FIR | IIR
+    white: Noise = GaussianNoise()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.filter, FIR | IIR) or not isinstance(self.white, Noise):
+            raise ValueError(
+                f"ColouredNoise takes an FIR or IIR and a noise block, but got {self.filter!r} and {self.white!r}"
+            )
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        parts = [Part(Gain(0.0), (0,))]  # silence that is complex if the input is
+        for block in (self.white, self.filter):
+            first = len(parts)
+            parts += [Part(part.block, tuple(first + source for source in part.sources)) for part in block.parts]
+        return (*parts, Part(Sum("++"), (0, len(parts))))
+
+    @property
+    def states(self) -> int:
+        return self.white.states + self.filter.states
+
+    @property
+    def level(self) -> float:
+        return self.white.level * self.filter.noise_gain()
+
+    def with_level(self, level: float) -> Self:
+        return self.replace(white=self.white.with_level(level / self.filter.noise_gain()))

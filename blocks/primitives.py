@@ -1,0 +1,113 @@
+"""Small operations that generated code needs, each with a Python meaning and a compiled one."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.cpython.unsafe.tuple import tuple_setitem
+from numba.extending import intrinsic, overload
+
+from .arrays import Array
+from .compiling import F, Function
+
+
+class BecameComplex(Exception):
+    """A user's equation returned a complex number into a real signal."""
+
+
+def _compiled_as(choose: Function) -> Any:
+    """Decorate a Python function whose compiled form `choose` picks from the argument types."""
+
+    def register(function: F) -> F:
+        overload(function, strict=False, inline="always")(choose)
+        function.overloaded = True  # type: ignore[attr-defined]
+        return function
+
+    return register
+
+
+def _stack_array(_: Any, like: Any, size: Any) -> Any:
+    kind = types.Array(like.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        element = context.get_data_type(kind.dtype)
+        step = context.get_constant(types.intp, context.get_abi_sizeof(element))
+        array = context.make_array(kind)(context, builder)
+        data = cgutils.alloca_once(builder, element, size=max(size.literal_value, 1))
+        shape = [context.get_constant(types.intp, size.literal_value)]
+        context.populate_array(array, data=data, shape=shape, strides=[step], itemsize=step, meminfo=None)
+        return array._getvalue()
+
+    return (kind(like, size), build) if isinstance(size, types.IntegerLiteral) else None
+
+
+def _uncounted_array(_: Any, array: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, value=arguments[0])
+        view.meminfo = cgutils.get_null_value(view.meminfo.type)
+        return view._getvalue()
+
+    return array(array), build
+
+
+_on_stack = intrinsic(prefer_literal=True)(_stack_array)
+_uncounted = intrinsic(_uncounted_array)
+
+
+@_compiled_as(lambda like, size: lambda like, size: _on_stack(like, size))
+def registers(like: Array, size: int) -> Array:
+    """An uninitialised array of constant size, which LLVM can keep in registers."""
+    return np.empty(size, like.dtype)
+
+
+@_compiled_as(lambda array: lambda array: _uncounted(array))
+def borrowed(array: Array) -> Array:
+    """An argument's array, whose slices cost no reference counting. The caller keeps it alive."""
+    return array
+
+
+def _choose_sample(value: Any, zero: Any) -> Function | None:
+    if isinstance(value, types.Array):  # np.where gives an array with no dimensions
+        return lambda value, zero: value.item() + zero
+    if isinstance(zero, types.Complex):
+        return lambda value, zero: complex(value)
+    return None if isinstance(value, types.Complex) else lambda value, zero: float(value)
+
+
+@_compiled_as(_choose_sample)
+def as_sample(value: Any, zero: Any) -> Any:
+    """An equation's result as a number of the same type as `zero`."""
+    if type(value) is type(zero):
+        return value
+    if np.iscomplexobj(value) and not np.iscomplexobj(zero):
+        raise BecameComplex
+    return type(zero)(np.asarray(value).item())
+
+
+def _choose_port(x: Any, i: Any) -> Function:
+    return (lambda x, i: x[i]) if isinstance(x, types.BaseTuple) else lambda x, i: x
+
+
+@_compiled_as(_choose_port)
+def port(x: Any, i: int) -> Any:
+    """Port `i` of `x`, which is a tuple for several ports and a bare sample for one."""
+    return x[i] if isinstance(x, tuple) else x
+
+
+def _choose_with_port(x: Any, i: Any, value: Any) -> Function:
+    if isinstance(x, types.BaseTuple):
+        return lambda x, i, value: tuple_setitem(x, i, value)
+    return lambda x, i, value: value
+
+
+@_compiled_as(_choose_with_port)
+def with_port(x: Any, i: int, value: Any) -> Any:
+    """`x` with `value` at port `i`."""
+    return (*x[:i], value, *x[i + 1 :]) if isinstance(x, tuple) else value
+
+
+@_compiled_as(lambda x: (lambda x: 1j) if isinstance(x, types.Complex) else lambda x: 0.0)
+def imaginary_unit(x: Any) -> Any:
+    """1j for a complex sample and 0 for a real one, so that code for both compiles."""
+    return 1j if np.iscomplexobj(x) else 0.0

@@ -1,0 +1,100 @@
+"""What all static curves share."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..arrays import Array, Sample
+from ..block import Equations
+from ..memoryless import Memoryless
+from ..settings import constants
+
+
+class Affine(NamedTuple):
+    """The map x ↦ gain·x + shift."""
+
+    gain: Any = 1.0
+    shift: Any = 0.0
+
+    def __call__(self, x: Any) -> Any:
+        return self.gain * x + self.shift
+
+    def inverse(self) -> "Affine":
+        """The map that undoes this one."""
+        return Affine(1 / self.gain, -self.shift / self.gain)
+
+
+IDENTITY = Affine()
+
+
+class Curve(Memoryless):
+    """A static function of one signal."""
+
+    def slope(self, x: Any) -> Any:
+        """df/dx, for a number or an array."""
+        inputs, shape = self._flattened((x,))
+        return self.run_partials(self.packed, inputs, len(self.parameter_values()))[1][0].reshape(shape)[()]
+
+    def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> "Curve":
+        """The curve x ↦ outer(f(inner(x))), in the same family where that is closed under such maps."""
+        return Rescaled(self, np.array([*inner, *outer]))
+
+
+class CurveWrapper(Memoryless):
+    """A block around a curve, whose parameters are the curve's."""
+
+    curve: Curve
+
+    @property
+    def held(self) -> tuple[str, ...]:
+        return self.curve.held
+
+    def named_parameters(self) -> dict[str, Array]:
+        return self.curve.named_parameters()
+
+    def with_parameters(self, values: dict[str, Array]) -> Self:
+        return self.replace(curve=self.curve.with_parameters(values))
+
+    def constants(self) -> Array:
+        return self.curve.constants()
+
+    def admits(self, p: Array) -> bool:
+        return self.curve.admits(p[: len(self.curve.packed)])
+
+
+class Rescaled(CurveWrapper, Curve):
+    """y = maps[2]·curve(maps[0]·x + maps[1]) + maps[3]: any curve in other units."""
+
+    maps: Array
+
+    def __post_init__(self) -> None:
+        self._set(maps=constants(self.maps, "Rescaled's maps", 1, real_only=self.real_only))
+        if not isinstance(self.curve, Curve) or len(self.maps) != 4:
+            raise ValueError(f"Rescaled takes a curve and four numbers, but got {self.curve!r} and {self.maps}")
+
+    @property
+    def real_only(self) -> bool:
+        return getattr(self.curve, "real_only", False)
+
+    def constants(self) -> Array:
+        return np.concatenate([self.curve.constants(), self.maps])
+
+    def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
+        before, after = Affine(*self.maps[:2]), Affine(*self.maps[2:])
+        maps = [before.gain * inner.gain, before(inner.shift), outer.gain * after.gain, outer(after.shift)]
+        return Rescaled(self.curve, np.array(maps))
+
+    def equations(self) -> Equations:
+        curve, _, curve_partials, _ = self.curve.equations()
+
+        def output(p: Array, s: Array, x: Sample) -> Sample:
+            return p[-2] * curve(p[:-4], s, p[-4] * x + p[-3]) + p[-1]
+
+        def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+            curve_partials(p[:-4], s, p[-4] * x + p[-3], dp, ds, dx)
+            for i in range(len(dp)):
+                dp[i] *= p[-2]
+            for i in range(len(dx)):
+                dx[i] *= p[-2] * (np.conj(p[-4]) if i else p[-4])
+
+        return self._complete(output, partials=partials)

@@ -1,0 +1,131 @@
+"""Nonlinearities for complex baseband, whose gain depends on the amplitude alone."""
+
+import numpy as np
+
+from ..arrays import Array, Sample
+from ..block import Equations
+from ..memoryless import Memoryless
+from ..settings import real
+from .curve import Curve, CurveWrapper
+from .function import Static
+
+
+def _amplitude(x: Sample) -> Sample:
+    return np.sqrt(x.real * x.real + x.imag * x.imag)
+
+
+def _input_partials(x: Sample, gain: Sample, slope: Sample, dx: Array) -> None:
+    """The derivatives of x·f(|x|), given f and f′."""
+    r = _amplitude(x)
+    if len(dx) == 1:
+        dx[0] = gain + slope * r
+    else:
+        dx[0], dx[1] = gain + slope * (r / 2), slope * x * x * (0.5 / r if r > 0 else 0.0)
+
+
+class Envelope(CurveWrapper):
+    """y = x·curve(|x|), for a curve or a function. A complex curve turns the phase too (AM/PM)."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.curve, Envelope | Saleh | Rapp):
+            raise ValueError(f"{type(self.curve).__name__} is an envelope block already: use it without Envelope")
+        if not isinstance(self.curve, Curve):
+            self._set(curve=Static(self.curve))
+
+    def equations(self) -> Equations:
+        gain, _, gain_partials, _ = self.curve.equations()
+
+        def output(p: Array, s: Array, x: Sample) -> Sample:
+            return x * gain(p, s, _amplitude(x))
+
+        def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+            gain_partials(p, s, _amplitude(x), dp, ds, dx)
+            for i in range(len(dp)):
+                dp[i] *= x
+            _input_partials(x, gain(p, s, _amplitude(x)), dx[0], dx)
+
+        return self._complete(output, partials=partials)
+
+    def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
+        if isinstance(self.curve, Static):  # it may take arrays where it cannot be compiled
+            return np.multiply(inputs[0], self.curve.run(p, (np.abs(inputs[0]),)))
+        return super().run(p, inputs)
+
+
+class Saleh(Memoryless):
+    """A travelling-wave tube: y = x·αa/(1 + βa·r²)·exp(j·αφ·r²/(1 + βφ·r²)), with r = |x|.
+
+    From A. Saleh, IEEE Transactions on Communications 29(11), 1981, as are the default values.
+    """
+
+    alpha_amplitude: float = 2.1587
+    beta_amplitude: float = 1.1517
+    alpha_phase: float = 4.0033
+    beta_phase: float = 9.1040
+
+    def __post_init__(self) -> None:
+        for name, value in self.fields().items():
+            least = 0 if name.startswith("beta") else -np.inf
+            self._set(**{name: real(np.asarray(value)[()], f"Saleh's {name}", at_least=least)})
+
+    def constants(self) -> Array:
+        return np.array([1j])  # which also tells the scheduler that the output is complex
+
+    def admits(self, p: Array) -> bool:
+        return bool(min(p[1].real, p[3].real) >= 0)
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        power = x.real * x.real + x.imag * x.imag
+        phase = p[2].real * power / (1 + p[3].real * power)
+        return x * (p[0].real / (1 + p[1].real * power)) * complex(np.cos(phase), np.sin(phase))
+
+    @staticmethod
+    def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        r = _amplitude(x)
+        squeeze, bend = 1 / (1 + p[1].real * r * r), 1 / (1 + p[3].real * r * r)
+        unit = squeeze * np.exp(1j * p[2].real * r * r * bend)
+        gain = p[0].real * unit
+        dp[0], dp[1] = x * unit, -x * gain * r * r * squeeze
+        dp[2], dp[3] = 1j * x * gain * r * r * bend, -1j * x * gain * p[2].real * (r * r * bend) ** 2
+        _input_partials(x, gain, 2 * r * gain * (1j * p[2].real * bend * bend - p[1].real * squeeze), dx)
+
+
+class Rapp(Memoryless):
+    """A solid-state amplifier: y = gain·x/(1 + (gain·|x|/saturation)^2p)^(1/2p), with p the smoothness.
+
+    From C. Rapp, Second European Conference on Satellite Communications, 1991.
+    """
+
+    gain: float = 1.0
+    saturation: float = 1.0
+    smoothness: float = 2.0
+
+    def __post_init__(self) -> None:
+        for name, value in self.fields().items():
+            self._set(**{name: real(np.asarray(value)[()], f"Rapp's {name}", above=0)})
+
+    def admits(self, p: Array) -> bool:
+        return bool(p.min() > 0)
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        return x * (p[0] * _rapp(p[0] * _amplitude(x) / p[1], 2 * p[2])[0])
+
+    @staticmethod
+    def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        r = _amplitude(x)
+        drive = p[0] * r / p[1]
+        compression, depth = _rapp(drive, 2 * p[2])
+        gain = p[0] * compression
+        dp[0], dp[1] = x * compression * (1 - depth), x * gain * depth / p[1]
+        if r > 0:
+            dp[2] = -x * gain * (np.log(compression) + depth * np.log(drive)) / p[2]
+        _input_partials(x, gain, -gain * depth / r if r > 0 else 0.0, dx)
+
+
+def _rapp(drive: float, exponent: float) -> tuple[float, float]:
+    """(1 + q)^(−1/exponent) and q/(1 + q) for q = drive^exponent, which is never formed where it could overflow."""
+    small = (drive if drive < 1 else 1 / drive) ** exponent
+    compression = (1 + small) ** (-1 / exponent)
+    return (compression, small / (1 + small)) if drive < 1 else (compression / drive, 1 / (1 + small))

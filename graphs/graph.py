@@ -1,0 +1,292 @@
+"""Blocks wired together by name."""
+
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..blocks import Block, Constant, Gain, Noise, Static
+from ..blocks.linear.conversion import from_system, is_system
+from ..blocks.settings import UnknownName, names, real, whole
+from .attachments import Attachment
+from .netlist import Netlist, Switch
+from .plan import Plan
+from .run import Run
+from .snr import noise_for_snr
+from .stream import Stream, opened, simulated
+
+MAX_NESTING = 64
+
+
+class Entry(NamedTuple):
+    """A block or nested graph, and the taps that feed it."""
+
+    block: "Block | Graph"
+    sources: tuple[str, ...]
+
+
+class Graph:
+    """A diagram of named blocks. Each block's output is a tap under the block's name.
+
+        loop = Graph(inputs="u", outputs="y")
+        loop.add("e", Sum("+-"), "u", "y")          # a name may be used before it is added
+        loop.add("y", IIR([0, 0.2], [1, -0.7]), "e")
+
+    `outputs` names taps, or maps new names to taps. `sample_rate` labels axes and discretises continuous-time
+    systems. A graph is a block to another graph, in which its taps read "outer/inner". The outputs of a block
+    that has several read "name/0", "name/1" and so on.
+    """
+
+    def __init__(
+        self,
+        inputs: str | Iterable[str] | None = (),
+        outputs: str | Iterable[str] | Mapping[str, str] = "y",
+        sample_rate: float | None = None,
+    ) -> None:
+        self._inputs: tuple[str, ...] = ()
+        self._outputs: dict[str, str] = {}
+        self._entries: dict[str, Entry] = {}
+        self._attachments: dict[str, Attachment] = {}
+        self._switches: list[Switch] = []
+        self._plans: dict[bool, Plan] = {}
+        self._depth = 0
+        self.sample_rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        for name in names(inputs, "inputs"):
+            self._inputs += (self._unused(name),)
+        given = names(outputs, "outputs")
+        taps = names(outputs.values(), "outputs") if isinstance(outputs, Mapping) else given
+        for name, tap in zip(given, taps, strict=True):
+            self._outputs[name if name == tap else self._unused(name)] = tap
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The inputs' names."""
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The outputs' names."""
+        return tuple(self._outputs)
+
+    @property
+    def output_taps(self) -> dict[str, str]:
+        """The tap behind each output."""
+        return dict(self._outputs)
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        """Each block or nested graph that was added, with its sources, by name."""
+        return {name: Entry(self[name], entry.sources) for name, entry in self._entries.items()}
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        """Every block by path, those of nested graphs included."""
+        found = {}
+        for name, (block, _) in self._entries.items():
+            inside = {"": block} if isinstance(block, Block) else {f"/{k}": v for k, v in block.blocks.items()}
+            found |= {name + path: inner for path, inner in inside.items()}
+        return found
+
+    @property
+    def taps(self) -> tuple[str, ...]:
+        """Every tap, those of nested graphs included."""
+        return tuple(self.plan().netlist.taps)
+
+    @property
+    def attachments(self) -> dict[str, Attachment]:
+        """The identifiers attached to this graph itself, with their taps, by name."""
+        return dict(self._attachments)
+
+    @property
+    def identifiers(self) -> dict[str, Any]:
+        """Every attached identifier by name, those of nested graphs included."""
+        return {name: attachment.identifier for name, attachment in self.plan().netlist.attachments.items()}
+
+    @property
+    def switches(self) -> tuple[Switch, ...]:
+        """The replacements scheduled on this graph itself."""
+        return tuple(self._switches)
+
+    def __getitem__(self, path: str) -> Any:
+        """The block of this name or path. A nested graph comes as a copy."""
+        name, _, rest = str(path).partition("/")
+        block = self._entries[name].block if name in self._entries else None
+        if block is None or (rest and not (isinstance(block, Graph) and rest in block)):
+            raise UnknownName("there is no block", path, {**self._entries, **self.blocks})
+        return block if isinstance(block, Block) else block[rest] if rest else block.copy()
+
+    def __contains__(self, path: str) -> bool:
+        name, _, rest = str(path).partition("/")
+        block = self._entries[name].block if name in self._entries else None
+        return block is not None and (not rest or (isinstance(block, Graph) and rest in block))
+
+    def _unused(self, name: str) -> str:
+        if not isinstance(name, str) or not name or "/" in name:
+            raise ValueError(f"a name is text without '/', which separates nested taps, but got {name!r}")
+        if self._is_taken(name):
+            raise ValueError(f"duplicate name {name!r}: the graph already has a tap or identifier of that name")
+        return name
+
+    def _is_taken(self, name: str) -> bool:
+        renames = self._outputs.get(name, name) != name
+        return renames or name in self._inputs or name in self._entries or name in self._attachments
+
+    def _as_block(self, name: str, block: Any) -> "Block | Graph":
+        if isinstance(block, Graph):
+            if self.sample_rate and block.sample_rate and not np.isclose(self.sample_rate, block.sample_rate):
+                raise ValueError(f"{name!r} has the sample rate {block.sample_rate:g}, not {self.sample_rate:g}")
+            self._depth = whole(max(self._depth, block._depth + 1), "the nesting of graphs", 0, MAX_NESTING)
+            return block.copy()
+        if is_system(block):
+            return from_system(block, self.sample_rate)
+        if isinstance(block, type) or not (callable(block) or isinstance(block, Block)):
+            raise ValueError(
+                f"{name!r} must be a block, such as FIR([1, 0.5]) or Tanh(), a graph, a function or a linear "
+                f"system, but got {block!r}"
+            )
+        return block if isinstance(block, Block) else Static(block)
+
+    def _entry(self, name: str, block: Any, sources: tuple[str, ...]) -> Entry:
+        block = self._as_block(name, block)
+        ports = block.inputs if isinstance(block, Block) else len(block.inputs)
+        if len(sources) != ports and (sources or not isinstance(block, Noise)):
+            raise ValueError(
+                f"block {name!r}, a {type(block).__name__}, takes {ports} input{'s' * (ports != 1)}, but got "
+                f"{len(sources)}: {list(sources)}"
+            )
+        return Entry(block, sources)
+
+    def add(self, name: str, block: Any, *sources: str) -> Self:
+        """Add a block that the taps `sources` feed, and return the graph.
+
+        The block may also be a graph (which is copied), a function, or a SciPy or python-control system.
+        """
+        self._entries[name] = self._entry(self._unused(name), block, names(sources, f"the sources of {name!r}"))
+        self._plans = {}
+        return self
+
+    def attach(
+        self, identifier: Any, inputs: str | Iterable[str], outputs: str | Iterable[str], name: str | None = None
+    ) -> Self:
+        """Feed an identifier from an input tap and an output tap (a batch one may take several of each).
+
+        The default name is the class's in lower case. An online identifier's prediction and error, both from
+        before it learns the sample, are the taps "name/prediction" and "name/error".
+        """
+        if isinstance(identifier, type) or not hasattr(identifier, "fit"):
+            raise ValueError(f"attach takes an identifier, such as RLS(length=8), but got {identifier!r}")
+        attachment = Attachment(identifier, names(inputs, "the input tap"), names(outputs, "the output tap"))
+        counts = {len(attachment.inputs), len(attachment.outputs)}
+        if 0 in counts or (attachment.is_online and counts != {1}):
+            raise ValueError(f"{identifier!r} takes one input tap and one output tap, but got {inputs!r} and {outputs!r}")
+        if name is None:
+            candidates = (f"{type(identifier).__name__.lower()}{number if number > 1 else ''}" for number in count(1))
+            name = next(n for n in candidates if not self._is_taken(n) and n not in self._outputs)
+        self._attachments[self._unused(name)] = attachment
+        self._plans = {}
+        return self
+
+    def successor(self, name: str, block: Any) -> Block:
+        """`block`, checked as a replacement in mid-run for the block at `name`."""
+        old, new = self[name], self._as_block(name, block)
+        if not isinstance(old, Block) or not isinstance(new, Block):
+            raise ValueError(f"a nested graph cannot be replaced in mid-run; replace its blocks, as '{name}/block'")
+        same_kind = type(old) is type(new) or not (old.states or new.states)
+        if not (same_kind and len(old.parts) == len(new.parts) and isinstance(old, Noise) == isinstance(new, Noise)):
+            raise ValueError(f"block {name!r} is {old!r}, and only one of its kind can replace it, but got {new!r}")
+        if old.inputs != new.inputs or not np.array_equal(old.feedthrough_matrix(), new.feedthrough_matrix()):
+            raise ValueError(f"the replacement for {name!r}, {new!r}, differs from it in its ports or feedthrough")
+        return new
+
+    def switch(self, name: str, block: Any, at: int) -> Self:
+        """From sample `at` of every run, use `block` in place of the block `name`. A filter keeps its past."""
+        self._switches.append(Switch(whole(at, "at", 0), name, self.successor(name, block)))
+        self._plans = {}
+        return self
+
+    def copy(self) -> Self:
+        """A graph that can be changed without changing this one. It feeds the same identifiers."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._entries, twin._attachments, twin._switches = dict(self._entries), self.attachments, [*self._switches]
+        return twin
+
+    def with_blocks(self, blocks: Mapping[str, Any]) -> Self:
+        """A copy in which the blocks at these paths are others with the same ports."""
+        twin = self.copy()
+        twin._plans = {}
+        for path, block in blocks.items():
+            self[path]  # refuses an unknown path
+            name, _, rest = path.partition("/")
+            new = twin[name].with_blocks({rest: block}) if rest else block
+            twin._entries[name] = twin._entry(name, new, twin._entries[name].sources)
+        return twin
+
+    def without_noise(self) -> Self:
+        """A copy with the same taps, in which the noise blocks add nothing."""
+        noisy = {name: entry for name, entry in self._entries.items() if isinstance(entry.block, Noise | Graph)}
+        twin = self.with_blocks(
+            {
+                name: block.without_noise() if isinstance(block, Graph) else Gain(1) if sources else Constant(0)
+                for name, (block, sources) in noisy.items()
+            }
+        )
+        twin._switches = [switch for switch in self._switches if not isinstance(switch.block, Noise)]
+        return twin
+
+    def detached(self) -> Self:
+        """A copy with no identifiers attached."""
+        nested = {name: entry.block for name, entry in self._entries.items()}
+        twin = self.with_blocks({name: it.detached() for name, it in nested.items() if isinstance(it, Graph)})
+        twin._attachments = {}
+        return twin
+
+    def with_snr(self, snr: float, inputs: Any = None, *, samples: int | None = None, tap: str | None = None) -> Self:
+        """A copy whose noise gives `snr` dB at a tap, by default the first output, for these inputs.
+
+        SNR = 10·log₁₀(variance of the noise-free signal / variance of what the noise adds to it). All noise
+        blocks are scaled by one factor, and their levels are then fixed.
+        """
+        return self.with_blocks(noise_for_snr(self, real(snr, "snr"), inputs, samples, tap))
+
+    def plan(self, tuned: bool = False) -> Plan:
+        """The schedule, kept until the graph changes. Making it refuses unknown taps and algebraic loops."""
+        if tuned not in self._plans:
+            netlist = self.plan().netlist if tuned else Netlist(self)
+            for output in self._outputs:
+                netlist.wire(output, "outputs")
+            self._plans[tuned] = Plan(netlist, tuned)
+        return self._plans[tuned]
+
+    def simulate(
+        self,
+        inputs: Any = None,
+        *,
+        samples: int | None = None,
+        taps: str | Iterable[str] | None = (),
+        seed: int | None = None,
+        state: Mapping[str, Any] | None = None,
+    ) -> Run:
+        """Run the graph, from rest or from `state`, and record its outputs and `taps`.
+
+        `inputs` is a signal; for several, a mapping by name or an array of samples by channels; for none, give
+        `samples`. Attached identifiers are reset, online ones learn as the run goes, and batch ones are
+        fitted at its end.
+        """
+        return simulated(self, inputs, samples, taps, seed, state)
+
+    def stream(
+        self, *, taps: str | Iterable[str] | None = (), seed: int | None = None, state: Mapping[str, Any] | None = None
+    ) -> Stream:
+        """Start a run that takes its input in chunks, and reset the online identifiers, which learn from it."""
+        return opened(self, taps, seed, state)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self.__getstate__() == other.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_plans": {}}
+
+    def __repr__(self) -> str:
+        return f"Graph(inputs={list(self.inputs)}, outputs={list(self.outputs)}, blocks={list(self._entries)})"

@@ -1,0 +1,108 @@
+"""Condense a netlist into stages, in the order in which they run."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby, pairwise
+
+import networkx as nx
+import numpy as np
+
+from ..blocks.arrays import Array
+from ..blocks.linear.history import History
+from .netlist import Netlist, Node
+from .stages import Context, Wires, stage_for
+from .unrolled import slides
+
+_CHUNK = 8192
+"""Samples at a time: a few wires of this length stay in the processor's cache."""
+
+_MOST_FUSED = 24
+_SILENCE = np.zeros(2**20)
+
+
+class Plan:
+    """A graph's stages. It never changes, so runs and threads share it.
+
+    A `tuned` plan is for long runs: it compiles each loop, and each short recursive filter, for its own sizes.
+    """
+
+    def __init__(self, netlist: Netlist, tuned: bool = False) -> None:
+        self.netlist, self.tuned = netlist, tuned
+        self.stages = [stage_for(nodes, tuned) for nodes in _groups(netlist.nodes, tuned)]
+        self.parameters = [stage.parameters for stage in self.stages]
+        longest = max((node.block.states for node in netlist.nodes), default=0)
+        self.chunk = min(max(_CHUNK, 128 * longest), len(_SILENCE))  # a long filter pays for its history per chunk
+        places = {
+            node: (number, span)
+            for number, stage in enumerate(self.stages)
+            for node, span in zip(stage.nodes, stage.state_spans, strict=True)
+        }
+        self._state_places: dict[str, list[tuple[int, slice]]] = {}
+        for node in netlist.nodes:
+            if node.block.states:
+                self._state_places.setdefault(node.path, []).append(places[node])
+        last_read = {wire: number for number, stage in enumerate(self.stages) for wire in stage.sources}
+        self._spent: list[list[int]] = [[] for _ in self.stages]
+        for wire, number in last_read.items():
+            self._spent[number].append(wire)
+
+    def states(self, memory: Mapping[str, Array]) -> list[Array]:
+        """Each stage's state, from those of the blocks by path. A block that is not there is at rest."""
+        states = [stage.rest.copy() for stage in self.stages]
+        for path, values in memory.items():
+            for number, span in self._state_places.get(path, ()):
+                states[number] = states[number].astype(np.result_type(states[number], values), copy=False)
+                states[number][span], values = values[: span.stop - span.start], values[span.stop - span.start :]
+        return states
+
+    def memory(self, states: Sequence[Array]) -> dict[str, Array]:
+        """Each stateful block's state, by path."""
+        places = self._state_places.items()
+        return {path: np.concatenate([states[number][span] for number, span in spans]) for path, spans in places}
+
+    def wires(self, inputs: Sequence[Array], start: int, count: int) -> Wires:
+        """The wires of one chunk, with the graph's inputs on theirs."""
+        wires = [_SILENCE[:count]] * self.netlist.wires
+        wires[1 : 1 + len(inputs)] = [signal[start : start + count] for signal in inputs]
+        return wires
+
+    def run(self, states: list[Array], wires: Wires, keep: set[int], context: Context) -> None:
+        """Run every stage over one chunk. Wires not in `keep` are freed, for reuse, once they have been read."""
+        fault = None
+        for number, stage in enumerate(self.stages):
+            states[number] = stage.run(stage.parameters, states[number], wires, context)
+            if earlier := stage.first_fault(wires):
+                # A later stage may have failed sooner, so go on with the samples before this fault.
+                fault, wires = earlier, [wire[: earlier[0]] for wire in wires]
+                if not fault[0]:
+                    break
+            for wire in self._spent[number]:
+                if wire not in keep:
+                    wires[wire] = wires[0]
+        if fault:
+            raise ValueError(
+                f"block {fault[1].path!r} became NaN or infinite at sample {context.sample + fault[0]}: look for "
+                "an unstable filter, loop or identifier, or a function used outside its domain"
+            )
+
+
+def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:
+    """The strongly connected components, each after all that feed it."""
+    writer = {wire: i for i, node in enumerate(nodes) for wire in node.targets}
+    learner = {node.path: i for i, node in enumerate(nodes) if node.learns}
+    flow: nx.DiGraph[int] = nx.DiGraph()
+    flow.add_nodes_from(range(len(nodes)))
+    flow.add_edges_from((writer[wire], i) for i, node in enumerate(nodes) for wire in node.sources if wire in writer)
+    for i, node in enumerate(nodes):
+        if node.learner and not node.learns:  # a follower keeps step with its identifier
+            flow.add_edges_from([(i, learner[node.learner]), (learner[node.learner], i)])
+    for _, group in groupby(range(len(nodes)), lambda i: nodes[i].path):
+        parts = list(group)
+        if tuned and all(isinstance(nodes[i].block, History) and not slides(nodes[i]) for i in parts):
+            # One loop for a filter's parts overlaps their latencies.
+            flow.add_edges_from((b, a) for count, (a, b) in enumerate(pairwise(parts), 1) if count % _MOST_FUSED)
+    condensed = nx.condensation(flow)
+    members = {number: sorted(group) for number, group in condensed.nodes(data="members")}
+    order = nx.lexicographical_topological_sort(condensed, key=lambda number: members[number][0])
+    return [[nodes[i] for i in members[number]] for number in order]
+
+

@@ -1,0 +1,104 @@
+"""What a simulation takes and returns."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..blocks.arrays import Array, as_channels, as_signal
+from ..blocks.settings import UnknownName, whole
+
+
+class _Arrays(Mapping[str, Array]):
+    _missing: str
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        self._arrays = arrays
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._arrays:
+            raise UnknownName(self._missing, name, self._arrays)
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+
+class State(_Arrays):
+    """Each stateful block's state by path, and the index of the `sample` that comes next."""
+
+    _missing = "there is no stateful block"
+
+    def __init__(self, memory: dict[str, Array], sample: int = 0) -> None:
+        super().__init__(memory)
+        self.sample = sample
+
+    def __repr__(self) -> str:
+        return f"State({self._arrays}, sample={self.sample})"
+
+
+class Run(_Arrays):
+    """The recorded signals, by tap. `start` is the index of the first sample, and `seed` repeats the noise."""
+
+    _missing = "a run holds the outputs and the taps asked for with taps=, and not"
+
+    def __init__(
+        self, signals: dict[str, Array], start: int, seed: int, sample_rate: float | None, state: Callable[[], State]
+    ) -> None:
+        super().__init__(signals)
+        self.start, self.seed, self.sample_rate, self._state = start, seed, sample_rate, state
+
+    @cached_property
+    def state(self) -> State:
+        """The state after the last sample, from which `simulate(state=)` goes on."""
+        return self._state()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"state": self.state, "_state": None}
+
+    def __repr__(self) -> str:
+        return f"Run({', '.join(f'{tap!r}: {len(signal)} samples' for tap, signal in self.items())})"
+
+
+def named_columns(signals: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
+    """`signals` as a mapping, if it is one or a DataFrame whose columns include all the names."""
+    if isinstance(signals, Mapping):
+        return signals
+    columns = {str(column): column for column in getattr(signals, "columns", ())}
+    return {name: signals[columns[name]] for name in names} if columns and columns.keys() >= set(names) else None
+
+
+def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = False) -> list[Array]:
+    """One checked signal for each name, from a mapping, a DataFrame or an array of samples by channels."""
+    by_name = named_columns(signals, names)
+    if by_name is None:
+        if len(names) > 1 and (found := set(map(str, getattr(signals, "columns", ()))) & set(names)):
+            raise ValueError(f"the {role}s are {list(names)}, but the columns name only {sorted(found)}")
+        name = f"{role} {names[0]!r}" if len(names) == 1 else f"the array for the {role}s {list(names)}"
+        return list(as_channels(signals, name, channels=len(names), gaps=gaps))
+    for name in by_name:
+        if name not in names:
+            raise UnknownName(f"there is no {role}", name, names)
+    if missing := [name for name in names if name not in by_name]:
+        raise ValueError(f"no signal is given for the {role} {missing[0]!r}")
+    arrays = [as_signal(by_name[name], f"{role} {name!r}", gaps=gaps) for name in names]
+    if len({len(array) for array in arrays}) > 1:
+        lengths = ", ".join(f"{name!r} has {len(array)}" for name, array in zip(names, arrays, strict=True))
+        raise ValueError(f"the {role}s must have equally many samples, but {lengths}")
+    return arrays
+
+
+def read_inputs(signals: Any, names: Sequence[str], samples: int | None) -> tuple[list[Array], int]:
+    """A graph's checked inputs, and the number of samples to run."""
+    if not names:
+        if samples is None or (signals is not None and not (isinstance(signals, Mapping) and not signals)):
+            raise ValueError("the graph has no inputs: give samples=N, and no signal")
+        return [], whole(samples, "samples", 0)
+    if signals is None:
+        raise ValueError(f"no signal is given for the graph's inputs {list(names)}")
+    inputs = read_signals(signals, names, "input")
+    if samples is not None and samples != len(inputs[0]):
+        raise ValueError(f"samples is {samples}, but the input has {len(inputs[0])}; leave samples out")
+    return inputs, len(inputs[0])

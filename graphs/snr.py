@@ -1,0 +1,58 @@
+"""Find the noise levels that give a signal-to-noise ratio."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..blocks import Noise
+from ..blocks.arrays import Array, rms
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+def noise_for_snr(graph: "Graph", snr: float, inputs: Any, samples: int | None, tap: str | None) -> dict[str, Noise]:
+    """The graph's noise blocks by path, scaled as `Graph.with_snr` describes."""
+    noises = {path: block for path, block in graph.blocks.items() if isinstance(block, Noise)}
+    if not noises:
+        raise ValueError("the graph has no noise block to set; add one, such as GaussianNoise()")
+    if not any(noise.level for noise in noises.values()):
+        noises = {path: noise.with_level(1.0) for path, noise in noises.items()}
+    graph, tap = graph.detached(), tap or graph.outputs[0]
+
+    def signal(of: "Graph") -> Array:
+        return of.simulate(inputs, samples=samples, taps=tap, seed=0)[tap]
+
+    def scaled(factor: float) -> dict[str, Noise]:
+        return {path: noise.with_level(noise.level * factor) for path, noise in noises.items()}
+
+    clean = signal(graph.without_noise())
+    wanted = _deviation(clean) * 10 ** (-snr / 20)
+    if not wanted:
+        raise ValueError(f"the noise-free signal at {tap!r} is constant, so it has no SNR; give an input that moves it")
+    total = float(np.linalg.norm([noise.level for noise in noises.values()]))
+    if _all_added_at(graph, tap, noises):
+        return scaled(wanted / total)
+    factor = 1e-3 * wanted / total
+    for _ in range(30):  # one step is enough where the noise passes through linear blocks only
+        reached = _deviation(signal(graph.with_blocks(scaled(factor))) - clean)
+        if abs(reached / wanted - 1) < 1e-3:
+            return scaled(factor)
+        factor *= wanted / reached if reached else 10
+    raise ValueError(f"no noise level gives {snr:g} dB at {tap!r}: the noise does not reach it, or is limited on the way")
+
+
+def _deviation(signal: Array) -> float:
+    return rms(signal - signal.mean()) if len(signal) else 0.0
+
+
+def _all_added_at(graph: "Graph", tap: str, noises: dict[str, Noise]) -> bool:
+    """Whether the noise blocks form a chain, outside feedback, that ends at the tap."""
+    plan = graph.plan()
+    looped = {node.path for stage in plan.stages if stage.feeds_itself for node in stage.nodes}
+    by_wire = {plan.netlist.taps[path]: path for path in noises.keys() - looped}
+    first_source = {node.path: node.sources[0] for node in reversed(plan.netlist.nodes)}
+    wire, passed = plan.netlist.wire(tap), 0
+    while wire in by_wire:
+        wire, passed = first_source[by_wire[wire]], passed + 1
+    return passed == len(noises)

@@ -1,0 +1,228 @@
+"""The units of a plan, each of which turns chunks of some wires into chunks of others."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..blocks.arrays import Array, first_nonfinite, is_complex
+from ..blocks.compiling import Function, Program
+from ..blocks.linear.history import History
+from ..blocks.memoryless import Memoryless
+from ..blocks.primitives import BecameComplex
+from .attachments import FOREVER, Learner
+from .circuit import Circuit
+from .netlist import Node
+from .noise_source import NoiseSource
+from .tabled import Table, tabled
+from .unrolled import unrolled, window_space
+
+Wires = list[Array]
+
+_MOST_UNROLLED = 48
+"""Compiling straight-line code for more nodes than this takes longer than it saves."""
+
+_LONGEST_SHIFT = 256
+_INTERPRETED_WORK, _INTERPRETED_USER_WORK = 2500, 25_000
+
+
+class Context:
+    """What stages need of the run that they are in."""
+
+    def __init__(self, seed: int = 0, learners: Mapping[str, Learner] | None = None) -> None:
+        self.noise = NoiseSource(seed)
+        self.learners = learners or {}
+        self.follower_states: dict[str, Array] = {}
+        self.programs: dict[Hashable, Program] = {}
+        self.sample = 0  # at the start of the chunk
+        self.horizon = FOREVER  # how far the run is known to go, which decides whether compiling pays
+
+
+class Stage(Circuit):
+    """A circuit that runs over a chunk. It is complex if any of its signals, parameters or states is."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        super().__init__(nodes)
+        self._noisy = [node for node in nodes if node.noise]
+        self._drawn = {node.sources[-1] for node in self._noisy}
+        self._given = [wire for wire in self.sources if wire not in self._drawn]
+        self._real_only = [node for node in nodes if node.block.real_only]
+
+    def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
+        """Write the target wires and return the state, which is `s` itself unless it became complex."""
+        s = self.prepare(p, s, wires, context)
+        try:
+            self._run(p, s, wires, context)
+        except BecameComplex:
+            return self.run(p, s.astype(complex), wires, context)
+        return s
+
+    def prepare(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
+        """Draw the noise, and return the state in the type that the stage now has."""
+        if not is_complex(s) and (is_complex(p) or any(is_complex(wires[wire]) for wire in self._given)):
+            s = s.astype(complex)
+        if is_complex(s) and self._real_only:
+            node = self._real_only[0]
+            raise ValueError(
+                f"block {node.path!r}, a {type(node.block).__name__}, is for real signals, but its signal or "
+                "its loop is complex; for baseband use Envelope"
+            )
+        for node in self._noisy:
+            assert node.noise is not None
+            count = len(wires[0])
+            wires[node.sources[-1]] = context.noise.draw(node.path, node.noise, context.sample, count, is_complex(s))
+        return s
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        raise NotImplementedError
+
+    def inputs(self, s: Array, wires: Wires) -> tuple[Array, ...]:
+        """The first node's input chunks, in the stage's type."""
+        return tuple([wires[wire].astype(s.dtype, copy=False) for wire in self.nodes[0].sources])
+
+    def first_fault(self, wires: Wires) -> tuple[int, Node] | None:
+        """The first sample of the chunk that is not finite, and the node that made it."""
+        if len(self.targets) == 1:
+            sample = first_nonfinite(wires[self.targets[0]])
+            return None if sample < 0 else (sample, self.nodes[0])
+        found = [(first_nonfinite(wires[self.nodes[i].targets[index]]), self.nodes[i]) for i, index in self.order]
+        return min((fault for fault in found if fault[0] >= 0), key=lambda fault: fault[0], default=None)
+
+
+class MemorylessStage(Stage):
+    """One static block outside feedback."""
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        block: Any = self.nodes[0].block
+        wires[self.targets[0]] = block.run(p, self.inputs(s, wires))
+
+
+class HistoryStage(Stage):
+    """One delay or filter outside feedback."""
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        block: Any = self.nodes[0].block
+        (x,) = self.inputs(s, wires)
+        wires[self.targets[0]] = y = np.empty(len(x), s.dtype)
+        block.run(p, s[np.newaxis], x[np.newaxis], y[np.newaxis])
+
+
+class LearnerStage(Stage):
+    """One online identifier outside feedback."""
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        wires[self.targets[0]] = context.learners[self.nodes[0].path].learn(*self.inputs(s, wires))
+
+
+class LoopStage(Stage):
+    """Nodes that run one sample at a time, in generated code.
+
+    A short run interprets that code, a longer one uses a table, and a `tuned` stage compiles for its own sizes.
+    The choice depends on the run alone, never on what is cached, and all three round alike.
+    """
+
+    def __init__(self, nodes: list[Node], tuned: bool) -> None:
+        super().__init__(nodes)
+        long_history = any(isinstance(n.block, History) and n.block.states > _LONGEST_SHIFT for n in nodes)
+        self._unroll = (tuned or long_history) and len(nodes) <= _MOST_UNROLLED
+        self._work = 4 + len(self.parameters) / len(nodes)  # for each node and sample, when interpreted
+        self._learning = [(i, node) for i, node in enumerate(nodes) if node.learner]
+        self._programs: dict[Hashable, Program] = {}
+
+    @cached_property
+    def table(self) -> Table:
+        """The stage's steps as a table."""
+        return Table(self)
+
+    def _program(self, key: Hashable, context: Context, build: Callable[[], Program]) -> Program:
+        """A user's code is built anew for each run, since its globals may have changed."""
+        program = self._programs.get(key) or context.programs.get((self, key))
+        if program is None:
+            program = build()
+            if program.foreign:
+                context.programs[self, key] = program
+            else:
+                self._programs[key] = program
+        return program
+
+    def rows(self, s: Array, wires: Wires) -> Array:
+        """A row for each wire: the sources filled in, and the targets bound to their wires."""
+        rows = np.empty((len(self.row), len(wires[0])), s.dtype)
+        rows[0] = 0
+        for row, wire in enumerate(self.sources, 1):
+            rows[row] = wires[wire]
+        for wire in self.targets:
+            wires[wire] = rows[self.row[wire]]
+        return rows
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        rows, state = self.rows(s, wires), s.copy()  # BecameComplex must leave `s` as it was
+        if self._learning:
+            self._run_learning(p, state, rows, context)
+        else:
+            self._run_blocks(p, state, rows, context)
+        s[:] = state
+
+    def _run_blocks(self, p: Array, s: Array, rows: Array, context: Context) -> None:
+        work = context.horizon * self._work
+        if self._unroll or work <= _INTERPRETED_USER_WORK:
+            program = self._program("unrolled", context, lambda: Program(unrolled(self, {}), inline=True))
+            interpret = work <= (_INTERPRETED_USER_WORK if program.foreign else _INTERPRETED_WORK)
+            if self._unroll or interpret:
+                windows = np.empty(window_space(self, rows.shape[1]), s.dtype)
+                (program.interpreted if interpret else program.compiled)(p, s, rows, windows, ())
+                return
+        self._program("tabled", context, lambda: Program(tabled(self.table))).compiled(p, s, rows, self.table.rows)
+
+    def _run_learning(self, p: Array, s: Array, rows: Array, context: Context) -> None:
+        """Run in pieces, since an identifier's equations change when its warm-up ends."""
+        start = 0
+        while start < rows.shape[1]:
+            equations, arguments, horizon = self._supplied(s, context)
+            piece = np.ascontiguousarray(rows[:, start : start + horizon])
+            program = self._program(
+                tuple(equations.items()),
+                context,
+                lambda: Program(unrolled(self, equations), reorder=True),  # noqa: B023
+            )
+            program.compiled(p, s, piece, np.empty(window_space(self, piece.shape[1]), s.dtype), arguments)
+            rows[:, start : start + horizon] = piece
+            if first_nonfinite(piece.ravel()) >= 0:
+                return
+            for node in (node for _, node in self._learning if node.learns):
+                context.learners[node.path].stepped(piece[self.row[node.sources[1]]], piece[self.row[node.targets[0]]])
+            start += horizon
+
+    def _supplied(
+        self, s: Array, context: Context
+    ) -> tuple[dict[int, tuple[Function, Function]], tuple[Any, ...], int]:
+        """The identifiers' and followers' present equations, their (p, s), and for how many samples they hold."""
+        equations, arguments, horizon = {}, [], FOREVER
+        for i, node in self._learning:
+            recursion, samples = context.learners[str(node.learner)].recursion(is_complex(s))
+            horizon = min(horizon, samples)
+            if node.learns:
+                equations[i] = (recursion.output, recursion.advance)
+                arguments.append((recursion.settings, recursion.state))
+            elif estimate := recursion.estimate:
+                state = context.follower_states.get(node.path, np.zeros(estimate.states))
+                context.follower_states[node.path] = state = state.astype(s.dtype, copy=False)
+                equations[i] = (estimate.output, estimate.advance)
+                arguments.append(((recursion.settings, recursion.state), state))
+            elif samples == FOREVER:
+                raise ValueError(f"block {node.path!r} follows {node.learner!r}, which offers no running estimate")
+        return equations, tuple(arguments), horizon
+
+
+def stage_for(nodes: list[Node], tuned: bool) -> Stage:
+    """The fastest stage for a strongly connected group of nodes."""
+    node = nodes[0]
+    if len(nodes) == 1 and not set(node.sources) & set(node.targets):
+        if isinstance(node.block, Memoryless):
+            return MemorylessStage(nodes)
+        if isinstance(node.block, History):
+            return HistoryStage(nodes)
+        if node.learns:
+            return LearnerStage(nodes)
+    return LoopStage(nodes, tuned)

@@ -1,0 +1,78 @@
+"""Generate the fastest loop for one circuit: straight-line code, with every size a constant.
+
+The function is `run(P, S, V, windows, learners)`, for the circuit's parameters, state and rows of samples.
+Only numbers enter its source, never a user's names.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..blocks.arrays import Array, is_complex
+from ..blocks.compiling import Function, generated
+from ..blocks.linear.history import REGISTER_STATES, History
+from ..blocks.primitives import as_sample, borrowed, registers
+from .circuit import Circuit
+from .netlist import Node
+
+
+def ports(expressions: Iterable[str]) -> str:
+    """Source for a block's x or y: one sample, or a tuple of them."""
+    return f"({', '.join(expressions)})"
+
+
+def slides(node: Node) -> bool:
+    """Whether the node's history is too long to shift, so that it is a window sliding along a buffer."""
+    return isinstance(node.block, History) and node.block.states > REGISTER_STATES
+
+
+def window_space(circuit: Circuit, samples: int) -> int:
+    """The length of `windows` for a chunk."""
+    return sum(node.block.states + samples for node in circuit.nodes if slides(node))
+
+
+def _copy(target: Array, source: Array) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]) -> Function:
+    """The loop. The nodes in `supplied` use the equations given there, and take (p, s) from `learners`."""
+    names: dict[str, Any] = {"as_sample": as_sample, "borrowed": borrowed, "registers": registers, "copy": _copy}
+    before = ["P, S, V, windows = borrowed(P), borrowed(S), borrowed(V), borrowed(windows)"]
+    before += ["n, v0 = V.shape[1], V.dtype.type(0)"]
+    each = [f"v{row} = V[{row}, k]" for row in range(1, 1 + len(circuit.sources))]
+    advances, after = [], []
+
+    def load(name: str, array: str, span: slice) -> bool:
+        """Bind `name` to a node's share of an array; True if it is a copy in registers."""
+        if span.stop - span.start > REGISTER_STATES + 1:
+            before.append(f"{name} = {array}[{span.start}:{span.stop}]")
+            return False
+        before.append(f"{name} = registers({array}, {span.stop - span.start})")
+        before.extend(f"{name}[{i - span.start}] = {array}[{i}]" for i in range(span.start, span.stop))
+        return True
+
+    for i, node in enumerate(circuit.nodes):
+        names[f"output{i}"], names[f"advance{i}"] = supplied.get(i) or node.block.equations()[:2]
+        x, y = ports(f"v{row}" for row in circuit.input_rows(node)), ports(f"v{circuit.row[w]}" for w in node.targets)
+        advance, span = f"advance{i}(p{i}, s{i}, {x}, {y})", circuit.state_spans[i]
+        if i in supplied:
+            before.append(f"p{i}, s{i} = learners[{list(supplied).index(i)}]")
+        else:
+            load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", circuit.parameter_spans[i])
+            if slides(node):
+                size, state = node.block.states, f"S[{span.start}:{span.stop}]"
+                before += [f"line{i}, windows = windows[:n + {size}], windows[n + {size}:]", f"copy(line{i}[n:], {state})"]
+                each.append(f"s{i} = line{i}[n - k:n - k + {size}]")
+                advance = f"line{i}[n - k - 1] = {y if getattr(node.block, 'recursive', False) else x}"
+                after.append(f"copy({state}, line{i})")
+            elif load(f"s{i}", "S", span):
+                after += [f"S[{j}] = s{i}[{j - span.start}]" for j in range(span.start, span.stop)]
+        advances += [advance] if i in supplied or node.block.states else []
+    for i, index in circuit.order:
+        node = circuit.nodes[i]
+        row, x = circuit.row[node.targets[index]], ports(f"v{row}" for row in circuit.input_rows(node, index))
+        which = f", {index}" if len(node.targets) > 1 else ""
+        each.append(f"V[{row}, k] = v{row} = as_sample(output{i}(p{i}, s{i}, {x}{which}), v0)")
+    body = [*before, "for k in range(n):", *(f"    {line}" for line in each + advances), *after]
+    return generated("\n    ".join(["def run(P, S, V, windows, learners):", *body]), **names)
