@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 from numbers import Number
-from typing import Any, NamedTuple, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -33,7 +33,6 @@ class Part(NamedTuple):
     sources: tuple[int, ...]
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
 class Block:
     """The base of all blocks. A subclass is a frozen dataclass whose fields are its parameters.
 
@@ -66,6 +65,10 @@ class Block:
     The arrays arrive zeroed. With complex signals `ds` and `dx` are twice as long, and their second halves
     take the derivatives with respect to the conjugates. `check_block` verifies all of this.
     """
+
+    if TYPE_CHECKING:  # a field is annotated as it is stored, and the constructor also takes lists and the like
+
+        def __init__(self, *fields: Any, **named_fields: Any) -> None: ...
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)

@@ -98,7 +98,10 @@ class _Fingerprint:
             return tuple(self._of(item, ()) for item in value)
         if isinstance(value, ModuleType):
             members = (vars(value).get(name) for name in attributes)
-            return (value.__name__, *(self._of(m, ()) for m in members if isinstance(m, int | float | np.ndarray)))
+            return (
+                value.__name__,
+                *(self._of(m, ()) for m in members if isinstance(m, int | float | np.ndarray)),
+            )
         if isinstance(value, np.ufunc | BuiltinFunctionType | FunctionType | type | type(np.clip)):
             self.foreign = True
             return cast(Hashable, value)

@@ -42,7 +42,8 @@ def _broken_rules(block: Block) -> Iterator[str]:
     random = np.random.default_rng(0)
     for part, _ in block.parts:
         if isinstance(part, Noise):
-            if not np.array_equal(*(part.draw(np.random.default_rng(0), 8) for _ in range(2))):
+            first, second = (part.draw(np.random.default_rng(0), 8) for _ in range(2))
+            if not np.array_equal(first, second):
                 yield "draw uses randomness other than the generator that it is given"
             continue
         real, imaginary = random.standard_normal((2, _SAMPLES, max(part.inputs, 1)))
@@ -75,9 +76,12 @@ def _broken_equations(block: Block, signals: Array) -> Iterator[str]:
     indices = [(index,) if block.outputs > 1 else () for index in range(block.outputs)]
     compiled_output, compiled_advance = (
         Program(generated(f"def run({arguments}): return f({arguments})", f=function)).compiled
-        for function, arguments in ((output, "p, s, x" + ", index" * len(indices[0])), (advance, "p, s, x, y"))
+        for function, arguments in (
+            (output, "p, s, x" + ", index" * len(indices[0])),
+            (advance, "p, s, x, y"),
+        )
     )
-    outputs, slopes = [], []
+    outputs, slopes = [], list[Array]()
     for samples in signals:
         x, before = _ports(samples), s.copy()
         y = [output(p, s, x, *index) for index in indices]
@@ -86,7 +90,7 @@ def _broken_equations(block: Block, signals: Array) -> Iterator[str]:
         for index, value, direct in zip(indices, y, block.feedthrough_matrix(), strict=True):
             if not _agree(value, compiled_output(p, s, x, *index)):
                 yield "output gives another result when it is compiled"
-            for i in np.flatnonzero(~direct):
+            for i in np.flatnonzero(~direct).tolist():
                 if not _agree(value, output(p, s, with_port(x, i, 0 * samples[i]), *index)):
                     yield f"its output depends on input {i} at once, but it declares no feedthrough"
         y = [signals.dtype.type(value) for value in y]
@@ -119,7 +123,8 @@ def _broken_derivatives(block: Block, s: Array, x: Sample, y: Sample, slopes: li
             yield f"partials gives {given} at x = {x}, but finite differences give {expected}"
     slopes.append(given[: sizes[0]])
     expected_partials = differences.of_advance(output, advance, max(block.inputs, 1), block.outputs)
-    if len(s) and not _agree(*(derivatives(f, s.shape, (y,), ()) for f in (advance_partials, expected_partials)), 1e-4):
+    given, expected = (derivatives(f, s.shape, (y,), ()) for f in (advance_partials, expected_partials))
+    if not _agree(given, expected, 1e-4):
         yield f"advance_partials disagrees with finite differences at x = {x}"
 
 

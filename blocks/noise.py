@@ -117,7 +117,7 @@ class DistributionNoise(Noise):
         self._set(scale=real(self.scale, "DistributionNoise's scale", at_least=0))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
-        return self.scale * np.asarray(self.distribution.rvs(size=samples, random_state=random), dtype=float)
+        return np.asarray(self.scale * self.distribution.rvs(size=samples, random_state=random), dtype=float)
 
     @property
     def level(self) -> float:

@@ -1,5 +1,6 @@
 """Small operations that generated code needs, each with a Python meaning and a compiled one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ class BecameComplex(Exception):
     """A user's equation returned a complex number into a real signal."""
 
 
-def _compiled_as(choose: Function) -> Any:
+def _compiled_as(choose: Function) -> Callable[[F], F]:
     """Decorate a Python function whose compiled form `choose` picks from the argument types."""
 
     def register(function: F) -> F:

@@ -11,7 +11,9 @@ Seed = int | np.random.Generator | None
 
 
 def _random(seed: Seed) -> np.random.Generator:
-    return np.random.default_rng(seed if seed is None or isinstance(seed, np.random.Generator) else whole(seed, "seed", 0))
+    return np.random.default_rng(
+        seed if seed is None or isinstance(seed, np.random.Generator) else whole(seed, "seed", 0)
+    )
 
 
 def white(
@@ -22,7 +24,7 @@ def white(
     count, std = parts * whole(samples, "samples", 0), real(std, "std", at_least=0) / np.sqrt(parts)
     if one_of(distribution, "distribution", ("gaussian", "uniform")) == "gaussian":
         return _random(seed).normal(0, std, count).view(dtype)
-    return (std * np.sqrt(3) * _random(seed).uniform(-1, 1, count)).view(dtype)
+    return _random(seed).uniform(-std * 3**0.5, std * 3**0.5, count).view(dtype)
 
 
 def prbs(samples: int, amplitude: float = 1.0, *, bits: int | None = None, hold: int = 1, seed: Seed = None) -> Array:
@@ -61,7 +63,12 @@ def _band(band: Any, sample_rate: float) -> tuple[float, float]:
 
 
 def chirp(
-    samples: int, band: Any = None, amplitude: float = 1.0, *, logarithmic: bool = False, sample_rate: float = 1.0
+    samples: int,
+    band: Any = None,
+    amplitude: float = 1.0,
+    *,
+    logarithmic: bool = False,
+    sample_rate: float = 1.0,
 ) -> Array:
     """A sine that sweeps from band[0] to band[1]; by default from 0 to half the sample rate."""
     from scipy import signal
@@ -69,7 +76,9 @@ def chirp(
     samples, (first, last) = whole(samples, "samples", 0), _band(band, sample_rate)
     if logarithmic and min(first, last) == 0:
         raise ValueError("a logarithmic chirp needs a band above 0")
-    sweep = signal.chirp(np.arange(samples), first, max(samples, 1), last, "logarithmic" if logarithmic else "linear", -90)
+    sweep = signal.chirp(
+        np.arange(samples), first, max(samples, 1), last, "logarithmic" if logarithmic else "linear", -90
+    )
     return np.asarray(real(amplitude, "amplitude") * sweep)
 
 

@@ -82,7 +82,7 @@ class Graph:
     @property
     def blocks(self) -> dict[str, Block]:
         """Every block by path, those of nested graphs included."""
-        found = {}
+        found: dict[str, Block] = {}
         for name, (block, _) in self._entries.items():
             inside = {"": block} if isinstance(block, Block) else {f"/{k}": v for k, v in block.blocks.items()}
             found |= {name + path: inner for path, inner in inside.items()}
@@ -167,7 +167,11 @@ class Graph:
         return self
 
     def attach(
-        self, identifier: Any, inputs: str | Iterable[str], outputs: str | Iterable[str], name: str | None = None
+        self,
+        identifier: Any,
+        inputs: str | Iterable[str],
+        outputs: str | Iterable[str],
+        name: str | None = None,
     ) -> Self:
         """Feed an identifier from an input tap and an output tap (a batch one may take several of each).
 
@@ -179,7 +183,9 @@ class Graph:
         attachment = Attachment(identifier, names(inputs, "the input tap"), names(outputs, "the output tap"))
         counts = {len(attachment.inputs), len(attachment.outputs)}
         if 0 in counts or (attachment.is_online and counts != {1}):
-            raise ValueError(f"{identifier!r} takes one input tap and one output tap, but got {inputs!r} and {outputs!r}")
+            raise ValueError(
+                f"{identifier!r} takes one input tap and one output tap, but got {inputs!r} and {outputs!r}"
+            )
         if name is None:
             candidates = (f"{type(identifier).__name__.lower()}{number if number > 1 else ''}" for number in count(1))
             name = next(n for n in candidates if not self._is_taken(n) and n not in self._outputs)
@@ -209,7 +215,11 @@ class Graph:
         """A graph that can be changed without changing this one. It feeds the same identifiers."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin._entries, twin._attachments, twin._switches = dict(self._entries), self.attachments, [*self._switches]
+        twin._entries, twin._attachments, twin._switches = (
+            dict(self._entries),
+            self.attachments,
+            [*self._switches],
+        )
         return twin
 
     def with_blocks(self, blocks: Mapping[str, Any]) -> Self:
@@ -277,7 +287,11 @@ class Graph:
         return simulated(self, inputs, samples, taps, seed, state)
 
     def stream(
-        self, *, taps: str | Iterable[str] | None = (), seed: int | None = None, state: Mapping[str, Any] | None = None
+        self,
+        *,
+        taps: str | Iterable[str] | None = (),
+        seed: int | None = None,
+        state: Mapping[str, Any] | None = None,
     ) -> Stream:
         """Start a run that takes its input in chunks, and reset the online identifiers, which learn from it."""
         return opened(self, taps, seed, state)

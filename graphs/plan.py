@@ -51,7 +51,10 @@ class Plan:
         for path, values in memory.items():
             for number, span in self._state_places.get(path, ()):
                 states[number] = states[number].astype(np.result_type(states[number], values), copy=False)
-                states[number][span], values = values[: span.stop - span.start], values[span.stop - span.start :]
+                states[number][span], values = (
+                    values[: span.stop - span.start],
+                    values[span.stop - span.start :],
+                )
         return states
 
     def memory(self, states: Sequence[Array]) -> dict[str, Array]:
@@ -101,8 +104,6 @@ def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:
             # One loop for a filter's parts overlaps their latencies.
             flow.add_edges_from((b, a) for count, (a, b) in enumerate(pairwise(parts), 1) if count % _MOST_FUSED)
     condensed = nx.condensation(flow)
-    members = {number: sorted(group) for number, group in condensed.nodes(data="members")}
+    members = {number: sorted(condensed.nodes[number]["members"]) for number in condensed}
     order = nx.lexicographical_topological_sort(condensed, key=lambda number: members[number][0])
     return [[nodes[i] for i in members[number]] for number in order]
-
-

@@ -43,7 +43,9 @@ class Propagation:
 def _as_slice(indices: list[int]) -> slice | Array:
     """An index for these rows, which makes a view if they are consecutive."""
     first = indices[0] if indices else 0
-    return slice(first, first + len(indices)) if indices == list(range(first, first + len(indices))) else np.array(indices)
+    return (
+        slice(first, first + len(indices)) if indices == list(range(first, first + len(indices))) else np.array(indices)
+    )
 
 
 class _ThroughCurve(Propagation):
@@ -117,7 +119,9 @@ class _ThroughLoop(Propagation):
             rows[wire] = derivatives
 
 
-def propagation_for(stage: Stage, unknowns: dict[Unknown, int], columns: Sequence[Array], needed: list[int]) -> Propagation:
+def propagation_for(
+    stage: Stage, unknowns: dict[Unknown, int], columns: Sequence[Array], needed: list[int]
+) -> Propagation:
     """The propagation through `stage`, given the unknowns that reach each wire and the wires that others read."""
     kind = {MemorylessStage: _ThroughCurve, HistoryStage: _ThroughFilter, LoopStage: _ThroughLoop}[type(stage)]
     return kind(stage, unknowns, columns, needed)

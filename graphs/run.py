@@ -45,7 +45,12 @@ class Run(_Arrays):
     _missing = "a run holds the outputs and the taps asked for with taps=, and not"
 
     def __init__(
-        self, signals: dict[str, Array], start: int, seed: int, sample_rate: float | None, state: Callable[[], State]
+        self,
+        signals: dict[str, Array],
+        start: int,
+        seed: int,
+        sample_rate: float | None,
+        state: Callable[[], State],
     ) -> None:
         super().__init__(signals)
         self.start, self.seed, self.sample_rate, self._state = start, seed, sample_rate, state

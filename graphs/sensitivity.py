@@ -1,11 +1,12 @@
 """Exact derivatives of a graph's signals with respect to its parameters and its starting state."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..blocks.arrays import Array, is_complex
+from ..blocks import Block
+from ..blocks.arrays import Array, is_complex, rms
 from ..blocks.linear.history import History
 from .circuit import Circuit
 from .graph import Graph
@@ -64,8 +65,6 @@ class Sensitivities:
         reach: int | None = None,
     ) -> None:
         self._plan = plan = graph.plan()
-        if plan.netlist.switches:
-            raise ValueError("a graph with switches cannot be fitted; fit each stretch with a graph of its own")
         self._taps = [plan.netlist.wire(tap) for tap in taps or graph.outputs]
         self._context = Context()
         self._parameters = [stage.parameters.copy() for stage in plan.stages]
@@ -75,7 +74,8 @@ class Sensitivities:
         self._passes: list[Propagation] = []
         self._columns: list[Array] = [np.empty(0, int)] * plan.netlist.wires
         self._moved: list[tuple[Array, Array, Array]] = []
-        self._guarded: list[tuple[Any, Array]] = []
+        self._guarded: list[tuple[Block, Array, list[int]]] = []
+        self._state_wires: list[int] = []
         self._first_state = len(parameters)
         paths = {parameter.path for parameter in parameters}
         for number, stage in enumerate(plan.stages):
@@ -84,9 +84,13 @@ class Sensitivities:
             for unknown in _unknown_states(stage, start, is_complex(self._rest[number]), reach):
                 unknowns[unknown] = len(parameters) + len(self.states)
                 self.states.append((number, stage.state_spans[unknown.node].start + unknown.entry, unknown.direction))
+                node = stage.nodes[unknown.node]
+                self._state_wires.append(node.sources[0] if _keeps_input(node.block) else node.targets[0])
             self._passes.append(propagation_for(stage, in_order(unknowns), self._columns, self._needed(number)))
             for wire in stage.targets:
                 self._columns[wire] = self._passes[-1].columns
+        self.columns = [self._columns[wire] for wire in self._taps]
+        """For each tap, the unknowns that reach it."""
         self.size = len(parameters) + len(self.states)
         self._chunk = max(_CHUNK_ENTRIES // max(self.size, 1), 1000)
 
@@ -110,7 +114,8 @@ class Sensitivities:
         for i in {unknown.node for unknown in unknowns}:
             block, own = stage.nodes[i].block, p[stage.parameter_spans[i]]
             if block.admits(block.packed):
-                self._guarded.append((block, own if is_complex(block.packed) else own.real))
+                indices = [index for unknown, index in unknowns.items() if unknown.node == i]
+                self._guarded.append((block, own if is_complex(block.packed) else own.real, indices))
 
     def memory(self) -> int:
         """The most samples for which inputs from before the record linger in delays and FIR filters."""
@@ -125,10 +130,16 @@ class Sensitivities:
         """The unknown states' values at rest."""
         return np.array([(self._rest[number][place] / direction).real for number, place, direction in self.states])
 
-    def admits(self, values: Array) -> bool:
-        """Whether every block that was sound, such as a stable filter, still is with these values."""
+    def state_sizes(self, inputs: Sequence[Array]) -> Array:
+        """For each unknown state, the root mean square of its node's signal in a run from rest."""
+        states, count = [rest.copy() for rest in self._rest], min(len(inputs[0]), self._plan.chunk)
+        wires = self._run(states, inputs, 0, count)
+        return np.array([rms(wires[wire]) for wire in self._state_wires])
+
+    def unsound(self, values: Array) -> list[int]:
+        """The parameters of the blocks that were sound, such as stable filters, and are not with these values."""
         self._set_parameters(values)
-        return all(block.admits(p) for block, p in self._guarded)
+        return [index for block, p, indices in self._guarded if not block.admits(p) for index in indices]
 
     def _set_parameters(self, values: Array) -> None:
         for target, places, indices in self._moved:
@@ -175,9 +186,12 @@ class Sensitivities:
             yield [Chunk(start, wires[wire], self._columns[wire], rows[wire]) for wire in self._taps]
 
 
+def _keeps_input(block: Block) -> bool:
+    return isinstance(block, History) and not block.recursive
+
+
 def _has_finite_memory(stage: Stage) -> bool:
-    block = stage.nodes[0].block
-    return isinstance(stage, HistoryStage) and isinstance(block, History) and not block.recursive
+    return isinstance(stage, HistoryStage) and _keeps_input(stage.nodes[0].block)
 
 
 def _unknown_states(stage: Stage, start: Start, complex_stage: bool, reach: int | None) -> Iterator[Unknown]:

@@ -39,7 +39,9 @@ def noise_for_snr(graph: "Graph", snr: float, inputs: Any, samples: int | None, 
         if abs(reached / wanted - 1) < 1e-3:
             return scaled(factor)
         factor *= wanted / reached if reached else 10
-    raise ValueError(f"no noise level gives {snr:g} dB at {tap!r}: the noise does not reach it, or is limited on the way")
+    raise ValueError(
+        f"no noise level gives {snr:g} dB at {tap!r}: the noise does not reach it, or is limited on the way"
+    )
 
 
 def _deviation(signal: Array) -> float:

@@ -198,7 +198,7 @@ class LoopStage(Stage):
         self, s: Array, context: Context
     ) -> tuple[dict[int, tuple[Function, Function]], tuple[Any, ...], int]:
         """The identifiers' and followers' present equations, their (p, s), and for how many samples they hold."""
-        equations, arguments, horizon = {}, [], FOREVER
+        equations, arguments, horizon = {}, list[Any](), FOREVER
         for i, node in self._learning:
             recursion, samples = context.learners[str(node.learner)].recursion(is_complex(s))
             horizon = min(horizon, samples)

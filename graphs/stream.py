@@ -30,7 +30,11 @@ class Stream:
     """
 
     def __init__(
-        self, graph: "Graph", taps: str | Iterable[str] | None, seed: int | None, state: Mapping[str, Any] | None
+        self,
+        graph: "Graph",
+        taps: str | Iterable[str] | None,
+        seed: int | None,
+        state: Mapping[str, Any] | None,
     ) -> None:
         self.seed = _ENTROPY.getrandbits(63) if seed is None else whole(seed, "seed", 0)
         self.sample: int = getattr(state, "sample", 0)
@@ -147,7 +151,12 @@ def opened(graph: "Graph", taps: Any, seed: int | None, state: Mapping[str, Any]
 
 
 def simulated(
-    graph: "Graph", inputs: Any, samples: int | None, taps: Any, seed: int | None, state: Mapping[str, Any] | None
+    graph: "Graph",
+    inputs: Any,
+    samples: int | None,
+    taps: Any,
+    seed: int | None,
+    state: Mapping[str, Any] | None,
 ) -> Run:
     """One whole run, which resets and feeds every attached identifier, or fails and leaves them as they were."""
     signals, count = read_inputs(inputs, graph.inputs, samples)
@@ -161,7 +170,9 @@ def simulated(
             learner.reset()
         run = stream._advance(signals, count)
         for identifier, *sides in batch:
-            identifier.fit(*(run[side[0]] if len(side) == 1 else np.column_stack([run[t] for t in side]) for side in sides))
+            identifier.fit(
+                *(run[side[0]] if len(side) == 1 else np.column_stack([run[t] for t in side]) for side in sides)
+            )
     except BaseException:
         for identifier, snapshot in snapshots:
             identifier.restore(snapshot)

@@ -26,7 +26,7 @@ class Branch(NamedTuple):
     block: Block
     advances: bool
     arguments: str  # p, s and x, and y if it advances
-    index: str  # the trailing argument of a block with several outputs
+    which: str  # the trailing argument of a block with several outputs
 
 
 class Table:
@@ -81,7 +81,7 @@ def step_of(branch: Branch) -> str:
     """The line that computes a branch's output or advances its state."""
     if branch.advances:
         return f"advance{branch.number}({branch.arguments})"
-    return f"v[row[{TARGET}]] = as_sample(output{branch.number}({branch.arguments}{branch.index}), v[0])"
+    return f"v[row[{TARGET}]] = as_sample(output{branch.number}({branch.arguments}{branch.which}), v[0])"
 
 
 def tabled(table: Table) -> Function:

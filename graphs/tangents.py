@@ -111,7 +111,10 @@ def _lines(branch: Branch) -> list[str]:
             f"    _chain(T, row[{TARGET}], widths[row[{TARGET}]], row, len(v), partials, tables)",
         ]
     if isinstance(block, History):
-        return [f"_shift_rows(T, row, len(v), row[{TARGET if block.recursive else SOURCES}], widths)", step_of(branch)]
+        return [
+            f"_shift_rows(T, row, len(v), row[{TARGET if block.recursive else SOURCES}], widths)",
+            step_of(branch),
+        ]
     return [
         f"if widths[len(v) + row[{S_START}]]:",
         "    slopes = _zeroed(matrix[:, :len(s)], row, nodes)",
@@ -184,14 +187,14 @@ class Tangents:
     def tables(self, dtype: type) -> Tables:
         """The constant arrays for `step`, with signals of this type."""
         entries = np.array([0] * self._incoming + [unknown.entry for unknown in self._unknowns], np.int64)
-        directions = np.array([0] * self._incoming + [unknown.direction for unknown in self._unknowns], dtype)
+        directions: Array = np.array([0] * self._incoming + [unknown.direction for unknown in self._unknowns], dtype)
         return self._table.rows, self._nodes, self._widths, entries, directions
 
     def memory(self, dtype: type) -> Memory:
         """The changing arrays for `step`, at the start of a run."""
         circuit = self._circuit
         general = max((n.block.states for n in circuit.nodes if not isinstance(n.block, History)), default=0)
-        T = np.zeros((len(self._widths) + general, self.width), dtype)
+        T: Array = np.zeros((len(self._widths) + general, self.width), dtype)
         for column, (node, is_parameter, entry, direction) in enumerate(self._unknowns, self._incoming):
             if not is_parameter:
                 T[len(circuit.row) + circuit.state_spans[node].start + entry, column] = direction

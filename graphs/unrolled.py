@@ -37,7 +37,12 @@ def _copy(target: Array, source: Array) -> None:
 
 def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]) -> Function:
     """The loop. The nodes in `supplied` use the equations given there, and take (p, s) from `learners`."""
-    names: dict[str, Any] = {"as_sample": as_sample, "borrowed": borrowed, "registers": registers, "copy": _copy}
+    names: dict[str, Any] = {
+        "as_sample": as_sample,
+        "borrowed": borrowed,
+        "registers": registers,
+        "copy": _copy,
+    }
     before = ["P, S, V, windows = borrowed(P), borrowed(S), borrowed(V), borrowed(windows)"]
     before += ["n, v0 = V.shape[1], V.dtype.type(0)"]
     each = [f"v{row} = V[{row}, k]" for row in range(1, 1 + len(circuit.sources))]
@@ -54,7 +59,10 @@ def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]
 
     for i, node in enumerate(circuit.nodes):
         names[f"output{i}"], names[f"advance{i}"] = supplied.get(i) or node.block.equations()[:2]
-        x, y = ports(f"v{row}" for row in circuit.input_rows(node)), ports(f"v{circuit.row[w]}" for w in node.targets)
+        x, y = (
+            ports(f"v{row}" for row in circuit.input_rows(node)),
+            ports(f"v{circuit.row[w]}" for w in node.targets),
+        )
         advance, span = f"advance{i}(p{i}, s{i}, {x}, {y})", circuit.state_spans[i]
         if i in supplied:
             before.append(f"p{i}, s{i} = learners[{list(supplied).index(i)}]")
@@ -62,7 +70,10 @@ def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]
             load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", circuit.parameter_spans[i])
             if slides(node):
                 size, state = node.block.states, f"S[{span.start}:{span.stop}]"
-                before += [f"line{i}, windows = windows[:n + {size}], windows[n + {size}:]", f"copy(line{i}[n:], {state})"]
+                before += [
+                    f"line{i}, windows = windows[:n + {size}], windows[n + {size}:]",
+                    f"copy(line{i}[n:], {state})",
+                ]
                 each.append(f"s{i} = line{i}[n - k:n - k + {size}]")
                 advance = f"line{i}[n - k - 1] = {y if getattr(node.block, 'recursive', False) else x}"
                 after.append(f"copy({state}, line{i})")

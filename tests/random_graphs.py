@@ -3,7 +3,19 @@
 import numpy as np
 from user_blocks import Backlash
 
-from blocktap.blocks import FIR, IIR, Delay, Gain, Polynomial, Product, Saturation, StateSpace, Static, Sum, Tanh
+from blocktap.blocks import (
+    FIR,
+    IIR,
+    Delay,
+    Gain,
+    Polynomial,
+    Product,
+    Saturation,
+    StateSpace,
+    Static,
+    Sum,
+    Tanh,
+)
 from blocktap.graphs import Graph
 
 
@@ -83,4 +95,7 @@ def interpret(entries, u):
                 return block.gain * x[0]
         return {Tanh: np.tanh, Static: np.sin, Product: np.multiply}[type(block)](*x)
 
-    return {name: np.array([[at(other, k) for other in entries] for k in range(len(u))])[:, i] for i, name in enumerate(entries)}
+    return {
+        name: np.array([[at(other, k) for other in entries] for k in range(len(u))])[:, i]
+        for i, name in enumerate(entries)
+    }

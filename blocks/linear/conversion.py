@@ -108,4 +108,6 @@ def _state_space(*matrices: Array) -> Block:
     A, B, C, D = matrices
     if A.size:
         return StateSpace(A, B, C, D)
-    return Gain(D.item()) if D.size == 1 else StateSpace(np.zeros(1), np.zeros((1, D.shape[1])), np.zeros((len(D), 1)), D)
+    return (
+        Gain(D.item()) if D.size == 1 else StateSpace(np.zeros(1), np.zeros((1, D.shape[1])), np.zeros((len(D), 1)), D)
+    )

@@ -53,14 +53,11 @@ class Rational:
 
     def to_scipy(self, sample_rate: float | None = None) -> Any:
         """The same system as a `scipy.signal.dlti`: a transfer function, or zeros and poles for sections."""
-        from scipy.signal import dlti
-
-        dt = scipy_step(sample_rate)
         pairs = [_in_powers_of_z(b, a) for b, a in self.factors()]
         if len(pairs) > 1:
             zeros, poles = (np.concatenate([np.roots(pair[side]) for pair in pairs]) for side in (0, 1))
-            return dlti(zeros, poles, np.prod([b[0] for b, _ in pairs]), dt=dt)
-        system: Any = dlti([1.0], [1.0], dt=dt)
+            return scipy_system(sample_rate, zeros, poles, np.prod([b[0] for b, _ in pairs]))
+        system = scipy_system(sample_rate, [1.0], [1.0])
         system.num, system.den = pairs[0]  # the constructor would drop coefficients below 1e-14
         return system
 
@@ -74,9 +71,12 @@ def _in_powers_of_z(b: Array, a: Array) -> tuple[Array, Array]:
 def unit_circle(frequencies: Any, sample_rate: float) -> Array:
     """z = e^{2πjf/sample_rate}."""
     cycles = as_numbers(frequencies, "frequencies") / real(sample_rate, "sample_rate", above=0)
-    return np.exp(2j * np.pi * cycles)
+    return np.asarray(np.exp(2j * np.pi * cycles))
 
 
-def scipy_step(sample_rate: float | None) -> Any:
-    """SciPy's `dt` for a sample rate."""
-    return True if sample_rate is None else 1 / real(sample_rate, "sample_rate", above=0)
+def scipy_system(sample_rate: float | None, *system: Any) -> Any:
+    """A `scipy.signal.dlti` at a sample rate, which may be unknown."""
+    from scipy import signal
+
+    dlti: Any = signal.dlti
+    return dlti(*system, dt=True if sample_rate is None else 1 / real(sample_rate, "sample_rate", above=0))

@@ -11,7 +11,7 @@ from ..compiling import Function
 from ..primitives import port
 from ..settings import constants, whole
 from .arithmetic import MAX_PORTS
-from .response import scipy_step, unit_circle
+from .response import scipy_system, unit_circle
 
 
 class StateSpace(Block):
@@ -105,9 +105,7 @@ class StateSpace(Block):
 
     def to_scipy(self, sample_rate: float | None = None) -> Any:
         """The same system as a `scipy.signal.dlti`."""
-        from scipy.signal import dlti
-
-        return dlti(*(matrix.copy() for matrix in self.fields().values()), dt=scipy_step(sample_rate))
+        return scipy_system(sample_rate, *(matrix.copy() for matrix in self.fields().values()))
 
 
 @cache

@@ -57,7 +57,9 @@ class Static(Curve):
         if self.derivative is None:
             return equations
         source = _GIVEN_SLOPE.format(arguments=arguments)
-        return equations._replace(partials=generated(source, differences=equations.partials, derivative=self.derivative))
+        return equations._replace(
+            partials=generated(source, differences=equations.partials, derivative=self.derivative)
+        )
 
     def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
         try:

@@ -1,0 +1,50 @@
+"""Timing and reporting for the benchmarks. Import it before NumPy, so that every peer runs on one thread."""
+
+import os
+import subprocess
+import sys
+import time
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+
+def seconds(call, budget=0.5, warm_up=True):
+    """The shortest time of `call` over as many repeats as fit in the budget."""
+    if warm_up:
+        call()
+    times = []
+    while sum(times) < budget:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def fresh_process(code, repeats=3, **environment):
+    """The shortest time that a new interpreter takes to run `code`."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | environment)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def table(*headings):
+    """Start a Markdown table."""
+    print()
+    row(*headings)
+    print("|" + "---|" * len(headings))
+
+
+def row(*cells):
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )
+
+
+def rate(per_second):
+    """Samples per second, briefly."""
+    return f"{per_second / 1e6:.3g}M" if per_second >= 1e6 else f"{per_second / 1e3:.3g}k"

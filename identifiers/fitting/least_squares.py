@@ -1,0 +1,143 @@
+"""The one least-squares engine: normal equations, and Levenberg-Marquardt on top of them."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...blocks.arrays import Array
+
+_RANK_TOLERANCE = 1e-13
+
+
+class NormalEquations:
+    """JᴴJ, Jᴴe and eᴴe for the problem min ‖e − J·x‖², summed chunk by chunk so that J is never held."""
+
+    def __init__(self, size: int, dtype: type = float) -> None:
+        self.gram: Array = np.zeros((size, size), dtype)
+        self.moment: Array = np.zeros(size, dtype)
+        self.energy = 0.0
+        self.samples = 0
+
+    def add(self, rows: Array, target: Array, gaps: bool = True) -> None:
+        """Add samples, with a row of `rows` for each unknown. With `gaps`, those whose target is NaN are left out."""
+        if gaps and (missing := np.isnan(target)).any():
+            rows, target = rows[:, ~missing], target[~missing]
+        conjugate = rows.conj() if np.iscomplexobj(rows) else rows
+        self.gram += conjugate @ rows.T
+        self.moment += conjugate @ target
+        self.energy += float(np.vdot(target, target).real)
+        self.samples += len(target)
+
+    def solve(self, penalty: Array | float = 0.0) -> Array:
+        """The x that minimises ‖e − J·x‖² + xᴴ·penalty·x. Directions that nothing determines are left at 0."""
+        solution: Array = pseudo_inverse(self.gram + penalty)[0] @ self.moment
+        return solution
+
+    def cost(self, x: Array) -> float:
+        """‖e − J·x‖², down to the rounding of eᴴe."""
+        cost = self.energy + np.vdot(x, self.gram @ x - 2 * self.moment).real
+        return max(float(cost), 1e-15 * self.energy)
+
+
+def pseudo_inverse(gram: Array) -> tuple[Array, int]:
+    """The inverse of a Gram matrix over the directions that it determines, in any units, and their number."""
+    scale = np.sqrt(np.abs(gram.diagonal()))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(gram / scale / scale[:, np.newaxis])
+    kept = values > _RANK_TOLERANCE * values.max(initial=0.0)
+    basis = vectors[:, kept] / scale[:, np.newaxis]
+    return (basis / values[kept]) @ basis.conj().T, int(kept.sum())
+
+
+class Problem(Protocol):
+    """A sum of squared residuals e(x) = y − ŷ(x), with J = ∂ŷ/∂x."""
+
+    def cost(self, values: Array) -> float:
+        """eᵀe, which may be NaN or infinite."""
+
+    def linearised(self, values: Array) -> NormalEquations:
+        """JᵀJ, Jᵀe and eᵀe."""
+
+    def unsound(self, values: Array) -> list[int]:
+        """The unknowns whose values are not allowed, such as those of an unstable filter."""
+
+
+class Solution(NamedTuple):
+    """Where `minimise` stopped, and why. `equations` are from the last point that it linearised."""
+
+    values: Array
+    cost: float
+    equations: NormalEquations
+    iterations: int
+    converged: bool
+    reason: str
+
+
+def minimise(
+    problem: Problem,
+    start: Array,
+    iterations: int = 200,
+    tolerance: float = 1e-8,
+    bounds: tuple[Array, Array] | None = None,
+    damping: float = 1e-3,
+    floor: float = 0.0,
+) -> Solution:
+    """Levenberg-Marquardt: x ← x + (JᵀJ + λ·diag JᵀJ)⁻¹·Jᵀe, with λ adapted as by Nielsen (1999).
+
+    It stops when steps lower the cost by less than `tolerance` of it, or the cost is below `floor`. An unknown
+    that presses on one of its `bounds` is left out of the step. A step to unsound values adds damping to the
+    unknowns at fault alone, so that the others still converge.
+    """
+    values = start if bounds is None else np.clip(start, *bounds)
+    scale, restraint = np.zeros(len(values)), np.zeros(len(values))
+    idle = 0
+
+    def stop(converged: bool, reason: str) -> Solution:
+        if restraint.max(initial=0) > 1:
+            reason += ", held at the edge of stability or of a block's valid range"
+        return Solution(values, cost, equations, iteration, converged, reason)
+
+    iteration = 0
+    while iteration < iterations:
+        iteration += 1
+        equations = problem.linearised(values)
+        cost = equations.energy
+        if not np.isfinite(cost + equations.gram.trace()):
+            return stop(False, "the output or its derivatives are not finite")
+        scale = np.maximum(0.7 * scale, np.sqrt(equations.gram.diagonal()))
+        movable = equations.gram.diagonal() > 0
+        if bounds is not None:
+            movable &= np.where(equations.moment > 0, values < bounds[1], values > bounds[0])
+        if cost <= floor or not movable.any():
+            return stop(True, "the fit is exact" if cost <= floor else "no free parameter can improve the fit")
+        weight = np.divide(1, scale, out=np.zeros(len(scale)), where=movable)
+        gram, moment = equations.gram * weight * weight[:, np.newaxis], equations.moment * weight
+        growth = 2.0
+        while True:
+            step = _damped(gram, moment, damping + restraint)
+            trial = values + step * weight if bounds is None else np.clip(values + step * weight, *bounds)
+            promised = float(step @ (2 * moment - gram @ step))
+            if (promised <= 1e-3 * tolerance * cost and growth > 2) or damping + restraint.min() > 1e12:
+                return stop(True, "no step lowers the cost")
+            if unsound := problem.unsound(trial):
+                restraint[unsound] = 4 * restraint[unsound] + max(damping, 1e-8)
+                if restraint.max() > 1e30:
+                    return stop(True, "no step lowers the cost")
+            elif (gain := cost - problem.cost(trial)) > 0:
+                break
+            else:
+                damping, growth = max(damping * growth, 1e-12), 2 * growth
+        values, cost = trial, cost - gain
+        damping = max(damping * max(0.1, 1 - (2 * min(gain / max(promised, 1e-300), 1) - 1) ** 3), 1e-14)
+        idle = idle + 1 if gain <= tolerance * cost else 0
+        if idle >= 4 or (idle and _damped(gram, moment, 1e-9 + restraint) @ moment <= 3 * tolerance * cost):
+            return stop(True, f"the cost fell by less than {tolerance:g} of itself")
+        restraint /= 4
+    return stop(False, f"it reached the limit of {iterations} iterations")
+
+
+def _damped(gram: Array, moment: Array, damping: Array) -> Array:
+    try:
+        return np.linalg.solve(gram + np.diag(damping), moment)
+    except np.linalg.LinAlgError:  # exactly singular, with damping below the rounding
+        return np.linalg.solve(gram + np.diag(damping + 1e-10), moment)

@@ -1,0 +1,212 @@
+"""Fit the parameters of any graph to records."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...blocks import IIR
+from ...blocks.arrays import Array, rms
+from ...blocks.settings import names, one_of, real, whole
+from ...graphs import Graph
+from ...graphs.parameters import Parameter, matching, select, with_values
+from ...graphs.sensitivity import Start
+from ..identifier import Identifier, doubt
+from ..records import Records
+from .least_squares import Solution, minimise
+from .objective import MAX_UNKNOWNS, Objective
+from .whitening import Whitener
+
+
+class OutputError(Identifier):
+    """Minimise Σ|y − ŷ|² over a graph's parameters, where ŷ is its free-running, noise-free output.
+
+    The method is Levenberg-Marquardt with exact forward sensitivities (Ljung, System Identification, 1999).
+    It starts from the graph's present values and finds the nearest minimum. Stable filters
+    stay stable.
+
+    Args:
+        graph: Any graph, or a fitted identifier whose model is the start. It is not changed.
+        free: What to fit, as "block", "block.parameter" or "block.parameter[i]". The default is every block.
+        frozen: What to leave out of that, named in the same way.
+        bounds: (lower, upper) by such names. Either may be None.
+        initial_state: Whether each record starts at "rest", or in a state to "estimate". "auto" estimates it
+            if that improves the fit by more than chance would.
+        iterations: The most steps to take.
+        tolerance: Stop when a step lowers the cost by less than this share of it.
+
+    Attributes:
+        model_: The fitted graph, without noise or identifiers.
+        parameters_: The fitted values, by name.
+        rmse_: The root-mean-square error on the records; an array if there are several outputs.
+        initial_states_: Each record's starting state, as `Graph.simulate` takes it.
+        converged_, stop_reason_, iterations_: How the search ended.
+    """
+
+    accepts_complex = True
+
+    def __init__(
+        self,
+        graph: Graph | Identifier,
+        free: str | Iterable[str] | None = None,
+        frozen: str | Iterable[str] = (),
+        bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+        initial_state: str = "auto",
+        iterations: int = 500,
+        tolerance: float = 1e-8,
+    ) -> None:
+        self.graph = fittable(graph)
+        self.free, self.frozen = None if free is None else names(free, "free"), names(frozen, "frozen")
+        self.bounds = bounds
+        self.initial_state = one_of(initial_state, "initial_state", ("auto", "rest", "estimate"))
+        self.iterations = whole(iterations, "iterations")
+        self.tolerance = real(tolerance, "tolerance", above=0, below=1)
+        self._limits = _limits(self.graph, free_parameters(self.graph, self.free, self.frozen), bounds or {})
+
+    def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
+        return self.graph.inputs, self.graph.outputs
+
+    def _fit(self, records: Records) -> None:
+        graph = _stabilised(self.graph, select(self.graph, self.free, self.frozen))
+        count = len(self._limits[0])
+        records.require_samples(
+            -(-count // len(records.outputs) // (1 + records.is_complex)), f"fitting {count} parameters"
+        )
+        if all(not record.u.any() for record in records) and graph.inputs and self.initial_state == "rest":
+            records.require_variation()
+        objective, solution = self._solve(graph, records, "recursive" if self.initial_state == "estimate" else "rest")
+        if self.initial_state == "auto":
+            objective, solution = self._with_start_if_needed(objective, solution)
+        self.model_ = objective.graph_at(solution.values)
+        self.parameters_ = {str(p): float(v) for p, v in zip(objective.parameters, solution.values, strict=False)}
+        self.initial_states_ = objective.starting_states(solution.values)
+        self.rmse_ = _rmse(objective, solution.values)
+        self.converged_, self.stop_reason_, self.iterations_ = (
+            solution.converged,
+            solution.reason,
+            solution.iterations,
+        )
+        unseen = [
+            str(p)
+            for p, weight in zip(objective.parameters, solution.equations.gram.diagonal(), strict=False)
+            if not weight
+        ]
+        if not solution.converged:
+            doubt(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
+        elif unseen:
+            doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
+
+    def _solve(self, graph: Graph, records: Records, start: Start) -> tuple[Objective, Solution]:
+        parameters = select(graph, self.free, self.frozen)
+        whiteners = [Whitener.white(_spread(records, output)) for output in range(len(records.outputs))]
+        objective = Objective(graph, parameters, records, whiteners, start)
+        if start != "rest":
+            objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
+        lower, upper = (
+            np.pad(side, (0, objective.size - len(side)), constant_values=limit)
+            for side, limit in zip(self._limits, (-np.inf, np.inf), strict=True)
+        )
+        values = np.clip(objective.start(), lower, upper)
+        if not np.isfinite(objective.cost(values)):
+            _refuse_start(objective, values)
+        floor = 1e-28 * objective.counted()
+        return objective, minimise(objective, values, self.iterations, self.tolerance, (lower, upper), floor=floor)
+
+    def _with_start_if_needed(self, at_rest: Objective, solution: Solution) -> tuple[Objective, Solution]:
+        """Fit again with free starting states, and keep that fit if the Bayesian criterion prefers it."""
+        samples, graph = at_rest.counted(), at_rest.graph_at(solution.values)
+        probe = Objective(graph, [], at_rest.records.like([at_rest.records[0]]), [], "recursive").model
+        states = len(probe.states) * len(at_rest.records)
+        if not states + probe.memory() or solution.cost <= 1e-24 * samples:
+            return at_rest, solution
+        if at_rest.size + states > min(MAX_UNKNOWNS, samples // 2):
+            return at_rest, solution
+        started, better = self._solve(graph, at_rest.records, "recursive")
+        spent = states + samples - started.counted()
+        if samples * np.log(solution.cost / max(better.cost, 1e-300)) <= spent * np.log(samples):
+            return at_rest, solution
+        return started, better._replace(iterations=solution.iterations + better.iterations)
+
+
+def fittable(start: Any) -> Graph:
+    """A graph or an identifier's model, without noise and identifiers, checked as far as can be without data."""
+    graph = start.model_ if isinstance(start, Identifier) else start
+    if not isinstance(graph, Graph):
+        raise ValueError(f"graph must be a Graph or a fitted identifier, but got {start!r}; wrap a block in series()")
+    graph = graph.detached().without_noise()
+    if graph.plan().netlist.switches:
+        raise ValueError("a graph with switches cannot be fitted; fit each stretch with a graph of its own")
+    return graph
+
+
+def free_parameters(graph: Graph, free: Iterable[str] | None, frozen: Iterable[str]) -> list[Parameter]:
+    """The parameters to fit, of which there must be some."""
+    parameters = select(graph, free, frozen)
+    if not parameters:
+        raise ValueError(f"nothing is left to fit with free={free!r} and frozen={frozen!r}")
+    whole(len(parameters), "the number of free parameters", 1, MAX_UNKNOWNS)
+    return parameters
+
+
+def _limits(graph: Graph, parameters: list[Parameter], bounds: Mapping[str, Any]) -> tuple[Array, Array]:
+    lower, upper = np.full(len(parameters), -np.inf), np.full(len(parameters), np.inf)
+    for selector, pair in bounds.items():
+        chosen = set(matching(graph, selector))
+        rows = [i for i, parameter in enumerate(parameters) if parameter in chosen]
+        if not rows:
+            raise ValueError(f"bounds names {selector!r}, which is not free")
+        try:
+            low, high = (
+                limit if given is None else float(given) for given, limit in zip(pair, (-np.inf, np.inf), strict=True)
+            )
+        except (TypeError, ValueError):
+            low = high = np.nan
+        lower[rows], upper[rows] = np.maximum(lower[rows], low), np.minimum(upper[rows], high)
+        if not (lower <= upper).all():
+            raise ValueError(f"the bounds of {selector!r} must be (lower, upper) and leave room, but got {pair!r}")
+    return lower, upper
+
+
+def stable_denominator(a: Array, radius: float = 0.9999) -> Array:
+    """`a` with its poles outside the unit circle mirrored inside, and none beyond `radius`."""
+    poles = np.roots(a)
+    if not (np.abs(poles) > radius).any():
+        return a
+    size = np.maximum(np.abs(poles), 1e-300)
+    inside = np.poly(poles / size * np.minimum(np.minimum(size, 1 / size), radius))
+    return np.asarray(inside if np.iscomplexobj(a) else inside.real)
+
+
+def _stabilised(graph: Graph, parameters: list[Parameter]) -> Graph:
+    """Mirror unstable poles that are free. A filter inside feedback may be unstable by design, and is left."""
+    looped = {node.path for stage in graph.plan().stages if stage.feeds_itself for node in stage.nodes}
+    values = np.array([parameter.value for parameter in parameters])
+    for path, block in graph.blocks.items():
+        if isinstance(block, IIR) and path not in looped and np.abs(block.poles()).max(initial=0) > 1 + 1e-6:
+            a = np.reshape([stable_denominator(row) for row in np.atleast_2d(block.a)], block.a.shape)
+            for i, parameter in enumerate(parameters):
+                if (parameter.path, parameter.name) == (path, "a"):
+                    values[i] = (a.imag if parameter.imaginary else a.real)[parameter.position]
+    return with_values(graph, parameters, values)
+
+
+def _refuse_start(objective: Objective, values: Array) -> None:
+    advice = "OutputError cannot start from these values; start from a stable graph, with smaller gains"
+    for record in objective.records:
+        try:
+            objective.graph_at(values).simulate(record.u.T if len(record.u) else None, samples=record.samples)
+        except ValueError as error:
+            raise ValueError(f"{advice}: {error}") from None
+    raise ValueError(f"{advice}: its squared error overflows")
+
+
+def _spread(records: Records, output: int) -> float:
+    """An output's standard deviation, from up to a few thousand samples of each record."""
+    y = np.concatenate([record.y[output, :: record.samples // 4096 | 1] for record in records])
+    y = y[~np.isnan(y)]
+    return (rms(y - y.mean()) or rms(y) or 1.0) if len(y) else 1.0
+
+
+def _rmse(objective: Objective, values: Array) -> Any:
+    errors = objective.output_errors(values)
+    return float(errors[0]) if len(errors) == 1 else errors

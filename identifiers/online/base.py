@@ -1,0 +1,291 @@
+"""What every online identifier does: chunks, single samples, the warm-up and the watch for divergence."""
+
+import copy
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ...blocks.arrays import Array, Sample, is_complex
+from ...blocks.compiling import Function, Program, generated
+from ...blocks.settings import whole
+from ...graphs import Graph
+from ...graphs.attachments import FOREVER, Estimate, Recursion
+from ..identifier import Identifier
+from ..records import Records, is_several, real_only
+
+State = tuple[Array, ...]
+
+_CHUNK = 8192
+_NUMBERS: dict[type, Any] = {float: (int, float, np.integer, np.floating), complex: (int, float, complex, np.number)}
+_DIVERGED = 1e9
+"""A prediction this many times the largest output so far means divergence."""
+
+
+def _is_sane(watch: Array, y: Sample, prediction: Sample) -> bool:
+    """`watch` holds the number of samples seen and the largest output."""
+    size, predicted = abs(y.real) + abs(y.imag), abs(prediction.real) + abs(prediction.imag)
+    if size > watch[1]:
+        watch[1] = size
+    return bool(predicted <= _DIVERGED * watch[1] or (watch[1] == 0 and predicted < np.inf))
+
+
+_LEARN_CHUNK = """
+def run(settings, state, watch, u, y, predictions):
+    for k in range(len(u)):
+        predictions[k] = prediction = output(settings, state, (u[k], y[k]))
+        if not is_sane(watch, y[k], prediction):
+            return k
+        advance(settings, state, (u[k], y[k]), prediction)
+    return -1
+"""
+
+_LEARN_SAMPLE = """
+def run(settings, state, watch, u, y):
+    if not np.isfinite(u) or np.isinf(y):
+        return np.nan
+    prediction = output(settings, state, (u, y))
+    if not is_sane(watch, y, prediction):
+        return np.nan
+    advance(settings, state, (u, y), prediction)
+    watch[0] += 1
+    return prediction
+"""
+
+_WATCH = """
+def run(watch, y, predictions):
+    for k in range(len(y)):
+        if not is_sane(watch, y[k], predictions[k]):
+            return k
+    return -1
+"""
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str, output: Function | None = None, advance: Function | None = None) -> Function:
+    return Program(generated(source, np=np, is_sane=_is_sane, output=output, advance=advance), reorder=True).compiled
+
+
+def _predict_nothing(settings: Array, state: State, x: Sample) -> Sample:
+    return 0 * x[0]
+
+
+def _buffer(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
+    """Keep the sample, unless the input has yet to move: from 0 or, if `settings[0]`, from its first value."""
+    u, y, count = state
+    if settings[0] and count[0] == 1 and x[0] == u[0]:
+        count[0] = 0
+    if settings[0] or count[0] or x[0] != 0:
+        u[count[0]], y[count[0]] = x
+        count[0] += 1
+
+
+class OnlineIdentifier(Identifier):
+    """An identifier that learns one sample at a time, in compiled code and constant memory.
+
+    A subclass gives the two equations of `blocktap.graphs.attachments.Recursion` as the static methods
+    `output(settings, state, x)` and `advance(settings, state, x, prediction)`, where x is (u, y) and a NaN y
+    is a gap. It also gives `_start`, which makes the settings and the state, and `_model`, which reads them.
+
+    If its defaults depend on the data, it sets `warm_up`: that many samples, counted from when the input first
+    moves, are buffered for `_start` and then replayed. Meanwhile the prediction is 0, and `model_` is made from
+    what has arrived.
+    """
+
+    warm_up: int = 0
+
+    centres_input: ClassVar[bool] = True
+    """Whether a constant input is silence to the warm-up, as an input of 0 is."""
+
+    remedy: ClassVar[str] = "lower its step"
+    """What the error for divergence advises."""
+
+    _settings: Array
+    _state: State = ()
+    _watch: Array
+    _warming = _complex = False
+    _fast: tuple[Function, Array, State, Array, Any] | None = None
+
+    @staticmethod
+    def output(settings: Array, state: State, x: Sample) -> Sample:
+        """The prediction of y from u, before learning."""
+        raise NotImplementedError
+
+    @staticmethod
+    def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
+        """Learn from the sample."""
+        raise NotImplementedError
+
+    def _start(self, u: Array, y: Array) -> tuple[Array, State]:
+        """Real settings and a state, given the warm-up's samples, of which there may be few or none."""
+        raise NotImplementedError
+
+    def _model(self) -> Graph:
+        """The estimate that `_settings` and `_state` hold."""
+        raise NotImplementedError
+
+    def _equations(self) -> tuple[Function, Function]:
+        """`output` and `advance`. An identifier that builds them overrides this, and builds them once."""
+        return self.output, self.advance
+
+    def _estimate(self) -> Estimate | None:
+        """The equations with which a `Follower` applies the estimate, if it can."""
+        return None
+
+    def _forget_signals(self) -> None:
+        """Clear past inputs and outputs from `_state`, since a new record begins."""
+
+    def _promoted(self) -> State:
+        """`_state` for complex signals."""
+        return tuple(array.astype(complex) if array.dtype.kind == "f" else array for array in self._state)
+
+    def fit(self, u: Any, y: Any, passes: int = 1) -> Self:
+        """Forget, then learn from one record or a list of them, `passes` times over. NaN in `y` is a gap."""
+        passes, records = whole(passes, "passes"), self._read(u, y)
+        records.require_samples(1, type(self).__name__)
+        with self._all_or_nothing():
+            self.reset()
+            self._fit(records.like([*records] * passes))
+        return self
+
+    def _fit(self, records: Records) -> None:
+        for number, (u, y) in enumerate(records.pairs()):
+            if number and self._warming and self._state[2][0]:
+                self._end_warm_up()
+            if number and not self._warming:
+                self._forget_signals()
+            self.learn(u, y)
+
+    def partial_fit(self, u: Any, y: Any) -> Self:
+        """Go on learning from a chunk. Any chunking gives the same result, and a bad chunk changes nothing."""
+        self._learn_or_refuse(u, y)
+        return self
+
+    def _learn_or_refuse(self, u: Any, y: Any) -> Array:
+        if is_several(u):
+            raise ValueError("partial_fit takes the next chunk of one record; give several records to fit")
+        (pair,) = self._read(u, y).pairs()
+        with self._all_or_nothing():
+            return self.learn(*pair)
+
+    def update(self, u: Any, y: Any) -> Any:
+        """Learn from one sample, and return the prediction that was made before it."""
+        if (fast := self._fast) and isinstance(u, kind := fast[4]) and isinstance(y, kind):
+            prediction = fast[0](fast[1], fast[2], fast[3], u, y)
+            if prediction == prediction:
+                return prediction
+            if np.isfinite(u) and not np.isinf(y):
+                raise self._diverged(0)
+        elif fast and isinstance(u, numbers := _NUMBERS[fast[4]]) and isinstance(y, numbers):
+            return self.update(fast[4](u), fast[4](y))
+        if np.size(u) != 1 or np.size(y) != 1:
+            raise ValueError(f"update takes one sample of each, but got {np.size(u)} and {np.size(y)}; use partial_fit")
+        prediction = self._learn_or_refuse(np.ravel(u), np.ravel(y)).item()
+        if not self._warming:
+            step = _compiled(_LEARN_SAMPLE, *self._equations())
+            self._fast = (step, self._settings, self._state, self._watch, complex if self._complex else float)
+        return prediction
+
+    @property
+    def model_(self) -> Graph:  # type: ignore[override]
+        """The present estimate, as a noise-free graph."""
+        return self._settled("model_")._model()
+
+    @property
+    def samples_(self) -> int:
+        """The number of samples seen."""
+        return int(self._watch[0]) if self._state else 0
+
+    def _is_fitted(self) -> bool:
+        return self.samples_ > 0
+
+    def _settled(self, wanted: str) -> Self:
+        """This identifier or, during the warm-up, a copy that has started on what has arrived."""
+        if not self._is_fitted():
+            raise self._not_fitted(wanted)
+        if not self._warming:
+            return self
+        twin = copy.copy(self)
+        twin._watch = self._watch.copy()
+        twin._end_warm_up()
+        return twin
+
+    def reset(self) -> None:
+        super().reset()
+        self._state, self._fast, self._warming, self._complex = (), None, False, False
+
+    def snapshot(self) -> Any:
+        arrays = (self._settings, self._watch, *self._state) if self._state else ()
+        return super().snapshot(), [(array, array.copy()) for array in arrays]
+
+    def restore(self, snapshot: Any) -> None:
+        super().restore(snapshot[0])
+        for array, saved in snapshot[1]:
+            array[...] = saved
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fast": None}
+
+    def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
+        """The equations that now hold, and for how many samples. The scheduler calls this."""
+        if complex_signals and not self.accepts_complex:
+            raise real_only(type(self).__name__)
+        if not self._state:
+            self._watch = np.zeros(2)
+            self._begin()
+        if complex_signals and not self._complex:
+            self._state = self._buffers(complex) if self._warming else self._promoted()
+            self._complex, self._fast = True, None
+        if self._warming:
+            return Recursion(_predict_nothing, _buffer, self._settings, self._state), self.warm_up - self._state[2][0]
+        return Recursion(*self._equations(), self._settings, self._state, self._estimate()), FOREVER
+
+    def _begin(self) -> None:
+        self._warming = self.warm_up > 0
+        if self._warming:
+            self._settings = np.array([float(self.centres_input)])
+            self._state = (np.zeros(self.warm_up), np.zeros(self.warm_up), np.zeros(1, np.int64))
+        else:
+            self._settings, self._state = self._start(np.empty(0), np.empty(0))
+
+    def _buffers(self, dtype: type) -> State:
+        return (*(buffer.astype(dtype) for buffer in self._state[:2]), self._state[2])
+
+    def learn(self, u: Array, y: Array) -> Array:
+        """Learn from checked signals, and return the predictions. The scheduler calls this."""
+        dtype = complex if self._complex or is_complex(u) or is_complex(y) else float
+        predictions: Array = np.empty(len(u), dtype)
+        start = 0
+        while start < len(u):
+            recursion, horizon = self.recursion(dtype is complex)
+            part = slice(start, start := min(start + min(horizon, _CHUNK), len(u)))
+            run = _compiled(_LEARN_CHUNK, recursion.output, recursion.advance)
+            signals = u[part].astype(dtype, copy=False), y[part].astype(dtype, copy=False)
+            self._count(len(signals[0]), run(self._settings, self._state, self._watch, *signals, predictions[part]))
+        return predictions
+
+    def stepped(self, y: Array, predictions: Array) -> None:
+        """Take note of samples that a compiled loop has run. The scheduler calls this."""
+        self._count(len(y), _compiled(_WATCH)(self._watch, y, predictions))
+
+    def _count(self, samples: int, insane: int) -> None:
+        if insane >= 0:
+            raise self._diverged(insane)
+        self._watch[0] += samples
+        if self._warming and self._state[2][0] == self.warm_up:
+            if np.isnan(self._state[1]).all():
+                self._state[2][0] = 0
+            else:
+                self._end_warm_up()
+
+    def _end_warm_up(self) -> None:
+        u, y = (buffer[: self._state[2][0]] for buffer in self._state[:2])
+        self._settings, self._state = self._start(u, y)
+        self._warming = False
+        if self._complex:
+            self._state = self._promoted()
+        self._watch[0] -= len(u)
+        self.learn(u, y)
+
+    def _diverged(self, offset: int) -> ValueError:
+        return ValueError(f"{self!r} diverged at sample {self.samples_ + offset}: {self.remedy}")

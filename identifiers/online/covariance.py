@@ -1,0 +1,78 @@
+"""One step of recursive least squares, kept finite through silence and poor excitation."""
+
+import numpy as np
+
+from ...blocks.arrays import Array, Sample
+from ...blocks.compiling import kernel
+from .vectors import add_conjugate, energy
+
+FORGETTING, _PEAK, _STEPS = range(3)
+
+_CEILING = 1e5
+"""The most that a variance may be, over the regressor's peak power."""
+
+
+def covariance_settings(forgetting: float) -> Array:
+    """The `settings` of `recursive_least_squares`, which also keeps its running figures there."""
+    return np.array([forgetting, 0.0, 0.0])
+
+
+@kernel
+def _downdate(P: Array, h: Array, factor: float) -> None:
+    """P ← factor·(P − conj(h)·hᵀ). Sums are not reordered here, so P stays exactly Hermitian."""
+    for i in range(len(h)):
+        row, weight = P[i], h[i].conjugate()
+        for j in range(len(h)):
+            row[j] = (row[j] - weight * h[j]) * factor
+
+
+def _restart(P: Array, variance: float) -> None:
+    for i in range(len(P)):
+        for j in range(len(P)):
+            P[i, j] = variance * (i == j)
+
+
+def _spread(P: Array, x: Array, h: Array) -> Sample:
+    """Set h = conj(P·conj(x)), and return xᵀ·P·conj(x)."""
+    total = 0.0
+    for i in range(len(x)):
+        row, entry = P[i], x.dtype.type(0)
+        for j in range(len(x)):
+            entry += row[j].conjugate() * x[j]
+        h[i] = entry
+        total += (entry * x[i].conjugate()).real
+    return total
+
+
+def _bound(P: Array, h: Array, ceiling: float) -> None:
+    """If a variance has grown past the ceiling, measure that weight as being what it is."""
+    worst = 0
+    for i in range(len(h)):
+        if P[i, i].real > P[worst, worst].real:
+            worst = i
+    if P[worst, worst].real > ceiling:
+        scale = 1 / np.sqrt(P[worst, worst].real + 0.01 * ceiling)
+        for j in range(len(h)):
+            h[j] = P[worst, j] * scale
+        _downdate(P, h, 1.0)
+
+
+def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Array, x: Array, error: Sample) -> None:
+    """g = P·conj(x)/(λ + xᵀ·P·conj(x));  weights += g·error;  P ← (P − g·xᵀ·P)/λ."""
+    size, forgetting = energy(x), settings[FORGETTING]
+    if not size > 1e-290:
+        return
+    settings[_PEAK] = max(settings[_PEAK], size)
+    settings[_STEPS] += 1
+    ceiling = _CEILING * len(x) / settings[_PEAK]
+    spread = _spread(P, x, work)
+    if not 0 <= spread < 1e13:  # rounding has taken over, as when the input grows a thousandfold
+        _restart(P, ceiling)
+        spread = _spread(P, x, work)
+    scale = 1 / np.sqrt(forgetting + spread)
+    for i in range(len(x)):
+        work[i] *= scale
+    add_conjugate(weights, error * scale, work)
+    _downdate(P, work, 1 / forgetting)
+    if forgetting < 1 and settings[_STEPS] > 2 * len(x):
+        _bound(P, work, ceiling)

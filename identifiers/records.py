@@ -1,0 +1,153 @@
+"""The one check that every identifier's data goes through."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..blocks.arrays import Array, as_channels, is_complex
+from ..graphs.run import read_signals
+
+_CHUNK = 65536
+
+
+class Record(NamedTuple):
+    """One experiment, with a row for each input and for each output. NaN in `y` is a gap."""
+
+    u: Array
+    y: Array
+
+    @property
+    def samples(self) -> int:
+        """The record's length."""
+        return int(self.y.shape[1])
+
+    def measured(self, start: int = 0) -> Array:
+        """For each output, the number of samples from `start` on that are not gaps."""
+        pieces = (self.y[:, first : first + _CHUNK] for first in range(start, self.samples, _CHUNK))
+        return sum((np.count_nonzero(piece == piece, axis=1) for piece in pieces), np.zeros(len(self.y), int))
+
+
+class Records:
+    """Checked records of the same channels. Their arrays may be the user's, so they are not written to."""
+
+    def __init__(
+        self, records: Sequence[Record], inputs: Sequence[str] = ("u",), outputs: Sequence[str] = ("y",)
+    ) -> None:
+        self._records, self.inputs, self.outputs = list(records), tuple(inputs), tuple(outputs)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> Record:
+        return self._records[index]
+
+    @property
+    def samples(self) -> int:
+        """The total length."""
+        return sum(record.samples for record in self)
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether any signal is complex."""
+        return any(is_complex(side) for record in self for side in record)
+
+    def pairs(self) -> list[tuple[Array, Array]]:
+        """Each record's first input and first output."""
+        return [(record.u[0], record.y[0]) for record in self]
+
+    def joined(self) -> Record:
+        """The records end to end, for statistics that ignore time."""
+        return (
+            self[0] if len(self) == 1 else Record(*(np.concatenate(side, axis=1) for side in zip(*self, strict=True)))
+        )
+
+    def like(self, records: Sequence[Record]) -> "Records":
+        """Other records of the same channels."""
+        return Records(records, self.inputs, self.outputs)
+
+    def require_samples(self, least: int, purpose: str) -> None:
+        """Refuse records in which an output has fewer than `least` samples that are not gaps."""
+        for channel, name in enumerate(self.outputs):
+            measured = sum(record.measured()[channel] for record in self)
+            if measured < least:
+                gaps = f" (and {self.samples - measured} gaps)" if measured < self.samples else ""
+                raise ValueError(f"{purpose} needs at least {least} samples of {name}, but got {measured}{gaps}")
+
+    def require_variation(self) -> None:
+        """Refuse records whose inputs never move."""
+        first = next((record.u[:, :1] for record in self if record.samples), None)
+        if first is not None and all((record.u == first).all() for record in self):
+            raise ValueError(
+                f"the input {', '.join(self.inputs)} is constant, so nothing can be learned; excite the system"
+            )
+
+
+def is_several(signals: Any) -> bool:
+    """Whether `signals` is a list of records: of arrays, pandas objects or mappings, not of numbers or lists."""
+    return (
+        isinstance(signals, list | tuple)
+        and len(signals) > 0
+        and all(getattr(item, "ndim", 0) > 0 or isinstance(item, Mapping) for item in signals)
+    )
+
+
+def _channel_names(signals: Any, role: str, stem: str) -> tuple[str, ...]:
+    """A mapping's keys, a DataFrame's columns if there are several, or u1, u2, …"""
+    if isinstance(signals, Mapping) and signals:
+        return tuple(map(str, signals))
+    labels = list(getattr(signals, "columns", ()))
+    if len(labels) > 1 and all(isinstance(label, str) for label in labels):
+        if len(set(labels)) < len(labels):
+            raise ValueError(f"the {role}'s columns must have different names, but are {labels}")
+        return tuple(labels)
+    count = len(as_channels(signals, f"{role} {stem!r}", gaps=role == "output"))
+    return (stem,) if count == 1 else tuple(f"{stem}{number}" for number in range(1, count + 1))
+
+
+def _rows(signals: Any, names: Sequence[str], role: str) -> Array:
+    rows = read_signals(signals, names, role, gaps=role == "output")
+    return rows[0][np.newaxis] if len(rows) == 1 else np.array(rows)
+
+
+def read_records(
+    u: Any,
+    y: Any,
+    owner: str,
+    inputs: Sequence[str] | None = ("u",),
+    outputs: Sequence[str] | None = ("y",),
+    accepts_complex: bool = False,
+) -> Records:
+    """One record or a list of them, with the named channels; None accepts whatever channels the data has."""
+    us, ys = (list(side) if is_several(side) else [side] for side in (u, y))
+    if len(us) != len(ys):
+        raise ValueError(
+            f"u holds {len(us)} records and y holds {len(ys)}. A list of arrays is several records; "
+            "give several channels as one array of samples by channels"
+        )
+    inputs = _channel_names(us[0], "input", "u") if inputs is None else inputs
+    outputs = _channel_names(ys[0], "output", "y") if outputs is None else outputs
+    records = []
+    for number, (given_u, given_y) in enumerate(zip(us, ys, strict=True)):
+        try:
+            measured = _rows(given_y, outputs, "output")
+            record = Record(_rows(given_u, inputs, "input") if inputs else measured[:0], measured)
+            if record.u.shape[1] != record.samples:
+                raise ValueError(
+                    f"u has {record.u.shape[1]} samples and y has {record.samples}; their lengths must be equal"
+                )
+        except ValueError as error:
+            raise (ValueError(f"in record {number}, {error}") if len(us) > 1 else error) from None
+        records.append(record)
+    checked = Records(records, inputs, outputs)
+    if checked.is_complex and not accepts_complex:
+        raise real_only(owner)
+    return checked
+
+
+def real_only(owner: str) -> ValueError:
+    """The error for complex data given to an identifier that cannot use it."""
+    return ValueError(f"{owner} is for real signals, but the data is complex; use identify, OutputError or RLS")

@@ -1,0 +1,110 @@
+"""Linear models by least squares."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...blocks import FIR, IIR, Affine, ColouredNoise, GaussianNoise, Noise, Offset
+from ...blocks.arrays import Array, rms
+from ...blocks.linear.history import MAX_DELAY
+from ...blocks.settings import whole
+from ...graphs import series
+from ..fitting.least_squares import NormalEquations, pseudo_inverse
+from ..fitting.objective import MAX_UNKNOWNS
+from ..identifier import Identifier, doubt
+from ..records import Records
+
+_CHUNK_ENTRIES = 2**17
+
+
+def standardiser(signal: Array) -> Affine:
+    """The map that gives a signal with gaps mean 0 and standard deviation 1 (if it is constant, only the mean)."""
+    known = signal[~np.isnan(signal)]
+    centre = known[0] + np.mean(known - known[0])
+    return Affine(rms(known - centre) or 1.0, centre.item()).inverse()
+
+
+def lags(signal: Array, first: int, count: int, start: int, stop: int) -> Array:
+    """A view whose rows are signal[k − first], signal[k − first − 1], …, for k from `start` to `stop` − 1."""
+    return sliding_window_view(signal[start - first - count + 1 : stop - first], stop - start)[::-1]
+
+
+def arx_equations(pairs: list[tuple[Array, Array]], poles: int, length: int, delay: int) -> NormalEquations:
+    """The regression of y[k] on `length` inputs from u[k − delay] back, on `poles` past outputs, and on 1."""
+    size = length + poles + 1
+    equations = NormalEquations(size, np.result_type(*(side for pair in pairs for side in pair)).type)
+    chunk = max(_CHUNK_ENTRIES // size, 4 * size)
+    for u, y in pairs:
+        for start in range(max(delay + length - 1, poles), len(y), chunk):
+            stop = min(start + chunk, len(y))
+            rows, target = np.ones((size, stop - start), equations.gram.dtype), y[start:stop]
+            rows[:length] = lags(u, delay, length, start, stop)
+            if poles:
+                rows[length:-1] = lags(y, 1, poles, start, stop)
+                target = target + 0 * rows[length:-1].sum(axis=0)  # a gap among the past outputs is a gap
+            equations.add(rows, target)
+    return equations
+
+
+class ARX(Identifier):
+    """Least squares on y[k] + Σ a[i]·y[k−i] = Σ b[i]·u[k − delay − i] + c + e[k] (Ljung, 1999).
+
+    It needs no start, but is biased unless e is white, which noise added to the output is not. For that,
+    give the result to `OutputError`.
+
+    Args:
+        poles: The number of past outputs.
+        length: The number of input coefficients; by default one more than `poles`.
+        delay: The lag of the first of them.
+
+    Attributes:
+        model_: The block "linear" between two offsets.
+        b_, a_: Its coefficients, as `scipy.signal.lfilter` takes them.
+        noise_: The noise at the output.
+    """
+
+    accepts_complex = True
+
+    def __init__(self, poles: int = 2, length: int | None = None, delay: int = 0) -> None:
+        self.poles = whole(poles, "poles", 0, MAX_UNKNOWNS)
+        self.length = whole(self.poles + 1 if length is None else length, "length", 1, MAX_UNKNOWNS)
+        self.delay = whole(delay, "delay", 0, MAX_DELAY)
+
+    def _fit(self, records: Records) -> None:
+        records.require_variation()
+        of_u, of_y = (standardiser(side[0]) for side in records.joined())
+        pairs = [(of_u(u), of_y(y)) for u, y in records.pairs()]
+        equations = arx_equations(pairs, self.poles, self.length, self.delay)
+        if equations.samples < len(equations.moment):
+            raise ValueError(
+                f"{self!r} has {len(equations.moment)} unknowns, but only {equations.samples} samples have a "
+                "complete past; give a longer record or a shorter filter"
+            )
+        if pseudo_inverse(equations.gram[: self.length, : self.length])[1] < self.length:
+            doubt(f"the input has too few frequencies to determine {self.length} coefficients")
+        solution = equations.solve()
+        self.b_ = np.concatenate([np.zeros(self.delay), solution[: self.length] * of_u.gain / of_y.gain])
+        self.a_ = np.concatenate([[1.0], -solution[self.length : -1]])
+        linear = IIR(self.b_, self.a_) if self.poles else FIR(self.b_)
+        level = of_y.inverse()(solution[-1] / (self.a_.sum() or 1.0))
+        self.model_ = series(input_offset=Offset(of_u.shift / of_u.gain), linear=linear, output_offset=Offset(level))
+        white = GaussianNoise(np.sqrt(equations.cost(solution) / equations.samples) / of_y.gain)
+        self.noise_: Noise = ColouredNoise(IIR([1], self.a_), white) if self.poles else white
+        if self.poles and (radius := np.abs(linear.poles()).max(initial=0)) > 1 + 1e-9:
+            doubt(f"the ARX model is unstable, with a pole at radius {radius:.6g}; identify(u, y, 'linear') is not")
+
+
+class LeastSquaresFIR(ARX):
+    """Least squares on y[k] = Σ h[i]·u[k − delay − i] + c + e[k], over the samples whose past is in the record.
+
+    Attributes:
+        model_: The block "linear" between two offsets.
+        coefficients_: h, after `delay` zeros.
+        noise_: White noise of the residual's size.
+    """
+
+    def __init__(self, length: int, delay: int = 0) -> None:
+        super().__init__(0, whole(length, "length"), delay)
+
+    def _fit(self, records: Records) -> None:
+        super()._fit(records)
+        self.coefficients_ = self.b_
