@@ -13,12 +13,13 @@ from ...graphs.parameters import Parameter, matching, select, with_values
 from ...graphs.sensitivity import Start
 from ..identifier import Identifier, doubt
 from ..records import Records
+from .graph_fit import GraphFit
 from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
 from .whitening import Whitener
 
 
-class OutputError(Identifier):
+class OutputError(GraphFit):
     """Minimise Σ|y − ŷ|² over a graph's parameters, where ŷ is its free-running, noise-free output.
 
     The method is Levenberg-Marquardt with exact forward sensitivities (Ljung, System Identification, 1999).
@@ -36,14 +37,8 @@ class OutputError(Identifier):
         tolerance: Stop when a step lowers the cost by less than this share of it.
 
     Attributes:
-        model_: The fitted graph, without noise or identifiers.
-        parameters_: The fitted values, by name.
-        rmse_: The root-mean-square error on the records; an array if there are several outputs.
-        initial_states_: Each record's starting state, as `Graph.simulate` takes it.
-        converged_, stop_reason_, iterations_: How the search ended.
+        converged_, stop_reason_, iterations_: How the search ended. `GraphFit` describes the other results.
     """
-
-    accepts_complex = True
 
     def __init__(
         self,
@@ -77,10 +72,7 @@ class OutputError(Identifier):
         objective, solution = self._solve(graph, records, "recursive" if self.initial_state == "estimate" else "rest")
         if self.initial_state == "auto":
             objective, solution = self._with_start_if_needed(objective, solution)
-        self.model_ = objective.graph_at(solution.values)
-        self.parameters_ = {str(p): float(v) for p, v in zip(objective.parameters, solution.values, strict=False)}
-        self.initial_states_ = objective.starting_states(solution.values)
-        self.rmse_ = _rmse(objective, solution.values)
+        self._conclude(objective, solution.values)
         self.converged_, self.stop_reason_, self.iterations_ = (
             solution.converged,
             solution.reason,
@@ -205,8 +197,3 @@ def _spread(records: Records, output: int) -> float:
     y = np.concatenate([record.y[output, :: record.samples // 4096 | 1] for record in records])
     y = y[~np.isnan(y)]
     return (rms(y - y.mean()) or rms(y) or 1.0) if len(y) else 1.0
-
-
-def _rmse(objective: Objective, values: Array) -> Any:
-    errors = objective.output_errors(values)
-    return float(errors[0]) if len(errors) == 1 else errors

@@ -1,0 +1,175 @@
+"""The covariance of least-squares estimates under coloured noise.
+
+cov = H⁻¹·M·H⁻¹, where H = JᵀJ is the curvature of the cost and M = cov(Jᵀe) is the scatter of its gradient
+(Ljung, System Identification, 1999, chapter 9). A penalty counts as prior knowledge, and adds to both.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, is_complex, rms
+from ..fitting.objective import Objective
+from ..fitting.whitening import Whitener
+
+_RANK_TOLERANCE = 1e-13
+_LEAK = 1e-4
+"""A quantity is undetermined if more than this share of its gradient lies where the cost is flat."""
+
+_RINGING = 256
+
+
+class Information(NamedTuple):
+    """H and M; the number of real residuals; and the sum of their squares."""
+
+    curvature: Array
+    scatter: Array
+    count: int
+    energy: float
+
+
+def information(objective: Objective, values: Array, residuals: Sequence[Sequence[Array]]) -> Information:
+    """H and M at the minimum, given stretches of each output's residual.
+
+    Each weighted residual is modelled as autoregressive, e = G·w, and the outputs' w may be correlated. Then
+    M = Σ E[wₐ·w̄ᵦ]·⟨Gᵦ·Jₐ, Gₐ·Jᵦ⟩ over pairs of outputs. Complex noise is taken to be circular.
+    """
+    weighted = [[w.whitened(r) for r in pieces] for w, pieces in zip(objective.whiteners, residuals, strict=True)]
+    colours = [Whitener.estimated(pieces, most_order=24) for pieces in weighted]
+    couplings = _couplings(colours, weighted)
+    halves = 1 + is_complex(weighted[0][0])
+    curvature, scatter = np.zeros((2, objective.size, objective.size))
+    for places, chunks in _jacobians(objective, values, weighted[0][0].dtype):
+        pasts: dict[tuple[int, int], Array] = {}
+        for rows in chunks:
+            grams = [_inner(own, own) for own in rows]
+            for place, gram in zip(places, grams, strict=True):
+                curvature[np.ix_(place, place)] += gram
+            for (a, b), coupling in couplings.items():
+                if a == b and not colours[a].order:
+                    term = grams[a] / abs(colours[a].table[0, 0]) ** 2 / 2
+                else:
+                    left = _coloured(colours[b], rows[a], pasts, (a, b))
+                    right = left if a == b else coupling * _coloured(colours[a], rows[b], pasts, (b, a))
+                    term = _inner(left, right) / (1 + (a == b))
+                scatter[np.ix_(places[a], places[b])] += term / halves
+    scatter = scatter + scatter.T
+    counts = sum(record.measured(objective.skip) for record in objective.records)
+    energy = float(np.dot(counts, [rms(np.concatenate(pieces)) ** 2 for pieces in weighted]))
+    count = halves * objective.counted()
+    if objective.penalty:
+        size = len(objective.penalty.centre)
+        curvature[:size, :size] += objective.penalty.matrix
+        scatter[:size, :size] += objective.penalty.matrix * energy / count
+    return Information(curvature, scatter, count, energy)
+
+
+def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]]) -> dict[tuple[int, int], Any]:
+    """E[wₐ·w̄ᵦ] for a ≤ b, where it is clearly not 0."""
+    white = [np.concatenate([c.whitened(r) for r in pieces]) for c, pieces in zip(colours, weighted, strict=True)]
+    found = {}
+    for a, b in combinations_with_replacement(range(len(white)), 2):
+        products = white[a] * white[b].conj()
+        products = products[~np.isnan(products)]
+        if a == b or abs(products.sum()) > 2 * np.sqrt(len(products)):
+            found[a, b] = 1.0 if a == b else products.mean()
+    return found
+
+
+def _jacobians(objective: Objective, values: Array, dtype: Any) -> Iterator[tuple[list[Array], Iterator[list[Array]]]]:
+    """For each record, the unknowns that reach each output, and their weighted derivatives chunk by chunk."""
+
+    def chunks(record: Any, own: Array) -> Iterator[list[Array]]:
+        pasts: list[Any] = [None] * len(record.y)
+        for outputs in objective.model.chunks(own, list(record.u), record.samples):
+            weighted = []
+            for i, (start, signal, _, rows) in enumerate(outputs):
+                gaps = np.isnan(record.y[i, start : start + len(signal)])
+                gaps[: max(objective.skip - start, 0)] = True
+                white, pasts[i] = objective.whiteners[i].apply(rows.astype(dtype, copy=False), gaps, pasts[i])
+                weighted.append(white)
+            yield weighted
+        yield [np.zeros((len(columns), _RINGING), dtype) for columns in objective.model.columns]
+
+    count, states = len(objective.parameters), len(objective.model.states)
+    for number, record in enumerate(objective.records):
+        unknowns = np.concatenate([np.arange(count), count + states * number + np.arange(states)])
+        yield [unknowns[columns] for columns in objective.model.columns], chunks(record, values[unknowns])
+
+
+def _coloured(colour: Whitener, rows: Array, pasts: dict[tuple[int, int], Array], key: tuple[int, int]) -> Array:
+    from scipy.signal import lfilter
+
+    if not (colour.order and len(rows)):
+        return np.asarray(rows / colour.table[-1, 0])
+    past = pasts.get(key, np.zeros((len(rows), colour.order)))
+    coloured, pasts[key] = lfilter([1.0], colour.table[-1], rows, zi=past)
+    return np.asarray(coloured)
+
+
+def _inner(left: Array, right: Array) -> Array:
+    """Re⟨left[i], right[j]⟩."""
+    if is_complex(left) or is_complex(right):
+        left, right = (np.ascontiguousarray(side, complex).view(float) for side in (left, right))
+    return np.asarray(left @ right.T)
+
+
+class Covariance:
+    """The covariance of the parameters, with the starting states integrated out.
+
+    Each row of `held` is the gradient of a quantity that a convention fixes. A row of `spare` is held as well
+    if the cost is flat along it.
+    """
+
+    def __init__(self, information: Information, held: Array, spare: Array) -> None:
+        curvature, scatter, count, energy = information
+        parameters = held.shape[1]
+        scale = np.sqrt(curvature.diagonal())
+        scale[scale == 0] = scale[scale > 0].min() if scale.any() else 1.0
+        curvature, scatter = (matrix / scale / scale[:, np.newaxis] for matrix in (curvature, scatter))
+        held, spare = (_unit_rows(np.pad(c, ((0, 0), (0, len(scale) - parameters))) / scale) for c in (held, spare))
+        values, firm, flat = _directions(curvature, held)
+        for row in spare:
+            if np.linalg.norm(row @ flat) > _LEAK:
+                held = np.vstack([held, row])
+                values, firm, flat = _directions(curvature, held)
+        whitened = firm / np.sqrt(values)
+        variances, axes = np.linalg.eigh(whitened.T @ scatter @ whitened)
+        self.freedom = max(count - len(values), 1)
+        """The residuals' degrees of freedom."""
+        # The fit absorbed Σ variances of the noise's energy, which the residuals therefore lack.
+        absorbed = variances.sum() / energy * count / self.freedom if energy else 0.0
+        spread = np.sqrt(np.maximum(variances, 0) * (1 + absorbed))
+        self._scale = scale[:parameters]
+        self._factor = (whitened @ axes * spread)[:parameters]
+        self._flat = flat[:parameters] if count > len(values) else np.eye(parameters)
+
+    def deviations(self, columns: Any, gradients: Array) -> Array:
+        """The standard deviations of quantities whose derivatives by parameter `columns[i]` are `gradients[i]`."""
+        scaled = gradients.T / self._scale[columns]
+        leaks = _row_norms(scaled @ self._flat[columns]) > _LEAK * _row_norms(scaled)
+        return np.where(leaks, np.inf, _row_norms(scaled @ self._factor[columns]))
+
+    def standard_errors(self) -> Array:
+        """The standard deviation of each parameter."""
+        return np.where(_row_norms(self._flat) > _LEAK, np.inf, _row_norms(self._factor) / self._scale)
+
+
+def _row_norms(matrix: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)))
+
+
+def _unit_rows(matrix: Array) -> Array:
+    norms = _row_norms(matrix)
+    return np.asarray(matrix[norms > 0] / norms[norms > 0, np.newaxis])
+
+
+def _directions(curvature: Array, held: Array) -> tuple[Array, Array, Array]:
+    """Among the moves that change nothing held: the curvatures, their directions, and the directions without any."""
+    _, sizes, basis = np.linalg.svd(held)
+    allowed = basis[np.count_nonzero(sizes > 1e-9) :].T
+    values, vectors = np.linalg.eigh(allowed.T @ curvature @ allowed)
+    firm = values > _RANK_TOLERANCE * values.max(initial=0.0)
+    return values[firm], allowed @ vectors[:, firm], allowed @ vectors[:, ~firm]

@@ -1,0 +1,118 @@
+"""What a fit keeps of its records."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks import Noise
+from ...blocks.arrays import Array, is_complex, rms
+from ...blocks.settings import UnknownName
+from ...graphs.sensitivity import Sensitivities, Start
+from ..fitting.objective import Objective
+from ..fitting.whitening import Whitener
+from ..records import Record
+from .ambiguity import conventions
+from .covariance import Covariance, Information, information
+
+_KEPT_SAMPLES = 65536
+_NOISE_SAMPLES = 32768
+_TAP_SAMPLES = 4096
+
+
+class TapSummary(NamedTuple):
+    """Some of a tap's values, at the same instants for every tap, and the extent of them all."""
+
+    samples: Array
+    extent: tuple[float, float]
+
+
+def extent(signal: Array) -> tuple[float, float]:
+    """The least and the greatest value; of a complex signal, 0 and the greatest amplitude."""
+    return (0.0, float(np.abs(signal).max())) if is_complex(signal) else (float(signal.min()), float(signal.max()))
+
+
+class Training:
+    """An objective at its minimum, in a form that pickles and whose size is bounded.
+
+    Short records are copied, and studied when a result is first asked for. Long ones are studied at once.
+    """
+
+    def __init__(self, objective: Objective, values: Array) -> None:
+        self.graph, self.parameters, self.values = objective.graph, list(objective.parameters), values.copy()
+        self.model = objective.graph_at(values)
+        self.rmse = objective.output_errors(values)
+        self._whiteners, self._skip, self._penalty = list(objective.whiteners), objective.skip, objective.penalty
+        self._start: Start = "recursive" if objective.model.states else "rest"
+        self._records = records = objective.records
+        self._residuals = self._some_residuals(objective.model)
+        self.noise = [_noise(pieces, rmse) for pieces, rmse in zip(self._residuals, self.rmse, strict=True)]
+        if records.samples <= _KEPT_SAMPLES:
+            self._records = records.like([Record(record.u.copy(), record.y.copy()) for record in records])
+        else:
+            vars(self).update(_information=self._information, _taps=self._taps)
+            self._records, self._residuals = records.like([]), []
+
+    def _runs(self, model: Sensitivities) -> Iterator[tuple[Record, int, list[Array]]]:
+        """The model's taps over all records, chunk by chunk."""
+        parameters, states = np.split(self.values, [len(self.parameters)])
+        for record, state in zip(self._records, np.split(states, len(self._records)), strict=True):
+            for start, signals in model.signals(np.concatenate([parameters, state]), list(record.u), record.samples):
+                yield record, start, signals
+
+    def _some_residuals(self, model: Sensitivities) -> list[list[Array]]:
+        """For each output, stretches of y − ŷ from all over the records, with NaN where it is left out."""
+        share, kept, seen = _NOISE_SAMPLES / self._records.samples, 0, 0
+        pieces = []
+        for record, start, signals in self._runs(model):
+            residual = record.y[:, start : start + len(signals[0])] - signals
+            residual[:, : max(self._skip - start, 0)] = np.nan
+            if kept <= share * seen:
+                pieces.append(residual)
+                kept += residual.shape[1] * (not np.isnan(residual).all())
+            seen += residual.shape[1]
+            if not kept:
+                pieces = pieces[-1:]
+        return [list(rows) for rows in zip(*pieces, strict=True)]
+
+    @cached_property
+    def _information(self) -> Information:
+        objective = Objective(self.graph, self.parameters, self._records, self._whiteners, self._start)
+        objective.skip, objective.penalty = self._skip, self._penalty
+        return information(objective, self.values, self._residuals)
+
+    @cached_property
+    def _taps(self) -> dict[str, TapSummary]:
+        names, total = self.graph.taps, self._records.samples
+        complex_input = any(is_complex(record.u) for record in self._records)
+        model = Sensitivities(self.graph, self.parameters, self._start, complex_input, names)
+        random, pieces, extents, seen = np.random.default_rng(0), [], [], 0
+        for _, _, signals in self._runs(model):
+            length = len(signals[0])
+            count = min((seen + length) * _TAP_SAMPLES // total - seen * _TAP_SAMPLES // total, length)
+            chosen, seen = np.sort(random.choice(length, count, replace=False)), seen + length
+            pieces.append([signal[chosen] for signal in signals])
+            extents.append([extent(signal) for signal in signals])
+        lowest, highest = np.min(extents, axis=0)[:, 0].tolist(), np.max(extents, axis=0)[:, 1].tolist()
+        return {
+            name: TapSummary(np.concatenate([piece[i] for piece in pieces]), (lowest[i], highest[i]))
+            for i, name in enumerate(names)
+        }
+
+    def tap(self, name: str) -> TapSummary:
+        """What a tap did in training."""
+        if name not in self._taps:
+            raise UnknownName("the model has no tap", name, self._taps)
+        return self._taps[name]
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """The covariance of the parameters."""
+        samples = {name: summary.samples for name, summary in self._taps.items()}
+        return Covariance(self._information, *conventions(self.model, self.parameters, samples))
+
+
+def _noise(residuals: list[Array], rmse: float) -> Noise:
+    size = rms(np.concatenate(residuals))
+    return Whitener.estimated([piece / (size or 1.0) for piece in residuals]).noise(rmse)
