@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import Any, NamedTuple, Self
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from .plan import Plan
 from .run import Run
 from .snr import noise_for_snr
 from .stream import Stream, opened, simulated
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_NESTING = 64
 
@@ -295,6 +299,45 @@ class Graph:
     ) -> Stream:
         """Start a run that takes its input in chunks, and reset the online identifiers, which learn from it."""
         return opened(self, taps, seed, state)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the graph as JSON, which `load` reads back exactly. The file is replaced whole or not at all.
+
+        A block of your own, or a function, must be given to `register` first. Of attached identifiers only the
+        taps are saved, with a warning.
+        """
+        from .saving.files import save
+
+        save(self, path)
+
+    def draw(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the block diagram with Matplotlib, and return the axes. A nested graph is one box."""
+        from .drawing import layout, rendering
+
+        return rendering.on_axes(layout.Diagram(self), axes)
+
+    def to_svg(self) -> str:
+        """The block diagram as SVG text, which is what a notebook shows. It needs no Matplotlib."""
+        from .drawing import layout, rendering
+
+        return rendering.as_svg(layout.Diagram(self))
+
+    def to_mermaid(self) -> str:
+        """The block diagram as a Mermaid flowchart."""
+        from .drawing.text import as_mermaid
+
+        return as_mermaid(self)
+
+    def _repr_svg_(self) -> str | None:
+        try:
+            return self.to_svg()
+        except ValueError:  # too large to draw, so the notebook shows text
+            return None
+
+    def __str__(self) -> str:
+        from .drawing.text import as_text
+
+        return as_text(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self.__getstate__() == other.__getstate__()

@@ -1,5 +1,6 @@
 """The labelled results of a study."""
 
+import warnings
 from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
@@ -55,19 +56,19 @@ class Study:
 
     def values(self, name: str | None = None, /, **settings: Any) -> Array:
         """Every trial's result: the remaining settings by the seeds by the result's own axes."""
-        return np.asarray(self.select(**settings)._stacked(self._named(name)).filled(np.nan))
+        return self.select(**settings)._stacked(self._named(name))[0]
 
     def mean(self, name: str | None = None, /, **settings: Any) -> Any:
         """The mean over the seeds, without the failed trials. That of a squared error is a learning curve."""
-        return self._over_seeds(np.ma.mean, name, settings)
+        return self._over_seeds(np.nanmean, name, settings)
 
     def median(self, name: str | None = None, /, **settings: Any) -> Any:
         """The median over the seeds, without the failed trials."""
-        return self._over_seeds(np.ma.median, name, settings)
+        return self._over_seeds(np.nanmedian, name, settings)
 
     def std(self, name: str | None = None, /, **settings: Any) -> Any:
         """The standard deviation over the seeds, without the failed trials."""
-        return self._over_seeds(np.ma.std, name, settings)
+        return self._over_seeds(np.nanstd, name, settings)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each trial: its settings, "seed", its results and any "failure"."""
@@ -103,24 +104,25 @@ class Study:
             raise UnknownName("the study has no result", name, map(str, names))
         return names[0] if name is None else name
 
-    def _stacked(self, name: str) -> Any:
-        """A masked array, so that a missing result differs from a NaN that the experiment returned."""
+    def _stacked(self, name: str) -> tuple[Array, Array]:
+        """The values, and where the experiment itself returned NaN."""
         found = {k: trial.results[name] for k, trial in enumerate(self.trials) if name in trial.results}
         shapes = {result.shape for result in found.values()}
         if len(set(map(len, shapes))) > 1:
             raise ValueError(f"the result {name!r} has the shapes {sorted(shapes)}, which do not stack; see .trials")
         shape = tuple(map(max, zip(*shapes, strict=True)))
-        values = np.zeros((len(self.trials), *shape), np.result_type(float, *{r.dtype for r in found.values()}))
-        missing = np.ones(values.shape, bool)
+        values = np.full((len(self.trials), *shape), np.nan, np.result_type(float, *{r.dtype for r in found.values()}))
+        undefined = np.zeros(values.shape, bool)
         for k, result in found.items():
             place = (k, *map(slice, result.shape))
-            values[place], missing[place] = result, False
-        return np.ma.masked_array(values, missing).reshape(*self._shape, *shape)
+            values[place], undefined[place] = result, np.isnan(result)
+        return values.reshape(*self._shape, *shape), undefined.reshape(*self._shape, *shape)
 
     def _over_seeds(self, statistic: Callable[..., Any], name: str | None, settings: dict[str, Any]) -> Any:
         chosen = self.select(**settings)
-        stacked = chosen._stacked(self._named(name))
-        return np.ma.filled(statistic(stacked, axis=len(chosen.grid)), np.nan)[()]
+        (values, undefined), axis = chosen._stacked(self._named(name)), len(chosen.grid)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # where every trial failed
+            return np.where(undefined.any(axis), np.nan, statistic(values, axis=axis))[()]
 
     def __getitem__(self, name: str) -> Array:
         return self.values(name)

@@ -1,0 +1,1 @@
+"""Graphs as versioned JSON files. docs/saving.md describes the format."""

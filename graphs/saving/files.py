@@ -1,0 +1,98 @@
+"""Save graphs to files and load them."""
+
+import os
+import shutil
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..graph import Graph
+from ..netlist import Netlist
+from .reading import Reader
+from .writing import graph_text
+
+MAX_BYTES = 32 * 2**20
+
+
+class UnsavedIdentifierWarning(UserWarning):
+    """A graph's file holds the taps of its attached identifiers, and not the identifiers."""
+
+
+def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Write the graph's file, after checking that it would load. `Graph.save` describes it."""
+    name = _file_name(path)
+    try:
+        identifiers = {name: it.identifier for name, it in Netlist(graph).attachments.items()}
+        contents = graph_text(graph).encode(errors="backslashreplace")
+        _read(contents, Reader(identifiers))
+    except ValueError as error:
+        raise ValueError(f"cannot save {name}: {error}") from None
+    if identifiers:
+        warnings.warn(
+            f"{name} holds the taps of the identifiers {list(identifiers)}, but not their settings or estimates. Give "
+            "them to load(path, identifiers=), save an estimate with model_.save, or save graph.detached()",
+            UnsavedIdentifierWarning,
+            stacklevel=3,
+        )
+    _replace(name, contents)
+
+
+def load(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | None = None) -> Graph:
+    """The graph that `Graph.save` wrote. Loading runs no code from the file, and uses no pickle.
+
+    `identifiers` gives, by name, the identifiers to attach where the saved graph had them. Those that are not
+    given are left off with a warning, unless a block needs them. A file that is damaged, of a newer version or
+    past the limits of size is refused with a ValueError that names it and the cause.
+    """
+    name = _file_name(path)
+    if identifiers is not None and not isinstance(identifiers, Mapping):
+        raise ValueError(f"identifiers must map names to identifiers, as {{'rls': RLS(8)}}, but got {identifiers!r}")
+    with open(name, "rb") as file:
+        contents = file.read(MAX_BYTES + 1)
+    reader = Reader(identifiers or {})
+    try:
+        graph = _read(contents, reader)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"cannot load {name}: {error}") from None
+    if reader.absent:
+        warnings.warn(
+            f"{name} is loaded without identifiers that it had: {reader.remedy()}", UnsavedIdentifierWarning, 2
+        )
+    return graph
+
+
+def _file_name(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise ValueError(f"path must be a file's name, but got {path!r}")
+    return os.fsdecode(path)
+
+
+def _read(contents: bytes, reader: Reader) -> Graph:
+    if len(contents) > MAX_BYTES:
+        raise ValueError(f"its size is limited to {MAX_BYTES // 2**20} MiB, and it is larger")
+    try:
+        text = contents.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"it is damaged, or is not JSON: byte {error.start} is not UTF-8 text") from None
+    return reader.read(text)
+
+
+def _replace(name: str, contents: bytes) -> None:
+    """Write beside the file and rename, so that it is always either the old one or the whole new one."""
+    target = Path(name).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot save {name}: it is a folder or a device, not a file")
+    draft = target.with_name(f".blocktap-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from None
+    finally:
+        draft.unlink(missing_ok=True)
