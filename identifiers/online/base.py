@@ -1,7 +1,7 @@
 """What every online identifier does: chunks, single samples, the warm-up and the watch for divergence."""
 
 import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +11,10 @@ from ...blocks.compiling import Function, Program, generated
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.attachments import FOREVER, Estimate, Recursion
-from ..identifier import Identifier
+from ...graphs.parameters import select
+from ..identifier import Identifier, NotFitted
 from ..records import Records, is_several, real_only
+from .history import ParameterHistory, Tape, taping
 
 State = tuple[Array, ...]
 
@@ -105,6 +107,10 @@ class OnlineIdentifier(Identifier):
     _watch: Array
     _warming = _complex = False
     _fast: tuple[Function, Array, State, Array, Any] | None = None
+    _stride = _history_length = 0
+    _history: list[ParameterHistory]
+    """The history, of which the first `_history_length` pieces count, so that a rollback need not copy it."""
+    _tape: Tape | None = None
 
     @staticmethod
     def output(settings: Array, state: State, x: Sample) -> Sample:
@@ -134,6 +140,13 @@ class OnlineIdentifier(Identifier):
 
     def _forget_signals(self) -> None:
         """Clear past inputs and outputs from `_state`, since a new record begins."""
+
+    def _recorded_weights(self) -> tuple[tuple[str, ...], Array | float] | None:
+        """The parameters' names and units, if they lead `_state[0]`, where compiled code can record them.
+
+        Otherwise a history is read from `_model`, which is slower.
+        """
+        return None
 
     def _promoted(self) -> State:
         """`_state` for complex signals."""
@@ -183,8 +196,45 @@ class OnlineIdentifier(Identifier):
         prediction = self._learn_or_refuse(np.ravel(u), np.ravel(y)).item()
         if not self._warming:
             step = _compiled(_LEARN_SAMPLE, *self._equations())
+            step = partial(self._step_and_record, step) if self._stride else step
             self._fast = (step, self._settings, self._state, self._watch, complex if self._complex else float)
         return prediction
+
+    def record_history(self, stride: int | None = 1) -> Self:
+        """From now on, keep the parameters after every `stride` samples in `history_`. None stops that."""
+        self._stride = 0 if stride is None else whole(stride, "stride", 1, 2**40)
+        self._history_length, self._history, self._tape, self._fast = 0, [], None, None
+        return self
+
+    @property
+    def history_(self) -> ParameterHistory:
+        """The snapshots that `record_history` asked for, since the last `fit` or `reset`."""
+        if not self._stride:
+            raise NotFitted(f"{type(self).__name__} keeps no history_: call record_history(stride) before it learns")
+        settled = self._settled("history_")
+        return ParameterHistory.joined(settled._history[: settled._history_length])
+
+    def _step_and_record(self, step: Function, *arguments: Any) -> Any:
+        prediction = step(*arguments)
+        if prediction == prediction:
+            self._take_snapshots()
+        return prediction
+
+    def _take_snapshots(self) -> None:
+        """Keep what the tape holds or, with no tape, the present parameters if a snapshot is due."""
+        tape, self._tape, late = self._tape, None, self.samples_ % self._stride
+        if not (tape.clock[2] if tape else not late):
+            return
+        if weights := self._recorded_weights():
+            names, units = weights
+            values = (tape.rows[: tape.clock[2]] if tape else self._state[0][np.newaxis])[:, : len(names)] * units
+        else:
+            parameters = select(self._model())
+            names, values = tuple(map(str, parameters)), np.array([[parameter.value for parameter in parameters]])
+        samples = self.samples_ - late - self._stride * np.arange(len(values))[::-1]
+        self._history = self._history if self._history_length else []
+        self._history[self._history_length :] = [ParameterHistory(samples, values, names)]
+        self._history_length += 1
 
     @property
     def model_(self) -> Graph:  # type: ignore[override]
@@ -213,6 +263,7 @@ class OnlineIdentifier(Identifier):
     def reset(self) -> None:
         super().reset()
         self._state, self._fast, self._warming, self._complex = (), None, False, False
+        self._history_length, self._history, self._tape = 0, [], None
 
     def snapshot(self) -> Any:
         arrays = (self._settings, self._watch, *self._state) if self._state else ()
@@ -238,7 +289,14 @@ class OnlineIdentifier(Identifier):
             self._complex, self._fast = True, None
         if self._warming:
             return Recursion(_predict_nothing, _buffer, self._settings, self._state), self.warm_up - self._state[2][0]
-        return Recursion(*self._equations(), self._settings, self._state, self._estimate()), FOREVER
+        equations, state, horizon = self._equations(), self._state, FOREVER
+        if self._stride:
+            horizon = self._stride - self.samples_ % self._stride
+            if self._recorded_weights():
+                self._tape = tape = self._tape or Tape.blank(state[0], self.samples_, self._stride)
+                equations, state = taping(*equations), (*state, *tape)
+                horizon += (len(tape.rows) - 1) * self._stride
+        return Recursion(*equations, self._settings, state, self._estimate()), horizon
 
     def _begin(self) -> None:
         self._warming = self.warm_up > 0
@@ -261,7 +319,7 @@ class OnlineIdentifier(Identifier):
             part = slice(start, start := min(start + min(horizon, _CHUNK), len(u)))
             run = _compiled(_LEARN_CHUNK, recursion.output, recursion.advance)
             signals = u[part].astype(dtype, copy=False), y[part].astype(dtype, copy=False)
-            self._count(len(signals[0]), run(self._settings, self._state, self._watch, *signals, predictions[part]))
+            self._count(len(signals[0]), run(self._settings, recursion.state, self._watch, *signals, predictions[part]))
         return predictions
 
     def stepped(self, y: Array, predictions: Array) -> None:
@@ -272,6 +330,8 @@ class OnlineIdentifier(Identifier):
         if insane >= 0:
             raise self._diverged(insane)
         self._watch[0] += samples
+        if self._stride and not self._warming:
+            self._take_snapshots()
         if self._warming and self._state[2][0] == self.warm_up:
             if np.isnan(self._state[1]).all():
                 self._state[2][0] = 0

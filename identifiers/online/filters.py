@@ -1,5 +1,6 @@
 """Adaptive FIR filters: y[k] ≈ Σ w[i]·u[k−i], real or complex."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,10 @@ class AdaptiveFIR(OnlineIdentifier):
     def _estimate(self) -> Estimate:
         return Estimate(_follow, _advance_follower, self.length)
 
+    def _recorded_weights(self) -> tuple[tuple[str, ...], Array | float]:
+        names = _weight_names(self.length, self.offset)
+        return names, np.append(np.ones(self.length), self._state[1][-1]) if self.offset else 1.0
+
     @property
     def coefficients_(self) -> Array:
         """The filter, as `scipy.signal.lfilter` takes it."""
@@ -61,6 +66,11 @@ class AdaptiveFIR(OnlineIdentifier):
 
     def _model(self) -> Graph:
         return series(linear=FIR(self.coefficients_), output_offset=Offset(self.offset_) if self.offset else None)
+
+
+@lru_cache(maxsize=16)
+def _weight_names(length: int, offset: bool) -> tuple[str, ...]:
+    return tuple(f"linear.coefficients[{i}]" for i in range(length)) + ("output_offset.offset",) * offset
 
 
 def _follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
