@@ -12,8 +12,8 @@ from .netlist import Netlist, Node
 from .stages import Context, Wires, stage_for
 from .unrolled import slides
 
-_CHUNK = 8192
-"""Samples at a time: a few wires of this length stay in the processor's cache."""
+_CHUNK = 12_120
+"""Samples at a time. A few wires stay in the processor's cache, and as this is no power of two, in different sets."""
 
 _MOST_FUSED = 24
 _SILENCE = np.zeros(2**20)
@@ -72,8 +72,9 @@ class Plan:
         """Run every stage over one chunk. Wires not in `keep` are freed, for reuse, once they have been read."""
         fault = None
         for number, stage in enumerate(self.stages):
+            context.known_finite = False
             states[number] = stage.run(stage.parameters, states[number], wires, context)
-            if earlier := stage.first_fault(wires):
+            if not context.known_finite and (earlier := stage.first_fault(wires)):
                 # A later stage may have failed sooner, so go on with the samples before this fault.
                 fault, wires = earlier, [wire[: earlier[0]] for wire in wires]
                 if not fault[0]:

@@ -1,7 +1,7 @@
 """The units of a plan, each of which turns chunks of some wires into chunks of others."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from ..blocks.memoryless import Memoryless
 from ..blocks.primitives import BecameComplex
 from .attachments import FOREVER, Learner
 from .circuit import Circuit
-from .netlist import Node
+from .netlist import ZERO, Node
 from .noise_source import NoiseSource
 from .tabled import Table, tabled
-from .unrolled import unrolled, window_space
+from .unrolled import slides, unrolled
 
 Wires = list[Array]
 
@@ -35,6 +35,7 @@ class Context:
         self.learners = learners or {}
         self.follower_states: dict[str, Array] = {}
         self.programs: dict[Hashable, Program] = {}
+        self.known_finite = False  # set by a stage that has checked its own wires
         self.sample = 0  # at the start of the chunk
         self.horizon = FOREVER  # how far the run is known to go, which decides whether compiling pays
 
@@ -47,6 +48,8 @@ class Stage(Circuit):
         self._noisy = [node for node in nodes if node.noise]
         self._drawn = {node.sources[-1] for node in self._noisy}
         self._given = [wire for wire in self.sources if wire not in self._drawn]
+        last_part = {node.path: i for i, node in enumerate(nodes)}
+        self._watched = [(nodes[i].targets[j], nodes[i]) for i, j in self.order if last_part[nodes[i].path] == i]
         self._real_only = [node for node in nodes if node.block.real_only]
 
     def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
@@ -83,11 +86,12 @@ class Stage(Circuit):
 
     def first_fault(self, wires: Wires) -> tuple[int, Node] | None:
         """The first sample of the chunk that is not finite, and the node that made it."""
-        if len(self.targets) == 1:
-            sample = first_nonfinite(wires[self.targets[0]])
-            return None if sample < 0 else (sample, self.nodes[0])
-        found = [(first_nonfinite(wires[self.nodes[i].targets[index]]), self.nodes[i]) for i, index in self.order]
-        return min((fault for fault in found if fault[0] >= 0), key=lambda fault: fault[0], default=None)
+        fault = None
+        for wire, node in self._watched:
+            sample = first_nonfinite(wires[wire])
+            if sample >= 0 and (fault is None or sample < fault[0]):
+                fault = sample, node
+        return fault
 
 
 class MemorylessStage(Stage):
@@ -129,6 +133,8 @@ class LoopStage(Stage):
         self._work = 4 + len(self.parameters) / len(nodes)  # for each node and sample, when interpreted
         self._learning = [(i, node) for i, node in enumerate(nodes) if node.learner]
         self._programs: dict[Hashable, Program] = {}
+        sliding = [node.block.states for node in nodes if slides(node)]
+        self._windows, self._window_states = len(sliding), sum(sliding)
 
     @cached_property
     def table(self) -> Table:
@@ -146,53 +152,60 @@ class LoopStage(Stage):
                 self._programs[key] = program
         return program
 
-    def rows(self, s: Array, wires: Wires) -> Array:
-        """A row for each wire: the sources filled in, and the targets bound to their wires."""
+    def _target_rows(self, s: Array, wires: Wires) -> Array:
         rows = np.empty((len(self.row), len(wires[0])), s.dtype)
-        rows[0] = 0
-        for row, wire in enumerate(self.sources, 1):
-            rows[row] = wires[wire]
         for wire in self.targets:
             wires[wire] = rows[self.row[wire]]
         return rows
 
+    def rows(self, s: Array, wires: Wires) -> Array:
+        """A row for each wire, with the sources filled in and the targets bound to their wires."""
+        rows = self._target_rows(s, wires)
+        for row, wire in enumerate([ZERO, *self.sources]):
+            rows[row] = wires[wire]
+        return rows
+
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
-        rows, state = self.rows(s, wires), s.copy()  # BecameComplex must leave `s` as it was
-        if self._learning:
-            self._run_learning(p, state, rows, context)
-        else:
-            self._run_blocks(p, state, rows, context)
+        state = s.copy()  # BecameComplex must leave `s` as it was
+        (self._run_learning if self._learning else self._run_blocks)(p, state, wires, context)
         s[:] = state
 
-    def _run_blocks(self, p: Array, s: Array, rows: Array, context: Context) -> None:
+    def _run_unrolled(self, run: Function, p: Array, s: Array, wires: Wires, learners: tuple[Any, ...] = ()) -> bool:
+        sources = tuple([wires[wire].astype(s.dtype, copy=False) for wire in self.sources])
+        windows = np.empty(self._window_states + self._windows * len(wires[0]), s.dtype)
+        return bool(run(p, s, self._target_rows(s, wires), sources, windows, learners))
+
+    def _run_blocks(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         work = context.horizon * self._work
         if self._unroll or work <= _INTERPRETED_USER_WORK:
             program = self._program("unrolled", context, lambda: Program(unrolled(self, {}), inline=True))
             interpret = work <= (_INTERPRETED_USER_WORK if program.foreign else _INTERPRETED_WORK)
             if self._unroll or interpret:
-                windows = np.empty(window_space(self, rows.shape[1]), s.dtype)
-                (program.interpreted if interpret else program.compiled)(p, s, rows, windows, ())
+                run = program.interpreted if interpret else program.compiled
+                context.known_finite = self._run_unrolled(run, p, s, wires)
                 return
-        self._program("tabled", context, lambda: Program(tabled(self.table))).compiled(p, s, rows, self.table.rows)
+        program = self._program("tabled", context, lambda: Program(tabled(self.table)))
+        program.compiled(p, s, self.rows(s, wires), self.table.rows)
 
-    def _run_learning(self, p: Array, s: Array, rows: Array, context: Context) -> None:
+    def _run_learning(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         """Run in pieces, since an identifier's equations change when its warm-up ends."""
-        start = 0
-        while start < rows.shape[1]:
+        pieces, done = [], 0
+        while done < len(wires[0]) and (context.known_finite or not pieces):
             equations, arguments, horizon = self._supplied(s, context)
-            piece = np.ascontiguousarray(rows[:, start : start + horizon])
-            program = self._program(
-                tuple(equations.items()),
-                context,
-                lambda: Program(unrolled(self, equations), reorder=True),  # noqa: B023
-            )
-            program.compiled(p, s, piece, np.empty(window_space(self, piece.shape[1]), s.dtype), arguments)
-            rows[:, start : start + horizon] = piece
-            if first_nonfinite(piece.ravel()) >= 0:
-                return
-            for node in (node for _, node in self._learning if node.learns):
-                context.learners[node.path].stepped(piece[self.row[node.sources[1]]], piece[self.row[node.targets[0]]])
-            start += horizon
+            pieces.append(piece := [wire[done : done + horizon] for wire in wires])
+            program = self._program(tuple(equations.items()), context, partial(self._learning_program, equations))
+            finite = self._run_unrolled(program.compiled, p, s, piece, arguments)
+            context.known_finite = finite or not self.first_fault(piece)
+            for _, node in self._learning:
+                if node.learns and context.known_finite:
+                    y = piece[node.sources[1]].astype(s.dtype, copy=False)
+                    context.learners[node.path].stepped(y, piece[node.targets[0]])
+            done += horizon
+        for wire in self.targets:
+            wires[wire] = np.concatenate([piece[wire] for piece in pieces]) if len(pieces) > 1 else piece[wire]
+
+    def _learning_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
+        return Program(unrolled(self, equations), reorder=True)
 
     def _supplied(
         self, s: Array, context: Context

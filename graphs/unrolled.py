@@ -1,11 +1,14 @@
 """Generate the fastest loop for one circuit: straight-line code, with every size a constant.
 
-The function is `run(P, S, V, windows, learners)`, for the circuit's parameters, state and rows of samples.
+The function is `run(P, S, V, sources, windows, learners)`, for the circuit's parameters, state, rows of samples
+and source chunks. It returns whether every sample was finite, which costs nothing while a recursion waits.
 Only numbers enter its source, never a user's names.
 """
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import numpy as np
 
 from ..blocks.arrays import Array, is_complex
 from ..blocks.compiling import Function, generated
@@ -25,18 +28,16 @@ def slides(node: Node) -> bool:
     return isinstance(node.block, History) and node.block.states > REGISTER_STATES
 
 
-def window_space(circuit: Circuit, samples: int) -> int:
-    """The length of `windows` for a chunk."""
-    return sum(node.block.states + samples for node in circuit.nodes if slides(node))
-
-
 def _copy(target: Array, source: Array) -> None:
     for i in range(len(target)):
         target[i] = source[i]
 
 
 def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]) -> Function:
-    """The loop. The nodes in `supplied` use the equations given there, and take (p, s) from `learners`."""
+    """The loop. The nodes in `supplied` use the equations given there, and take (p, s) from `learners`.
+
+    `windows` has room for the state and a chunk of each node that `slides`.
+    """
     names: dict[str, Any] = {
         "as_sample": as_sample,
         "borrowed": borrowed,
@@ -44,8 +45,9 @@ def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]
         "copy": _copy,
     }
     before = ["P, S, V, windows = borrowed(P), borrowed(S), borrowed(V), borrowed(windows)"]
-    before += ["n, v0 = V.shape[1], V.dtype.type(0)"]
-    each = [f"v{row} = V[{row}, k]" for row in range(1, 1 + len(circuit.sources))]
+    before += ["n, v0 = V.shape[1], V.dtype.type(0)", "probe = v0"]
+    before += [f"x{i} = sources[{i}]" for i in range(len(circuit.sources))]
+    each = [f"v{i + 1} = x{i}[k]" for i in range(len(circuit.sources))]
     advances, after = [], []
 
     def load(name: str, array: str, span: slice) -> bool:
@@ -85,5 +87,9 @@ def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]
         row, x = circuit.row[node.targets[index]], ports(f"v{row}" for row in circuit.input_rows(node, index))
         which = f", {index}" if len(node.targets) > 1 else ""
         each.append(f"V[{row}, k] = v{row} = as_sample(output{i}(p{i}, s{i}, {x}{which}), v0)")
+    last_parts = {node.path: node for node in circuit.nodes}.values()
+    watched = [f"v{circuit.row[wire]}" for node in last_parts for wire in node.targets]
+    each += [f"probe += {' + '.join(watched[i : i + 32])}" for i in range(0, len(watched), 32)]
     body = [*before, "for k in range(n):", *(f"    {line}" for line in each + advances), *after]
-    return generated("\n    ".join(["def run(P, S, V, windows, learners):", *body]), **names)
+    body.append("return np.isfinite(probe)")
+    return generated("\n    ".join(["def run(P, S, V, sources, windows, learners):", *body]), np=np, **names)

@@ -207,10 +207,12 @@ class AllPole(History):
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
-        y = x
-        for i in range(len(s) - 1, -1, -1):  # the newest output enters last, so the next sample waits least
-            y -= p[i] * s[i]
-        return y
+        if len(s) == 0:
+            return x
+        past = p[len(s) - 1] * s[len(s) - 1]
+        for i in range(len(s) - 2, -1, -1):  # what arrives last is added last, so that the next sample waits least
+            past += p[i] * s[i]
+        return x - past
 
     @staticmethod
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
