@@ -16,7 +16,7 @@ MAX_LINKS = 1000
 INK, TAP_INK, IDENTIFIER_INK = "#222222", "#1f5fa8", "#b3541e"
 FILLS = {"block": "#eef3f9", "graph": "#d5e1f0", "identifier": "#fdf1e7", "unknown": "#ffffff"}
 
-_PORT = 1.3  # between the ports of a box
+_PORT = 1.6  # between the ports of a box
 _TRACK = 0.8  # between parallel wires
 _ARROW = 0.6
 _LONGEST_NAME = 40
