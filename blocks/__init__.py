@@ -12,6 +12,7 @@ from .noise import ColouredNoise, DistributionNoise, GaussianNoise, Noise, Outli
 from .signals import chirp, multisine, prbs, steps, white
 from .static.curve import Affine, Curve, Rescaled
 from .static.envelope import Envelope, Rapp, Saleh
+from .static.expansion import KernelExpansion
 from .static.function import Static
 from .static.piecewise import PiecewiseLinear, Spline
 from .static.polynomial import Polynomial
@@ -32,6 +33,7 @@ __all__ = [
     "Envelope",
     "Gain",
     "GaussianNoise",
+    "KernelExpansion",
     "Noise",
     "Offset",
     "Outliers",

@@ -31,6 +31,8 @@ EXAMPLES = [
     B.Polynomial([1, 2, 0, -0.3], limits=(-0.5, 1)),
     B.PiecewiseLinear([-1, 0.1, 1], [0, 1, -2]),
     B.Spline.through([-1, -0.2, 0.3, 1], [0, 1, -2, 1]),
+    B.KernelExpansion([-1, 0.2, 1], [1, -2, 0.5], width=0.7, offset=0.3, limits=(-1.2, 1)),
+    B.KernelExpansion([-1, 0.2, 1], [1, -2, 0.5], width=2, kernel="polynomial", origin=0.4),
     B.Saturation(-0.5, 1, gain=2),
     B.DeadZone(0.4),
     B.Tanh(2, 0.7, 0.1, 3),

@@ -1,0 +1,95 @@
+"""Curves that are sums of kernels."""
+
+import numpy as np
+
+from ..arrays import Array, Sample
+from ..settings import constants, one_of, real, whole
+from .curve import IDENTITY, Affine, Curve
+from .kernels import gaussian
+
+KERNELS = ("gaussian", "polynomial")
+MAX_DEGREE = 12
+
+
+def similarity(degree: int, a: Sample, b: Sample) -> Sample:
+    """κ(a, b), for numbers or arrays: exp(−(a − b)²/2) if `degree` is 0, and (a·b + 1)^degree if not."""
+    return (a * b + 1.0) ** degree if degree else gaussian(a - b)
+
+
+class KernelExpansion(Curve):
+    """y = offset + Σ coefficients[i]·κ(v(x), v(centres[i])), where v(x) = (x − origin)/width.
+
+    The `kernel` is "gaussian", κ(a, b) = exp(−(a − b)²/2), or "polynomial", κ(a, b) = (a·b + 1)^degree.
+    With `limits`, a pair (lower, upper), the curve is flat beyond them.
+    """
+
+    centres: Array
+    coefficients: Array
+    width: float = 1.0
+    offset: float = 0.0
+    limits: Array | None = None
+    kernel: str = "gaussian"
+    degree: int = 3
+    origin: float = 0.0
+    parameters = ("coefficients", "offset")
+    real_only = True
+
+    def __post_init__(self) -> None:
+        self._set(
+            centres=constants(self.centres, "KernelExpansion's centres", 1, real_only=True),
+            coefficients=constants(self.coefficients, "KernelExpansion's coefficients", 1, real_only=True),
+            width=real(self.width, "KernelExpansion's width", above=0),
+            offset=real(np.asarray(self.offset)[()], "KernelExpansion's offset"),
+            kernel=one_of(self.kernel, "KernelExpansion's kernel", KERNELS),
+            degree=whole(self.degree, "KernelExpansion's degree", 1, MAX_DEGREE),
+            origin=real(self.origin, "KernelExpansion's origin"),
+        )
+        if len(self.centres) != len(self.coefficients):
+            raise ValueError(
+                f"KernelExpansion has {len(self.centres)} centres, but {len(self.coefficients)} coefficients"
+            )
+        if self.limits is not None:
+            limits = constants(self.limits, "KernelExpansion's limits", 1, real_only=True)
+            if len(limits) != 2 or limits[0] > limits[1]:
+                raise ValueError(f"KernelExpansion's limits must be (lower, upper), but got {self.limits!r}")
+            self._set(limits=limits)
+
+    def constants(self) -> Array:
+        degree = self.degree * (self.kernel == "polynomial")
+        limits = (-np.inf, np.inf) if self.limits is None else self.limits
+        return np.concatenate([(self.centres - self.origin) / self.width, [degree, self.origin, self.width, *limits]])
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        count, degree, v = _unpacked(p, x)
+        y = p[count]
+        for i in range(count):
+            y += p[i] * similarity(degree, v, p[count + 1 + i])
+        return y
+
+    @staticmethod
+    def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        count, degree, v = _unpacked(p, x)
+        slope = 0.0
+        for i in range(count):
+            centre = p[count + 1 + i]
+            dp[i] = similarity(degree, v, centre)
+            slope += p[i] * (degree * centre * (v * centre + 1.0) ** (degree - 1) if degree else (centre - v) * dp[i])
+        dp[count] = 1.0
+        dx[0] = slope / p[-3] if p[-2] <= x <= p[-1] else 0.0
+
+    def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
+        back = inner.inverse()
+        return self.replace(
+            centres=back(self.centres),
+            coefficients=outer.gain * self.coefficients,
+            width=self.width * abs(back.gain),
+            offset=outer(self.offset),
+            limits=None if self.limits is None else np.sort(back(self.limits)),
+            origin=back(self.origin),
+        )
+
+
+def _unpacked(p: Array, x: float) -> tuple[int, int, float]:
+    """The number of centres, the degree that `similarity` takes, and v at x held within the limits."""
+    return (len(p) - 6) // 2, int(p[-5]), (min(max(x, p[-2]), p[-1]) - p[-4]) / p[-3]

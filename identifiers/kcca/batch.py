@@ -1,0 +1,223 @@
+"""Kernel canonical correlation analysis of whole records."""
+
+import numpy as np
+
+from ...blocks import Affine, Curve, GaussianNoise
+from ...blocks.arrays import Array, rms
+from ...blocks.linear.history import MAX_DELAY
+from ...blocks.settings import one_of, whole
+from ..fitting.least_squares import NormalEquations
+from ..identifier import Identifier, doubt, simulate
+from ..records import Records
+from ..regression.linear import standardiser
+from . import canonical, diagnosis
+from .alignment import STRUCTURES, best_delay, first_lag, sides, strongest_lag
+from .canonical import Pairs, Scatter
+from .features import Features, Kernel, KernelSettings, dictionary
+from .models import InnerSignal, Match, channel
+from .smoothing import kernel_ridge
+
+MAX_LENGTH = 512
+MAX_DENSE_SAMPLES = 2000
+
+_FOLDS = 4
+_FILLING_ROUNDS = 4
+
+
+class KCCA(Identifier, KernelSettings):
+    """Kernel canonical correlation analysis (Van Vaerenbergh, Vía and Santamaría, 2008).
+
+    It finds the filter h and the kernel expansion g whose outputs are most correlated:
+
+        Wiener, y = f(b∗u):       (h∗u)[k − delay] ≈ g(y[k])       h is b, and g undoes f
+        Hammerstein, y = b∗f(u):  (h∗y)[k + delay] ≈ g(u[k])       g is f, and h undoes b
+
+    The block that was found as an inverse is then fitted forwards, by regression on the inner signal. Unlike the
+    paper, it centres both sides, factors the kernel matrix instead of forming it, and sets gross outliers aside.
+
+    Args:
+        length: The number of coefficients of h. Too many cost little.
+        structure: "wiener", whose curve must have an inverse, or "hammerstein".
+        delay: As above. By default it is found from the data.
+        method: What restrains g: "l2", a ridge; "pca", the leading kernel principal components; or "ald", a
+            dictionary of samples that are not approximately linearly dependent.
+        kernel: "gaussian" or "polynomial".
+        width: The kernel's, in the units of the signal that g takes. By default 0.3 of that signal's standard
+            deviation, or for the polynomial kernel all of it.
+        degree: The polynomial kernel's.
+        regularisation: The ridge c of "l2". By default, the one of greatest marginal likelihood.
+        components: How many "pca" keeps.
+        threshold: The squared distance ν from the span of its dictionary at which "ald" adds a sample.
+        solver: "direct", or "iterative" for the paper's two coupled regressions.
+        constraint: "power" is kernel CCA. The paper's baselines are "tap", which fixes h[fixed_tap], and "norm",
+            which fixes the norm of all coefficients and needs the whole kernel matrix.
+        fixed_tap: See `constraint`.
+
+    Attributes:
+        model_: The normalised cascade of "linear" and "static".
+        coefficients_: Its filter.
+        inner_: The signal between its blocks, as an `InnerSignal`; a list of them for several records.
+        inverse_: The graph from y back to that signal. A Hammerstein system's lags by `delay_`.
+        equaliser_: The graph from y back to u, which lags by `equaliser_delay_`.
+        correlation_, held_out_correlation_: Of the two outputs, on the training samples and across four folds.
+        delay_, regularisation_, iterations_: What was used.
+        outliers_: The number of samples that were set aside.
+        noise_: White noise of the residual's size.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        structure: str = "wiener",
+        delay: int | None = None,
+        *,
+        method: str = "l2",
+        kernel: str = "gaussian",
+        width: float | None = None,
+        degree: int = 3,
+        regularisation: float | None = None,
+        components: int = 15,
+        threshold: float = 1e-2,
+        solver: str = "direct",
+        constraint: str = "power",
+        fixed_tap: int = 0,
+    ) -> None:
+        self.length = whole(length, "length", 1, MAX_LENGTH)
+        self.structure = one_of(structure, "structure", STRUCTURES)
+        self.delay = None if delay is None else whole(delay, "delay", 0, MAX_DELAY)
+        self._choose_kernel(kernel, width, degree)
+        self._choose_method(method, regularisation, components, threshold)
+        self.solver = one_of(solver, "solver", ("direct", "iterative"))
+        self.constraint = one_of(constraint, "constraint", ("power", "tap", "norm"))
+        self.fixed_tap = whole(fixed_tap, "fixed_tap", 0, self.length - 1)
+        if constraint != "power" and (solver, method) != ("direct", "l2"):
+            raise ValueError(f"constraint={constraint!r} goes only with solver='direct' and method='l2'")
+
+    def _fit(self, records: Records) -> None:
+        records.require_variation()
+        records.require_samples(self._least_samples(), repr(self))
+        if self.constraint == "norm" and records.samples > MAX_DENSE_SAMPLES:
+            raise ValueError(
+                f"constraint='norm' needs the whole kernel matrix, so it is limited to {MAX_DENSE_SAMPLES} samples, "
+                f"but got {records.samples}; the other constraints have no limit"
+            )
+        pairs, self.outliers_ = records.pairs(), 0
+        predictions, doubts = self._identify(pairs)
+        wild = diagnosis.outliers([y for _, y in pairs], predictions, len(self.coefficients_))
+        if count := sum(int(marks.sum()) for marks in wild):
+            pairs = [(u, np.where(marks, np.nan, y)) for (u, y), marks in zip(pairs, wild, strict=True)]
+            self.outliers_, (predictions, doubts) = count, self._identify(pairs)
+        for message in doubts:
+            doubt(message)
+
+    def _least_samples(self) -> int:
+        return 2 * self.length + 10
+
+    def _identify(self, given: Pairs) -> tuple[list[Array], list[str]]:
+        """Set all results. Returns the model's output for each record, and the reasons to doubt it."""
+        u, y = (np.concatenate(side) for side in zip(*given, strict=True))
+        if np.nanmin(y) == np.nanmax(y):
+            raise ValueError("the output y is constant, so nothing can be learned")
+        of_u, of_y = standardiser(u), standardiser(y)
+        pairs = [(of_u(u), of_y(y)) for u, y in given]
+        lag = strongest_lag(self.structure, pairs)
+        # The inverse of a Hammerstein channel reads many outputs at once, so scattered gaps have to be filled.
+        scattered = self.structure == "hammerstein" and diagnosis.has_scattered_gaps(pairs, self.length)
+        filled = [(u, np.nan_to_num(y)) for u, y in pairs] if scattered else pairs
+        for _ in range(_FILLING_ROUNDS if scattered else 1):
+            self.delay_ = best_delay(self.structure, filled, self.length, lag) if self.delay is None else self.delay
+            h, g, doubts = self._matched(sides(self.structure, filled), (of_y if self._is_wiener else of_u).gain)
+            match = Match(self.structure, h, g, self.delay_, of_u, of_y)
+            inner = [match.inner(u, y) for u, y in filled]
+            units = self._complete(match, [(it.from_input, y) for it, (_, y) in zip(inner, pairs, strict=True)], doubts)
+            predictions = [simulate(self.model_, u) for u, _ in given]
+            filled = [(u, np.where(np.isnan(y), of_y(p), y)) for (u, y), p in zip(pairs, predictions, strict=True)]
+        self.coefficients_ = self.model_["linear"].coefficients
+        self.inverse_ = match.inverse(units)
+        self.equaliser_, self.equaliser_delay_ = match.equaliser([u for u, _ in pairs], [r for _, r in inner])
+        signals = [InnerSignal(*map(units, it)) for it in inner]
+        self.inner_ = signals if len(signals) > 1 else signals[0]
+        start = len(self.coefficients_) - 1
+        errors = np.concatenate([(y - p)[start:] for (_, y), p in zip(given, predictions, strict=True)])
+        self.noise_ = GaussianNoise(rms(errors))
+        weak = diagnosis.weak_evidence(self.structure, self.held_out_correlation_, errors * of_y.gain, lag)
+        return predictions, weak or doubts
+
+    @property
+    def _is_wiener(self) -> bool:
+        return self.structure == "wiener"
+
+    def _complete(self, match: Match, inner_and_output: Pairs, doubts: list[str]) -> Affine:
+        """Fit the second block forwards and set `model_`. Returns the map to the units of its inner tap."""
+        if self._is_wiener:
+            start = self.delay_ + self.length - 1
+            r, y = (np.concatenate([side[start:] for side in it]) for it in zip(*inner_and_output, strict=True))
+            curve = kernel_ridge(r, y)
+            doubts += diagnosis.turns_back(curve, r)
+            self.model_, units = match.model(curve)
+        else:
+            self.model_, units = match.model(*channel(inner_and_output, self.length, self.delay_))
+        return units
+
+    def _matched(self, pairs: Pairs, gain: float) -> tuple[Array, Curve, list[str]]:
+        """h and g for pairs of the filter's signal and the kernel's, which was standardised with this gain."""
+        z = np.concatenate([z for _, z in pairs])
+        z = z[~np.isnan(z)]
+        features = Features(self._kernel(gain), z)
+        first = first_lag(self.structure, self.delay_)
+        folds = canonical.summed(pairs, first, self.length, features.rows, folds=_FOLDS)
+        scatter = Scatter.of(folds, self.length)
+        if scatter.samples < self.length + 10:
+            raise ValueError(
+                f"{self!r} needs at least {self.length + 10} samples whose {self.length} lags, at the delay "
+                f"{self.delay_}, are all in the record, but got {scatter.samples}; give more data or a shorter filter"
+            )
+        excited = scatter.whitener().shape[1]
+        if not excited:
+            raise ValueError("the filter's signal is constant wherever y is measured, so nothing can be learned")
+        ridge = canonical.suitable_ridge(scatter)
+        self.held_out_correlation_ = canonical.held_out_correlation(folds, self.length, max(ridge, 1e-3))
+        self.regularisation_ = (self.regularisation or ridge) if self.method == "l2" else 0.0
+        self.iterations_ = 0
+        if self.constraint == "norm":
+            h, g = self._fixed_norm(pairs, first, features.kernel, z)
+        else:
+            h, w = self._solved(scatter, self._basis(features, folds, z))
+            self.correlation_ = canonical.correlation(scatter.products(h, w))
+            g = features.curve(w, scatter.x_mean @ h - scatter.f_mean @ w)
+        doubts = diagnosis.poor_excitation(self.structure, excited, self.length, z)
+        if self.correlation_ < 0.9 * self.held_out_correlation_:
+            doubts.append(
+                f"{self!r} reaches a correlation of {self.correlation_:.2f}, where the default settings reach "
+                f"{self.held_out_correlation_:.2f}"
+            )
+        return h, g, doubts
+
+    def _basis(self, features: Features, folds: list[NormalEquations], z: Array) -> Array:
+        """The directions among the features that the method allows."""
+        if self.method == "ald":
+            return np.linalg.qr(features(dictionary(features.kernel, z, self.threshold, in_order=True)[0]))[0]
+        if self.method == "pca":
+            eigenvalues, vectors = np.linalg.eigh(sum(fold.gram[self.length :, self.length :] for fold in folds))
+            return np.asarray(vectors[:, eigenvalues > 1e-10 * eigenvalues[-1]][:, -self.components :])
+        return np.eye(len(features.centres))
+
+    def _solved(self, scatter: Scatter, basis: Array) -> tuple[Array, Array]:
+        scatter = scatter.projected(basis)
+        if self.constraint == "tap":
+            h, w = canonical.fixed_tap(scatter, self.regularisation_, self.fixed_tap)
+        elif self.solver == "iterative":
+            h, w, self.iterations_ = canonical.coupled_least_squares(scatter, self.regularisation_)
+        else:
+            h, w = canonical.canonical_pair(scatter, self.regularisation_)
+        return h, basis @ w
+
+    def _fixed_norm(self, pairs: Pairs, first: int, kernel: Kernel, centres: Array) -> tuple[Array, Curve]:
+        def rows(z: Array, start: int, stop: int) -> Array:
+            return np.asarray(kernel(centres[:, np.newaxis], z[start:stop]))
+
+        scatter = Scatter.of(canonical.summed(pairs, first, self.length, rows), self.length)
+        h, alpha = canonical.fixed_norm(scatter)
+        self.correlation_ = canonical.correlation(scatter.products(h, alpha))
+        offset = scatter.x_mean @ h - scatter.f_mean @ alpha
+        return h, kernel.expansion(centres, alpha, offset, (centres.min(), centres.max()))

@@ -1,0 +1,141 @@
+"""The per-sample equations of adaptive kernel CCA: a linear RLS and a kernel RLS that teach each other.
+
+Signals are standardised. `state` is a `Coupled` as a plain tuple, and `settings` holds the figures named below
+after the standardisers.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, Sample
+from ...blocks.primitives import borrowed
+from ..online.base import State
+from ..online.covariance import recursive_least_squares
+from ..online.vectors import dot, shift
+from .filters import U_GAIN, Y_GAIN, restored, standardised
+from .recursions import evaluate, learn
+
+WIENER, DELAY, CHANNEL_DELAY, LEAD_IN, PATIENCE, LEAST_GAIN = range(4, 10)
+BETA, CENTRE, STEPS, SEEN, AGE, STILL, FORWARD, FIGURES = range(10, 18)
+"""The scale of the solutions; the mean of the filter's signal; samples learned from, seen, seen in this record, and
+since u last moved; and the inner signal as the input now gives it."""
+
+_LARGEST_INNER = 1e4
+
+
+class Coupled(NamedTuple):
+    """The arrays of the state. Those of an RLS are its figures, its covariance, and rows: weights, regressor, work."""
+
+    curve_figures: Array
+    curve_table: Array
+    curve_pairs: Array
+    forward_figures: Array
+    forward_table: Array
+    forward_pairs: Array
+    filter_figures: Array
+    filter_covariance: Array
+    filter_rows: Array
+    channel_figures: Array
+    channel_covariance: Array
+    channel_rows: Array
+    metric: Array
+    """The filter signal's covariance in the warm-up, and below it the filter that the warm-up suggested."""
+    past: Array
+    """Rows of recent samples, newest first: u, y, and the inner signal as the input gave it."""
+    ring: Array
+    """A ring of u, y and both estimates of the inner signal."""
+
+
+def forward(settings: Array, state: Any, past: Array, u: float) -> tuple[float, float]:
+    """The inner signal and the output for this input. `past` holds earlier inputs, or for Hammerstein inner samples."""
+    weights = borrowed(state[8] if settings[WIENER] else state[11])[0]
+    delay, length = int(settings[DELAY if settings[WIENER] else CHANNEL_DELAY]), len(weights) - 1
+    centre = settings[CENTRE] * settings[WIENER]
+    newest = u if settings[WIENER] else evaluate(state[0:3], u) / settings[BETA]
+    total = weights[0] * ((past[delay - 1] if delay else newest) - centre)
+    for i in range(1, length):
+        total += weights[i] * (past[delay + i - 1] - centre)
+    if settings[WIENER]:
+        return total / settings[BETA], evaluate(state[3:6], total / settings[BETA])
+    return newest, total + weights[length]
+
+
+def output(settings: Array, state: State, x: Sample) -> Sample:
+    """The forward model's output."""
+    past = borrowed(state[13])[0 if settings[WIENER] else 2]
+    settings[FORWARD], y = forward(settings, state, past, standardised(settings, U_GAIN, x[0]))
+    return restored(settings, y)
+
+
+def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
+    """Learn both sides of the match, and then the block that the match holds only as an inverse."""
+    past, ring = borrowed(state[13]), borrowed(state[14])
+    u, y = standardised(settings, U_GAIN, x[0]), standardised(settings, Y_GAIN, x[1])
+    settings[STILL] = settings[STILL] + 1 if u == past[0, 0] else 0
+    shift(past[0], u)
+    shift(past[1], y if y == y else standardised(settings, Y_GAIN, prediction))
+    shift(past[2], settings[FORWARD])
+    now, ago = int(settings[SEEN]) % len(ring), 0 if settings[WIENER] else int(settings[DELAY])
+    ring[now, 0], ring[now, 1], ring[now, 2], ring[now, 3] = u, y, settings[FORWARD], np.nan
+    settings[SEEN] += 1
+    settings[AGE] += 1
+    whole_past = settings[AGE] >= max(len(state[7]) - 1 + settings[DELAY] * settings[WIENER], ago + 1)
+    if y != y or not whole_past or settings[STILL] > settings[PATIENCE]:
+        return
+    linear, kernel = _match(settings, state, past[0, ago] if not settings[WIENER] else y)
+    ring[(now - ago) % len(ring), 3] = kernel if settings[WIENER] else linear
+    if settings[WIENER]:
+        learn(state[3:6], linear, y)
+    else:
+        _regress(state[9], state[10], state[11], past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
+
+
+def _match(settings: Array, state: Any, z: float) -> tuple[float, float]:
+    """One step of the coupled regressions. Returns the filter's and the curve's outputs from before it.
+
+    The recursions keep their unnormalised solutions, and only their outputs are divided by β.
+    """
+    weights, metric, past = borrowed(state[8])[0], borrowed(state[12]), borrowed(state[13])
+    length = len(weights) - 1
+    row = past[0, int(settings[DELAY]) :] if settings[WIENER] else past[1, 0:]
+    settings[STEPS] += 1
+    settings[CENTRE] += max(1 / (settings[STEPS] + settings[LEAD_IN]), settings[LEAST_GAIN]) * (
+        row[0] - settings[CENTRE]
+    )
+    leading = settings[STEPS] <= settings[LEAD_IN]
+    h, linear = metric[length] if leading else weights[:length], 0.0
+    for i in range(length):
+        linear += h[i] * (row[i] - settings[CENTRE])
+    linear /= 1.0 if leading else settings[BETA]
+    kernel = min(max(evaluate(state[0:3], z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
+    target = linear if leading else (linear + kernel) / 2
+    _regress(state[6], state[7], state[8], row, settings[CENTRE], target)
+    learn(state[0:3], z, target)
+    power = 0.0
+    for i in range(length):
+        power += weights[i] * dot(metric[i], weights[:length])
+    settings[BETA] = 1.0 if leading else max(np.sqrt(power), 1e-6)
+    return linear, kernel
+
+
+def _regress(figures: Array, covariance: Array, rows: Array, signal: Array, centre: float, target: float) -> None:
+    """One RLS step of the target on the start of the signal, less its centre, and on a constant."""
+    rows = borrowed(rows)
+    weights, regressor = rows[0], rows[1]
+    for i in range(len(regressor) - 1):
+        regressor[i] = signal[i] - centre
+    regressor[-1] = 1.0
+    error = target - dot(weights, regressor)
+    recursive_least_squares(figures, borrowed(covariance), rows[2], weights, regressor, error)
+
+
+def follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
+    """The forward model's output for another signal, whose past is in `s`."""
+    return restored(p[0], forward(p[0], p[1], s, standardised(p[0], U_GAIN, x))[1])
+
+
+def advance_follower(p: tuple[Array, Any], s: Array, x: Sample, y: Sample) -> None:
+    """Keep what `follow` needs of that signal."""
+    u = standardised(p[0], U_GAIN, x)
+    shift(s, u if p[0][WIENER] else evaluate(p[1][0:3], u) / p[0][BETA])

@@ -1,0 +1,69 @@
+"""What can be wrong with a record or a result. Each check that doubts gives its message in a list."""
+
+import numpy as np
+
+from ...blocks import Curve
+from ...blocks.arrays import Array, rms
+from .canonical import Pairs
+from .models import filtered
+
+_LEAST_CORRELATION = 0.25
+_SAMPLED = 4096
+
+_NO_INVERSE = "KCCA needs a Wiener curve that has an inverse; identify(u, y, 'wiener') does not"
+
+
+def weak_match(structure: str, held_out: float, samples: int) -> list[str]:
+    """Doubt a match whose correlation on held-out samples is low, or no more than chance."""
+    if held_out >= max(_LEAST_CORRELATION, min(3.5 / np.sqrt(samples), 0.7)):
+        return []
+    found = f"on held-out samples the two estimates of the inner signal have a correlation of only {held_out:.2f}"
+    if structure == "wiener":
+        return [f"{found}: the curve has no inverse, or y is mostly unrelated to u. {_NO_INVERSE}"]
+    return [f"{found}: y is mostly unrelated to u, or the system has another structure; try identify(u, y)"]
+
+
+def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
+    """Doubt a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
+    if lag < 0 and held_out < 0.95:
+        lead = f"{-lag} sample{'s' * (lag < -1)}"
+        return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
+    useless = ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
+    return weak_match(structure, held_out, max(len(errors), 1)) or useless * (rms(errors) > 0.98)
+
+
+def turns_back(curve: Curve, r: Array) -> list[str]:
+    """Doubt a Wiener curve that is far from monotonic over its input r, even if it is not even."""
+    y = curve(np.sort(r[:: len(r) // 512 + 1]))
+    distance = min(rms(np.maximum.accumulate(v) - np.minimum.accumulate(v[::-1])[::-1]) for v in (y, -y))
+    if distance > 0.5 * y.std():
+        return [f"the fitted curve turns back on itself, so it has no inverse. {_NO_INVERSE}"]
+    return []
+
+
+def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list[str]:
+    """Doubt an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
+    if structure == "wiener":
+        return [f"the input has too few frequencies to determine {length} coefficients"] * (excited < length)
+    two_levels = bool(((z == z.min()) | (z == z.max())).all())
+    return ["the input has two levels, so the curve is known at two points only"] * two_levels
+
+
+def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
+    """Whether most measured outputs have a gap among the `length` samples before them."""
+    measured = sum(np.count_nonzero(~np.isnan(y)) for _, y in pairs)
+    return bool(2 * sum(np.count_nonzero(~np.isnan(filtered(np.ones(length), y))) for _, y in pairs) < measured)
+
+
+def outliers(outputs: list[Array], predictions: list[Array], transient: int) -> list[Array]:
+    """Marks on the samples whose error is far beyond the usual, and too large to be a misjudged swing of the model."""
+    y, predicted = np.concatenate(outputs), np.concatenate(predictions)
+    known = np.flatnonzero(~np.isnan(y))
+    known = known[:: len(known) // _SAMPLED + 1]
+    centre = np.median(y[known])
+    swing, noise = (1.48 * np.median(np.abs(v)) for v in (y[known] - centre, y[known] - predicted[known]))
+    swing = max(swing, predicted.std())
+    return [
+        (np.abs(y - p) > np.maximum(6 * noise, np.abs(p - centre) + 2 * swing)) & (np.arange(len(y)) >= transient)
+        for y, p in zip(outputs, predictions, strict=True)
+    ]

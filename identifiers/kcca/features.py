@@ -1,0 +1,112 @@
+"""A kernel matrix in a few columns: K ≈ F·Fᵀ, without ever forming K."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks import KernelExpansion
+from ...blocks.arrays import Array
+from ...blocks.settings import one_of, real, whole
+from ...blocks.static.expansion import KERNELS, MAX_DEGREE, similarity
+
+METHODS = ("l2", "pca", "ald")
+MAX_FEATURES = 600
+MIN_RIDGE = 1e-8
+
+_WIDTH = 0.3
+"""The Gaussian kernel's default width, in standard deviations: the ratio in the papers' experiments."""
+
+_CELLS_PER_WIDTH = 256
+
+
+class Kernel(NamedTuple):
+    """κ((a − origin)/width, (b − origin)/width): Gaussian if `degree` is 0, and polynomial if not."""
+
+    width: float
+    degree: int = 0
+    origin: float = 0.0
+
+    def __call__(self, a: Any, b: Any) -> Any:
+        return similarity(self.degree, (a - self.origin) / self.width, (b - self.origin) / self.width)
+
+    def expansion(self, centres: Array, coefficients: Array, offset: float, limits: Any) -> KernelExpansion:
+        """The block offset + Σ coefficients[i]·κ(·, centres[i]), flat beyond the limits."""
+        name = KERNELS[self.degree > 0]
+        return KernelExpansion(centres, coefficients, self.width, offset, limits, name, self.degree or 3, self.origin)
+
+
+class KernelSettings:
+    """The settings that choose a kernel and its regularisation, for an identifier to inherit."""
+
+    def _choose_kernel(self, kernel: str, width: float | None, degree: int) -> None:
+        self.kernel = one_of(kernel, "kernel", KERNELS)
+        self.width = None if width is None else real(width, "width", above=0)
+        self.degree = whole(degree, "degree", 1, MAX_DEGREE)
+
+    def _choose_method(
+        self, method: str, regularisation: float | None = None, components: int = 15, threshold: float = 1e-2
+    ) -> None:
+        self.method = one_of(method, "method", METHODS)
+        if regularisation is not None and method != "l2":
+            raise ValueError(f"regularisation belongs to the method 'l2'; {method!r} has components or a threshold")
+        self.regularisation = (
+            None if regularisation is None else real(regularisation, "regularisation", at_least=MIN_RIDGE)
+        )
+        self.components = whole(components, "components", 1, MAX_FEATURES)
+        self.threshold = real(threshold, "threshold", at_least=1e-8, below=1)
+
+    def _kernel(self, gain: float) -> Kernel:
+        """The kernel for a signal that was standardised with this gain."""
+        degree = self.degree * (self.kernel == "polynomial")
+        return Kernel(self.width * gain if self.width else 1.0 if degree else _WIDTH, degree)
+
+
+def dictionary(kernel: Kernel, z: Array, threshold: float, in_order: bool = False) -> tuple[Array, Array]:
+    """Points of z whose images span all the others' to within `threshold`, and their Gram matrix's Cholesky factor.
+
+    This is an incomplete Cholesky factorisation of K. Each pivot is the worst represented point or, `in_order`,
+    the first beyond the threshold, which is the approximate linear dependence test (Engel, Mannor and Meir, 2004).
+    """
+    z = z[np.sort(np.unique(np.rint(z * (_CELLS_PER_WIDTH / kernel.width)), return_index=True)[1])]
+    v = (z - kernel.origin) / kernel.width
+    residual = similarity(kernel.degree, v, v)
+    floor = np.maximum(threshold, 1e-13 * residual)
+    columns, pivots = np.empty((64, len(z))), list[int]()
+    for count in range(kernel.degree + 1 if kernel.degree else MAX_FEATURES + 1):
+        pivot = int(np.argmax(residual > floor if in_order else residual - floor))
+        if not residual[pivot] > floor[pivot]:
+            break
+        if count == MAX_FEATURES:
+            raise ValueError(
+                f"the kernel is too narrow for the data, which spans {np.ptp(v):.3g} widths: it would take more "
+                f"than {MAX_FEATURES} centres; give a larger width, in the signal's own units, or leave it out"
+            )
+        if count == len(columns):
+            columns = np.concatenate([columns, np.empty_like(columns)])
+        column = similarity(kernel.degree, v, v[pivot]) - columns[:count, pivot] @ columns[:count]
+        columns[count] = column = column / np.sqrt(residual[pivot])
+        residual -= column**2
+        residual[pivot] = 0
+        pivots.append(pivot)
+    return z[pivots], np.tril(columns[: len(pivots), pivots].T)
+
+
+class Features:
+    """φ(t) = G⁻¹·κ(centres, t), for which φ(a)ᵀφ(b) = κ(a, b) over the points of z, to within `tolerance`."""
+
+    def __init__(self, kernel: Kernel, z: Array, tolerance: float = 1e-11) -> None:
+        self.kernel, self.limits = kernel, (z.min(), z.max())
+        self.centres, factor = dictionary(kernel, z, tolerance)
+        self._inverse = np.linalg.inv(factor)
+
+    def __call__(self, z: Array) -> Array:
+        """A row for each feature."""
+        return np.asarray(self._inverse @ self.kernel(self.centres[:, np.newaxis], z))
+
+    def rows(self, z: Array, start: int, stop: int) -> Array:
+        """The features of a stretch of z."""
+        return self(z[start:stop])
+
+    def curve(self, weights: Array, offset: float) -> KernelExpansion:
+        """The block offset + weightsᵀ·φ(·)."""
+        return self.kernel.expansion(self.centres, weights @ self._inverse, offset, self.limits)

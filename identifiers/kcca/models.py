@@ -1,0 +1,154 @@
+"""From the filter and the curve that kernel CCA gives to the graphs that users take away."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks import FIR, Affine, Curve, Offset
+from ...blocks.arrays import Array
+from ...graphs import Graph, series
+from ..fitting.least_squares import NormalEquations
+from ..normalisation import cascade, signed_gain
+from ..regression.linear import arx_equations, lags
+from .canonical import Pairs, Scatter, summed
+from .smoothing import kernel_ridge
+
+_MAX_CHANNEL = 512
+_STRETCH = 2**15
+
+
+class InnerSignal(NamedTuple):
+    """Estimates of the signal between the two blocks. NaN marks a sample that the record does not determine."""
+
+    from_input: Array
+    from_output: Array
+
+    @property
+    def mean(self) -> Array:
+        """The mean of the two, or the first where the second is unknown."""
+        return np.where(np.isnan(self.from_output), self.from_input, (self.from_input + self.from_output) / 2)
+
+
+class Equaliser(NamedTuple):
+    """A graph that takes y, and gives u as it was `delay` samples before."""
+
+    graph: Graph
+    delay: int
+
+
+def delayed(coefficients: Array, delay: int) -> FIR:
+    """The filter whose first coefficient acts at the lag `delay`."""
+    return FIR(np.concatenate([np.zeros(delay), coefficients]))
+
+
+def filtered(h: Array, x: Array) -> Array:
+    """h∗x from rest, for as long as x lasts. A gap in x spreads no further than h reaches."""
+    return np.convolve(x, h)[: len(x)] if len(x) else x
+
+
+class Match(NamedTuple):
+    """A filter h and a curve g whose outputs agree, in units in which u and y are standardised.
+
+    Wiener:       (h∗u)[k − delay] ≈ g(y[k])
+    Hammerstein:  (h∗y)[k + delay] ≈ g(u[k])
+    """
+
+    structure: str
+    h: Array
+    g: Curve
+    delay: int
+    of_u: Affine
+    of_y: Affine
+
+    def inner(self, u: Array, y: Array) -> InnerSignal:
+        """Both sides of the match, for a standardised record."""
+        if self.structure == "wiener":
+            from_input = np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)]
+            return InnerSignal(from_input, np.where(np.isnan(y), np.nan, self.g(np.nan_to_num(y))))
+        ahead = np.concatenate([filtered(self.h, y), np.full(self.delay, np.nan)])
+        ahead[: len(self.h) - 1] = np.nan
+        return InnerSignal(self.g(u), ahead[self.delay :])
+
+    def model(self, rest: Curve | FIR, level: float = 0.0) -> tuple[Graph, Affine]:
+        """The cascade that ends in the block `rest`, plus `level`; and the map to the units of its inner tap."""
+        centre, after = np.array([self.of_u.inverse().shift]), self.of_y.inverse()
+        after = Affine(after.gain, after(level))
+        if isinstance(rest, Curve):
+            linear = delayed(self.h, self.delay)
+            units = Affine(1 / (self.of_u.gain * signed_gain(linear)), 0.0)
+            return cascade(centre, self.of_u, after, linear=linear, static=rest), units
+        gain = after.gain * signed_gain(rest)
+        return cascade(centre, self.of_u, after, static=self.g, linear=rest), Affine(gain, -gain * self.g(0.0))
+
+    def inverse(self, units: Affine) -> Graph:
+        """The graph from y back to the inner signal, in the given units."""
+        if self.structure == "wiener":
+            return series(static=self.g.transformed(self.of_y, units))
+        linear = FIR(self.h * self.of_y.gain * units.gain)
+        return series(input_offset=_centring(self.of_y), linear=linear, output_offset=Offset(units.shift))
+
+    def equaliser(self, inputs: list[Array], from_output: list[Array]) -> Equaliser:
+        """The inverse block, followed by the least-squares inverse of the other block."""
+        back = self.of_u.inverse()
+        if self.structure == "hammerstein":
+            curve = kernel_ridge(np.concatenate(from_output), np.concatenate(inputs)).transformed(outer=back)
+            linear = FIR(self.h * self.of_y.gain)
+            return Equaliser(series(input_offset=_centring(self.of_y), linear=linear, static=curve), self.delay)
+        samples = sum(np.count_nonzero(~np.isnan(r)) for r in from_output)
+        length = max(min(2 * len(self.h) + 15, samples // 10), 1)
+        delays = length + len(self.h) - 1
+
+        def recent(r: Array, start: int, stop: int) -> Array:
+            return lags(r, 0, length, start, stop)
+
+        # A gap takes the value that the input predicts, or scattered gaps would leave no row whole.
+        pairs = [
+            (u, np.where(np.isnan(r), np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)], r))
+            for u, r in zip(inputs, from_output, strict=True)
+        ]
+        scatter = Scatter.of(summed(pairs, self.delay, delays, recent, past=length - 1, about=_STRETCH), delays)
+        filters = scatter.regression(scatter.xf.T, 1e-9 * scatter.samples)
+        best = int(np.argmin(scatter.xx.diagonal() - np.sum(scatter.xf.T * filters, axis=0)))
+        graph = series(
+            static=self.g.transformed(self.of_y),
+            linear=FIR(filters[:, best] * back.gain),
+            output_offset=Offset(back(scatter.x_mean[best] - scatter.f_mean @ filters[:, best])),
+        )
+        return Equaliser(graph, self.delay + best)
+
+
+def _centring(standardiser: Affine) -> Offset:
+    return Offset(standardiser.shift / standardiser.gain)
+
+
+def channel(pairs: Pairs, length: int, delay: int) -> tuple[FIR, float]:
+    """The filter and the constant that best give y from r, for pairs (r, y), given the inverse's length and delay.
+
+    Its first and last lags are chosen by the Bayesian criterion, so it may be much longer than its inverse.
+    """
+    first = max(delay - 2 * length, 0)
+    longest = max(pairs, key=lambda pair: len(pair[0]))
+    middle = slice(start := max(len(longest[0]) - first - _STRETCH, 0) // 2, start + first + _STRETCH)
+    searched = [(longest[0][middle], longest[1][middle])] if start else pairs
+    measured = sum(np.count_nonzero(~np.isnan(y[first:])) for _, y in searched)
+    most = max(min(max(_MAX_CHANNEL, 3 * length), measured // 4, (len(longest[0]) - first) // 2), 1)
+    size = min(delay - first + length, most)
+    while True:
+        equations = arx_equations(searched, 0, size, first)
+        stop = _worthwhile(equations, np.arange(size))
+        if stop <= 0.75 * size or size == most:
+            break
+        size = min(2 * size, most)
+    count = _worthwhile(equations, np.arange(stop)[::-1])
+    solution = arx_equations(pairs, 0, count, first + stop - count).solve()
+    return delayed(solution[:-1], first + stop - count), solution[-1]
+
+
+def _worthwhile(equations: NormalEquations, order: Array) -> int:
+    """How many of the unknowns, taken in this order after the constant, the Bayesian criterion keeps."""
+    order, samples = np.concatenate([[-1], order]), max(equations.samples, 2)
+    gram = equations.gram[np.ix_(order, order)]
+    factor = np.linalg.cholesky(gram + 1e-10 * (gram.trace() + 1) / len(gram) * np.eye(len(gram)))
+    costs = equations.energy - np.cumsum(np.linalg.solve(factor, equations.moment[order]) ** 2)[1:]
+    scores = samples * np.log(np.maximum(costs, 1e-12 * samples)) + np.log(samples) * np.arange(len(costs))
+    return int(np.argmin(scores)) + 1

@@ -1,0 +1,259 @@
+"""The per-sample equations of the three kernel RLS filters.
+
+Each filter is least squares on features φ for which φ(a)ᵀφ(b) = κ(a, b), so its state is the weights w and the
+inverse P of the features' Gram matrix. A sample enters, and leaves a window, by the same rank-one update.
+
+- Over a window, Gaussian features are narrower Gaussians on an even lattice, of which 22 are non-zero at any point.
+  They give κ to 10⁻⁹. At intervals the lattice, P and w are made afresh from the window, so nothing drifts.
+- With a dictionary, φ = G⁻¹·κ(dictionary, ·), where G is the Cholesky factor of the dictionary's Gram matrix.
+"""
+
+import numpy as np
+
+from ...blocks import KernelExpansion
+from ...blocks.arrays import Array
+from ...blocks.compiling import kernel
+from ...blocks.primitives import borrowed
+from ...blocks.static.expansion import similarity
+from ...blocks.static.kernels import gaussian
+from .features import Kernel
+from .smoothing import likeliest_ridge
+
+Filter = tuple[Array, Array, Array]
+"""The figures that are named below; a table of the rows that are named below; and the window's (z, target) pairs."""
+
+CAPACITY = 128
+
+_DEGREE, _GIVEN_WIDTH, _RELATIVE_WIDTH, _GIVEN_RIDGE, _COMPONENTS, _THRESHOLD, _INTERVAL = range(7)
+_ORIGIN, _WIDTH, _LEVEL, _LOW, _HIGH, _COVERS_FROM, _COVERS_TO, _SIZE, _SEEN, _DUE, _FIGURES = range(7, 18)
+_WEIGHTS, _FEATURES, _GAIN, _CENTRES, _P = range(5)
+_G = _P + CAPACITY
+
+_SPACING, _SPAN, _MARGIN = 0.45, 22, 3
+"""The lattice's step in kernel widths, the nodes that a point reaches, and the spare nodes at each end."""
+
+_HEIGHT = float(np.sqrt(_SPACING / np.sqrt(np.pi / 2)))
+_LEAST_RIDGE, _PCA_RIDGE = 1e-4, 1e-6
+
+
+def window_filter(shape: Kernel, follows: bool, window: int, ridge: float | None, components: int = 0) -> Filter:
+    """An empty filter over a window. If it `follows`, the kernel's width counts the window's standard deviations."""
+    figures = _figures(shape)
+    figures[_RELATIVE_WIDTH if follows else _GIVEN_WIDTH] = shape.width
+    figures[_GIVEN_RIDGE], figures[_COMPONENTS] = _PCA_RIDGE if components else ridge or 0, components or CAPACITY
+    figures[_INTERVAL] = max(window // 4, 16) if components else max(window, 300)
+    return figures, np.zeros((_G, CAPACITY)), np.zeros((window, 2))
+
+
+def dictionary_filter(shape: Kernel, threshold: float) -> Filter:
+    """An empty filter with a dictionary."""
+    figures = _figures(shape)
+    figures[_THRESHOLD] = threshold
+    return figures, np.zeros((_G + CAPACITY, CAPACITY)), np.zeros((0, 2))
+
+
+def _figures(shape: Kernel) -> Array:
+    figures = np.zeros(_FIGURES)
+    figures[_DEGREE], figures[_WIDTH] = shape.degree, shape.width
+    return figures
+
+
+def evaluate(state: Filter, z: float) -> float:
+    """The curve at z, which is held within the range of the samples."""
+    f, table = borrowed(state[0]), borrowed(state[1])
+    total: float = f[_LEVEL]
+    if f[_SIZE]:
+        total += _fitted(table, *_features(f, table, min(max(z, f[_LOW]), f[_HIGH])))
+    return total
+
+
+def learn(state: Filter, z: float, target: float) -> None:
+    """Take in a sample."""
+    f, table, pairs = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
+    seen = int(f[_SEEN])
+    f[_LOW], f[_HIGH], f[_SEEN] = min(f[_LOW], z) if seen else z, max(f[_HIGH], z) if seen else z, seen + 1
+    if not len(pairs):
+        _admit(f, table, z, target)
+        return
+    slot = seen % len(pairs)
+    oldest, its_target = pairs[slot, 0], pairs[slot, 1]
+    pairs[slot, 0], pairs[slot, 1] = z, target
+    sound = seen < f[_DUE] and f[_COVERS_FROM] <= z <= f[_COVERS_TO]
+    for leaving in range(1 + (seen >= len(pairs))):
+        if sound:
+            first, stop = _features(f, table, oldest if leaving else z)
+            error = (its_target if leaving else target) - f[_LEVEL] - _fitted(table, first, stop)
+            sound = _rank_one(table, int(f[_SIZE]), first, stop, error, -1.0 if leaving else 1.0)
+    if not sound:
+        _rebuild(f, table, pairs[: seen + 1])
+
+
+def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
+    """Put φ(z) in its row of the table, and return the span of the entries that count."""
+    phi, v, degree, size = table[_FEATURES], (z - f[_ORIGIN]) / f[_WIDTH], int(f[_DEGREE]), int(f[_SIZE])
+    if f[_THRESHOLD]:
+        for i in range(size):
+            total = similarity(degree, v, table[_CENTRES, i])
+            for j in range(i):
+                total -= table[_G + i, j] * phi[j]
+            phi[i] = total / table[_G + i, i]
+        return 0, size
+    if degree:
+        phi[0] = 1.0
+        for j in range(1, size):  # √(degree choose j)·vʲ
+            phi[j] = phi[j - 1] * v * np.sqrt((size - j) / j)
+        return 0, size
+    first = min(max(int(v / _SPACING), 0), size - _SPAN)
+    for j in range(first, first + _SPAN):
+        phi[j] = _HEIGHT * gaussian(np.sqrt(2.0) * (v - _node(j)))
+    return first, first + _SPAN
+
+
+def _node(j: int | Array) -> float | Array:
+    return (j - (_SPAN // 2 - 1)) * _SPACING
+
+
+@kernel
+def _fitted(table: Array, first: int, stop: int) -> float:
+    total = 0.0
+    for j in range(first, stop):
+        total += table[_WEIGHTS, j] * table[_FEATURES, j]
+    return total
+
+
+@kernel
+def _spread(table: Array, size: int, first: int, stop: int) -> float:
+    """Put P·φ in the row of the gain, and return φᵀ·P·φ."""
+    for j in range(size):
+        table[_GAIN, j] = 0.0
+    total, gain = 0.0, table[_GAIN]
+    for i in range(first, stop):
+        row, weight = table[_P + i], table[_FEATURES, i]
+        for j in range(size):
+            gain[j] += weight * row[j]
+    for i in range(first, stop):
+        total += table[_FEATURES, i] * gain[i]
+    return total
+
+
+@kernel
+def _rank_one(table: Array, size: int, first: int, stop: int, error: float, sign: float) -> bool:
+    """Add (`sign` = 1) or remove (−1) a sample, unless that would lose too many digits."""
+    denominator = 1.0 + sign * _spread(table, size, first, stop)
+    if not denominator > 1e-5:
+        return False
+    gain, scale = table[_GAIN], 1 / np.sqrt(denominator)
+    for j in range(size):
+        gain[j] *= scale
+        table[_WEIGHTS, j] += sign * error * scale * gain[j]
+    for i in range(size):
+        row, weight = table[_P + i], sign * gain[i]
+        for j in range(size):
+            row[j] -= weight * gain[j]
+    return True
+
+
+def _admit(f: Array, table: Array, z: float, target: float) -> None:
+    """Add z to the dictionary if its image lies beyond the threshold from the others' span, and update w."""
+    v, size = (z - f[_ORIGIN]) / f[_WIDTH], _features(f, table, z)[1]
+    error, distance = target - _fitted(table, 0, size), similarity(int(f[_DEGREE]), v, v)
+    for j in range(size):
+        distance -= table[_FEATURES, j] ** 2
+    if size == (f[_DEGREE] + 1 if f[_DEGREE] else CAPACITY) or not distance > f[_THRESHOLD]:
+        _rank_one(table, size, 0, size, error, 1.0)
+        return
+    root, spread = np.sqrt(distance), _spread(table, size, 0, size)
+    for j in range(size):
+        table[_G + size, j] = table[_FEATURES, j]
+        table[_P + size, j] = table[_P + j, size] = -table[_GAIN, j] / root
+    table[_G + size, size], table[_P + size, size] = root, (1 + spread) / distance
+    table[_CENTRES, size], table[_WEIGHTS, size], f[_SIZE] = v, error / root, size + 1
+
+
+def _rebuild(f: Array, table: Array, pairs: Array) -> None:
+    """Lay the features over the window, and solve for P and w directly."""
+    _survey(f, pairs)
+    size = int(f[_SIZE])
+    gram, moment, energy = np.zeros((size, size)), np.zeros(size), 0.0
+    for k in range(len(pairs)):
+        first, stop = _features(f, table, pairs[k, 0])
+        phi, target = table[_FEATURES, first:stop], pairs[k, 1] - f[_LEVEL]
+        energy += target * target
+        for i in range(len(phi)):
+            row = gram[first + i, first:stop]
+            moment[first + i] += phi[i] * target
+            for j in range(len(phi)):
+                row[j] += phi[i] * phi[j]
+    eigenvalues, vectors, moments = _principal_axes(gram, moment)
+    ridge = f[_GIVEN_RIDGE] or max(likeliest_ridge(eigenvalues, moments, energy, len(pairs))[0], _LEAST_RIDGE)
+    _solve(table, eigenvalues, vectors, moments, ridge, int(f[_COMPONENTS]))
+    f[_DUE] = f[_SEEN] + min(f[_SEEN], f[_INTERVAL])
+
+
+@kernel
+def _survey(f: Array, pairs: Array) -> None:
+    """Set the range, the targets' level, the kernel's width and origin, and the number of features."""
+    low, high, mean, level, variance = np.inf, -np.inf, 0.0, 0.0, 0.0
+    for k in range(len(pairs)):
+        low, high = min(low, pairs[k, 0]), max(high, pairs[k, 0])
+        mean, level = mean + pairs[k, 0] / len(pairs), level + pairs[k, 1] / len(pairs)
+    for k in range(len(pairs)):
+        variance += (pairs[k, 0] - mean) ** 2 / len(pairs)
+    width = f[_GIVEN_WIDTH] or f[_RELATIVE_WIDTH] * max(np.sqrt(variance), 1e-3, 1e-9 * abs(mean))
+    if f[_DEGREE]:
+        margin, f[_ORIGIN], f[_SIZE] = high - low, mean, f[_DEGREE] + 1
+    else:
+        width = max(width, (high - low) / (_SPACING * (CAPACITY - _SPAN - 2 * _MARGIN)))
+        margin = _MARGIN * _SPACING * width
+        f[_ORIGIN], f[_SIZE] = low - margin, int((high - low) / (_SPACING * width)) + 2 * _MARGIN + _SPAN
+    f[_LOW], f[_HIGH], f[_COVERS_FROM], f[_COVERS_TO] = low, high, low - margin, high + margin
+    f[_WIDTH], f[_LEVEL] = width, level
+
+
+@kernel
+def _principal_axes(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
+    """The eigenvalues, the eigenvectors in rows, and the moment along each."""
+    eigenvalues, columns = np.linalg.eigh(gram)
+    vectors, moments = columns.T, np.zeros(len(moment))
+    for m in range(len(moment)):
+        for j in range(len(moment)):
+            moments[m] += vectors[m, j] * moment[j]
+    return eigenvalues, vectors, moments
+
+
+@kernel
+def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, ridge: float, components: int) -> None:
+    """P = Σ v·vᵀ/(eigenvalue + ridge) over the leading components. Later updates keep w within their span."""
+    size = len(eigenvalues)
+    for i in range(size):
+        table[_WEIGHTS, i] = 0.0
+        for j in range(size):
+            table[_P + i, j] = 0.0
+    for m in range(max(size - components, 0), size):
+        vector, spread = vectors[m], max(eigenvalues[m], 1e-14 * eigenvalues[-1]) + ridge
+        for i in range(size):
+            row, weight = table[_P + i], vector[i] / spread
+            table[_WEIGHTS, i] += weight * moments[m]
+            for j in range(size):
+                row[j] += weight * vector[j]
+
+
+def expansion(state: Filter) -> KernelExpansion:
+    """The filter's curve as a block."""
+    f, table, _ = state
+    shape, size, limits = Kernel(f[_WIDTH], int(f[_DEGREE]), f[_ORIGIN]), int(f[_SIZE]), (f[_LOW], f[_HIGH])
+    weights = table[_WEIGHTS, :size]
+    if not size:
+        return shape.expansion(np.zeros(1), np.zeros(1), 0.0, limits)
+    if f[_THRESHOLD]:
+        sites, coefficients = table[_CENTRES, :size], np.linalg.solve(table[_G:][:size, :size].T, weights)
+    elif shape.degree:
+        sites = 2 * np.cos(np.linspace(np.pi, 0, size))
+        steps = np.outer(np.sqrt(np.arange(size - 1, 0, -1) / np.arange(1, size)), sites)
+        coefficients = np.linalg.solve(np.cumprod(np.vstack([np.ones(size), steps]), axis=0), weights)
+    else:
+        centres = shape.origin + shape.width * np.asarray(_node(np.arange(size)))
+        return Kernel(shape.width / np.sqrt(2), 0, shape.origin).expansion(
+            centres, _HEIGHT * weights, f[_LEVEL], limits
+        )
+    return shape.expansion(shape.origin + shape.width * sites, coefficients, f[_LEVEL], limits)
