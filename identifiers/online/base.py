@@ -126,6 +126,10 @@ class OnlineIdentifier(Identifier):
         """Real settings and a state, given the warm-up's samples, of which there may be few or none."""
         raise NotImplementedError
 
+    def _useless_lead(self, u: Array, y: Array) -> int:
+        """How many of the first samples of a full warm-up to drop, and to wait for others in place of."""
+        return 0
+
     def _model(self) -> Graph:
         """The estimate that `_settings` and `_state` hold."""
         raise NotImplementedError
@@ -333,8 +337,9 @@ class OnlineIdentifier(Identifier):
         if self._stride and not self._warming:
             self._take_snapshots()
         if self._warming and self._state[2][0] == self.warm_up:
-            if np.isnan(self._state[1]).all():
-                self._state[2][0] = 0
+            u, y, count = self._state
+            if useless := self.warm_up if np.isnan(y).all() else self._useless_lead(u, y):
+                u[:], y[:], count[0] = np.roll(u, -useless), np.roll(y, -useless), self.warm_up - useless
             else:
                 self._end_warm_up()
 

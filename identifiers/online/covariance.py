@@ -18,7 +18,7 @@ def covariance_settings(forgetting: float) -> Array:
 
 
 @kernel
-def _downdate(P: Array, h: Array, factor: float) -> None:
+def downdate(P: Array, h: Array, factor: float) -> None:
     """P ← factor·(P − conj(h)·hᵀ). Sums are not reordered here, so P stays exactly Hermitian."""
     for i in range(len(h)):
         row, weight = P[i], h[i].conjugate()
@@ -26,13 +26,14 @@ def _downdate(P: Array, h: Array, factor: float) -> None:
             row[j] = (row[j] - weight * h[j]) * factor
 
 
-def _restart(P: Array, variance: float) -> None:
+def restart(P: Array, variance: float) -> None:
+    """P ← variance·I."""
     for i in range(len(P)):
         for j in range(len(P)):
             P[i, j] = variance * (i == j)
 
 
-def _spread(P: Array, x: Array, h: Array) -> Sample:
+def variance_along(P: Array, x: Array, h: Array) -> Sample:
     """Set h = conj(P·conj(x)), and return xᵀ·P·conj(x)."""
     total = 0.0
     for i in range(len(x)):
@@ -44,17 +45,17 @@ def _spread(P: Array, x: Array, h: Array) -> Sample:
     return total
 
 
-def _bound(P: Array, h: Array, ceiling: float) -> None:
-    """If a variance has grown past the ceiling, measure that weight as being what it is."""
+def bound(P: Array, h: Array, ceiling: float, noise: float) -> None:
+    """If a variance has grown past the ceiling, measure that weight as being what it is, with this noise variance."""
     worst = 0
     for i in range(len(h)):
         if P[i, i].real > P[worst, worst].real:
             worst = i
     if P[worst, worst].real > ceiling:
-        scale = 1 / np.sqrt(P[worst, worst].real + 0.01 * ceiling)
+        scale = 1 / np.sqrt(P[worst, worst].real + noise)
         for j in range(len(h)):
             h[j] = P[worst, j] * scale
-        _downdate(P, h, 1.0)
+        downdate(P, h, 1.0)
 
 
 def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Array, x: Array, error: Sample) -> None:
@@ -65,14 +66,14 @@ def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Arr
     settings[_PEAK] = max(settings[_PEAK], size)
     settings[_STEPS] += 1
     ceiling = _CEILING * len(x) / settings[_PEAK]
-    spread = _spread(P, x, work)
+    spread = variance_along(P, x, work)
     if not 0 <= spread < 1e13:  # rounding has taken over, as when the input grows a thousandfold
-        _restart(P, ceiling)
-        spread = _spread(P, x, work)
+        restart(P, ceiling)
+        spread = variance_along(P, x, work)
     scale = 1 / np.sqrt(forgetting + spread)
     for i in range(len(x)):
         work[i] *= scale
     add_conjugate(weights, error * scale, work)
-    _downdate(P, work, 1 / forgetting)
+    downdate(P, work, 1 / forgetting)
     if forgetting < 1 and settings[_STEPS] > 2 * len(x):
-        _bound(P, work, ceiling)
+        bound(P, work, ceiling, 0.01 * ceiling)

@@ -1,0 +1,99 @@
+"""What a first stretch of data gives a recursion: a graph that fits it, and the sizes of things."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...blocks import PiecewiseLinear, Spline
+from ...blocks.arrays import Array, rms
+from ...graphs import Graph
+from ...graphs.parameters import Parameter
+from ..fitting.least_squares import minimise
+from ..fitting.objective import Objective, Penalty
+from ..fitting.whitening import Whitener
+from ..records import Record, Records
+from .gauss_newton import Scales, prior_variance
+
+_ROUNDS = 3
+
+
+def quiet_lead(u: Array) -> int:
+    """The number of samples before the input makes 2 % of its largest move, if they are over a tenth of all."""
+    moves = np.abs(u - u[0])
+    lead = int(np.argmax(moves > 0.02 * moves.max())) - 1
+    return lead if lead > len(u) // 10 else 0
+
+
+def without_spikes(y: Array) -> Array:
+    """y with gaps in place of the samples that lie far outside the bulk of the others."""
+    known = y[~np.isnan(y)]
+    if len(known) < 10:
+        return y
+    distance = np.abs(y - (np.median(known) if np.iscomplexobj(y) else np.median(known.real)))
+    bulk = np.nanquantile(distance, 0.7)
+    return np.where(distance > 30 * bulk, np.nan, y) if bulk else y
+
+
+class FirstFit:
+    """A graph's parameters on one short record."""
+
+    def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
+        self._y, trusted = y, without_spikes(y)
+        known = trusted[~np.isnan(trusted)]
+        self._size = (rms(known - known.mean()) or rms(known) or 1.0) if len(known) else 1.0
+        self._record = Record(u[np.newaxis], trusted[np.newaxis].copy())
+        records = Records([self._record], graph.inputs, graph.outputs)
+        self._objective = Objective(graph, parameters, records, [Whitener.white(self._size)])
+        self._values = self._objective.start()
+        if not np.isfinite(self._objective.cost(self._values)):
+            raise ValueError("the graph's output overflows on the first samples; start from a stable graph")
+
+    @property
+    def graph(self) -> Graph:
+        """The graph with the present values."""
+        return self._objective.graph_at(self._values)
+
+    def improve(self) -> None:
+        """Fit the record, with a pull towards the last values that weakens with the error, and without outliers."""
+        objective, start, variance = self._objective, self._values, 1.0
+        if objective.counted() < 2:
+            return
+        for _ in range(_ROUNDS):
+            objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
+            self._values = minimise(objective, self._values, iterations=25, tolerance=1e-3).values
+            errors, median = self._errors()
+            self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
+            variance = prior_variance(self._size, median)
+        if objective.counted() > 4 * len(start) and not self._beats_chance():
+            self._values = start
+
+    def _beats_chance(self) -> bool:
+        y = self._record.y[0]
+        self._objective.penalty, count = None, self._objective.counted()
+        unexplained = self._objective.cost(self._values) / count / max(rms(y - np.nanmean(y)) / self._size, 1e-9) ** 2
+        return bool(abs(1 - unexplained) > (1.5 * len(self._values) + 10) / count)
+
+    def _errors(self) -> tuple[Array, float]:
+        """Each sample's absolute error, and their median."""
+        trusted, self._record.y[0] = self._record.y[0].copy(), self._y
+        errors = np.abs(self._objective.residuals(self._values)[0][0])
+        self._record.y[0], known = trusted, errors[~np.isnan(errors)]
+        return errors, max(float(np.median(known)) if len(known) else self._size, 1e-9 * self._size)
+
+    def _powers(self) -> Array:
+        """The mean square of each sensitivity, over the output's. A curve's local weights share their total."""
+        objective, objective.penalty = self._objective, None
+        powers = objective.linearised(self._values).gram.diagonal() / max(objective.counted(), 1)
+        groups = np.array([f"{it.path}.{it.name}" for it in objective.parameters])
+        for group, parameter in dict(zip(groups, objective.parameters, strict=True)).items():
+            block = objective.graph[parameter.path]
+            while hasattr(block, "curve"):
+                block = block.curve
+            if isinstance(block, Spline | PiecewiseLinear):
+                powers[groups == group] = powers[groups == group].sum()
+        return np.asarray(np.nan_to_num(powers, posinf=0))
+
+    def scales(self) -> Scales:
+        """The sizes at the present values. A parameter that has yet to matter is measured by its own size."""
+        powers, fallback = self._powers(), np.where(self._values == 0, 1.0, np.abs(self._values))
+        return Scales(np.divide(1, np.sqrt(powers), out=fallback, where=powers > 0), self._size, self._errors()[1])
