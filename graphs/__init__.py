@@ -3,6 +3,8 @@
 from .attachments import Follower
 from .cascades import feedback, hammerstein, lnl, nln, parallel, series, wiener
 from .graph import Graph
+from .inversion import Inverse, inverse
+from .linearisation import SteadyState, linearise, steady_state
 from .run import Run, State
 from .saving.files import UnsavedIdentifierWarning, load
 from .saving.registry import register
@@ -14,20 +16,25 @@ __all__ = [
     "FailedTrialsWarning",
     "Follower",
     "Graph",
+    "Inverse",
     "Run",
     "State",
+    "SteadyState",
     "Stream",
     "Study",
     "Trial",
     "UnsavedIdentifierWarning",
     "feedback",
     "hammerstein",
+    "inverse",
+    "linearise",
     "lnl",
     "load",
     "nln",
     "parallel",
     "register",
     "series",
+    "steady_state",
     "study",
     "wiener",
 ]

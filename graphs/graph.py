@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ..blocks import Block, Constant, Gain, Noise, Static
+from ..blocks import IIR, Block, Constant, Gain, Noise, StateSpace, Static
 from ..blocks.linear.conversion import from_system, is_system
 from ..blocks.settings import UnknownName, names, real, whole
 from .attachments import Attachment
+from .linearisation import SteadyState, linearise, steady_state
 from .netlist import Netlist, Switch
 from .plan import Plan
 from .run import Run
@@ -19,6 +20,8 @@ from .stream import Stream, opened, simulated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from .inversion import Inverse
 
 MAX_NESTING = 64
 
@@ -299,6 +302,20 @@ class Graph:
     ) -> Stream:
         """Start a run that takes its input in chunks, and reset the online identifiers, which learn from it."""
         return opened(self, taps, seed, state)
+
+    def steady_state(self, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> SteadyState:
+        """The value of every tap once constant inputs have acted for ever. See `blocktap.graphs.steady_state`."""
+        return steady_state(self, inputs, state=state)
+
+    def linearise(self, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> IIR | StateSpace:
+        """The linear block for small changes about that steady state. See `blocktap.graphs.linearise`."""
+        return linearise(self, inputs, state=state)
+
+    def inverse(self, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> "Inverse":
+        """A cascade's inverse, as an equaliser or a predistorter. See `blocktap.graphs.inverse`."""
+        from .inversion import inverse
+
+        return inverse(self, over, tolerance=tolerance, regularisation=regularisation)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the graph as JSON, which `load` reads back exactly. The file is replaced whole or not at all.

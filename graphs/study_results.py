@@ -114,7 +114,7 @@ class Study:
         values = np.full((len(self.trials), *shape), np.nan, np.result_type(float, *{r.dtype for r in found.values()}))
         undefined = np.zeros(values.shape, bool)
         for k, result in found.items():
-            place = (k, *map(slice, result.shape))
+            place: Any = (k, *map(slice, result.shape))
             values[place], undefined[place] = result, np.isnan(result)
         return values.reshape(*self._shape, *shape), undefined.reshape(*self._shape, *shape)
 

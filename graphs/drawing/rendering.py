@@ -23,14 +23,17 @@ def _dots(diagram: Diagram) -> list[tuple[Point, float, str]]:
     return [(tap, 0.24, TAP_INK) for tap in diagram.taps] + [(joint, 0.16, INK) for joint in diagram.junctions]
 
 
-def on_axes(diagram: Diagram, axes: "Axes | None") -> "Axes":
-    """Draw on the axes, with text scaled to fit them, or on a new figure of the diagram's own size."""
+def _axes_for(diagram: Diagram, given: "Axes | None") -> "Axes":
     plt = pyplot()
-    if axes is None:
-        inches = min(_FONT_POINTS / 72, _MOST_INCHES / max(diagram.width, diagram.height))
-        axes = plt.figure(figsize=(diagram.width * inches, diagram.height * inches)).add_axes((0, 0, 1, 1))
-    elif not isinstance(axes, plt.Axes):
-        raise ValueError(f"axes must be Matplotlib axes, but got {axes!r}")
+    if given is not None and not isinstance(given, plt.Axes):
+        raise ValueError(f"axes must be Matplotlib axes, but got {given!r}")
+    inches = min(_FONT_POINTS / 72, _MOST_INCHES / max(diagram.width, diagram.height))
+    return given or plt.figure(figsize=(diagram.width * inches, diagram.height * inches)).add_axes((0, 0, 1, 1))
+
+
+def on_axes(diagram: Diagram, given: "Axes | None") -> "Axes":
+    """Draw on the axes, with text scaled to fit them, or on a new figure of the diagram's own size."""
+    plt, axes = pyplot(), _axes_for(diagram, given)
     room = axes.get_window_extent().size * 72 / axes.figure.dpi
     unit = min(room[0] / diagram.width, room[1] / diagram.height)  # in points
     for wire in sorted(diagram.wires, key=lambda wire: not wire.watched):

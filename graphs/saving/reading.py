@@ -17,13 +17,14 @@ from .registry import block_named, distribution_named, function_named
 from .writing import FORMAT, VERSION
 
 MAX_ITEMS = 20_000
+MAX_INPUTS = 1000
 MAX_STATES = 2 * MAX_DELAY
 MAX_TEXT = 1000
 MAX_FIELD_NESTING = 8
 MAX_DISTRIBUTIONS = 500
 
 _DTYPES = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)), "float32", "float64")
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text"}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 T = TypeVar("T")
 
@@ -69,7 +70,9 @@ class Reader:
         found = _members(value, "a graph", "inputs outputs blocks", "sample_rate switches identifiers")
         outputs = [_members(item, "an output", "name tap") for item in self._list(found["outputs"], "outputs")]
         taps = _unique([(_text(item["name"], prefix), _text(item["tap"], prefix)) for item in outputs])
-        graph = Graph(_texts(self._list(found["inputs"], "inputs"), prefix), taps, found.get("sample_rate"))
+        inputs = _texts(self._list(found["inputs"], "inputs"), prefix)
+        whole(len(inputs), "the number of a graph's inputs", 0, MAX_INPUTS)
+        graph = Graph(inputs, taps, found.get("sample_rate"))
         for item in _typed(found["blocks"], list, "blocks"):
             nested = isinstance(item, dict) and "graph" in item
             _members(item, "a block", "name sources graph" if nested else "name sources kind fields")
@@ -107,7 +110,7 @@ class Reader:
         self._count()
         kind = block_named(_text(item["kind"]))
         fields = self._named_values(item["fields"], depth)
-        if kind is StateSpace and np.ndim(fields.get("D")) != 2:  # a lone 0 would be spread over any size
+        if kind is StateSpace and np.ndim(fields.get("D", 0)) != 2:  # a lone 0 would be spread over any size
             raise ValueError("StateSpace's D must be a matrix")
         block = kind(**fields)
         if isinstance(block, IIR):  # each section runs as blocks of its own

@@ -1,1 +1,7 @@
-__all__: list[str] = []
+"""Plots of runs, models and learning. Each takes or returns Matplotlib axes, and none calls `show`."""
+
+from .learning import plot_history, plot_learning_curves
+from .models import plot_model
+from .signals import plot_output, plot_run
+
+__all__ = ["plot_history", "plot_learning_curves", "plot_model", "plot_output", "plot_run"]

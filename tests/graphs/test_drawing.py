@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import matplotlib.pyplot as plt
 import networkx as nx
 import pytest
+from figures import shown  # noqa: F401
 from random_graphs import graph_of, random_entries
 
 from blocktap.blocks import FIR, IIR, Delay, Gain, GaussianNoise, Polynomial, StateSpace, Sum, Tanh
@@ -14,12 +15,6 @@ from blocktap.graphs.drawing.layout import Diagram
 from blocktap.identifiers import RLS
 
 ODD_NAMES = ['say "hi"', r"$\frac$", "<b>&amp;", "вход", "end", "a]-->b|`c`", "_hidden"]
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def loop():

@@ -37,6 +37,7 @@ BLOCKS = [
     B.StateSpace([[0.5, 0.1j], [-0.2, 0.3]], [[1, 0], [0.5, 1]], [[1, 2]]),
     B.Polynomial([1, 2, 0, -0.3], limits=(-0.5, 1)),
     B.PiecewiseLinear([-1, 0.1, 1], [0, 1, -2]),
+    B.KernelExpansion([0, 1], [2, -1], limits=(-1, 2), kernel="polynomial"),
     B.Saturation(-0.5, 1, gain=2),
     B.DeadZone(0.4),
     B.Quantiser(0.25),

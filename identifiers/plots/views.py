@@ -1,0 +1,82 @@
+"""Where to evaluate a block for its panel, and in which units to show it."""
+
+from typing import Any
+
+import numpy as np
+
+from ...blocks import Block, Rapp, Saturation, StateSpace
+from ...blocks.arrays import Array, is_complex
+from ...blocks.linear.response import Rational
+from ...graphs.curve_inversion import ENVELOPES, own_span
+from ..analysis.bands import is_curve
+from ..analysis.training import extent
+
+_POINTS = 801
+
+
+def is_filter(block: Any) -> bool:
+    """Whether a block has a frequency response."""
+    return isinstance(block, Rational | StateSpace)
+
+
+def is_shown(block: Any) -> bool:
+    """Whether a block can have a panel."""
+    return is_filter(block) or is_curve(block)
+
+
+class View:
+    """A response or a curve at the points `x`. `met` holds values of the block's input, if any are known.
+
+    `part` is "real" for a real curve. A complex curve is shown against its input's amplitude.
+    """
+
+    def __init__(self, block: Block, met: Array | None, sample_rate: float | None, part: str) -> None:
+        self.met, self.is_response, self._rate = met, is_filter(block), sample_rate or 1.0
+        envelope = isinstance(block, ENVELOPES)
+        on_complex = is_complex(block.packed) or (envelope if met is None else is_complex(met))
+        self.part = part if self.is_response or on_complex else "real"
+        if self.is_response:
+            self.x = _frequencies(block, on_complex) * self._rate
+            self.x_label = f"frequency ({'Hz' if sample_rate else 'cycles per sample'})"
+        else:
+            lower, upper = _own_range(block) if met is None else extent(met)
+            lower, upper = (lower, upper) if lower < upper else (lower - 1, upper + 1)
+            amplitudes = on_complex and (envelope or lower == 0)
+            self.x = np.linspace(upper / _POINTS if amplitudes else lower, upper, _POINTS)  # 0 has no phase
+            self.x_label = "input amplitude" if amplitudes else "input"
+        magnitude = "gain (dB)" if self.is_response else "output amplitude"
+        self.y_label = {"real": "output", "magnitude": magnitude, "phase": "phase (degrees)"}[self.part]
+
+    def values(self, block: Any) -> Array:
+        """What this or a like block shows, with a column for each pair of ports."""
+        with np.errstate(all="ignore"):
+            values = block.frequency_response(self.x, self._rate) if self.is_response else block(self.x)
+        if self.part == "phase":
+            return self.in_units(np.unwrap(np.angle(np.nan_to_num(values)), axis=0))
+        return self.in_units(np.abs(values) if self.part == "magnitude" else values.real)
+
+    def in_units(self, values: Array) -> Array:
+        """Phases in degrees, and a response's magnitudes in dB."""
+        values = values.reshape(len(self.x), -1)
+        if self.part == "phase":
+            return np.asarray(np.degrees(values))
+        return 20 * np.log10(np.maximum(values, 1e-300)) if self.is_response else values
+
+
+def _frequencies(block: Any, two_sided: bool) -> Array:
+    """Evenly spaced, or by ratios if nearly all of the response lies at the lowest frequencies."""
+    even = np.linspace(-0.5 if two_sided else 0, 0.5, _POINTS)
+    with np.errstate(all="ignore"):
+        by_ratio = np.geomspace(1e-6, 0.5, _POINTS)
+        power = (np.abs(block.frequency_response(by_ratio)) ** 2).reshape(_POINTS, -1).sum(axis=1)
+    energy = np.cumsum(power * by_ratio)
+    edge = by_ratio[min(np.searchsorted(energy, 0.8 * energy[-1]), _POINTS - 1)]
+    return even if two_sided or edge > 0.02 or not energy[-1] else np.geomspace(edge / 100, 0.5, _POINTS)
+
+
+def _own_range(block: Any) -> tuple[float, float]:
+    """Where a curve takes its shape, with room to see it saturate."""
+    centres = getattr(block, "centres", None)
+    lower, upper = own_span(block) or ((-1.0, 1.0) if centres is None else extent(centres))
+    room = (upper - lower) / 2 if isinstance(block, Saturation | Rapp) else 0.0
+    return lower - room, upper + room
