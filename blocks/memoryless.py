@@ -1,6 +1,6 @@
 """Blocks without state, which can be called on arrays."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -68,14 +68,21 @@ class Memoryless(Block):
 
     def _program(self, template: str) -> Function:
         if template not in self._programs:
-            names = [f"x{i}" for i in range(max(self.inputs, 1))]
-            source = template.format(names=", ".join(names), samples=", ".join(f"{name}[k]" for name in names))
-            program = Program(generated(source, as_sample=as_sample, borrowed=borrowed, **self.equations()._asdict()))
-            if program.foreign:  # a user's globals may have changed by the next call
-                return program.compiled
+            equations = self.equations()
+            step = equations.output if template is _OUTPUTS else equations.partials
+            program = _chunk_program(template, step, max(self.inputs, 1))
+            if program.foreign:  # a user's globals may have changed since the last call
+                return _chunk_program.__wrapped__(template, step, max(self.inputs, 1)).compiled
             self._programs[template] = program.compiled
         return self._programs[template]
 
     @cached_property
     def _programs(self) -> dict[str, Function]:
         return {}
+
+
+@lru_cache(maxsize=256)
+def _chunk_program(template: str, step: Function, inputs: int) -> Program:
+    names = [f"x{i}" for i in range(inputs)]
+    source = template.format(names=", ".join(names), samples=", ".join(f"{name}[k]" for name in names))
+    return Program(generated(source, as_sample=as_sample, borrowed=borrowed, output=step, partials=step))

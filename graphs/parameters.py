@@ -26,7 +26,8 @@ class Parameter(NamedTuple):
         return f"{self.path}.{self.name}{position}{'.imag' * self.imaginary}"
 
 
-def _of_block(graph: Graph, path: str, names: Iterable[str]) -> list[Parameter]:
+def of_block(graph: Graph, path: str, names: Iterable[str]) -> list[Parameter]:
+    """The entries of some of a block's parameters, less those that are structure."""
     values, layout = graph[path].named_parameters(), graph[path].layout()
     return [
         Parameter(path, name, position, imaginary, int(place), float(entry.imag if imaginary else entry.real))
@@ -43,7 +44,7 @@ def _usual(graph: Graph, prefix: str) -> list[Parameter]:
         parameter
         for path, block in graph.blocks.items()
         if f"{path}/".startswith(prefix)
-        for parameter in _of_block(graph, path, (n for n in block.named_parameters() if n not in block.held))
+        for parameter in of_block(graph, path, (n for n in block.named_parameters() if n not in block.held))
     ]
 
 
@@ -55,7 +56,7 @@ def matching(graph: Graph, selector: str) -> list[Parameter]:
     known = [f"{path}.{name}" for path, block in graph.blocks.items() for name in block.named_parameters()]
     if not parts or f"{parts[1]}.{parts[2]}" not in known:
         raise UnknownName("there is no block or parameter", selector, [*graph.blocks, *known])
-    found = _of_block(graph, parts[1], [parts[2]])
+    found = of_block(graph, parts[1], [parts[2]])
     if parts[3] is None:
         return found
     places = graph[parts[1]].layout()[parts[2]]

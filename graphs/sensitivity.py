@@ -71,6 +71,8 @@ class Sensitivities:
         self._rest = self._typed_rest(len(graph.inputs), complex_input)
         self.states: list[tuple[int, int, complex]] = []
         """Each unknown state's stage, its place in that stage's state, and its direction."""
+        self.state_names: list[tuple[str, str, int, complex]] = []
+        """Each unknown state's block, kind of part, entry and direction, which outlast changes to the graph."""
         self._passes: list[Propagation] = []
         self._columns: list[Array] = [np.empty(0, int)] * plan.netlist.wires
         self._moved: list[tuple[Array, Array, Array]] = []
@@ -85,6 +87,7 @@ class Sensitivities:
                 unknowns[unknown] = len(parameters) + len(self.states)
                 self.states.append((number, stage.state_spans[unknown.node].start + unknown.entry, unknown.direction))
                 node = stage.nodes[unknown.node]
+                self.state_names.append((node.path, type(node.block).__name__, unknown.entry, unknown.direction))
                 self._state_wires.append(node.sources[0] if _keeps_input(node.block) else node.targets[0])
             self._passes.append(propagation_for(stage, in_order(unknowns), self._columns, self._needed(number)))
             for wire in stage.targets:
@@ -168,6 +171,14 @@ class Sensitivities:
         for start in range(0, samples, self._plan.chunk):
             wires = self._run(states, inputs, start, min(self._plan.chunk, samples - start))
             yield start, [wires[wire] for wire in self._taps]
+
+    def block_inputs(self, values: Array, inputs: Sequence[Array]) -> dict[str, Array]:
+        """The first input of every block, by path, over a whole record."""
+        states, samples = self._started(values), len(inputs[0])
+        sources = {node.path: node.sources[0] for node in reversed(self._plan.netlist.nodes)}
+        starts = range(0, samples, self._plan.chunk)
+        runs = [self._run(states, inputs, start, min(self._plan.chunk, samples - start)) for start in starts]
+        return {path: np.concatenate([wires[wire] for wires in runs]) for path, wire in sources.items()}
 
     def chunks(self, values: Array, inputs: Sequence[Array], samples: int) -> Iterator[list[Chunk]]:
         """The taps with their derivatives, chunk by chunk."""

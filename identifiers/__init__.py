@@ -8,6 +8,7 @@ from .online.base import OnlineIdentifier
 from .online.filters import LMS, NLMS, RLS
 from .regression.curves import StaticCurve
 from .regression.linear import ARX, LeastSquaresFIR
+from .search import StructureSearch, identify
 
 __all__ = [
     "ARX",
@@ -21,7 +22,9 @@ __all__ = [
     "OnlineIdentifier",
     "OutputError",
     "StaticCurve",
+    "StructureSearch",
     "check_identifier",
+    "identify",
     "normalise",
 ]
 

@@ -53,7 +53,7 @@ def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blo
         elif isinstance(block, Filter):
             gain = signed_gain(block)
             kept[name] = scaled(block, 1 / gain)
-            carried = Affine(carried.gain * gain, carried.shift and carried.shift * _static_gain(block))
+            carried = Affine(carried.gain * gain, carried.shift and carried.shift * static_gain(block))
         elif isinstance(block, Curve):
             gain, origin = 1.0, block(carried.shift)
             if name != curves[-1]:
@@ -73,7 +73,8 @@ def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blo
     return series(input_offset=Offset(-centre), **kept, output_offset=Offset(after(carried.shift)))
 
 
-def _static_gain(block: Filter) -> Any:
+def static_gain(block: Filter) -> Any:
+    """The response to a constant."""
     return np.prod([b.sum() / a.sum() for b, a in block.factors()])
 
 

@@ -61,6 +61,12 @@ class Objective:
         """Each record's starting state, as `Graph.simulate` takes it."""
         return [self.model.starting_state(values[unknowns]) for unknowns in self._unknowns_of]
 
+    def block_inputs(self, values: Array) -> dict[str, Array]:
+        """The first input of every block, by path, with the records end to end."""
+        records = zip(self.records, self._unknowns_of, strict=True)
+        each = [self.model.block_inputs(values[unknowns], list(record.u)) for record, unknowns in records]
+        return each[0] if len(each) == 1 else {path: np.concatenate([one[path] for one in each]) for path in each[0]}
+
     def unsound(self, values: Array) -> list[int]:
         """The parameters of blocks that these values would make unstable or invalid."""
         return self.model.unsound(values)

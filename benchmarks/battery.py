@@ -1,0 +1,51 @@
+"""How often `identify` finds random plants, and how fast.
+
+python benchmarks/battery.py [--plants 100] [--first-seed 10000] [--tier base] [--unknown] [--verbose]
+"""
+
+import argparse
+import time
+import warnings
+
+from timing import row, table
+
+# isort: split
+import numpy as np
+from plants import TIERS, random_plant
+
+from blocktap.identifiers import identify
+
+
+def trial(seed, tier, given, verbose):
+    """Success, whether the structure was right, and the processor time."""
+    plant = random_plant(seed, tier)
+    start = time.process_time()
+    fit = identify(plant.u, plant.y, plant.structure if given else None)
+    elapsed, error = time.process_time() - start, plant.error(fit.predict(plant.u_test))
+    if verbose and error > tier.allowed:
+        training = fit.rmse_ / plant.noise
+        print(
+            f"{seed} {plant.structure} as {fit.structure_}: {error:.2f}, in training {training:.2f}; {plant.description}"
+        )
+    return error <= tier.allowed, fit.structure_ == plant.structure, elapsed
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--plants", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=10_000, help="the search was developed on seeds under 1000")
+    parser.add_argument("--tier", nargs="*", default=list(TIERS), choices=list(TIERS))
+    parser.add_argument("--unknown", action="store_true", help="do not give the structure")
+    parser.add_argument("--verbose", action="store_true", help="describe the failures")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    table("Tier", "Success", "Target", "Right structure", "Median s", "Longest s")
+    for name in options.tier:
+        seeds = range(options.first_seed, options.first_seed + options.plants)
+        success, right, times = np.array([trial(s, TIERS[name], not options.unknown, options.verbose) for s in seeds]).T
+        target = "95 %" if name == "base" else "90 %"
+        row(name, f"{100 * success.mean():.0f} %", target, f"{100 * right.mean():.0f} %", np.median(times), times.max())
+
+
+if __name__ == "__main__":
+    main()

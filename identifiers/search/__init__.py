@@ -1,0 +1,5 @@
+"""The search behind `identify`."""
+
+from .identify import StructureSearch, identify
+
+__all__ = ["StructureSearch", "identify"]

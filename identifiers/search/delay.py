@@ -1,0 +1,74 @@
+"""Find a delay of any length, before there is a model."""
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from ..fitting.whitening import Whitener
+from .linear import bridged, costs_without_first, filtered, onset, regression
+
+_SIGNIFICANT = 5.5
+"""In standard deviations of a correlation. Chance reaches this at one lag in thirty million."""
+
+_BEFORE, _AFTER = 24, 8
+_MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
+
+
+def _innovations(signal: Array) -> Array:
+    """The signal whitened, but for bands 30 dB below its mean level, which hold little but noise."""
+    signal = (signal - signal.mean()) / (signal.std() or 1)
+    head = signal[:_MOST_REGRESSED]
+    dither = 0.03 * np.random.default_rng(0).standard_normal(len(head))
+    return filtered(Whitener.estimated([head + dither], 8).table[-1], np.ones(1), signal)
+
+
+def _evidence(u: Array, y: Array, lags: Array) -> Array:
+    """Squared correlations, in standard deviations, of the output with the input and with its size, at each lag."""
+    from scipy.fft import irfft, next_fast_len, rfft
+
+    size, fresh, output = next_fast_len(2 * len(u), real=True), _innovations(u), _innovations(bridged(y))
+    output = np.clip(output, -4 * rms(output), 4 * rms(output))
+    features = np.array([fresh, np.abs(fresh), _innovations(np.abs(u - u.mean()))])
+    features -= features.mean(axis=1, keepdims=True)
+    products = irfft(rfft(features, size).conj() * rfft(output, size), size)[:, lags % size]
+    variances = np.mean(features**2, axis=1, keepdims=True) * np.mean(output**2) * len(u)
+    return np.asarray(products**2 / np.maximum(variances, 1e-20 * len(u)) * (np.abs(lags) < len(u)))
+
+
+def find_delay(pairs: list[tuple[Array, Array]]) -> int:
+    """The first lag at which the output answers the input: negative if it leads, and 0 if nothing shows.
+
+    The peak of the cross-correlation says roughly where. A regression on the lags around it finds the onset.
+    """
+    pairs = sorted(((u[:_MOST_CORRELATED], y[:_MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
+    pairs = [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
+    if not pairs:
+        return 0
+    longest = len(pairs[0][0])
+    lags = np.arange(-(longest // 2), longest - longest // 8)
+    evidence = np.max(sum(_evidence(u, y, lags) for u, y in pairs), axis=0) - (len(pairs) - 1)
+    typical = max(float(np.mean(np.abs(evidence))), 1.0)  # a sparse or periodic input correlates by chance
+    if evidence.max() < _SIGNIFICANT**2 * typical and evidence[np.abs(lags - 6) <= 6].max() < 16:
+        return 0
+    strong = lags[evidence >= 0.4 * evidence.max()]  # a periodic input repeats the peak
+    peak = int(strong[strong >= 0].min() if strong.max() >= 0 else strong.max())
+    if evidence[lags == peak] < _SIGNIFICANT**2 * typical and abs(peak) > 2 * _BEFORE:
+        return 0
+    if 0 <= peak <= 3 and evidence[(lags < 0) & (lags > -_BEFORE)].max() < 16:
+        return 0
+    return _onset_near(*pairs[0], peak)
+
+
+def _onset_near(u: Array, y: Array, peak: int) -> int:
+    before = min(_BEFORE, max(len(u) // 40, 2))
+    first, count = peak - before, before + min(_AFTER, before)
+    u, y = (u[: len(u) - first], y[first:]) if first >= 0 else (u[-first:], y[:first])
+    u, y = u[:_MOST_REGRESSED] - u.mean(), y[:_MOST_REGRESSED]
+    if np.count_nonzero(~np.isnan(y)) < 6 * count:
+        return max(peak - 2, 0)
+    equations = regression(y, (u, 0, count), (np.abs(u), 0, count), (bridged(y), 1, min(8, before)))
+    groups = np.arange(2 * count).reshape(2, count).T
+    found = first + min(onset(equations, groups), before)
+    if found < 0 and -first < count:
+        costs = costs_without_first(equations, groups)
+        return found if costs[-first] > 1.5 * costs[found - first] else 0
+    return found

@@ -1,0 +1,196 @@
+"""Choose each curve's family and size: fit a spline, and see which simpler curves it resembles."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks import Curve, DeadZone, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
+from ...blocks.arrays import Array
+from ..regression.curves import basis, fitted, polynomial_over, spline_over
+from .workbench import EXACT, Candidate, Workbench
+
+FAMILIES = {
+    "polynomial": Polynomial,
+    "tanh": Tanh,
+    "saturation": Saturation,
+    "dead_zone": DeadZone,
+    "piecewise": PiecewiseLinear,
+    "spline": Spline,
+}
+
+FIRST_INTERVALS = 6
+_INTERVALS = (2, 3, 4, 6, 9, 13, 18, 25, 35, 50)
+_HIGHEST_DEGREE = 7
+_BINS, _CORNERS = 96, 36
+
+
+def thinned(x: Array, count: int = 1500) -> Array:
+    """About `count` of the values, with the least and the greatest."""
+    return np.concatenate([x[:: len(x) // count | 1], [x.min(), x.max()]])
+
+
+def spline_like(curve: Curve, x: Array, intervals: int = FIRST_INTERVALS) -> Curve:
+    """The spline, with knots laid over x, that is nearest the curve."""
+    form = spline_over(x := thinned(x), intervals)
+    points = np.concatenate([x[::4], form.knots, (form.knots[1:] + form.knots[:-1]) / 2])
+    return fitted(form, points, curve(points))[0]
+
+
+def covering(curve: Curve, x: Array) -> Curve:
+    """The curve with its limits or end knots moved to where x now reaches."""
+    if isinstance(curve, Polynomial) and curve.limits is not None:
+        return curve.replace(limits=polynomial_over(x, curve.degree).limits)
+    if isinstance(curve, PiecewiseLinear):
+        inner = curve.knots[1:-1]
+        knots = np.concatenate([[x.min()], inner[(inner > x.min()) & (inner < x.max())], [x.max()]])
+        return PiecewiseLinear(knots, curve(knots)) if knots[-1] > knots[0] else curve
+    return curve
+
+
+class Likeness(NamedTuple):
+    """A simple curve, and its mean squared distance from a spline, over the spline's variance."""
+
+    curve: Curve
+    distance: float
+
+
+class _Outline:
+    """A spline on a histogram of its input, in coordinates where distance is the mean squared difference.
+
+    Other curves are compared after they are projected onto the spline's basis, since it cannot show their kinks.
+    """
+
+    def __init__(self, spline: Spline, x: Array) -> None:
+        self.samples = x = thinned(x, 4000)
+        bins = np.minimum((x - x.min()) * (_BINS / (np.ptp(x) or 1)), _BINS - 1).astype(int)
+        counts = np.bincount(bins)
+        self.x = np.bincount(bins, x)[counts > 0] / counts[counts > 0]
+        self._weights = counts[counts > 0] / len(x)
+        self._values = spline(self.x)
+        rows = basis(spline, self.x)
+        vectors, sizes, _ = np.linalg.svd((self._centred(rows) * np.sqrt(self._weights)).T, full_matrices=False)
+        self._projection = vectors[:, sizes > 1e-7 * sizes[0]] * np.sqrt(self._weights)[:, np.newaxis]
+        self._target = self._centred(self._values) @ self._projection
+        shares = np.linspace(0.02, 0.98, _CORNERS)
+        quantiles = np.quantile(x, shares)
+        self.corners = (2 * quantiles + np.linspace(quantiles[0], quantiles[-1], _CORNERS)) / 3
+        self.corners += np.arange(_CORNERS) * 1e-6 * (np.ptp(x) or 1)
+
+    def _centred(self, rows: Array) -> Array:
+        return np.asarray(rows - (rows @ self._weights)[..., np.newaxis])
+
+    def closest(self, options: Array) -> tuple[int, Array, float, float]:
+        """Of options, each some rows of functions on `x`, the best: its index, weights, offset and distance."""
+        seen = self._centred(options) @ self._projection
+        gram, moment = seen @ seen.swapaxes(1, 2), seen @ self._target
+        ridge = (1e-11 * gram + 1e-30) * np.eye(options.shape[1])
+        weights = np.linalg.solve(gram + ridge, moment[..., np.newaxis])[..., 0]
+        explained = (weights * moment).sum(axis=1) / (self._target @ self._target or 1)
+        best = int(np.argmax(explained))
+        offset = (self._values - weights[best] @ options[best]) @ self._weights
+        return best, weights[best], offset, max(1 - explained[best], 0)
+
+    def polynomials(self) -> Iterator[Likeness]:
+        for degree in range(1, min(_HIGHEST_DEGREE, max(len(self._target) - 1, 1)) + 1):
+            _, weights, offset, distance = self.closest(self.x ** np.arange(1, degree + 1)[np.newaxis, :, np.newaxis])
+            yield Likeness(polynomial_over(self.samples, degree).replace(coefficients=[offset, *weights]), distance)
+
+    def tanh(self) -> Likeness:
+        centre, width = self.x @ self._weights, np.sqrt(self._centred(self.x) ** 2 @ self._weights) or 1
+        grid = np.linspace(-1, 1, 9)
+        for reach in (2.0, 0.5, 0.12):
+            centres, widths = (
+                side.ravel() for side in np.meshgrid(centre + width * reach * grid, width * 3 ** (reach * grid))
+            )
+            best, weights, offset, distance = self.closest(
+                np.tanh((self.x - centres[:, None, None]) / widths[:, None, None])
+            )
+            centre, width = centres[best], widths[best]
+        return Likeness(Tanh(weights[0], width, centre, offset), distance)
+
+    def kinked(self) -> Iterator[Likeness]:
+        lower, upper = (self.corners[side] for side in np.triu_indices(_CORNERS, 1))
+        clipped = np.clip(self.x, lower[:, None, None], upper[:, None, None])
+        for family, options in ((Saturation, clipped), (DeadZone, self.x - clipped)):
+            best, weights, offset, distance = self.closest(options)
+            yield Likeness(family(lower[best], upper[best], weights[0], offset), distance)
+        yield self._piecewise(self.corners[:, np.newaxis])
+        yield (two := self._piecewise(np.column_stack([lower, upper])[::2]))
+        assert isinstance(two.curve, PiecewiseLinear)
+        kept = two.curve.knots[1:-1]
+        yield self._piecewise(np.sort([[*kept, corner] for corner in self.corners if corner not in kept]))
+
+    def _piecewise(self, corners: Array) -> Likeness:
+        """The best of the curves with kinks at each row of `corners`."""
+        margin = 1e-3 * (np.ptp(self.samples) or 1)
+        starts = np.column_stack([np.full(len(corners), self.samples.min() - margin), corners])
+        best, weights, offset, distance = self.closest(np.maximum(self.x - starts[..., np.newaxis], 0))
+        knots = np.append(starts[best], self.samples.max() + margin)
+        return Likeness(
+            PiecewiseLinear(knots, offset + weights @ np.maximum(knots - starts[best, :, None], 0)), distance
+        )
+
+
+def likenesses(spline: Spline, x: Array, families: Collection[str]) -> list[Likeness]:
+    """The simple curves of these families that are nearest the spline where x lies."""
+    outline = _Outline(spline, x)
+    found = [*outline.polynomials(), outline.tanh(), *outline.kinked()]
+    return [likeness for likeness in found if any(type(likeness.curve) is FAMILIES[name] for name in families)]
+
+
+def _form(curve: Curve) -> tuple[type, int]:
+    """The family, and the number of parameters that the search moves."""
+    return type(curve), len(curve.parameter_values()) - 2 * isinstance(curve, PiecewiseLinear)
+
+
+def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Candidate:
+    """The candidate with a spline at `path`, on fresh knots, and with more of them for as long as that pays."""
+    curve = candidate.graph[path]
+    intervals = len(curve.knots) - 1 if isinstance(curve, Spline) else FIRST_INTERVALS
+    best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
+    for more in (count for count in _INTERVALS if intervals < count < bench.count / 12):
+        if best.error > 1.3 * candidate.error or best.error < EXACT:
+            break
+        trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, more)}), 10, 0.2)
+        if bench.score(trial) >= bench.score(best):
+            break
+        best = trial
+    return best
+
+
+def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
+    """The candidate with the curve at `path` that scores best among the families."""
+    x = bench.inspect(candidate).inputs[path]
+    if not np.ptp(x) > 0 or not np.isfinite(x).all():
+        return candidate
+    flexible = _flexible(bench, candidate, path, x)
+    if not np.isfinite(flexible.error):
+        return candidate
+    spline, x = flexible.graph[path], bench.inspect(flexible).inputs[path]
+    fits = [c for c in (candidate, flexible) if any(type(c.graph[path]) is FAMILIES[name] for name in families)]
+    energy = abs(bench.whiteners[0].table[0, 0]) ** 2 * bench.variance
+
+    def promise(likeness: Likeness) -> float:
+        size = flexible.size - _form(spline)[1] + _form(likeness.curve)[1]
+        return bench.score(flexible._replace(error=flexible.error + 0.5 * energy * likeness.distance, size=size))
+
+    smaller = [count for count in _INTERVALS if count < len(spline.knots) - 1][-3:] * ("spline" in families)
+    options = likenesses(spline, x, families) + [_coarser(spline, x, count) for count in smaller]
+    options = [option for option in options if _form(option.curve) != _form(candidate.graph[path]) or not fits]
+    for option in sorted(options, key=promise)[:3]:
+        # A kinked curve can beat the spline that it resembles, so it gets the benefit of the doubt.
+        doubt = 0.0 if isinstance(option.curve, Polynomial | Spline) else 2 * bench.price
+        if fits and promise(option) > min(bench.score(flexible) + doubt, bench.score(bench.best(*fits)) + doubt):
+            if not doubt or not isinstance(bench.best(*fits).graph[path], Spline):
+                continue
+            if promise(option) > bench.score(flexible) + 0.2:
+                continue
+        fits.append(bench.fit(flexible.changed({path: option.curve}), 12, 0.1))
+    return bench.best(*fits) if fits else flexible
+
+
+def _coarser(spline: Spline, x: Array, intervals: int) -> Likeness:
+    curve, points = spline_like(spline, x, intervals), thinned(x)
+    values = spline(points)
+    return Likeness(curve, float(np.mean((curve(points) - values) ** 2) / (values.var() or 1)))

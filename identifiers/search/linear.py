@@ -1,0 +1,130 @@
+"""Rational filters between two signals, found without a start."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks import IIR
+from ...blocks.arrays import Array
+from ...blocks.linear.history import AllPole
+from ..fitting.least_squares import NormalEquations
+from ..fitting.output_error import stable_denominator
+from ..regression.linear import lags
+
+_RADIUS = 0.999
+_ANY_RECURSION = AllPole(np.zeros(1))
+
+
+class LinearFit(NamedTuple):
+    """A filter's coefficients, and its mean squared output error."""
+
+    b: Array
+    a: Array
+    error: float
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients that were fitted."""
+        return int(np.count_nonzero(self.b)) + len(self.a) - 1
+
+    def block(self) -> IIR:
+        """The filter."""
+        return IIR(self.b, self.a)
+
+
+def filtered(b: Array, a: Array, signals: Array) -> Array:
+    """`scipy.signal.lfilter` along the last axis."""
+    from scipy.signal import lfilter
+
+    return np.asarray(lfilter(b, a, signals))
+
+
+def stable(a: Array) -> Array:
+    """`a`, with its poles drawn inside the unit circle if they are not."""
+    return a if _ANY_RECURSION.admits(a[1:] / _RADIUS ** np.arange(1, len(a))) else stable_denominator(a, _RADIUS)
+
+
+def bridged(y: Array) -> Array:
+    """The signal with straight lines across its gaps."""
+    known = np.flatnonzero(~np.isnan(y))
+    return y if len(known) in (0, len(y)) else np.asarray(np.interp(np.arange(len(y)), known, y[known]))
+
+
+def regression(target: Array, *terms: tuple[Array, int, int]) -> NormalEquations:
+    """The normal equations for `target` on each (signal, first lag, number of lags), and on a constant."""
+    start = max(first + count - 1 for _, first, count in terms)
+    size = sum(count for _, _, count in terms) + 1
+    equations = NormalEquations(size)
+    if start < len(target):
+        rows = [lags(signal, first, count, start, len(target)) for signal, first, count in terms if count]
+        equations.add(np.concatenate([*rows, np.ones((1, len(target) - start))]), target[start:])
+    return equations
+
+
+def solved(equations: NormalEquations, ridge: float = 1e-10) -> Array:
+    """The solution, with a ridge in proportion to each regressor's energy."""
+    diagonal = equations.gram.diagonal()
+    return np.asarray(np.linalg.solve(equations.gram + np.diag(ridge * diagonal + (diagonal == 0)), equations.moment))
+
+
+def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
+    """The least cost when the first 0, 1, 2, … rows of `groups`, each a set of regressors, are left out."""
+    rest = np.setdiff1d(np.arange(len(equations.moment)), groups)
+    order = np.concatenate([rest, groups[::-1].ravel()])
+    gram = equations.gram[np.ix_(order, order)]
+    factor = np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))
+    explained = np.cumsum(np.linalg.solve(factor, equations.moment[order]) ** 2)
+    return np.maximum(equations.energy - explained[:: -groups.shape[1]][: len(groups) + 1], 1e-12 * equations.energy)
+
+
+def onset(equations: NormalEquations, groups: Array) -> int:
+    """How many leading lags can be left out without a loss that chance would not explain."""
+    costs, samples = costs_without_first(equations, groups)[:-1], max(equations.samples, 2)
+    price = (6 + 2 * groups.shape[1]) / samples
+    return int(np.argmin(np.log(costs + 1e-300) - price * np.arange(len(costs))))
+
+
+def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[LinearFit]:
+    """A filter from x to y of each order from 0 up, whose delay is under `reach`. y may have gaps.
+
+    An ARX model of high order gives the delay and an impulse response. The SVD of its Hankel matrix gives poles
+    of each order (Kung, 1978), and Steiglitz-McBride steps from there move them toward the least output error.
+    """
+    x, measured = x - x.mean(), int(np.count_nonzero(~np.isnan(y)))
+    y = y - np.nanmean(y)
+    poles = int(np.clip(measured // 25, 1, 6 + 2 * most_order))
+    length, whole = min(poles + reach, max(measured // 5, 2)), bridged(y)
+    equations = regression(y, (x, 0, length), (whole, 1, poles))
+    delay = onset(equations, np.arange(min(reach, length))[:, np.newaxis])
+    solution = solved(equations, 1e-7)
+    response = filtered(solution[:length], stable(np.r_[1, -solution[length:-1]]), np.eye(1, 120)[0])
+    vectors = np.linalg.svd(response[delay + 1 + np.add.outer(np.arange(70), np.arange(20))], full_matrices=False)[0]
+    fits = []
+    for order in range(min(most_order, measured // 8) + 1):
+        shift = np.linalg.lstsq(vectors[:-1, :order], vectors[1:, :order])[0]
+        fits.append(_iterated(x, y, whole, stable(np.poly(shift).real) if order else np.ones(1), delay))
+    return fits
+
+
+def _iterated(x: Array, y: Array, whole: Array, a: Array, delay: int) -> LinearFit:
+    """The best of a few Steiglitz-McBride steps from the denominator `a`."""
+    length, best, gaps = len(a) + 1, None, 0 * y
+    for step in range(4 if len(a) > 1 else 1):
+        inner, outer = filtered(np.ones(1), a, np.array([x, whole]))
+        equations = regression(y, (inner, delay, length))
+        b = solved(equations)
+        fit = LinearFit(np.r_[np.zeros(delay), b[:-1]], a, equations.cost(b) / max(equations.samples, 1))
+        settled = best is not None and fit.error > 0.99 * best.error
+        best = fit if best is None or fit.error < best.error else best
+        if step == 3 or len(a) == 1 or settled:
+            break
+        solution = solved(regression(outer + gaps, (inner, delay, length), (outer, 1, len(a) - 1)))
+        a = stable(np.r_[1, -solution[length:-1]])
+    assert best is not None
+    return best
+
+
+def simplest(fits: list[LinearFit], samples: int, tolerance: float = 0.0) -> LinearFit:
+    """The fit that the Bayesian criterion prefers, counting errors below `tolerance` as equal."""
+    price = 2 * np.log(max(samples, 3)) / max(samples, 3)
+    return min(fits, key=lambda fit: np.log(fit.error + tolerance + 1e-14) + price * fit.size)

@@ -1,0 +1,126 @@
+"""A fitted model as equations in the user's units."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...blocks import Block, DeadZone, Envelope, Offset, PiecewiseLinear, Polynomial, Saturation, Spline, Sum, Tanh
+from ...graphs import Graph
+from ..normalisation import Filter
+
+if TYPE_CHECKING:
+    from .identify import StructureSearch
+
+_TITLES = {
+    "linear": "Linear",
+    "wiener": "Wiener",
+    "hammerstein": "Hammerstein",
+    "lnl": "L-N-L (Wiener-Hammerstein)",
+    "nln": "N-L-N (Hammerstein-Wiener)",
+    "parallel": "Parallel",
+    "feedback": "Feedback",
+}
+_MOST_POINTS = 9
+
+
+def _number(value: Any) -> str:
+    return f"({value:.4g})" if np.iscomplexobj(value) else f"{value:.4g}"
+
+
+def _sum(terms: Iterable[tuple[Any, str]]) -> str:
+    """Σ coefficient·symbol, without the terms that are zero."""
+    text = ""
+    for coefficient, symbol in terms:
+        if coefficient:
+            negative = bool(not np.iscomplexobj(coefficient) and coefficient < 0)
+            size = _number(-coefficient if negative else coefficient)
+            term = symbol if size == "1" and symbol else f"{size}·{symbol}" if symbol else size
+            text += (" - " if negative else " + ") + term if text else "-" * negative + term
+    return text or "0"
+
+
+def _shifted(x: str, by: Any) -> str:
+    return _sum([(1, x), (by, "")])
+
+
+def _filter(block: Filter, x: str, y: str) -> str:
+    if len(block.factors()) > 1:
+        return f"{block!r} applied to {x}"
+    ((b, a),) = block.factors()
+    lag = [f"[k-{i}]" if i else "[k]" for i in range(max(len(b), len(a)))]
+    return _sum([*((c, x + lag[i]) for i, c in enumerate(b)), *((-c, y + lag[i]) for i, c in enumerate(a) if i)])
+
+
+def _curve(block: Block, x: str) -> str:
+    match block:
+        case Offset():
+            return _shifted(x, block.offset)
+        case Polynomial():
+            reach = np.abs(block.limits).max() if block.limits is not None else 1.0
+            terms = np.abs(block.coefficients) * reach ** np.arange(block.degree + 1)
+            powers = ["", x, *(f"{x}^{power}" for power in range(2, block.degree + 1))]
+            return _sum(zip(block.coefficients * (terms > 1e-10 * terms.max()), powers, strict=False))
+        case Saturation() | DeadZone():
+            name = "saturation" if isinstance(block, Saturation) else "dead_zone"
+            shape = f"{name}({x}, {_number(block.lower)}, {_number(block.upper)})"
+            return _sum(
+                [(block.gain, shape), (block.offset * (abs(block.offset) > 1e-10 * abs(block.gain * block.upper)), "")]
+            )
+        case Tanh():
+            return _sum(
+                [(block.gain, f"tanh(({_shifted(x, -block.centre)})/{_number(block.width)})"), (block.offset, "")]
+            )
+        case PiecewiseLinear() | Spline():
+            knots = block.knots[np.unique(np.linspace(0, len(block.knots) - 1, _MOST_POINTS).round().astype(int))]
+            values = _values(block, knots)
+            points = ", ".join(
+                f"({_number(knot)}, {_number(value)})" for knot, value in zip(knots, values, strict=True)
+            )
+            return f"{'spline' if isinstance(block, Spline) else 'piecewise_linear'}({x}) through {points}"
+        case Envelope():
+            return f"{x}·({_curve(block.curve, f'|{x}|')})"
+    return f"{block!r} applied to {x}"
+
+
+def _values(curve: PiecewiseLinear | Spline, knots: Any) -> Any:
+    """The curve at some of its knots. Unlike a call, this takes complex curves too."""
+    return curve.run(curve.packed, (np.array(knots),))
+
+
+def equations(model: Graph) -> list[str]:
+    """A line for each block: its name, and its equation. The signals between the blocks are x1, x2, …"""
+    netlist = model.plan().netlist
+    symbols = {netlist.taps[tap]: tap for tap in (*model.inputs, *model.outputs)}
+    inner = (netlist.taps[path] for path in netlist.blocks if netlist.taps[path] not in symbols)
+    symbols |= {wire: f"x{number}" for number, wire in enumerate([*inner], 1)}
+    sources = {node.path: node.sources for node in reversed(netlist.nodes)}
+    lines = []
+    for path, block in netlist.blocks.items():
+        y, inputs = symbols[netlist.taps[path]], [symbols.get(wire, "0") for wire in sources[path]]
+        if isinstance(block, Filter):
+            equation = f"{y}[k] = {_filter(block, inputs[0], y)}"
+        elif isinstance(block, Sum):
+            equation = f"{y} = {_sum((int(sign + '1'), x) for sign, x in zip(block.signs, inputs, strict=True))}"
+        else:
+            equation = f"{y} = {_curve(block, ', '.join(inputs))}"
+        lines.append(f"  {path:<{max(map(len, netlist.blocks))}}  {equation}")
+    return lines
+
+
+def report(fit: "StructureSearch") -> str:
+    """The structure, the equations, the free-run fit and the other candidates."""
+    if not fit.candidates_:
+        return "\n".join(["No model: y does not depend on u in any way that was found.", *equations(fit.model_)])
+    static = not any(block.states for block in fit.model_.blocks.values())
+    title = f"Static model with no dynamics (as {fit.structure_})" if static else f"{_TITLES[fit.structure_]} model"
+    run, outliers = fit.free_run_, sum(map(len, fit.outliers_))
+    lines = [f"{title}, delay {fit.delay_}", *equations(fit.model_)]
+    lines.append(
+        f"Free-run fit {run.fit:.2f} %, RMSE {run.rmse:.4g}, on the training data from sample {run.skipped} on, "
+        f"with initial=y[:{run.initial}]" + f" and without {outliers} outliers" * bool(outliers)
+    )
+    if len(fit.candidates_) > 1:
+        lines.append(f"  {'candidate':<12}{'parameters':>11}{'RMSE':>11}{'score':>9}")
+        lines += [f"  {c.structure:<12}{c.parameters:>11}{c.rmse:>11.4g}{c.score:>9.3f}" for c in fit.candidates_]
+    return "\n".join(lines)

@@ -1,0 +1,110 @@
+"""What a candidate's residuals say: which samples are outliers, how coloured the noise is, and what is left."""
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from ..fitting.least_squares import NormalEquations
+from ..fitting.whitening import Whitener
+from ..records import Record
+from .workbench import Workbench
+
+_OUTLIER = 4.5
+"""In standard deviations. Gaussian noise passes this once in 150,000 samples."""
+
+_SMALLEST_OUTLIER = 0.01
+"""Over the output's standard deviation."""
+
+_LAGS = 12
+_MOST_TESTED = 8000
+
+
+def outliers(residual: Array, y: Array) -> Array:
+    """Where the residual is far larger than is usual overall, nearby in time, and at similar outputs.
+
+    A model's own errors gather in time or at some outputs, most of all the extreme ones, and outliers do not.
+    """
+    from scipy.ndimage import median_filter
+
+    known = np.flatnonzero(~np.isnan(residual))
+    found = np.zeros(len(residual), bool)
+    if len(known) < 30:
+        return found
+    error, predicted = residual[known], (y - residual)[known].real
+    size = np.abs(error - np.median(error.real))
+    suspect = size > max(_OUTLIER * 1.4826 * np.median(size), _SMALLEST_OUTLIER * predicted.std())
+    if suspect.any():
+        order = np.argsort(predicted)
+        suspect &= size > _OUTLIER * median_filter(size, 11, mode="mirror")
+        suspect[order] &= size[order] > _OUTLIER * median_filter(size[order], 11, mode="mirror")
+        extreme = np.concatenate([order[:5], order[-5:]])
+        suspect[extreme] &= size[extreme] > 0.3 * np.abs(predicted[extreme] - np.median(predicted))
+    found[known[suspect]] = True
+    return found
+
+
+def gross_outliers(y: Array) -> Array:
+    """Lone samples far outside the output's usual range, which can be told before there is a model."""
+    known = y[~np.isnan(y)].real
+    low, high = np.quantile(known, [0.05, 0.95])
+    far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
+    return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
+
+
+def leave_out(bench: Workbench, excluded: Array) -> None:
+    """Make gaps of these samples, given with a row for each output and the records end to end, and of no others."""
+    pieces = np.split(excluded, np.cumsum([record.samples for record in bench.measured])[:-1], axis=1)
+    records = [Record(u, np.where(piece, np.nan, y)) for (u, y), piece in zip(bench.measured, pieces, strict=True)]
+    bench.records = bench.measured.like(records)
+    bench.forget()
+
+
+def autocorrelation(signal: Array, lags: int) -> Array:
+    """At lags 0 to `lags` − 1, with gaps as zeros; 0 throughout for a signal of zeros."""
+    signal = np.nan_to_num(signal[: 8 * _MOST_TESTED])
+    size = 1 << (len(signal) + lags).bit_length()
+    if np.iscomplexobj(signal):
+        products = np.fft.ifft(np.abs(np.fft.fft(signal, size)) ** 2)[:lags]
+    else:
+        products = np.fft.irfft(np.abs(np.fft.rfft(signal, size)) ** 2)[:lags]
+    return np.asarray(products / (products[0] or 1))
+
+
+def inflation(residual: Array) -> float:
+    """Σ|ρ[k]|² over all lags, less what chance gives: how many samples are worth one independent sample."""
+    count = max(int(np.count_nonzero(~np.isnan(residual))), 1)
+    squares = np.abs(autocorrelation(residual, max(min(count // 8, 400), 2))[1:]) ** 2
+    total = 1 + 2 * squares[squares > 9 / count].sum()
+    return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > 1.2 else 1.0
+
+
+def dependence(residual: Array, u: Array, y: Array) -> float:
+    """The strongest evidence, in standard deviations, that the residual or its size depends on the input.
+
+    The whitened residual is regressed on lags of powers of the input and of the prediction, and on products of
+    the input's lags. Under 4 or so, nothing that they can see is left to model.
+    """
+    residual, u, y = residual[:_MOST_TESTED], u[:_MOST_TESTED], y[:_MOST_TESTED]
+    white = Whitener.estimated([residual]).whitened(residual)[_LAGS:]
+    if np.count_nonzero(~np.isnan(white)) < 8 * _LAGS:
+        return 0.0
+    predicted = np.nan_to_num(y - residual)
+    predicted /= rms(predicted) or 1
+
+    def lagged(signal: Array, count: int = _LAGS) -> Array:
+        return np.array([signal[_LAGS - lag : len(signal) - lag] for lag in range(count)])
+
+    inputs, outputs = lagged(u), lagged(predicted, 4)
+    pairs = np.array([inputs[i] * inputs[i + gap] for i in range(2, 8) for gap in (1, 2)])
+    shapes = np.array([np.abs(outputs[0]), *(outputs[0] * outputs), *(outputs[0] ** 2 * outputs)])
+    sizes = np.concatenate([np.abs(inputs[::2]), np.abs(outputs), outputs[:1]])
+    tests = [(inputs, white), (np.abs(inputs), white), (pairs, white), (shapes, white), (sizes, np.abs(white))]
+    return max(_evidence(rows, target) for rows, target in tests)
+
+
+def _evidence(rows: Array, target: Array) -> float:
+    """The chi-square statistic of a regression, as a standard normal deviate (Wilson and Hilferty, 1931)."""
+    equations = NormalEquations(len(rows))
+    equations.add(rows - rows.mean(axis=1, keepdims=True), target - np.nanmean(target))
+    explained = equations.samples * (1 - equations.cost(equations.solve()) / (equations.energy or np.inf))
+    spread = 2 / (9 * len(rows))
+    return float((np.cbrt(explained / len(rows)) - 1 + spread) / np.sqrt(spread)) if equations.energy else 0.0

@@ -1,0 +1,191 @@
+"""The steps that a search is made of, whatever its structures."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from ...blocks import Curve, Spline
+from ...blocks.arrays import Array
+from ..fitting.whitening import Whitener
+from ..records import Record, Records
+from .families import FAMILIES, covering, revised_curve, spline_like
+from .knowledge import Knowledge
+from .orders import revised_orders
+from .residuals import gross_outliers, inflation, leave_out, outliers
+from .workbench import EXACT, Candidate, Workbench
+
+_EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
+_MOST_STARTS = 8
+
+_SIMPLICITY = 1.5
+"""What each block of a structure costs, in parameters, when structures are compared."""
+
+
+class Search:
+    """The best candidate of each structure so far, on standardised records.
+
+    It explores a part of long records, and takes the winner to the whole in `finish`. Which samples are
+    outliers, and how coloured the noise is, are judged from the best candidate as it improves.
+    """
+
+    def __init__(self, records: Records, skip: int, knowledge: Knowledge, progress: Callable[[str], None]) -> None:
+        self.records, self.knowledge, self.progress = records, knowledge, progress
+        self.bench = Workbench(excerpt(records, _EXPLORED_SAMPLES, skip), skip, knowledge.frozen)
+        self.found: dict[str, Candidate] = {}
+        self.revisions = 0
+        """How often the outliers have changed enough to make earlier starts stale."""
+        leave_out(self.bench, np.array([gross_outliers(y) for y in self.bench.measured.joined().y]))
+
+    def rank(self, candidate: Candidate) -> float:
+        """The score, with a preference for fewer blocks."""
+        blocks = sum(path.rpartition("/")[2].startswith(("linear", "static")) for path in candidate.graph.blocks)
+        return self.bench.score(candidate) + _SIMPLICITY * self.bench.price * blocks
+
+    def leader(self) -> Candidate:
+        """The best candidate of all."""
+        return min(self.found.values(), key=self.rank)
+
+    def offer(self, candidate: Candidate) -> bool:
+        """Keep the candidate if it is the best of its structure, and say whether it is."""
+        held = self.found.get(candidate.structure)
+        if not np.isfinite(candidate.error) or (held and self.rank(held) <= self.rank(candidate)):
+            return False
+        self.found[candidate.structure] = candidate
+        if candidate is self.leader():
+            self._judge_noise(candidate)
+        return True
+
+    def _judge_noise(self, leader: Candidate) -> None:
+        bench = self.bench
+        residuals, y = bench.inspect(leader).residuals, bench.measured.joined().y
+        excluded = np.array([outliers(*pair) for pair in zip(residuals, y, strict=True)])
+        if not np.array_equal(np.isnan(residuals) | excluded, np.isnan(bench.joined.y)):
+            leave_out(bench, excluded)
+            self.found = {name: bench.fit(candidate, 0) for name, candidate in self.found.items()}
+            if abs(np.log((self.found[leader.structure].error + EXACT) / (leader.error + EXACT))) > 0.2:
+                self.revisions += 1
+                self.found = {name: bench.fit(candidate, 4, 0.3) for name, candidate in self.found.items()}
+                self._judge_again(leader.structure)
+        bench.inflation = self._inflation(np.where(excluded, np.nan, residuals))
+
+    def _judge_again(self, structure: str) -> None:
+        if self.revisions % 4:  # each round uncovers smaller outliers, but this must end
+            self._judge_noise(self.found[structure])
+
+    def _inflation(self, residuals: Array) -> float:
+        weighted = (whitener.whitened(row) for whitener, row in zip(self.bench.whiteners, residuals, strict=True))
+        return float(np.mean([inflation(row) for row in weighted]))
+
+    def residuals(self, candidate: Candidate) -> Array:
+        """With a row for each output, and NaN where a sample is left out."""
+        return np.where(np.isnan(self.bench.joined.y), np.nan, self.bench.inspect(candidate).residuals)
+
+    def race(self, starts: Iterable[tuple[float, Candidate]], spread: float = np.inf) -> Candidate | None:
+        """The winner among the starts whose rough cost is within `spread` times the least."""
+        ranked = sorted((pair for pair in starts if np.isfinite(pair[0])), key=lambda pair: pair[0])
+        field = [
+            self.knowledge.imposed(start)
+            for cost, start in ranked[:_MOST_STARTS]
+            if cost <= spread * ranked[0][0] or not cost
+        ]
+        winner = self.bench.race(field) if field else None
+        return winner if winner and np.isfinite(winner.error) else None
+
+    def refined(self, candidate: Candidate, rounds: int = 3) -> Candidate:
+        """The candidate after its orders and its curves have been revised in turn, until neither gains."""
+        bench, knowledge = self.bench, self.knowledge
+        curves = [path for path, block in candidate.graph.blocks.items() if isinstance(block, Curve)]
+        candidate = revised_orders(bench, candidate, knowledge.allows)
+        for _ in range(rounds if curves else 0):
+            before = candidate
+            for path in curves:
+                candidate = revised_curve(bench, candidate, path, knowledge.families(candidate.structure, path))
+            shaped = candidate
+            if shaped is not before and (shaped.error < 0.97 * before.error or shaped.size < before.size - 3):
+                candidate = revised_orders(bench, shaped, knowledge.allows)
+            if (
+                candidate.error > 0.9 * (before if len(curves) > 1 else shaped).error
+                and shaped.error > 0.7 * before.error
+            ):
+                break
+        return candidate
+
+    def conforms(self, candidate: Candidate) -> bool:
+        """Whether the candidate's curves are of the families that were asked for."""
+        curves = ((path, block) for path, block in candidate.graph.blocks.items() if isinstance(block, Curve))
+        families = self.knowledge.families
+        return all(any(type(c) is FAMILIES[f] for f in families(candidate.structure, path)) for path, c in curves)
+
+    def finish(self) -> Candidate:
+        """The leader, weighted by its noise's spectrum if that is safe, and fitted to all the samples."""
+        best = self.leader()
+        if not self.conforms(best):
+            best = self.refined(best)
+        for samples in (_REFINED_SAMPLES, max(self.records.samples // 8, _FITTED_AT_LEAST), self.records.samples):
+            if self.bench.measured.samples < min(0.7 * samples, self.records.samples) or (
+                samples >= self.records.samples > self.bench.measured.samples
+            ):
+                self.progress(f"fitting {min(samples, self.records.samples):,} samples")
+                best = self._widened(best, samples)
+        best = self._weighted(best)
+        inputs = self.bench.inspect(best).inputs
+        curves = {path: block for path, block in best.graph.blocks.items() if isinstance(block, Curve)}
+        best = best.changed({path: covering(curve, inputs[path]) for path, curve in curves.items()})
+        return self.bench.fit(best, 40, 0.01)
+
+    def _widened(self, best: Candidate, samples: int) -> Candidate:
+        """Move to a workbench with more of the records."""
+        self.bench = bench = self.bench.on(excerpt(self.records, samples, self.bench.skip))
+        best, others = best._replace(states={}), self.found
+        self.found = {best.structure: bench.fit(best, 0)}
+        self._judge_noise(self.found[best.structure])
+        inputs = bench.inspect(best).inputs
+        blocks = best.graph.blocks.items()
+        splines = {path: spline_like(b, inputs[path], len(b.knots) - 1) for path, b in blocks if isinstance(b, Spline)}
+        best = (
+            bench.fit(best.changed(splines), 20, 0.3) if splines or samples <= _REFINED_SAMPLES else bench.fit(best, 2)
+        )
+        self.found = others
+        return self.refined(best, 1) if samples <= _REFINED_SAMPLES else best
+
+    def _weighted(self, best: Candidate) -> Candidate:
+        """Whiten coloured residuals, unless that raises the output error by more than chance would.
+
+        If it does, they are the model's error and not noise, and whitening would trade simulation for prediction.
+        """
+        plain = self.bench
+        if plain.inflation < 1.2 or best.error < EXACT:
+            return best
+        self.progress("weighting by the noise")
+        self.bench = bench = plain.on(plain.measured)
+        bench.records, bench.inflation = plain.records, 1.0
+        bench.whiteners = [Whitener.estimated([row]) for row in self.residuals(best)]
+        allowed = best.error * (1 + min(2 * best.size * plain.inflation / plain.count + 0.003, 0.1))
+        weighted = bench.fit(best._replace(error=1.0), 8, 0.3)
+        if plain.fit(weighted._replace(error=best.error), 0).error <= allowed:
+            bench.inflation = self._inflation(self.residuals(weighted))
+            revised = self.refined(weighted, 1) if plain.count <= _EXPLORED_SAMPLES else weighted
+            return revised if plain.fit(revised._replace(error=best.error), 0).error <= allowed else weighted
+        self.bench = plain
+        return best
+
+
+def excerpt(records: Records, samples: int, skip: int) -> Records:
+    """About this many samples of the records, in a few stretches that range from the liveliest input to the median."""
+    if records.samples <= 1.2 * samples:
+        return records
+    length = samples // 3 + skip
+    pieces = [
+        Record(record.u[:, start:stop], record.y[:, start:stop])
+        for record in records
+        for start, stop in _cuts(record.samples, length)
+    ]
+    pieces.sort(key=lambda piece: -float(np.var(piece.u, axis=1).sum()) * piece.measured(skip).sum() / piece.samples)
+    count = int(np.ceil(samples * len(pieces) / records.samples))
+    stride = max(len(pieces) // (2 * count) + (len(pieces) >= 2 * count), 1) if count > 1 else 1
+    return records.like(pieces[::stride][:count])
+
+
+def _cuts(samples: int, length: int) -> list[tuple[int, int]]:
+    edges = np.linspace(0, samples, max(round(samples / length), 1) + 1).astype(int).tolist()
+    return list(zip(edges, edges[1:], strict=False))

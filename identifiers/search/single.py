@@ -1,0 +1,171 @@
+"""The search for real systems with one input and one output."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...blocks import Affine
+from ...blocks.arrays import Array
+from ...graphs import Graph
+from ..fitting.whitening import Whitener
+from .dealing import real_factors
+from .models import in_units, with_known
+from .networks import loop_starts, with_branch
+from .orders import free_filters, revised_orders
+from .residuals import dependence
+from .search import Search
+from .starts import Starts, variations
+from .workbench import EXACT, Candidate
+
+_CASCADES = ("hammerstein", "wiener", "lnl", "nln")
+_EFFORTS = 3
+_MOST_BRANCHES = 3
+
+_EVIDENT = 3.5
+"""The `dependence` above which something is left to model."""
+
+
+class SingleSearch(Search):
+    """Try the cheap starts of each structure, and spend more only while the residual shows that there is more."""
+
+    _starts: tuple[int, Starts] | None = None
+    _verdict: tuple[Candidate, bool, bool] | None = None
+
+    @property
+    def starts(self) -> Starts:
+        """The starts, made again when outliers have come to light."""
+        if self._starts is None or self._starts[0] != self.revisions:
+            u, y = self.bench.joined
+            self._starts = self.revisions, Starts(u[0], y[0], 8 if self.knowledge.delay is None else 1, self.revisions)
+        return self._starts[1]
+
+    def explore(self, start: Candidate | None) -> None:
+        """Fill `found`."""
+        structure = self.knowledge.structure
+        if start:
+            self.offer(self.bench.fit(self.knowledge.imposed(start)))
+            if self.found:
+                self.offer(self.refined(self.leader()))
+                return
+        if structure is None:
+            self._compare_structures()
+        elif structure in _CASCADES:
+            for effort in range(_EFFORTS + 1):
+                self._try(structure, effort)
+                if self.found and not self._suspicion()[effort < 2]:
+                    break
+        else:
+            {"linear": self._linear, "feedback": self._feedback, "parallel": self._parallel}[structure]()
+            self.found = {name: candidate for name, candidate in self.found.items() if name == structure}
+
+    def _suspicion(self) -> tuple[bool, bool]:
+        """Whether the leader's residual depends on the input, and whether it does so or is coloured."""
+        leader = self.leader()
+        if self._verdict is None or self._verdict[0] is not leader:
+            u, y = self.bench.joined
+            inexact = leader.error > EXACT
+            depends = inexact and dependence(self.residuals(leader)[0], u[0], y[0]) > _EVIDENT
+            self._verdict = leader, depends, depends or (inexact and self.bench.inflation > 1.03)
+        return self._verdict[1:]
+
+    def _compare_structures(self) -> None:
+        self._linear()
+        for structure in _CASCADES:
+            self._try(structure, 0)
+        if self._suspicion()[0]:
+            self._feedback()
+        for effort in range(1, _EFFORTS + 1):
+            for structure in sorted(_CASCADES, key=self._error_of):
+                if (
+                    self._suspicion()[effort < 2]
+                    and self._error_of(structure) < (6, 2, 1.2)[effort - 1] * self.leader().error
+                ):
+                    self._try(structure, effort)
+        if self._suspicion()[0]:
+            self._parallel()
+        if self.leader().structure in ("lnl", "nln"):  # a simpler structure may have missed what this one found
+            for structure in ("hammerstein", "wiener"):
+                self._try(structure, 0)
+
+    def _error_of(self, structure: str) -> float:
+        return self.found[structure].error if structure in self.found else np.inf
+
+    def _try(self, structure: str, effort: int) -> None:
+        """Race a cascade's starts for one level of effort; again if that uncovers outliers."""
+        self.progress(structure)
+        for _ in range(3):
+            revisions = self.revisions
+            self._contend(getattr(self.starts, structure)(effort, self.found), np.inf if effort else 2.5)
+            if self.revisions == revisions:
+                break
+        if effort and structure in self.found:
+            self._vary(self.found[structure])
+
+    def _contend(self, starts: Iterable[tuple[float, Candidate]], spread: float = np.inf) -> None:
+        """Race the starts, and refine the winner if it has a chance."""
+        if not (winner := self.race(starts, spread)):
+            return
+        held, revisions = self._error_of(winner.structure), self.revisions
+        if winner.error > 2 * held or 0.99 * held < winner.error < 1.05 * held:
+            return
+        self.offer(winner)
+        if self.revisions != revisions:
+            winner = self.bench.fit(winner, 10, 0.3)
+        if winner.error < 8 * self.leader().error or self.knowledge.structure:
+            if (
+                winner.error > 0.9 * self.leader().error
+                and self.leader().structure != winner.structure
+                and not self._suspicion()[1]
+            ):
+                self.offer(revised_orders(self.bench, winner, self.knowledge.allows))
+                if (
+                    self._error_of(winner.structure) > 1.1 * self.leader().error
+                    or winner.size > self.leader().size + 12
+                ):
+                    return
+                winner = self.found[winner.structure]
+            self.offer(self.refined(winner))
+
+    def _vary(self, candidate: Candidate) -> None:
+        """Try the candidate's distant neighbours. The residual's strongest mode may be one that it lacks."""
+        noise = Whitener.estimated([self.residuals(candidate)[0]], 4).table[-1]
+        strongest = sorted(real_factors(noise), key=lambda factor: -(abs(factor[-1]) ** (1 / (len(factor) - 1))))[:1]
+        modes = [*strongest, np.array([1, -0.95])] if self.bench.inflation > 1.03 else []
+        neighbours = variations(candidate, free_filters(self.bench, candidate), modes)
+        self._contend((0.0, neighbour) for neighbour in neighbours)
+
+    def _linear(self) -> None:
+        self._try("linear", 0)
+        if self.knowledge.structure == "linear" and self.found and self._suspicion()[1]:
+            self._vary(self.found["linear"])
+
+    def _feedback(self) -> None:
+        if "linear" not in self.found:
+            self._linear()
+        self.progress("feedback")
+        if "linear" in self.found:
+            self._contend(loop_starts(self.starts, self.found["linear"]))
+
+    def _parallel(self) -> None:
+        """Add the cascade that best explains the residual, and fit all branches together, while that pays."""
+        for structure in _CASCADES[:3]:
+            if structure not in self.found:
+                self._try(structure, 0)
+        bases = sorted((self.found[name] for name in _CASCADES[:3] if name in self.found), key=self.rank)
+        for _ in range(_MOST_BRANCHES - 1):
+            self.progress("parallel")
+            held = self.found.get("parallel")
+            self._contend(start for base in bases for start in self._beside(base))
+            if self.leader() is not self.found.get("parallel") or self.leader() is held or not self._suspicion()[0]:
+                break
+            bases = [self.leader()]
+
+    def _beside(self, base: Candidate) -> list[tuple[float, Candidate]]:
+        rest = Starts(self.starts.u, self.residuals(base)[0], self.starts.reach)
+        additions = [min(method(0, {}), key=lambda pair: pair[0]) for method in (rest.hammerstein, rest.wiener)]
+        return [(cost, with_branch(base, addition)) for cost, addition in additions]
+
+    def model(self, best: Candidate, u: Array, before: Affine, after: Affine, delay: int) -> Graph:
+        """The normalised model in the user's units, with the blocks that the user gave."""
+        graph = in_units(best, u, before, after, delay)
+        return with_known(graph, self.knowledge.known, u) if self.knowledge.known else graph

@@ -1,0 +1,222 @@
+"""Starting points for the cascades, from linear algebra alone. The start decides where the fit ends."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ...blocks import Block, Curve, Offset
+from ...blocks.arrays import Array
+from ...graphs import series
+from ..fitting.least_squares import NormalEquations
+from ..normalisation import Filter, scaled
+from ..regression.curves import fitted, spline_over
+from ..regression.linear import lags
+from .dealing import deals, features, product, real_factors
+from .families import FIRST_INTERVALS, thinned
+from .linear import bridged, filtered, rational_fits, regression, simplest, solved
+from .orders import coefficients, delayed, filter_of
+from .workbench import Candidate
+
+_SAMPLES = 4000
+_THROUGH = filter_of(np.ones(1), np.ones(1))
+
+
+def response(block: Filter, x: Array) -> Array:
+    """The filter's output from rest."""
+    return filtered(*coefficients(block), x)
+
+
+def _cascade(structure: str, cost: float, **blocks: Block) -> tuple[float, Candidate]:
+    return cost, Candidate(structure, series(**blocks))
+
+
+class Starts:
+    """Starts for one standardised record, whose delay is under `reach`. Each comes with a rough cost."""
+
+    def __init__(self, u: Array, y: Array, reach: int, seed: int = 0) -> None:
+        self.u, self.y, self.reach = u[:_SAMPLES], y[:_SAMPLES], reach
+        self._known = ~np.isnan(self.y)
+        self._count = int(self._known.sum())
+        self._intervals = int(np.clip(self._count // 40, 1, FIRST_INTERVALS))
+        self._random = np.random.default_rng(seed)
+
+    def filter(self, x: Array, y: Array, most_order: int = 4, tolerance: float = 0.0) -> Filter:
+        """The simplest filter that takes x to y."""
+        fit = simplest(rational_fits(x, y, most_order, self.reach), self._count, tolerance)
+        return filter_of(fit.b, fit.a)
+
+    @cached_property
+    def _linear(self) -> Filter:
+        return self.filter(self.u, self.y, 8)
+
+    def _curve(self, x: Array, y: Array, smoothing: float = 1e-2) -> tuple[Curve, float]:
+        return fitted(spline_over(thinned(x), self._intervals), x, y, smoothing)
+
+    def _unit(self, block: Filter, x: Array) -> tuple[Filter, Array]:
+        """The filter scaled to an output of unit variance, and that output."""
+        output = response(block, x)
+        size = output.std() or 1.0
+        return scaled(block, 1 / size), output / size
+
+    def _ending(self, block: Filter, x: Array) -> tuple[Filter, Offset, float]:
+        """The filter scaled to take x to y, the offset that follows it, and the cost."""
+        output = response(block, x)
+        equations = regression(self.y, (output, 0, 1))
+        gain, offset = solution = solved(equations)
+        return scaled(block, gain or 1e-6), Offset(offset), equations.cost(solution)
+
+    def _input_curve(self, x: Array) -> tuple[Array, float]:
+        """f(x), where y is a filter's response to it, and the cost: the best rank-one part of an ARX model on
+        several functions of x (Bai, 1998)."""
+        rows, count = features(x), int(np.clip(self._count // 40, 1, self.reach + 4))
+        vectors, sizes, _ = np.linalg.svd(rows @ rows.T / len(x))
+        rows = (vectors / np.sqrt(sizes + 1e-9)).T @ rows
+        equations = regression(self.y, *((row, 0, count) for row in rows), (bridged(self.y), 1, min(count, 4)))
+        blocks = equations.gram[: 4 * count, : 4 * count].reshape(4, count, 4, count)
+        numerators = solved(equations, 1e-4)[: 4 * count].reshape(4, count)
+        weights = np.linalg.eigh(numerators @ np.einsum("iaib->ab", blocks) @ numerators.T)[1][:, -1]
+        onto = np.zeros((len(equations.moment), len(equations.moment) - 3 * count))
+        onto[: 4 * count, :count] = np.kron(weights[:, np.newaxis], np.eye(count))
+        onto[4 * count :, count:] = np.eye(len(onto) - 4 * count)
+        rank_one = NormalEquations(onto.shape[1])
+        rank_one.gram, rank_one.moment = onto.T @ equations.gram @ onto, onto.T @ equations.moment
+        return weights @ rows, equations.cost(onto @ solved(rank_one))
+
+    def _behind(self, x: Array) -> tuple[Curve, Filter, Offset, float]:
+        """A curve and a filter that take x to y."""
+        shaped = self._input_curve(x)[0]
+        curve = self._curve(x, shaped, 1e-6)[0]
+        return curve, *self._ending(self.filter(shaped, self.y), curve(x))
+
+    def _even_direction(self, x: Array) -> Filter:
+        """The filter along which y bends most: the principal Hessian direction (Li, 1992). It sees even curves."""
+        count = int(np.clip(self._count // 25, 1, self.reach + 10))
+        x = x - x.mean()
+        padded = np.concatenate([np.zeros(count), x])
+        slow = [filtered(np.r_[np.zeros(count), 1], np.poly([pole] * n), x) for pole in (0.7, 0.93) for n in (1, 2)]
+        rows = np.vstack([lags(padded, 0, count, count, len(padded)), *slow])
+        sizes, vectors = np.linalg.eigh(rows @ rows.T / len(x))
+        white = (vectors / np.sqrt(sizes + 1e-4 * sizes.mean() + 1e-30)).T @ rows
+        bend = np.nan_to_num(self.y - np.nanmean(self.y))
+        bend -= white @ bend / len(x) @ white
+        values, directions = np.linalg.eigh(white * bend @ white.T)
+        return self.filter(x, directions[:, np.argmax(np.abs(values))] @ white, 3, 0.1)
+
+    def _before_curve(self, block: Filter, x: Array) -> tuple[Filter, Curve, float]:
+        block, inner = self._unit(block, x)
+        return block, *self._curve(inner, self.y)
+
+    def _random_filter(self, delay: int) -> Filter:
+        def factor(radius: float) -> Array:
+            pair = radius * np.exp(np.array([1j, -1j]) * np.pi * self._random.random() ** 1.5)
+            return np.poly(pair if self._random.random() < 0.5 else pair[:1].real).real
+
+        b = factor(self._random.uniform(0.3, 1.5)) if self._random.random() < 0.6 else np.array([1, 1e-3])
+        return delayed(filter_of(b, factor(1 - 0.7 * self._random.random() ** 2 - 0.01)), delay)
+
+    def linear(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
+        """The linear model."""
+        block, offset, cost = self._ending(self._linear, self.u)
+        yield _cascade("linear", cost, linear=block, output_offset=offset)
+
+    @cached_property
+    def _hammerstein(self) -> tuple[Curve, Filter, Offset, float]:
+        return self._behind(self.u)
+
+    def hammerstein(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
+        """The rank-one start; with more effort, the filter for each of several curves."""
+        starts = [] if effort else [self._hammerstein]
+        curves = [self._curve(self.u, row, 1e-6)[0] for row in features(self.u)[:2]] if effort else []
+        curves += [found["nln"].graph["static1"]] if "nln" in found else []
+        starts += [(c, *self._ending(self.filter(c(self.u), self.y, 6), c(self.u))) for c in curves]
+        for curve, block, offset, cost in starts:
+            yield _cascade("hammerstein", cost, static=curve, linear=block, output_offset=offset)
+
+    @cached_property
+    def _wiener_filters(self) -> list[Filter]:
+        return [self._linear, self._even_direction(self.u)]
+
+    def _guesses(self, x: Array, count: int) -> list[Filter]:
+        """Of many random filters, those on whose output y depends most."""
+
+        def cost(block: Filter) -> float:
+            equations = regression(self.y, *((row, 0, 1) for row in features(response(block, x))))
+            return equations.cost(solved(equations))
+
+        return sorted((self._random_filter(self._random.integers(self.reach)) for _ in range(40)), key=cost)[:count]
+
+    def wiener(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
+        """The linear model and the even direction; with more effort, random filters."""
+        filters = self._guesses(self.u, 4) if effort else list(self._wiener_filters)
+        for other, name in (("lnl", "linear1"), ("nln", "linear")):
+            filters += [_with_whole_delay(found[other], name)] if other in found else []
+        for guess in filters:
+            block, curve, cost = self._before_curve(guess, self.u)
+            yield _cascade("wiener", cost, linear=block, static=curve)
+
+    def _dealt(self, filters: list[Filter], count: int) -> Iterator[tuple[float, Candidate]]:
+        for front, back in deals(self.u, self.y, filters, count):
+            front, x = self._unit(front, self.u)
+            back, rows = scaled(back, 1 / back.noise_gain()), features(x)
+            equations = regression(self.y, *((row, 0, 1) for row in response(back, rows)))
+            curve = self._curve(x, solved(equations, 1e-6)[:-1] @ rows, 1e-6)[0]
+            back, offset, cost = self._ending(back, curve(x))
+            yield _cascade("lnl", cost, linear1=front, static=curve, linear2=back, output_offset=offset)
+
+    def lnl(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
+        """Deals of the linear model, and the best second half for each of several first filters."""
+        if not effort:
+            yield from self._dealt([self._linear], 3)
+            fronts = [found["wiener"].graph["linear"]] if "wiener" in found else self._wiener_filters
+            fronts = [*fronts, _THROUGH]
+        else:
+            if "lnl" in found:
+                yield from self._dealt([found["lnl"].graph["linear1"], found["lnl"].graph["linear2"]], 3)
+            guesses = [self._random_filter(0) for _ in range(24)]
+            fronts = sorted(guesses, key=lambda guess: self._input_curve(response(guess, self.u))[1])[:4]
+        for guess in fronts:
+            front, x = self._unit(delayed(guess, 0), self.u)
+            curve, back, offset, cost = self._hammerstein if guess is _THROUGH else self._behind(x)
+            front, back = delayed(front, back.delay), delayed(back, 0)
+            yield _cascade("lnl", cost, linear1=front, static=curve, linear2=back, output_offset=offset)
+
+    def nln(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
+        """The best Wiener model behind each of several first curves."""
+        rows = features(self.u)
+        if effort:
+            shapes = [self._random.standard_normal(len(rows)) @ rows for _ in range(3)]
+            shapes += [found["nln"].graph["static1"](self.u)] if "nln" in found else []
+        else:
+            first = found["hammerstein"].graph["static"] if "hammerstein" in found else self._hammerstein[0]
+            shapes = [first(self.u), self.u, rows[1]]
+        for shape in shapes:
+            curve = self._curve(self.u, (shape - shape.mean()) / (shape.std() or 1), 1e-6)[0]
+            x = curve(self.u)
+            filters = self._wiener_filters if shape is self.u else [self.filter(x, self.y), self._even_direction(x)]
+            for guess in [*filters, *self._guesses(x, 1)] if effort > 1 else filters:
+                block, last, cost = self._before_curve(guess, x)
+                yield _cascade("nln", cost, static1=curve, linear=block, static2=last)
+
+
+def _with_whole_delay(candidate: Candidate, name: str) -> Filter:
+    blocks = candidate.graph.blocks.values()
+    return delayed(candidate.graph[name], sum(block.delay for block in blocks if isinstance(block, Filter)))
+
+
+def variations(candidate: Candidate, filters: Mapping[str, Filter], modes: list[Array]) -> Iterator[Candidate]:
+    """Neighbours that no small step reaches: a zero mirrored in the unit circle, or one more mode.
+
+    Each of `modes` is a denominator, which enters together with a numerator that nearly cancels it.
+    """
+    for path, block in filters.items():
+        b, a = coefficients(block)
+        zeros = real_factors(b)
+        for i, zero in enumerate(zeros):
+            if 0.3 < abs(zero[-1]) ** (1 / (len(zero) - 1)) < 3.5 and len(zeros) <= 4:
+                mirrored = b[block.delay] * product([*zeros[:i], zero[::-1], *zeros[i + 1 :]])
+                mirrored *= np.sign(mirrored[0] * b[block.delay]) if abs(b.sum()) < 0.1 * np.abs(b).sum() else 1
+                yield candidate.changed({path: delayed(filter_of(mirrored, a), block.delay)})
+        for mode in modes:
+            nearly = mode * 0.998 ** np.arange(len(mode))
+            yield candidate.changed({path: filter_of(np.convolve(b, nearly), np.convolve(a, mode))})

@@ -1,0 +1,197 @@
+"""Fit and compare candidate models on one set of records."""
+
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks import Block, Curve, Offset, PiecewiseLinear, Spline, Sum
+from ...blocks.arrays import Array, rms
+from ...graphs import Graph
+from ...graphs.parameters import Parameter, of_block
+from ..fitting.least_squares import minimise
+from ..fitting.objective import Objective, Penalty
+from ..fitting.whitening import Whitener
+from ..records import Record, Records
+from ..regression.curves import roughness
+
+EXACT = 1e-13
+"""A mean squared error, over the output's variance, below which models are equally good."""
+
+_LEAST_PRICE = 1e-3
+"""However long the records, a parameter must lower the mean squared error by this share."""
+
+_BEND = 0.5
+"""The prior's standard deviation for a spline's change of slope from knot to knot, over the spread of its values."""
+
+
+class Candidate(NamedTuple):
+    """A model, the starting states that were fitted with it, its mean squared error and its degrees of freedom."""
+
+    structure: str
+    graph: Graph
+    states: Mapping[tuple[Any, ...], float] = {}
+    error: float = np.inf
+    size: int = 0
+
+    def changed(self, blocks: Mapping[str, Block]) -> "Candidate":
+        """The candidate with other blocks, as a start for a fit."""
+        return self._replace(graph=self.graph.with_blocks(blocks))
+
+
+class Inspection(NamedTuple):
+    """A candidate's residuals, with a row for each output, and each block's input. Records lie end to end."""
+
+    residuals: Array
+    inputs: dict[str, Array]
+
+
+class Workbench:
+    """Records, and the terms on which models compete for them.
+
+    A candidate's score is log(error) + price·size: the Bayesian criterion per sample. Each record's starting
+    state is fitted, and its first `skip` samples, which depend on unknown past inputs, are left out.
+    """
+
+    def __init__(self, records: Records, skip: int, frozen: Collection[str] = ()) -> None:
+        self.measured = self.records = records  # `records` has NaN at the outliers too
+        self.skip, self.frozen = skip, frozen
+        self.whiteners = [Whitener.white(1.0)] * len(records.outputs)
+        self.variance = 1.0
+        """That of the outputs."""
+        self.inflation = 1.0
+        """How many samples of the weighted residual are worth one independent sample."""
+
+    def on(self, records: Records) -> "Workbench":
+        """A workbench with the same terms, for other records."""
+        twin = copy.copy(self)
+        twin.measured = twin.records = records
+        twin.forget()
+        return twin
+
+    def forget(self) -> None:
+        """Drop what was derived from `records`, which have changed."""
+        for name in ("count", "joined", "short"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of samples in the error."""
+        return max(sum(int(record.measured(self.skip).sum()) for record in self.records), 1)
+
+    @cached_property
+    def joined(self) -> Record:
+        """The records end to end, with NaN for the outputs that are left out."""
+        return self.end_to_end(self.records)
+
+    def end_to_end(self, records: Records) -> Record:
+        """The records as one, in which each one's skipped outputs are gaps."""
+        u, y = records.joined()
+        position = np.concatenate([np.arange(record.samples) for record in records])
+        return Record(u, np.where(position < self.skip, np.nan, y))
+
+    @cached_property
+    def short(self) -> "Workbench":
+        """A workbench on the start of each record, which is enough to tell good starts from bad."""
+        share = max(1500, 150 * self.inflation) / self.records.samples
+        if share > 0.7:
+            return self
+        stops = [self.skip + max(int(share * record.samples), 50) for record in self.records]
+        heads = [Record(u[:, :stop], y[:, :stop]) for (u, y), stop in zip(self.records, stops, strict=True)]
+        return self.on(self.records.like(heads))
+
+    @property
+    def price(self) -> float:
+        """What a parameter adds to the score."""
+        independent = max(self.count / self.inflation, 8.0)
+        return max(float(np.log(independent) / independent), _LEAST_PRICE)
+
+    def score(self, candidate: Candidate) -> float:
+        """Lower is better. A model with about as many parameters as there are samples scores worst of all."""
+        crowding = self.count / max(self.count - 1.5 * candidate.size, 1e-3)
+        return float(np.log(max(candidate.error, EXACT))) + self.price * candidate.size * crowding
+
+    def best(self, *candidates: Candidate) -> Candidate:
+        """The candidate of lowest score; of equals, the first."""
+        return min(candidates, key=self.score)
+
+    def parameters(self, graph: Graph) -> list[Parameter]:
+        """All that the search may move: held parameters too, but not a piecewise-linear curve's end knots."""
+        found = []
+        for path, block in graph.blocks.items():
+            if path not in self.frozen:
+                own = of_block(graph, path, block.named_parameters())
+                ends = ((0,), (len(block.knots) - 1,)) if isinstance(block, PiecewiseLinear) else ()
+                found += [p for p in own if not (p.name == "knots" and p.position in ends)]
+        return found
+
+    def objective(self, candidate: Candidate) -> tuple[Objective, Array]:
+        """The candidate's least-squares problem, and its present values."""
+        parameters = self.parameters(candidate.graph)
+        objective = Objective(candidate.graph, parameters, self.records, self.whiteners, "recursive")
+        objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters)
+        states = [candidate.states.get(key, 0.0) for key in self._state_keys(objective)]
+        return objective, np.array([*(parameter.value for parameter in parameters), *states])
+
+    def _state_keys(self, objective: Objective) -> list[tuple[Any, ...]]:
+        return [(record, *name) for record in range(len(self.records)) for name in objective.model.state_names]
+
+    def concluded(self, candidate: Candidate, objective: Objective, values: Array, cost: float) -> Candidate:
+        """The candidate at other values of its objective, where the cost is known."""
+        count = len(objective.parameters)
+        if objective.penalty:
+            cost -= values[:count] @ objective.penalty.matrix @ values[:count]
+        if not np.isfinite(cost):
+            return candidate._replace(error=np.inf)
+        states = dict(zip(self._state_keys(objective), values[count:].tolist(), strict=True))
+        size = count - _ambiguities(candidate.graph)
+        return Candidate(candidate.structure, objective.graph_at(values), states, max(cost, 0) / self.count, size)
+
+    def fit(self, candidate: Candidate, iterations: int = 40, precision: float = 0.03) -> Candidate:
+        """Run Levenberg-Marquardt until steps gain less than `precision` times the price of a parameter."""
+        objective, values = self.objective(candidate)
+        if not iterations:
+            return self.concluded(candidate, objective, values, objective.cost(values))
+        near = np.isfinite(candidate.error)
+        tolerance, floor = precision * self.price, 1e-6 * EXACT * self.count
+        solution = minimise(objective, values, iterations, tolerance, damping=1e-6 if near else 1e-3, floor=floor)
+        return self.concluded(candidate, objective, solution.values, solution.cost)
+
+    def race(self, starts: Sequence[Candidate]) -> Candidate:
+        """Give every start a few iterations on a short stretch, the better ones more, and the winner the rest."""
+        short, field = self.short, list(starts)
+        for iterations, kept in ((4, 3), (8, 1)):
+            if len(field) > 1:
+                field = sorted((short.fit(start, iterations, 0.5) for start in field), key=short.score)
+                field = [runner for runner in field[:kept] if runner.error <= 4 * field[0].error]
+        return self.fit(field[0], 25, 0.3)
+
+    @np.errstate(all="ignore")
+    def inspect(self, candidate: Candidate) -> Inspection:
+        """The candidate's signals. The residuals include the outliers."""
+        objective, values = self.objective(candidate)
+        objective.records = self.measured
+        return Inspection(np.concatenate(objective.residuals(values), axis=1), objective.block_inputs(values))
+
+
+def _ambiguities(graph: Graph) -> int:
+    """How many gains and offsets can move between blocks without changing the output."""
+    blocks = graph.blocks.values()
+    gains = sum(not isinstance(block, Offset | Sum) for block in blocks) - 1
+    branches = sum(block.inputs - 1 for block in blocks if isinstance(block, Sum))
+    return gains - branches + max(sum(isinstance(block, Offset | Curve) for block in blocks) - len(graph.outputs), 0)
+
+
+def _shrinkage(candidate: Candidate, parameters: list[Parameter]) -> Penalty | None:
+    """A Gaussian prior on the bends of each spline. It matters on short records, and where data is sparse."""
+    matrix = np.zeros((len(parameters),) * 2)
+    for path, block in candidate.graph.blocks.items():
+        curve = getattr(block, "curve", block)
+        if isinstance(curve, Spline):
+            spread = _BEND * rms(curve.coefficients - curve.coefficients.mean()) or np.inf
+            for imaginary in (False, True):
+                if own := [i for i, p in enumerate(parameters) if p.path == path and p.imaginary == imaginary]:
+                    matrix[np.ix_(own, own)] = min(candidate.error, 1.0) / spread**2 * roughness(curve)
+    return Penalty(matrix, np.zeros(len(parameters))) if matrix.any() else None
