@@ -2,9 +2,9 @@
 
 from .attachments import Follower
 from .cascades import feedback, hammerstein, lnl, nln, parallel, series, wiener
+from .derived.inversion import Inverse, inverse
+from .derived.linearisation import SteadyState, linearise, steady_state
 from .graph import Graph
-from .inversion import Inverse, inverse
-from .linearisation import SteadyState, linearise, steady_state
 from .run import Run, State
 from .saving.files import UnsavedIdentifierWarning, load
 from .saving.registry import register

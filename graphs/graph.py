@@ -11,7 +11,7 @@ from ..blocks import IIR, Block, Constant, Gain, Noise, StateSpace, Static
 from ..blocks.linear.conversion import from_system, is_system
 from ..blocks.settings import UnknownName, names, real, whole
 from .attachments import Attachment
-from .linearisation import SteadyState, linearise, steady_state
+from .derived.linearisation import SteadyState, linearise, steady_state
 from .netlist import Netlist, Switch
 from .plan import Plan
 from .run import Run
@@ -21,7 +21,7 @@ from .stream import Stream, opened, simulated
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .inversion import Inverse
+    from .derived.inversion import Inverse
 
 MAX_NESTING = 64
 
@@ -313,7 +313,7 @@ class Graph:
 
     def inverse(self, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> "Inverse":
         """A cascade's inverse, as an equaliser or a predistorter. See `blocktap.graphs.inverse`."""
-        from .inversion import inverse
+        from .derived.inversion import inverse
 
         return inverse(self, over, tolerance=tolerance, regularisation=regularisation)
 

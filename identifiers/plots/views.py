@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks import Block, Rapp, Saturation, StateSpace
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.response import Rational
-from ...graphs.curve_inversion import ENVELOPES, own_span
+from ...graphs.derived.curve_inversion import ENVELOPES, own_span
 from ..analysis.bands import is_curve
 from ..analysis.training import extent
 

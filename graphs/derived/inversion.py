@@ -1,0 +1,187 @@
+"""The equaliser or predistorter of a cascade."""
+
+from typing import Any
+
+import numpy as np
+
+from ...blocks import FIR, IIR, Block, Delay, Gain, Noise, Offset, StateSpace
+from ...blocks.arrays import Array, as_signal, is_complex, rms
+from ...blocks.linear.history import AllPole
+from ...blocks.linear.response import Rational
+from ...blocks.memoryless import Memoryless
+from ...blocks.settings import real
+from ..cascades import series
+from ..graph import Graph
+from .curve_inversion import ENVELOPES, Span, inverse_curve, own_span
+from .linearisation import series_nodes, time_invariant
+
+_LONGEST_RESPONSE = 2**18
+_ZERO_RADIUS = 1 - 1e-6
+"""A zero beyond this radius is not taken to lie inside the unit circle."""
+
+
+class Inverse(Graph):
+    """A graph that, before or after its cascade, gives back the input `delay` samples late."""
+
+    delay = 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self.__getstate__() | {"delay": 0} == other.__getstate__() | {"delay": 0}
+
+
+def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> Inverse:
+    """The inverses of a cascade's blocks in reverse order: an equaliser after it, or a predistorter before it.
+
+    A minimum-phase filter is inverted exactly. Any other becomes an FIR filter with a delay. A curve becomes a
+    table, behind a limiter where the curve saturates or turns back, so that an output which it cannot give asks
+    for the nearest one that it can.
+
+    Args:
+        graph: Filters, curves and envelope curves in series. Noise is ignored.
+        over: The cascade's inputs that the inverse must cover: a typical signal, or a pair (lower, upper) that
+            stands for every signal between them, or with such amplitudes. By default, each curve's own range.
+        tolerance: The relative error of each table and FIR filter. A larger one shortens the delay.
+        regularisation: With ε > 0, a filter's inverse is H̄/(|H|² + ε·Σ|h|²), which leaves the frequencies that
+            H suppresses alone. For white signals the best ε is the ratio of noise power to output power.
+    """
+    tolerance = real(tolerance, "tolerance", at_least=1e-12, below=1)
+    regularisation = real(regularisation, "regularisation", at_least=0)
+    blocks, inverses, delay = _cascade(graph), list[dict[str, Block]](), 0
+    spans = _spans(blocks, over)
+    for name, block in blocks.items():
+        if isinstance(block, Offset):
+            inverses.append({name: Offset(-block.offset)})
+        elif isinstance(block, Delay):
+            delay += block.samples
+        elif isinstance(block, Rational):
+            undone, lag = _inverse_filter(name, block, tolerance, regularisation)
+            inverses.append({name: undone})
+            delay += lag
+        else:
+            inverses.append(inverse_curve(name, block, spans[name], tolerance))
+    chain: dict[str, Block] = {}
+    for name, block in (item for step in reversed(inverses) for item in step.items()):
+        name = name.replace("/", "_")
+        while name in chain or name in ("u", "y"):
+            name += "_inverse"
+        chain[name] = block
+    result = Inverse("u", {"y": ["u", *chain][-1]}, graph.sample_rate)
+    for source, (name, block) in zip(["u", *chain], chain.items(), strict=False):
+        result.add(name, block, source)
+    result.delay = delay
+    return result
+
+
+def _cascade(graph: Graph) -> dict[str, Any]:
+    """The blocks from the input to the output, by path: filters, offsets and curves."""
+    quiet = time_invariant(graph, "an inverse")
+    nodes = series_nodes(quiet.plan(), quiet)
+    if nodes is None:
+        raise ValueError(
+            f"only blocks in series, with one input and one output, can be inverted, but got {graph!r}. For another "
+            "graph, identify the inverse from records, with the output as its input"
+        )
+    blocks = {node.path: graph[node.path] for node in nodes if not isinstance(graph[node.path], Noise)}
+    for name, block in blocks.items():
+        if isinstance(block, StateSpace):
+            a = np.poly(block.A)
+            blocks[name] = IIR(np.convolve(a, block.impulse_response(len(a)))[: len(a)], a)
+        elif not isinstance(block, Rational | Memoryless):
+            raise ValueError(f"only filters and curves can be inverted, but block {name!r} is {block!r}")
+    return blocks
+
+
+def _spans(blocks: dict[str, Any], over: Any) -> dict[str, Span]:
+    """The range of each curve's input."""
+    curves = [name for name, block in blocks.items() if not isinstance(block, Rational | Offset)]
+    if over is None:
+        own = {name: own_span(blocks[name]) for name in curves}
+        if unknown := [name for name, span in own.items() if span is None]:
+            raise ValueError(f"curve {unknown[0]!r} has no range of its own; give over=(lower, upper), or a signal")
+        return {name: span for name, span in own.items() if span}
+    x = as_signal(over, "over")
+    if len(x) < 2 or (len(x) == 2 and (is_complex(x) or x[0] >= x[1])):
+        raise ValueError(f"over must be a pair (lower, upper) or a signal, but got {over!r}")
+    is_pair, spans = len(x) == 2, dict[str, Span]()
+    for name, block in blocks.items():
+        if isinstance(block, ENVELOPES):
+            spans[name] = 0.0, np.abs(x).max()
+        elif name in curves and is_complex(x):
+            raise ValueError(f"curve {name!r} has a complex input but is no envelope curve, so it cannot be inverted")
+        elif name in curves:
+            spans[name] = x.min(), x.max()
+        if len(spans) == len(curves):
+            break
+        if is_pair:
+            x = _reach(block, x, any(isinstance(each, ENVELOPES) for each in blocks.values()))
+        else:
+            x = series(block).simulate(x)["y"]
+    return spans
+
+
+def _reach(block: Any, ends: Array, circular: bool) -> Array:
+    """The least and greatest output for any input between `ends`, or, if `circular`, of such an amplitude."""
+    if circular:
+        radius = np.abs(ends).max()
+        if isinstance(block, Rational):
+            radius *= np.abs(block.whole_impulse_response()).sum()
+        else:
+            radius = np.abs(block(np.linspace(-radius, radius, 1001))).max()
+        return np.array([-radius, radius])
+    if isinstance(block, Rational):
+        response = block.whole_impulse_response()
+        return np.asarray(ends.mean() * response.sum() + (ends - ends.mean()) * np.abs(response).sum())
+    return np.sort(block(ends))
+
+
+def _is_minimum_phase(b: Array) -> bool:
+    shrunk = b[1:] / b[0] / _ZERO_RADIUS ** np.arange(1, len(b))
+    return AllPole(shrunk).admits(shrunk)
+
+
+def _inverse_filter(name: str, block: Rational, tolerance: float, regularisation: float) -> tuple[Block, int]:
+    """The filter G with G·H = z^−delay, and that delay."""
+    if not all(b.any() for b, _ in block.factors()):
+        raise ValueError(f"block {name!r} passes nothing, so it has no inverse")
+    if isinstance(block, Gain):
+        return Gain(1 / block.gain), 0
+    delay = sum(int(np.argmax(b != 0)) for b, _ in block.factors())
+    factors = [(np.trim_zeros(b, "f"), a) for b, a in block.factors()]
+    if not regularisation and all(_is_minimum_phase(b) for b, _ in factors):
+        longest = max(len(b) for b, _ in factors)
+        return IIR([a for _, a in factors], [np.pad(b, (0, longest - len(b))) for b, _ in factors]), delay
+    size = 1 << max(8 * sum(len(b) + len(a) for b, a in factors), 256).bit_length()
+    while size <= 2 * _LONGEST_RESPONSE:
+        if found := _truncated_inverse(factors, size, tolerance, regularisation):
+            return FIR(found[0]), delay + found[1]
+        size *= 2
+    frequencies = np.arange(-2048, 2049) / 4096
+    weakest = frequencies[::-1][np.nanargmin(np.abs(block.frequency_response(frequencies[::-1])))]
+    raise ValueError(
+        f"filter {name!r} passes next to nothing at {weakest:.3g} cycles per sample, so it has no stable inverse; "
+        f"give {'a larger ' * bool(regularisation)}regularisation, such as {max(1e-4, 100 * regularisation):g}, to "
+        "invert it at the other frequencies"
+    )
+
+
+@np.errstate(all="ignore")
+def _truncated_inverse(
+    factors: list[tuple[Array, Array]], size: int, tolerance: float, regularisation: float
+) -> tuple[Array, int] | None:
+    """The part of the two-sided impulse response of 1/H that matters, and how much of it precedes time 0.
+
+    None if it does not die away well within `size` samples.
+    """
+    response = np.prod([np.fft.fft(b, size) / np.fft.fft(a, size) for b, a in factors], axis=0)
+    unit = rms(response[np.isfinite(response)])
+    response = response / unit
+    spectrum = np.where(np.isfinite(response), response.conj() / (np.abs(response) ** 2 + regularisation), 0)
+    taps = np.fft.fftshift(np.fft.ifft(spectrum))
+    # A tail of energy E changes G·H by at most max|H|·√E, in the root mean square.
+    allowed = (tolerance / np.abs(response[np.isfinite(response)]).max()) ** 2 / 2
+    first, after_last = (np.searchsorted(np.cumsum(np.abs(side) ** 2), allowed) for side in (taps, taps[::-1]))
+    if not np.isfinite(taps).all() or min(first, after_last) < size // 4:
+        return None
+    first = min(first, size // 2)
+    kept = taps[first : max(size - after_last, size // 2 + 1)] / unit
+    return kept if any(is_complex(side) for pair in factors for side in pair) else kept.real, int(size // 2 - first)
