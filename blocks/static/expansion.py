@@ -16,11 +16,20 @@ def similarity(degree: int, a: Sample, b: Sample) -> Sample:
     return (a * b + 1.0) ** degree if degree else gaussian(a - b)
 
 
+def continuation(x: float, lower: float, upper: float) -> tuple[float, float, float]:
+    """(end, within, chords), such that a curve with these limits is f(end) + chords·(f(end) − f(within)) at x."""
+    end, reach = min(max(x, lower), upper), (upper - lower) / 6
+    if x == end or not reach > 0:
+        return end, end, 0.0
+    return end, end - reach if x > end else end + reach, abs(x - end) / reach
+
+
 class KernelExpansion(Curve):
     """y = offset + Σ coefficients[i]·κ(v(x), v(centres[i])), where v(x) = (x − origin)/width.
 
     The `kernel` is "gaussian", κ(a, b) = exp(−(a − b)²/2), or "polynomial", κ(a, b) = (a·b + 1)^degree.
-    With `limits`, a pair (lower, upper), the curve is flat beyond them.
+    With `limits`, a pair (lower, upper), the curve continues beyond each in a straight line. That is its chord over
+    the outer sixth of the range, since an expansion's tangent at the edge of its data is mostly noise.
     """
 
     centres: Array
@@ -61,22 +70,25 @@ class KernelExpansion(Curve):
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
-        count, degree, v = _unpacked(p, x)
-        y = p[count]
-        for i in range(count):
-            y += p[i] * similarity(degree, v, p[count + 1 + i])
-        return y
+        end, within, chords = continuation(x, p[-2], p[-1])
+        y = _value(p, end)
+        return y + chords * (y - _value(p, within)) if chords else y
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
-        count, degree, v = _unpacked(p, x)
-        slope = 0.0
+        end, within, chords = continuation(x, p[-2], p[-1])
+        count, degree, v = _unpacked(p, end)
         for i in range(count):
             centre = p[count + 1 + i]
-            dp[i] = similarity(degree, v, centre)
-            slope += p[i] * (degree * centre * (v * centre + 1.0) ** (degree - 1) if degree else (centre - v) * dp[i])
+            dp[i] = value = similarity(degree, v, centre)
+            if chords:
+                change = value - similarity(degree, _unpacked(p, within)[2], centre)
+                dp[i] += chords * change
+                dx[0] += p[i] * change / (end - within)
+            elif x == end:
+                slope = degree * centre * (v * centre + 1.0) ** (degree - 1) if degree else (centre - v) * value
+                dx[0] += p[i] * slope / p[-3]
         dp[count] = 1.0
-        dx[0] = slope / p[-3] if p[-2] <= x <= p[-1] else 0.0
 
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
         back = inner.inverse()
@@ -91,5 +103,13 @@ class KernelExpansion(Curve):
 
 
 def _unpacked(p: Array, x: float) -> tuple[int, int, float]:
-    """The number of centres, the degree that `similarity` takes, and v at x held within the limits."""
-    return (len(p) - 6) // 2, int(p[-5]), (min(max(x, p[-2]), p[-1]) - p[-4]) / p[-3]
+    """The number of centres, the degree that `similarity` takes, and v(x)."""
+    return (len(p) - 6) // 2, int(p[-5]), (x - p[-4]) / p[-3]
+
+
+def _value(p: Array, x: float) -> Sample:
+    count, degree, v = _unpacked(p, x)
+    y = p[count]
+    for i in range(count):
+        y += p[i] * similarity(degree, v, p[count + 1 + i])
+    return y

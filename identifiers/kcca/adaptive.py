@@ -94,9 +94,11 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         of_u, of_y = self._standardisers(u, y)
         wiener, length = self.structure == "wiener", self.length
         u, y = (of_u(u), of_y(y)) if len(u) else (np.zeros(1), np.zeros(1))
-        delay, metric = self._first_guess(u, y)
-        channel_delay = max(delay - length + 1, 0)
-        channel_length = 0 if wiener else delay - channel_delay + length
+        lag = strongest_lag(self.structure, [(u, y)])
+        delay, metric = self._first_guess(u, y, lag)
+        peak = min(max(lag, 0), delay)
+        channel_delay = max(peak - length + 1, 0)
+        channel_length = 0 if wiener else peak - channel_delay + length
         settings = np.zeros(coupling.FIGURES)
         settings[:4] = *of_u, *of_y
         settings[coupling.WIENER], settings[coupling.BETA] = wiener, 1
@@ -106,7 +108,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         settings[coupling.LEAST_GAIN] = (1 - self._forgetting) / _SLOWER_CENTRE
         return settings, (
             *self._kernel_filter((of_y if wiener else of_u).gain, self._window),
-            *window_filter(Kernel(_FORWARD_WIDTH), True, self._window, None),
+            *window_filter(Kernel(_FORWARD_WIDTH), True, 2 * self._window, None),
             *self._linear_rls(length),
             *self._linear_rls(channel_length),
             metric,
@@ -114,14 +116,14 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
             np.zeros((_REMEMBERED, 4)),
         )
 
-    def _first_guess(self, u: Array, y: Array) -> tuple[int, Array]:
+    def _first_guess(self, u: Array, y: Array, lag: int) -> tuple[int, Array]:
         """The delay and `Coupled.metric`, from the standardised warm-up."""
         wiener, length, fits = self.structure == "wiener", self.length, {}
         delay = usual_delay(self.structure, length) if self.delay is None else self.delay
         if np.count_nonzero(~np.isnan(y)) > length:
             pairs = [(u, y if wiener else np.nan_to_num(y))]
             if self.delay is None:
-                delay = best_delay(self.structure, pairs, length, strongest_lag(self.structure, pairs))
+                delay = best_delay(self.structure, pairs, length, lag)
             fits = coarse_fits(self.structure, pairs, length, range(delay, delay + 1))
         covariance = autocovariance(u if wiener else np.nan_to_num(y), length) + 1e-6 * np.eye(length)
         h = fits[delay][2] if fits and fits[delay][2].any() else np.eye(length)[0 if wiener else min(delay, length - 1)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
+from ...blocks.compiling import Program
 from ...blocks.primitives import borrowed
 from ..online.base import State
 from ..online.covariance import recursive_least_squares
@@ -69,65 +70,70 @@ def output(settings: Array, state: State, x: Sample) -> Sample:
 
 
 def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
-    """Learn both sides of the match, and then the block that the match holds only as an inverse."""
-    past, ring = borrowed(state[13]), borrowed(state[14])
-    u, y = standardised(settings, U_GAIN, x[0]), standardised(settings, Y_GAIN, x[1])
-    settings[STILL] = settings[STILL] + 1 if u == past[0, 0] else 0
-    shift(past[0], u)
-    shift(past[1], y if y == y else standardised(settings, Y_GAIN, prediction))
-    shift(past[2], settings[FORWARD])
-    now, ago = int(settings[SEEN]) % len(ring), 0 if settings[WIENER] else int(settings[DELAY])
-    ring[now, 0], ring[now, 1], ring[now, 2], ring[now, 3] = u, y, settings[FORWARD], np.nan
-    settings[SEEN] += 1
-    settings[AGE] += 1
-    whole_past = settings[AGE] >= max(len(state[7]) - 1 + settings[DELAY] * settings[WIENER], ago + 1)
-    if y != y or not whole_past or settings[STILL] > settings[PATIENCE]:
+    """One step of the coupled regressions, and one of the block that they hold only as an inverse.
+
+    The recursions keep their unnormalised solutions, and only their outputs are divided by β.
+    """
+    y = standardised(settings, Y_GAIN, x[1])
+    _remember(settings, state[13], state[14], standardised(settings, U_GAIN, x[0]), y, prediction)
+    weights, metric, past = borrowed(state[8])[0], borrowed(state[12]), borrowed(state[13])
+    wiener, delay, length = settings[WIENER] > 0, int(settings[DELAY]), len(weights) - 1
+    needed = length + delay if wiener else max(length, delay + 1)
+    if y != y or settings[AGE] < needed or settings[STILL] > settings[PATIENCE]:
         return
-    linear, kernel = _match(settings, state, past[0, ago] if not settings[WIENER] else y)
-    ring[(now - ago) % len(ring), 3] = kernel if settings[WIENER] else linear
-    if settings[WIENER]:
+    row, z = past[0 if wiener else 1, delay * wiener :], y if wiener else past[0, delay]
+    settings[STEPS] += 1
+    gain = max(1 / (settings[STEPS] + settings[LEAD_IN]), settings[LEAST_GAIN])
+    settings[CENTRE] += gain * (row[0] - settings[CENTRE])
+    leading = settings[STEPS] <= settings[LEAD_IN]
+    h, linear = metric[length] if leading else weights, 0.0
+    for i in range(length):
+        linear += h[i] * (row[i] - settings[CENTRE]) / settings[BETA]
+    kernel = min(max(evaluate(state[0:3], z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
+    state[14][(int(settings[SEEN]) - 1 - delay * (not wiener)) % len(state[14]), 3] = kernel if wiener else linear
+    target = linear if leading else (linear + kernel) / 2
+    _regress(state[6], state[7], state[8], row, settings[CENTRE], target)
+    learn(state[0:3], z, target)
+    settings[BETA] = 1.0 if leading else _norm(weights[:length], metric)
+    if wiener:
         learn(state[3:6], linear, y)
     else:
         _regress(state[9], state[10], state[11], past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
 
 
-def _match(settings: Array, state: Any, z: float) -> tuple[float, float]:
-    """One step of the coupled regressions. Returns the filter's and the curve's outputs from before it.
+def _remember(settings: Array, past: Array, ring: Array, u: float, y: float, prediction: float) -> None:
+    """Move the signals on by a sample. Among the past outputs, a gap takes the value that was predicted."""
+    settings[STILL] = settings[STILL] + 1 if u == past[0, 0] else 0
+    newest = (u, y if y == y else standardised(settings, Y_GAIN, prediction), settings[FORWARD])
+    for i in range(3):
+        shift(past[i], newest[i])
+    now = int(settings[SEEN]) % len(ring)
+    ring[now, 0], ring[now, 1], ring[now, 2], ring[now, 3] = u, y, settings[FORWARD], np.nan
+    settings[SEEN] += 1
+    settings[AGE] += 1
 
-    The recursions keep their unnormalised solutions, and only their outputs are divided by β.
-    """
-    weights, metric, past = borrowed(state[8])[0], borrowed(state[12]), borrowed(state[13])
-    length = len(weights) - 1
-    row = past[0, int(settings[DELAY]) :] if settings[WIENER] else past[1, 0:]
-    settings[STEPS] += 1
-    settings[CENTRE] += max(1 / (settings[STEPS] + settings[LEAD_IN]), settings[LEAST_GAIN]) * (
-        row[0] - settings[CENTRE]
-    )
-    leading = settings[STEPS] <= settings[LEAD_IN]
-    h, linear = metric[length] if leading else weights[:length], 0.0
-    for i in range(length):
-        linear += h[i] * (row[i] - settings[CENTRE])
-    linear /= 1.0 if leading else settings[BETA]
-    kernel = min(max(evaluate(state[0:3], z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
-    target = linear if leading else (linear + kernel) / 2
-    _regress(state[6], state[7], state[8], row, settings[CENTRE], target)
-    learn(state[0:3], z, target)
+
+def _norm(weights: Array, metric: Array) -> float:
+    """β: the size of the filter's output, were its signal as in the warm-up."""
     power = 0.0
-    for i in range(length):
-        power += weights[i] * dot(metric[i], weights[:length])
-    settings[BETA] = 1.0 if leading else max(np.sqrt(power), 1e-6)
-    return linear, kernel
+    for i in range(len(weights)):
+        power += weights[i] * dot(metric[i], weights)
+    return float(max(np.sqrt(power), 1e-6))
 
 
-def _regress(figures: Array, covariance: Array, rows: Array, signal: Array, centre: float, target: float) -> None:
+def _regression_step(
+    figures: Array, covariance: Array, rows: Array, signal: Array, centre: float, target: float
+) -> None:
     """One RLS step of the target on the start of the signal, less its centre, and on a constant."""
-    rows = borrowed(rows)
     weights, regressor = rows[0], rows[1]
     for i in range(len(regressor) - 1):
         regressor[i] = signal[i] - centre
     regressor[-1] = 1.0
     error = target - dot(weights, regressor)
-    recursive_least_squares(figures, borrowed(covariance), rows[2], weights, regressor, error)
+    recursive_least_squares(figures, covariance, rows[2], weights, regressor, error)
+
+
+_regress = Program(_regression_step, reorder=True).compiled
 
 
 def follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:

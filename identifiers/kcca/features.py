@@ -30,7 +30,7 @@ class Kernel(NamedTuple):
         return similarity(self.degree, (a - self.origin) / self.width, (b - self.origin) / self.width)
 
     def expansion(self, centres: Array, coefficients: Array, offset: float, limits: Any) -> KernelExpansion:
-        """The block offset + Σ coefficients[i]·κ(·, centres[i]), flat beyond the limits."""
+        """The block offset + Σ coefficients[i]·κ(·, centres[i]), straight beyond the limits."""
         name = KERNELS[self.degree > 0]
         return KernelExpansion(centres, coefficients, self.width, offset, limits, name, self.degree or 3, self.origin)
 

@@ -54,7 +54,7 @@ class KernelRLS(OnlineKernelIdentifier):
     0.3 of u's standard deviation, or for the polynomial kernel all of it. The warm-up is 64 samples.
 
     Attributes:
-        model_: The block "static" alone. It is flat beyond the samples that the filter remembers.
+        model_: The block "static" alone. It is straight beyond the samples that the filter remembers.
         curve_: That block.
     """
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from ...blocks import KernelExpansion
 from ...blocks.arrays import Array
-from ...blocks.compiling import kernel
+from ...blocks.compiling import Program, kernel
 from ...blocks.primitives import borrowed
-from ...blocks.static.expansion import similarity
+from ...blocks.static.expansion import continuation, similarity
 from ...blocks.static.kernels import gaussian
 from .features import Kernel
 from .smoothing import likeliest_ridge
@@ -58,16 +58,18 @@ def _figures(shape: Kernel) -> Array:
     return figures
 
 
-def evaluate(state: Filter, z: float) -> float:
-    """The curve at z, which is held within the range of the samples."""
+def _evaluate(state: Filter, z: float) -> float:
+    """The curve at z, continued beyond the range of the samples as `KernelExpansion` is."""
     f, table = borrowed(state[0]), borrowed(state[1])
+    end, within, chords = continuation(z, f[_LOW], f[_HIGH])
     total: float = f[_LEVEL]
-    if f[_SIZE]:
-        total += _fitted(table, *_features(f, table, min(max(z, f[_LOW]), f[_HIGH])))
+    for inside in range(1 + (chords > 0) if f[_SIZE] else 0):
+        first, stop = _features(f, table, within if inside else end)
+        total += (-chords if inside else 1 + chords) * _fitted(table, first, stop)
     return total
 
 
-def learn(state: Filter, z: float, target: float) -> None:
+def _learn(state: Filter, z: float, target: float) -> None:
     """Take in a sample."""
     f, table, pairs = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
     seen = int(f[_SEEN])
@@ -236,6 +238,10 @@ def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, rid
             table[_WEIGHTS, i] += weight * moments[m]
             for j in range(size):
                 row[j] += weight * vector[j]
+
+
+# Compiled on their own, since a copy inlined at each call would double the time that their callers take to compile.
+evaluate, learn = Program(_evaluate).compiled, Program(_learn).compiled
 
 
 def expansion(state: Filter) -> KernelExpansion:
