@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from blocktap import identifiers
-from blocktap.blocks import FIR, Tanh, white
+from blocktap.blocks import FIR, GaussianNoise, Tanh, steps, white
 from blocktap.graphs import wiener
 from blocktap.identifiers import RLS, Identifier, LeastSquaresFIR, OnlineIdentifier, check_identifier
 
@@ -19,8 +19,14 @@ EXPORTED = [
     if issubclass(kind, Identifier) and kind not in (Identifier, OnlineIdentifier)
 ]
 
+
+def continuous_then_binary():
+    u = np.concatenate([white(1500, 0.5, seed=0), steps(500, [-0.5, 0.5], hold=1, seed=0)])
+    return u, wiener(FIR([1, 0.4, -0.2]), Tanh(), GaussianNoise(0.01)).simulate(u, seed=0)["y"]
+
+
 # Identifiers that the default record does not suit: class name, to a function that gives (u, y).
-RECORDS = {}
+RECORDS = {"NonparametricNLN": continuous_then_binary}
 
 
 def example(kind):

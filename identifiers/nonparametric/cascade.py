@@ -1,0 +1,207 @@
+"""What the nonparametric identifiers of the four cascades share."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...blocks import FIR, IIR, Affine, Curve, GaussianNoise
+from ...blocks.arrays import Array, rms
+from ...blocks.linear.history import MAX_DELAY
+from ...blocks.settings import real, whole
+from ..identifier import Identifier, doubt
+from ..normalisation import cascade
+from ..records import Records
+from ..regression.curves import StaticCurve
+from ..regression.linear import standardiser
+from .backfitting import Chain, partial_residuals, polished, residuals
+from .censoring import Window, censored_window
+from .delay import chance_influence, first_lag, influence
+from .kernel_regression import KernelRegression
+from .lag_vectors import LagVectors
+from .smoother import Smoother, condensed
+
+MAX_LENGTH = 512
+Regression = Smoother | StaticCurve
+
+_ROUNDS = 4
+_LOWEST_PRICE = 1e-9
+
+
+class NonparametricCascade(Identifier):
+    """A method of Mzyk (2019). A subclass gives `_estimate`, which sees standardised signals, and `_doubts`.
+
+    Args:
+        regression: What estimates the curves: a `KernelRegression`, which is the default, a `SeriesRegression`
+            or a `StaticCurve`. A nonparametric curve is then condensed to a spline with few knots.
+        delay: The lag of the first coefficient. By default 0, unless the response plainly begins later.
+        refine: Whether to end by lowering the output error, in turns of Levenberg-Marquardt and of estimating
+            the curves again. The paper's stages alone pass their errors on.
+
+    Attributes:
+        model_: The normalised cascade.
+        coefficients_: Its filter's coefficients, if it has one FIR filter.
+        delay_: The number of zeros before the first filter's coefficients.
+        noise_: White noise of the residual's size.
+        outliers_: The number of outputs that were left out as wild.
+    """
+
+    def __init__(self, regression: Regression | None, delay: int | None, refine: bool) -> None:
+        if regression is not None and not isinstance(regression, Regression):
+            raise ValueError(
+                f"regression must be a KernelRegression, a SeriesRegression or a StaticCurve, but got {regression!r}"
+            )
+        self.regression, self.refine = regression, bool(refine)
+        self.delay = None if delay is None else whole(delay, "delay", 0, MAX_DELAY)
+
+    def _memory(self, samples: int) -> int:
+        """The number of inputs that an output is taken to depend on."""
+        raise NotImplementedError
+
+    def _estimate(self, lags: LagVectors) -> Chain:
+        raise NotImplementedError
+
+    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+        """The method's assumptions that the record plainly breaks, each with a remedy."""
+        raise NotImplementedError
+
+    def _fit(self, records: Records) -> None:
+        records.require_variation()
+        u, y = (side[0] for side in records.joined())
+        self._of_u, self._of_y = standardiser(u), standardiser(y)
+        lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
+        chain = self._best_chain(lags)
+        unsettled = _is_unsettled(chain, lags)
+        wild = _is_wild(residuals(chain, lags), lags.y[lags.rows]) & ~unsettled
+        if (wild | unsettled).any():
+            lags = lags.without(lags.rows[wild | unsettled])
+            chain = self._best_chain(lags)
+        errors = residuals(chain, lags)
+        after = Affine(1 / self._of_y.gain, self._of_y.inverse()(errors.mean()))
+        self.model_ = cascade(u, self._of_u, after, **_delayed(chain, self.delay_))
+        self.noise_, self.outliers_ = GaussianNoise(errors.std() * after.gain), int(wild.sum())
+        if "linear" in chain and isinstance(chain["linear"], FIR):
+            self.coefficients_ = self.model_["linear"].coefficients
+        for message in [*self._misfits(lags, chain, errors), *self._doubts(lags, chain)]:
+            doubt(message)
+
+    def _misfits(self, lags: LagVectors, chain: Chain, errors: Array) -> Iterator[str]:
+        unknowns = sum(len(block.parameter_values()) for block in chain.values())
+        left = errors.var() / lags.y[lags.rows].var()
+        if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
+            yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
+        elif left > 0.03:
+            strength = influence(lags.u, np.bincount(lags.rows, errors - errors.mean(), len(lags.u)))
+            lag = int(np.argmax(strength[: len(strength) // 2]))
+            if strength[lag] > max(chance_influence(strength), 0.02 * len(strength)):
+                yield (
+                    f"the model leaves {left:.0%} of y's variance, and that still depends on u at lag "
+                    f"{lag + self.delay_}; give a longer filter or the delay, or let identify(u, y) choose"
+                )
+
+    def _aligned(self, pairs: list[tuple[Array, Array]]) -> LagVectors:
+        """The lag vectors, after the delay is settled."""
+        u, y = max(pairs, key=lambda pair: np.count_nonzero(~np.isnan(pair[1])))
+        memory = self._memory(len(u))
+        least = 2 * memory + 10
+        self.delay_ = self.delay if self.delay is not None else first_lag(u, y, memory) if len(u) > least else 0
+        if self.delay_ < 0:
+            raise ValueError(
+                f"y leads u by {-self.delay_} samples, which no causal system does; shift y later by that many, "
+                "or check that u and y are not swapped"
+            )
+        lags = LagVectors.of(pairs, memory, self.delay_)
+        if len(lags) < least:
+            raise ValueError(
+                f"{self!r} needs {least} samples with a complete past, but got {len(lags)}; give a longer record "
+                "or a shorter filter"
+            )
+        if lags.levels == 1 or not np.ptp(lags.y[lags.rows]):
+            constant = "u" if lags.levels == 1 else "y"
+            raise ValueError(f"{constant} is constant wherever y is measured, so nothing can be learned")
+        return lags
+
+    def _best_chain(self, lags: LagVectors) -> Chain:
+        chain = self._estimate(lags)
+        if not self.refine:
+            return chain
+        chain, criterion = polished(chain, lags)
+        for _ in range(_ROUNDS):
+            trial = chain
+            for name in [name for name, block in chain.items() if isinstance(block, Curve)][::-1]:
+                trial = self._backfitted(trial, name, lags)
+            trial, score = polished(trial, lags)
+            gain = criterion - score
+            if gain > 0:
+                chain, criterion = trial, score
+            if gain < 0.05 * len(lags):
+                break
+        return chain
+
+    def _backfitted(self, chain: Chain, name: str, lags: LagVectors) -> Chain:
+        """The chain with one curve estimated again."""
+        return chain | {name: self._curve(name, *partial_residuals(chain, name, lags))}
+
+    def _curve(self, name: str, x: Array, y: Array) -> Curve:
+        """The regression of y on x, as the block of this name."""
+        if not np.ptp(x):
+            raise ValueError(f"the input of {name!r} comes out constant: y does not depend on u as this method needs")
+        fit = copy.copy(self.regression or KernelRegression()).fit(x, y)
+        if isinstance(fit, StaticCurve):
+            return fit.curve_
+        bayesian_price = fit.noise_.std**2 * np.log(len(x)) / len(x)
+        return condensed(fit.curve_, x, max(bayesian_price / 2, _LOWEST_PRICE * y.var()))
+
+
+class CensoringCascade(NonparametricCascade):
+    """A method that can read a filter from the rows whose inputs all lie near an operating point.
+
+    Args:
+        operating_point: That level of u. By default, the one of five quantiles where the slope stands out most.
+        kept: The number of nearest rows to keep; by default N^(6/(n + 6)), for n lags.
+
+    Attributes:
+        operating_point_, kept_, radius_: Those used, and how far from the point the kept inputs reach.
+    """
+
+    def _set_censoring(self, operating_point: float | None, kept: int | None) -> None:
+        self.operating_point = None if operating_point is None else real(operating_point, "operating_point")
+        self.kept = None if kept is None else whole(kept, "kept")
+
+    def _window(self, lags: LagVectors) -> Window:
+        level = None if self.operating_point is None else self._of_u(self.operating_point)
+        if level is not None and not lags.inputs[0] <= level <= lags.inputs[-1]:
+            low, high = self._of_u.inverse()(lags.inputs[[0, -1]])
+            raise ValueError(f"operating_point is {self.operating_point:g}, outside u's range, {low:g} to {high:g}")
+        window = censored_window(lags, level, self.kept)
+        self.operating_point_, self.kept_ = float(self._of_u.inverse()(window.level)), len(window.rows)
+        self.radius_, self._shortfall = window.radius / self._of_u.gain, window.shortfall(lags)
+        return window
+
+
+def unit_filter(direction: Array) -> FIR:
+    """The filter of norm 1 along `direction`. It has no exact zeros in front, which a fit would take for a delay."""
+    return FIR(np.where(direction == 0, 1e-12, direction) / (np.linalg.norm(direction) or 1e-12))
+
+
+def _is_wild(errors: Array, y: Array) -> Array:
+    """Which errors are far beyond both the others and the spread of the model's own output."""
+    size = np.abs(errors - np.median(errors))
+    wild = size > max(10 * np.median(size), 1.5 * rms(y - errors - np.mean(y - errors)))
+    return np.asarray(wild & (wild.mean() < 0.1))
+
+
+def _is_unsettled(chain: Chain, lags: LagVectors) -> Array:
+    """Which rows are within seven time constants of their record's start, and in its first half."""
+    radii = [np.abs(block.poles()).max(initial=0) for block in chain.values() if isinstance(block, IIR)]
+    settling = 7 / (1 - min(max(radii), 0.9999)) if radii else 0
+    starts, record = np.append(0, lags.ends[:-1]), np.searchsorted(lags.ends, lags.rows, side="right")
+    unsettled = lags.rows < (starts + np.minimum(settling, (lags.ends - starts) / 2))[record]
+    return np.asarray(unsettled & (unsettled.mean() <= 0.5))
+
+
+def _delayed(chain: Chain, delay: int) -> Chain:
+    name, block = next((name, block) for name, block in chain.items() if not isinstance(block, Curve))
+    if isinstance(block, IIR):
+        return chain | {name: IIR(np.pad(block.b, (delay, 0)), block.a)}
+    return chain | {name: FIR(np.pad(block.coefficients, (delay, 0)))}

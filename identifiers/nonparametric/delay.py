@@ -1,0 +1,62 @@
+"""Find the lags at which an input acts on an output, through any curve."""
+
+import numpy as np
+
+from ...blocks.arrays import Array
+from ..fitting.least_squares import NormalEquations
+from .lag_vectors import LagVectors
+
+_SEARCHED = 2**16
+_WHITENING_ORDER = 8
+
+
+def influence(u: Array, y: Array) -> Array:
+    """N times the share of y[k + lag] that a cubic in tanh u[k] explains. Negative lags count from the end.
+
+    The signals are standardised. If u is coloured, both first pass through the filter that whitens it. Where
+    there is no influence, the figure is about χ² with three degrees of freedom.
+    """
+    from scipy.fft import irfft, next_fast_len, rfft
+
+    u, y = u[:_SEARCHED], np.nan_to_num(y[:_SEARCHED])
+    past = LagVectors.of([(np.append(0, u[:-1]), u)], _WHITENING_ORDER).equations()
+    weights = past.solve(1e-3 * len(u) * np.eye(_WHITENING_ORDER + 1))
+    if len(u) > 20 * _WHITENING_ORDER and past.cost(weights) < 0.9 * past.energy:
+        u, y = (np.convolve(signal, np.append(1, -weights[:-1]), "valid") for signal in (u, y))
+    powers = np.vander(np.tanh(u / (u.std() or 1.0)), 4, increasing=True)
+    features, triangle = np.linalg.qr(powers)
+    features = (features * (np.abs(triangle.diagonal()) > 1e-6))[:, 1:]
+    size = next_fast_len(2 * len(u), real=True)
+    spectrum = rfft((y - y.mean()) / (y.std() or 1.0), size)
+    return np.asarray((irfft(spectrum * rfft(features.T, size).conj(), size) ** 2).sum(axis=0))
+
+
+def first_lag(u: Array, y: Array, length: int) -> int:
+    """Where u's influence on y begins, if a filter of this length from lag 0 would plainly miss part of it; else 0."""
+    strength = influence(u, y)
+    half, significant = len(strength) // 2, chance_influence(strength)
+    strength = np.roll(strength, half)
+    peak = int(np.argmax(strength))
+    if strength[peak] < significant:
+        return 0
+    if influence(u, u)[1] > 0.1 * min(len(u), _SEARCHED):  # too narrow in band to whiten, so the peak is smeared
+        lag = peak - half - length // 2
+        return lag if _unexplained(u, y, lag, length) < 0.3 * _unexplained(u, y, 0, length) - 1e-3 else 0
+    nearby = np.arange(max(peak - length + 1, 0), peak + 1)
+    onset = nearby[np.argmax(strength[nearby] >= max(significant, 3e-3 * strength[peak]))]
+    found, usual = (strength[start : start + length].sum() for start in (onset, half))
+    return int(onset - half) if found > 1.02 * usual + significant else 0
+
+
+def chance_influence(strength: Array) -> float:
+    """A level that `influence` all but never reaches by chance, at any of its lags."""
+    return float(30 + 2 * np.log(len(strength)))
+
+
+def _unexplained(u: Array, y: Array, lag: int, length: int) -> float:
+    """The mean square that remains of y after a regression on u and u², from this lag on."""
+    u, y = (u[:_SEARCHED], y[:_SEARCHED]) if lag >= 0 else (u[-lag:_SEARCHED], y[:_SEARCHED][:lag])
+    lags, equations = LagVectors.of([(u, y)], length, max(lag, 0)), NormalEquations(2 * length + 1)
+    for rows in lags.chunks():
+        equations.add(np.vstack([phi := lags.at(rows), phi**2, np.ones(len(rows))]), lags.y[rows])
+    return equations.cost(equations.solve()) / len(lags) if len(lags) > max(10 * length, len(y) / 4) else np.inf

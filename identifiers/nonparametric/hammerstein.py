@@ -1,0 +1,122 @@
+"""A curve and then a filter, by regression and correlation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...blocks import FIR, IIR, Affine, Curve, Gain, Offset
+from ...blocks.arrays import Array
+from ...blocks.settings import one_of, whole
+from ...graphs import series
+from ..fitting.least_squares import NormalEquations
+from ..fitting.output_error import OutputError, stable_denominator
+from .backfitting import Chain, through
+from .cascade import MAX_LENGTH, NonparametricCascade, Regression
+from .delay import influence
+from .lag_vectors import LagVectors
+from .smoother import representatives
+
+_LONGEST_RESPONSE = 60
+"""How much of an IIR filter's impulse response is estimated on the way to it."""
+
+
+def instrumental_variables(lags: LagVectors, w: Array, clean: Array, length: int, poles: int) -> IIR:
+    """Solve Σ ζ·(y[k] − θᵀϑ) = 0 for ϑ = (w[k], …, y[k−1], …, 1). The instruments ζ have `clean` in place of y.
+
+    Since `clean` is simulated from the input, noise of any colour leaves the estimate unbiased.
+    """
+    equations = NormalEquations(length + 1 + 2 * poles)
+    for rows in lags.chunks():
+        past = lags.at(rows, lags.y)[1 : poles + 1]
+        stacked = [lags.at(rows, clean)[1 : poles + 1], lags.at(rows, w)[:length], np.ones(len(rows)), past]
+        equations.add(np.vstack(stacked), lags.y[rows] + 0 * past.sum(axis=0))  # a gap in the past is a gap
+    if equations.samples < len(equations.moment):
+        raise ValueError(f"the poles need runs of {poles + 1} outputs without a gap, and there are too few of them")
+    theta = np.linalg.lstsq(equations.gram[:-poles, poles:], equations.moment[:-poles])[0]
+    return IIR(theta[:length], stable_denominator(np.append(1, -theta[length + 1 :])))
+
+
+class NonparametricHammerstein(NonparametricCascade):
+    """y[k] = Σ γ[j]·μ(u[k−j]) + z[k], for independent samples of u (Mzyk, 2019, equations 17 to 24).
+
+    E[y[k+d] | u[k] = x] is γ[d]·μ(x) and a constant, so a regression at the strongest lag d gives the curve. With
+    w = μ(u), the filter follows from w and y. The paper correlates y with u, which gives nothing for an even curve.
+
+    Args:
+        length: The number of the filter's coefficients; with `poles`, of its numerator's.
+        poles: The number of poles, which are found by instrumental variables.
+        curve: A parametric curve, such as `Polynomial([0, 1, 0])`, to fit to w by least squares from its values.
+        method: The filter by "least_squares" of y on the lags of w, by "correlation" of y with w, or by
+            "input_correlation" with u, as printed.
+        passes: How often to estimate the curve again, with the other lags' part taken out of y.
+        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        poles: int = 0,
+        curve: Curve | None = None,
+        method: str = "least_squares",
+        passes: int = 1,
+        regression: Regression | None = None,
+        delay: int | None = None,
+        refine: bool = True,
+    ) -> None:
+        super().__init__(regression, delay, refine)
+        self.length, self.poles = whole(length, "length", 1, MAX_LENGTH), whole(poles, "poles", 0, 20)
+        if curve is not None and not isinstance(curve, Curve):
+            raise ValueError(f"curve must be a static block, such as Polynomial([0, 1, 0]), but got {curve!r}")
+        self.curve, self.passes = curve, whole(passes, "passes", 0, 100)
+        self.method = one_of(method, "method", ("least_squares", "correlation", "input_correlation"))
+
+    def _memory(self, samples: int) -> int:
+        return max(self.length + self.poles, min(_LONGEST_RESPONSE, samples // 20) if self.poles else 0)
+
+    def _estimate(self, lags: LagVectors) -> Chain:
+        start = lags.rows[0] - lags.length + 1
+        strongest = np.argmax(influence(lags.u[start:], lags.y[start:])[: lags.length])
+        static = self._curve("static", lags.u[lags.rows - strongest], lags.y[lags.rows])
+        chain = {"static": static, "linear": self._response(lags, static(lags.u))}
+        for _ in range(self.passes):
+            chain = self._backfitted(chain, "static", lags)
+            chain["linear"] = self._response(lags, chain["static"](lags.u))
+        w = chain["static"](lags.u)
+        for _ in range(3 if self.poles else 0):
+            clean = through(chain["linear"], w - w.mean())
+            chain["linear"] = instrumental_variables(lags, w - w.mean(), clean, self.length, self.poles)
+        # A centred curve starts the filter near its steady state.
+        return chain | {"static": chain["static"].transformed(outer=Affine(1, -w.mean()))}
+
+    def _response(self, lags: LagVectors, w: Array) -> FIR:
+        w = w - w.mean()
+        if self.method == "least_squares":
+            return FIR(lags.equations(w).solve()[:-1])
+        probe, y = w if self.method == "correlation" else lags.u - lags.u.mean(), lags.y - lags.y[lags.rows].mean()
+        sums = sum(lags.at(rows, probe) @ y[rows] for rows in lags.chunks())
+        return FIR(sums / (len(lags) * np.mean(probe * w) or 1.0))
+
+    def _curve(self, name: str, x: Array, y: Array) -> Curve:
+        estimate = super()._curve(name, x, y)
+        if self.curve is None:
+            return estimate
+        x = representatives(x)
+        u, w = self._of_u.inverse()(x), estimate(x)
+        guess = self.curve(u)
+        gain = np.mean((guess - guess.mean()) * w) / guess.var() if guess.var() else 1.0
+        start = series(static=self.curve, gain=Gain(gain), offset=Offset(w.mean() - gain * guess.mean()))
+        fit = OutputError(start, initial_state="rest", tolerance=1e-6).fit(u, w).model_
+        curve: Curve = fit["static"].transformed(self._of_u.inverse(), Affine(fit["gain"].gain, fit["offset"].offset))
+        return curve
+
+    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+        if evidence := lags.dependence():
+            yield (
+                f"the regression needs an input of independent samples, but {evidence}, which distorts the curve "
+                "before any refinement; identify(u, y, 'hammerstein') needs no such input"
+            )
+        if lags.levels == 2:
+            yield "the input has two levels, so the curve is known at two points only"
+        w = chain["static"](lags.inputs)
+        if self.method == "input_correlation" and w.std() and abs(np.corrcoef(lags.inputs, w)[0, 1]) < 0.2:
+            yield "the curve is nearly even, so correlation with u says little; use method='least_squares'"

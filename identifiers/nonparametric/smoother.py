@@ -1,0 +1,65 @@
+"""What kernel and series regression share, and the reduction of their curves to a few parameters."""
+
+import numpy as np
+
+from ...blocks import Curve, GaussianNoise, PiecewiseLinear, Spline
+from ...blocks.arrays import Array
+from ...graphs import series
+from ..identifier import Identifier
+from ..records import Record, Records
+from ..regression.curves import fitted
+from .cells import points
+
+_MOST_INTERVALS = 40
+_LEAST_PER_INTERVAL = 8
+
+
+class Smoother(Identifier):
+    """An estimate of E[y | x] that assumes no formula. A subclass gives `_smooth`."""
+
+    def _fit(self, records: Records) -> None:
+        x, y = (side[0] for side in records.joined())
+        x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+        records.require_samples(2, type(self).__name__)
+        records.like([Record(x[np.newaxis], y[np.newaxis])]).require_variation()
+        self.fit_cells(points(x, y))
+
+    def fit_cells(self, cells: Array) -> None:
+        """Learn from points that are summarised as `cells`."""
+        self.curve_, error = self._smooth(cells)
+        self.model_, self.noise_ = series(static=self.curve_), GaussianNoise(np.sqrt(error))
+
+    def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
+        """The curve, and its mean squared leave-one-out error."""
+        raise NotImplementedError
+
+
+def representatives(x: Array, most: int = 2000) -> Array:
+    """Evenly spaced quantiles of x, its ends among them."""
+    return np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), most)).astype(int)]
+
+
+def condensed(curve: Curve, x: Array, price: float) -> Curve:
+    """A spline near the curve, each of whose knots lowers its mean squared error over x by at least `price`.
+
+    Knots are added one at a time, where the error is largest. If x has few levels, lines join those.
+    """
+    x = representatives(x)
+    y, levels = curve(x), np.unique(x)
+    if len(levels) < 2 * _LEAST_PER_INTERVAL:
+        return PiecewiseLinear(levels, curve(levels))
+    edges, least = np.array([0, len(levels) - 1]), int(np.clip(len(levels) // 16, 2, _LEAST_PER_INTERVAL))
+    level_of, splines, scores = np.searchsorted(levels, x), [], []
+    while True:
+        spline = fitted(Spline(levels[edges], np.zeros(len(edges) + 2)), x, y, 1e-9)[0]
+        running = np.cumsum(np.bincount(level_of, (spline(x) - y) ** 2))
+        errors = np.diff(running[edges]) * (np.diff(edges) >= 2 * least)
+        splines.append(spline)
+        scores.append(running[-1] / len(x) + price * len(edges))
+        if min(scores) <= price * (len(edges) + 1) or len(edges) > _MOST_INTERVALS or not errors.any():
+            return splines[int(np.argmin(scores))]
+        worst = int(np.argmax(errors))
+        left, right = edges[worst : worst + 2]
+        middle = np.searchsorted(running, (running[left] + running[right]) / 2)
+        room = max(least, (right - left) // 4)
+        edges = np.insert(edges, worst + 1, np.clip(middle, left + room, right - room))

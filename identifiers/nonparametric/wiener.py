@@ -1,0 +1,137 @@
+"""A filter and then a curve: the filter's direction first, and then a regression."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...blocks.arrays import Array
+from ...blocks.settings import one_of, whole
+from ..fitting.least_squares import NormalEquations, pseudo_inverse
+from .backfitting import Chain, through
+from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
+from .kernel_regression import KernelRegression
+from .lag_vectors import LagVectors
+
+_GROUP, _NEIGHBOURS = 4096, 48
+_COMPARED = 8192
+
+
+def correlation(lags: LagVectors) -> Array:
+    """Σ φ·(y − mean y), which for white Gaussian u is along λ (Bussgang, 1952)."""
+    y = lags.y - lags.y[lags.rows].mean()
+    return np.sum([lags.at(rows) @ y[rows] for rows in lags.chunks()], axis=0)
+
+
+def least_squares(lags: LagVectors) -> Array:
+    """The regression of y on φ, which is along λ for Gaussian u of any colour."""
+    return lags.equations().solve()[:-1]
+
+
+def hessian(lags: LagVectors) -> Array:
+    """The principal direction of Σ (y − mean y)·φ·φᵀ against Σ φ·φᵀ, which finds λ behind an even curve."""
+    y, curvature = lags.y - lags.y[lags.rows].mean(), np.zeros((lags.length,) * 2)
+    for rows in lags.chunks():
+        curvature += (phi := lags.at(rows)) * y[rows] @ phi.T
+    values, vectors = np.linalg.eig(pseudo_inverse(lags.equations().gram[:-1, :-1])[0] @ curvature)
+    return np.asarray(vectors[:, np.argmax(np.abs(values))].real)
+
+
+def derivative(lags: LagVectors) -> Array:
+    """The regression of y[k] − y[l] on d = φ[k] − φ[l], with the weights 1 − ‖d‖²/h² over pairs nearer than h.
+
+    Pairs are sought within groups of rows, so time is linear in N. A typical row has 48 neighbours within h.
+    """
+    from scipy.spatial import KDTree
+
+    equations = NormalEquations(lags.length)
+    for rows in np.array_split(lags.rows, len(lags) // _GROUP + 1):
+        phi, y = lags.at(rows).T, lags.y[rows]
+        tree = KDTree(phi)
+        reach = np.median(tree.query(phi[:: len(phi) // 64 + 1], [min(_NEIGHBOURS, len(rows) // 4)])[0])
+        first, second = tree.query_pairs(reach, output_type="ndarray").T if reach else np.empty((2, 0), int)
+        d = phi[first] - phi[second]
+        root = np.sqrt(np.maximum(1 - (d**2).sum(axis=1) / reach**2, 0))
+        equations.add(d.T * root, (y[first] - y[second]) * root)
+    return equations.solve()
+
+
+_DIRECTIONS = {direction.__name__: direction for direction in (correlation, least_squares, hessian, derivative)}
+
+
+class NonparametricWiener(CensoringCascade):
+    """y[k] = μ(Σ λ[j]·u[k−j]) + z[k] (Mzyk, 2019, equation 25). The curve need not be invertible.
+
+    A `method` finds the direction of λ, and the regression of y on the filtered input then gives the curve.
+
+        "correlation"     Bussgang's; for white Gaussian u
+        "least_squares"   for Gaussian u of any colour
+        "hessian"         the same, for an even curve
+        "censoring"       the slope near an operating point; for any u that is dense there, and short filters
+        "derivative"      the average derivative between neighbouring lag vectors; for any dense u
+
+    Args:
+        length: The number of the filter's coefficients.
+        method: By default, the one of the last four whose regression has the least leave-one-out error.
+        operating_point, kept: As in `CensoringCascade`.
+        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+
+    Attributes:
+        method_: The one used.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        method: str | None = None,
+        operating_point: float | None = None,
+        kept: int | None = None,
+        regression: Regression | None = None,
+        delay: int | None = None,
+        refine: bool = True,
+    ) -> None:
+        super().__init__(regression, delay, refine)
+        self.length = whole(length, "length", 1, MAX_LENGTH)
+        self.method = one_of(method, "method", (None, *_DIRECTIONS, "censoring"))
+        self._set_censoring(operating_point, kept)
+
+    def _memory(self, samples: int) -> int:
+        return self.length
+
+    def _direction(self, method: str, lags: LagVectors) -> Array:
+        return self._window(lags).slope if method == "censoring" else _DIRECTIONS[method](lags)
+
+    def _estimate(self, lags: LagVectors) -> Chain:
+        self.method_ = self.method or self._best_method(lags.head(_COMPARED))
+        direction = self._direction(self.method_, lags)
+        if not direction.any():
+            raise ValueError(
+                f"method {self.method_!r} finds no slope: the input is not dense enough, or the curve is flat where "
+                "it looks; leave the method out, so that the best is chosen"
+            )
+        linear = unit_filter(direction)
+        return {
+            "linear": linear,
+            "static": self._curve("static", through(linear, lags.u)[lags.rows], lags.y[lags.rows]),
+        }
+
+    def _best_method(self, lags: LagVectors) -> str:
+        def error(method: str) -> float:
+            direction = self._direction(method, lags)
+            x = np.convolve(lags.u, direction)[lags.rows]
+            return KernelRegression().fit(x, lags.y[lags.rows]).noise_.std if np.ptp(x) else np.inf
+
+        return min(("least_squares", "hessian", "derivative", "censoring"), key=error)
+
+    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+        if self.method == "correlation" and (evidence := lags.dependence()):
+            yield f"'correlation' needs a white input, but {evidence}; use method='least_squares'"
+        if self.method in ("correlation", "least_squares", "hessian") and (evidence := lags.non_gaussianity()):
+            yield f"{self.method!r} needs a Gaussian input, but {evidence}; use method='derivative' or 'censoring'"
+        if self.method == "censoring" and self._shortfall:
+            yield f"{self._shortfall}; use method='least_squares', or leave it out so that the best is chosen"
+        x = through(chain["linear"], lags.u)[lags.rows]
+        w = chain["static"](x)
+        if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < 0.3:
+            yield f"{self.method!r} needs a mean slope, but the curve is nearly even; use method='hessian'"
+        if pseudo_inverse(lags.head(_COMPARED).equations().gram)[1] <= self.length:
+            yield f"the input has too few frequencies to determine {self.length} coefficients; use noise"
