@@ -6,6 +6,7 @@ inverse P of the features' Gram matrix. A sample enters, and leaves a window, by
 - Over a window, Gaussian features are narrower Gaussians on an even lattice, of which 22 are non-zero at any point.
   They give κ to 10⁻⁹. At intervals the lattice, P and w are made afresh from the window, so nothing drifts.
 - With a dictionary, φ = G⁻¹·κ(dictionary, ·), where G is the Cholesky factor of the dictionary's Gram matrix.
+  The table holds G⁻ᵀ.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...blocks.arrays import Array
 from ...blocks.compiling import Program, kernel
 from ...blocks.primitives import borrowed
 from ...blocks.static.expansion import continuation, similarity
-from ...blocks.static.kernels import gaussian
+from ..online.vectors import dot
 from .features import Kernel
 from .smoothing import likeliest_ridge
 
@@ -24,8 +25,12 @@ Filter = tuple[Array, Array, Array]
 
 CAPACITY = 128
 
+_COLUMNS = CAPACITY + 8
+"""Rows that were a power of two apart would compete for the same lines of the processor's cache."""
+
 _DEGREE, _GIVEN_WIDTH, _RELATIVE_WIDTH, _GIVEN_RIDGE, _COMPONENTS, _THRESHOLD, _INTERVAL = range(7)
-_ORIGIN, _WIDTH, _LEVEL, _LOW, _HIGH, _COVERS_FROM, _COVERS_TO, _SIZE, _SEEN, _DUE, _FIGURES = range(7, 18)
+_ORIGIN, _WIDTH, _LEVEL, _LOW, _HIGH, _COVERS_FROM, _COVERS_TO, _SIZE, _SEEN, _DUE = range(7, 17)
+_FEATURES_OF, _FIGURES = 17, 18
 _WEIGHTS, _FEATURES, _GAIN, _CENTRES, _P = range(5)
 _G = _P + CAPACITY
 
@@ -33,6 +38,7 @@ _SPACING, _SPAN, _MARGIN = 0.45, 22, 3
 """The lattice's step in kernel widths, the nodes that a point reaches, and the spare nodes at each end."""
 
 _HEIGHT = float(np.sqrt(_SPACING / np.sqrt(np.pi / 2)))
+_DECAY = float(np.exp(-2 * _SPACING**2))
 _LEAST_RIDGE, _PCA_RIDGE = 1e-4, 1e-6
 
 
@@ -41,15 +47,15 @@ def window_filter(shape: Kernel, follows: bool, window: int, ridge: float | None
     figures = _figures(shape)
     figures[_RELATIVE_WIDTH if follows else _GIVEN_WIDTH] = shape.width
     figures[_GIVEN_RIDGE], figures[_COMPONENTS] = _PCA_RIDGE if components else ridge or 0, components or CAPACITY
-    figures[_INTERVAL] = max(window // 4, 16) if components else max(window, 300)
-    return figures, np.zeros((_G, CAPACITY)), np.zeros((window, 2))
+    figures[_INTERVAL] = max(window // 4, 16) if components else max(window, 600)
+    return figures, np.zeros((_G, _COLUMNS)), np.zeros((window, 2))
 
 
 def dictionary_filter(shape: Kernel, threshold: float) -> Filter:
     """An empty filter with a dictionary."""
     figures = _figures(shape)
     figures[_THRESHOLD] = threshold
-    return figures, np.zeros((_G + CAPACITY, CAPACITY)), np.zeros((0, 2))
+    return figures, np.zeros((_G + CAPACITY, _COLUMNS)), np.zeros((0, 2))
 
 
 def _figures(shape: Kernel) -> Array:
@@ -94,11 +100,11 @@ def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
     """Put φ(z) in its row of the table, and return the span of the entries that count."""
     phi, v, degree, size = table[_FEATURES], (z - f[_ORIGIN]) / f[_WIDTH], int(f[_DEGREE]), int(f[_SIZE])
     if f[_THRESHOLD]:
-        for i in range(size):
-            total = similarity(degree, v, table[_CENTRES, i])
-            for j in range(i):
-                total -= table[_G + i, j] * phi[j]
-            phi[i] = total / table[_G + i, i]
+        if z != f[_FEATURES_OF]:  # a sample is evaluated, and then learned
+            for i in range(size):
+                table[_GAIN, i] = similarity(degree, v, table[_CENTRES, i])
+            _combine(table, _G, 0, size, _GAIN, _FEATURES, size)
+            f[_FEATURES_OF] = z
         return 0, size
     if degree:
         phi[0] = 1.0
@@ -106,8 +112,10 @@ def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
             phi[j] = phi[j - 1] * v * np.sqrt((size - j) / j)
         return 0, size
     first = min(max(int(v / _SPACING), 0), size - _SPAN)
-    for j in range(first, first + _SPAN):
-        phi[j] = _HEIGHT * gaussian(np.sqrt(2.0) * (v - _node(j)))
+    gap = v - _node(first)
+    height, ratio = _HEIGHT * np.exp(-gap * gap), np.exp(_SPACING * (2 * gap - _SPACING))
+    for j in range(first, first + _SPAN):  # each exp(−(v − node)²) follows from the last by two products
+        phi[j], height, ratio = height, height * ratio, ratio * _DECAY
     return first, first + _SPAN
 
 
@@ -115,30 +123,32 @@ def _node(j: int | Array) -> float | Array:
     return (j - (_SPAN // 2 - 1)) * _SPACING
 
 
-@kernel
 def _fitted(table: Array, first: int, stop: int) -> float:
-    total = 0.0
-    for j in range(first, stop):
-        total += table[_WEIGHTS, j] * table[_FEATURES, j]
-    return total
+    return float(dot(table[_WEIGHTS, first:stop], table[_FEATURES, first:stop]))
 
 
-@kernel
+def _padded(size: int) -> int:
+    """A row's length in whole vector registers. The matrices are 0 beyond their size."""
+    return (size + 15) // 16 * 16
+
+
+def _combine(table: Array, matrix: int, first: int, stop: int, weights: int, result: int, size: int) -> None:
+    """Put in the row `result` the sum of a matrix's rows from `first` to `stop`, each times its entry of `weights`."""
+    total = table[result]
+    for j in range(_padded(size)):
+        total[j] = 0.0
+    for i in range(first, stop):
+        row, weight = table[matrix + i], table[weights, i]
+        for j in range(_padded(size)):
+            total[j] += weight * row[j]
+
+
 def _spread(table: Array, size: int, first: int, stop: int) -> float:
     """Put P·φ in the row of the gain, and return φᵀ·P·φ."""
-    for j in range(size):
-        table[_GAIN, j] = 0.0
-    total, gain = 0.0, table[_GAIN]
-    for i in range(first, stop):
-        row, weight = table[_P + i], table[_FEATURES, i]
-        for j in range(size):
-            gain[j] += weight * row[j]
-    for i in range(first, stop):
-        total += table[_FEATURES, i] * gain[i]
-    return total
+    _combine(table, _P, first, stop, _FEATURES, _GAIN, size)
+    return float(dot(table[_FEATURES, first:stop], table[_GAIN, first:stop]))
 
 
-@kernel
 def _rank_one(table: Array, size: int, first: int, stop: int, error: float, sign: float) -> bool:
     """Add (`sign` = 1) or remove (−1) a sample, unless that would lose too many digits."""
     denominator = 1.0 + sign * _spread(table, size, first, stop)
@@ -150,7 +160,7 @@ def _rank_one(table: Array, size: int, first: int, stop: int, error: float, sign
         table[_WEIGHTS, j] += sign * error * scale * gain[j]
     for i in range(size):
         row, weight = table[_P + i], sign * gain[i]
-        for j in range(size):
+        for j in range(_padded(size)):
             row[j] -= weight * gain[j]
     return True
 
@@ -166,10 +176,11 @@ def _admit(f: Array, table: Array, z: float, target: float) -> None:
         return
     root, spread = np.sqrt(distance), _spread(table, size, 0, size)
     for j in range(size):
-        table[_G + size, j] = table[_FEATURES, j]
+        table[_G + j, size] = -dot(table[_G + j, :size], table[_FEATURES]) / root
         table[_P + size, j] = table[_P + j, size] = -table[_GAIN, j] / root
-    table[_G + size, size], table[_P + size, size] = root, (1 + spread) / distance
+    table[_G + size, size], table[_P + size, size] = 1 / root, (1 + spread) / distance
     table[_CENTRES, size], table[_WEIGHTS, size], f[_SIZE] = v, error / root, size + 1
+    f[_FEATURES_OF] = np.nan
 
 
 def _rebuild(f: Array, table: Array, pairs: Array) -> None:
@@ -229,7 +240,7 @@ def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, rid
     size = len(eigenvalues)
     for i in range(size):
         table[_WEIGHTS, i] = 0.0
-        for j in range(size):
+        for j in range(CAPACITY):
             table[_P + i, j] = 0.0
     for m in range(max(size - components, 0), size):
         vector, spread = vectors[m], max(eigenvalues[m], 1e-14 * eigenvalues[-1]) + ridge
@@ -241,7 +252,7 @@ def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, rid
 
 
 # Compiled on their own, since a copy inlined at each call would double the time that their callers take to compile.
-evaluate, learn = Program(_evaluate).compiled, Program(_learn).compiled
+evaluate, learn = (Program(it, reorder=True).compiled for it in (_evaluate, _learn))
 
 
 def expansion(state: Filter) -> KernelExpansion:
@@ -252,7 +263,7 @@ def expansion(state: Filter) -> KernelExpansion:
     if not size:
         return shape.expansion(np.zeros(1), np.zeros(1), 0.0, limits)
     if f[_THRESHOLD]:
-        sites, coefficients = table[_CENTRES, :size], np.linalg.solve(table[_G:][:size, :size].T, weights)
+        sites, coefficients = table[_CENTRES, :size], table[_G:][:size, :size] @ weights
     elif shape.degree:
         sites = 2 * np.cos(np.linspace(np.pi, 0, size))
         steps = np.outer(np.sqrt(np.arange(size - 1, 0, -1) / np.arange(1, size)), sites)
