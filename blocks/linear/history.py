@@ -237,6 +237,11 @@ class AllPole(History):
         return [(np.ones(1), np.concatenate(([1.0], self.a)))]
 
 
+def poles_within(a: Array, radius: float) -> bool:
+    """Whether the roots of 1 + Σ a[i]·z^−(i+1) are all smaller than `radius`."""
+    return _is_stable(a / radius ** np.arange(1, len(a) + 1))
+
+
 @kernel
 def _is_stable(a: Array) -> bool:
     """The Schur-Cohn test: every reflection coefficient lies inside the unit circle."""

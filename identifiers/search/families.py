@@ -7,7 +7,7 @@ import numpy as np
 
 from ...blocks import Curve, DeadZone, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
 from ...blocks.arrays import Array
-from ..regression.curves import basis, fitted, polynomial_over, spline_over
+from ..regression.curves import basis, fitted, knots_over, polynomial_over
 from .workbench import EXACT, Candidate, Workbench
 
 FAMILIES = {
@@ -22,7 +22,8 @@ FAMILIES = {
 FIRST_INTERVALS = 6
 _INTERVALS = (2, 3, 4, 6, 9, 13, 18, 25, 35, 50)
 _HIGHEST_DEGREE = 7
-_BINS, _CORNERS = 96, 36
+_BINS, _CORNERS, _GRID = 96, 36, 120
+_GATHERING = 1.0
 
 
 def thinned(x: Array, count: int = 1500) -> Array:
@@ -31,10 +32,15 @@ def thinned(x: Array, count: int = 1500) -> Array:
 
 
 def spline_like(curve: Curve, x: Array, intervals: int = FIRST_INTERVALS) -> Curve:
-    """The spline, with knots laid over x, that is nearest the curve."""
-    form = spline_over(x := thinned(x), intervals)
-    points = np.concatenate([x[::4], form.knots, (form.knots[1:] + form.knots[:-1]) / 2])
-    return fitted(form, points, curve(points))[0]
+    """The spline that is nearest the curve, with knots that gather where x is dense and where the curve bends."""
+    x = thinned(x)
+    grid = knots_over(x, _GRID)
+    slopes = np.diff(curve(grid)) / np.diff(grid)
+    bends = np.sqrt(np.convolve(np.abs(np.gradient(slopes)), np.hanning(_GRID // (intervals + 1) + 3), "same"))
+    share = np.cumsum(np.r_[0, 1 + _GATHERING * bends / (bends.mean() + 1e-6 * np.abs(slopes).mean() ** 0.5 or 1)])
+    knots = np.interp(np.linspace(0, share[-1], intervals + 1), share, grid)
+    points = np.concatenate([x[::4], knots, (knots[1:] + knots[:-1]) / 2])
+    return fitted(Spline(knots, np.zeros(intervals + 3)), points, curve(points))[0]
 
 
 def covering(curve: Curve, x: Array) -> Curve:
@@ -150,7 +156,7 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     intervals = len(curve.knots) - 1 if isinstance(curve, Spline) else FIRST_INTERVALS
     best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
     for more in (count for count in _INTERVALS if intervals < count < bench.count / 12):
-        if best.error > 1.3 * candidate.error or best.error < EXACT:
+        if (best.error > 1.3 * candidate.error and not isinstance(curve, Spline)) or best.error < EXACT:
             break
         trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, more)}), 10, 0.2)
         if bench.score(trial) >= bench.score(best):

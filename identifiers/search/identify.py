@@ -27,7 +27,6 @@ from .workbench import Candidate, Workbench
 _LEAST_SAMPLES = 20
 _DELAY_MARGIN = 3
 _INITIAL_SAMPLES = 50
-_TRANSIENT = 3000
 
 
 class Entry(NamedTuple):
@@ -130,10 +129,7 @@ class StructureSearch(GraphFit):
         skip = search.bench.skip + (shift + min(100, kept.samples // 20) if shift > _DELAY_MARGIN else max(shift, 0))
         bench = Workbench(kept, skip, ["input_offset", *self._knowledge.known])
         bench.whiteners = [Whitener(whitener.table / unit) for whitener in search.bench.whiteners]
-        final = best._replace(graph=model, states={})
-        heads = bench.on(kept.like([Record(u[:, : skip + _TRANSIENT], y[:, : skip + _TRANSIENT]) for u, y in kept]))
-        heads.frozen = list(model.blocks)
-        final = heads.fit(final, 8, 0.3)._replace(error=best.error)
+        final = bench.started(best._replace(graph=model))
         if self._knowledge.known:
             final = bench.fit(final._replace(error=1.0), 100, 0.01)
         self._conclude(*bench.objective(final))

@@ -6,13 +6,12 @@ import numpy as np
 
 from ...blocks import IIR
 from ...blocks.arrays import Array
-from ...blocks.linear.history import AllPole
+from ...blocks.linear.history import poles_within
 from ..fitting.least_squares import NormalEquations
 from ..fitting.output_error import stable_denominator
 from ..regression.linear import lags
 
 _RADIUS = 0.999
-_ANY_RECURSION = AllPole(np.zeros(1))
 
 
 class LinearFit(NamedTuple):
@@ -41,7 +40,7 @@ def filtered(b: Array, a: Array, signals: Array) -> Array:
 
 def stable(a: Array) -> Array:
     """`a`, with its poles drawn inside the unit circle if they are not."""
-    return a if _ANY_RECURSION.admits(a[1:] / _RADIUS ** np.arange(1, len(a))) else stable_denominator(a, _RADIUS)
+    return a if poles_within(a[1:], _RADIUS) else stable_denominator(a, _RADIUS)
 
 
 def bridged(y: Array) -> Array:

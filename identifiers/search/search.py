@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ...blocks import Curve, Spline
+from ...blocks import Curve
 from ...blocks.arrays import Array
 from ..fitting.whitening import Whitener
 from ..records import Record, Records
-from .families import FAMILIES, covering, revised_curve, spline_like
+from .families import FAMILIES, covering, revised_curve
 from .knowledge import Knowledge
 from .orders import revised_orders
 from .residuals import gross_outliers, inflation, leave_out, outliers
@@ -136,16 +136,9 @@ class Search:
     def _widened(self, best: Candidate, samples: int) -> Candidate:
         """Move to a workbench with more of the records."""
         self.bench = bench = self.bench.on(excerpt(self.records, samples, self.bench.skip))
-        best, others = best._replace(states={}), self.found
-        self.found = {best.structure: bench.fit(best, 0)}
+        others, self.found = self.found, {best.structure: bench.fit(bench.started(best), 0)}
         self._judge_noise(self.found[best.structure])
-        inputs = bench.inspect(best).inputs
-        blocks = best.graph.blocks.items()
-        splines = {path: spline_like(b, inputs[path], len(b.knots) - 1) for path, b in blocks if isinstance(b, Spline)}
-        best = (
-            bench.fit(best.changed(splines), 20, 0.3) if splines or samples <= _REFINED_SAMPLES else bench.fit(best, 2)
-        )
-        self.found = others
+        best, self.found = bench.fit(self.found[best.structure], 20, 0.3), others
         return self.refined(best, 1) if samples <= _REFINED_SAMPLES else best
 
     def _weighted(self, best: Candidate) -> Candidate:

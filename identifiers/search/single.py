@@ -21,6 +21,7 @@ _CASCADES = ("hammerstein", "wiener", "lnl", "nln")
 _EFFORTS = 3
 _MOST_BRANCHES = 3
 
+_CLOSE = 3e-5
 _EVIDENT = 3.5
 """The `dependence` above which something is left to model."""
 
@@ -51,8 +52,9 @@ class SingleSearch(Search):
             self._compare_structures()
         elif structure in _CASCADES:
             for effort in range(_EFFORTS + 1):
+                before = self._error_of(structure)
                 self._try(structure, effort)
-                if self.found and not self._suspicion()[effort < 2]:
+                if self.found and (not self._suspicion()[effort < 2] or self._has_stalled(before)):
                     break
         else:
             {"linear": self._linear, "feedback": self._feedback, "parallel": self._parallel}[structure]()
@@ -68,6 +70,10 @@ class SingleSearch(Search):
             self._verdict = leader, depends, depends or (inexact and self.bench.inflation > 1.03)
         return self._verdict[1:]
 
+    def _has_stalled(self, before: float) -> bool:
+        """Whether more effort gained little on a model that is close. Measured data always leaves something."""
+        return 0.7 * before < self.leader().error < _CLOSE
+
     def _compare_structures(self) -> None:
         self._linear()
         for structure in _CASCADES:
@@ -75,12 +81,15 @@ class SingleSearch(Search):
         if self._suspicion()[0]:
             self._feedback()
         for effort in range(1, _EFFORTS + 1):
+            before = self.leader().error
             for structure in sorted(_CASCADES, key=self._error_of):
                 if (
                     self._suspicion()[effort < 2]
                     and self._error_of(structure) < (6, 2, 1.2)[effort - 1] * self.leader().error
                 ):
                     self._try(structure, effort)
+            if self._has_stalled(before):
+                break
         if self._suspicion()[0]:
             self._parallel()
         if self.leader().structure in ("lnl", "nln"):  # a simpler structure may have missed what this one found

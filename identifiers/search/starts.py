@@ -216,7 +216,7 @@ def variations(candidate: Candidate, filters: Mapping[str, Filter], modes: list[
             if 0.3 < abs(zero[-1]) ** (1 / (len(zero) - 1)) < 3.5 and len(zeros) <= 4:
                 mirrored = b[block.delay] * product([*zeros[:i], zero[::-1], *zeros[i + 1 :]])
                 mirrored *= np.sign(mirrored[0] * b[block.delay]) if abs(b.sum()) < 0.1 * np.abs(b).sum() else 1
-                yield candidate.changed({path: delayed(filter_of(mirrored, a), block.delay)})
+                yield candidate.restarted(path, delayed(filter_of(mirrored, a), block.delay))
         for mode in modes:
             nearly = mode * 0.998 ** np.arange(len(mode))
-            yield candidate.changed({path: filter_of(np.convolve(b, nearly), np.convolve(a, mode))})
+            yield candidate.restarted(path, filter_of(np.convolve(b, nearly), np.convolve(a, mode)))

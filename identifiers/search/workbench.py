@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import Block, Curve, Offset, PiecewiseLinear, Spline, Sum
+from ...blocks import IIR, Block, Curve, Offset, PiecewiseLinear, Spline, Sum
 from ...blocks.arrays import Array, rms
+from ...blocks.linear.history import poles_within
 from ...graphs import Graph
 from ...graphs.parameters import Parameter, of_block
 from ..fitting.least_squares import minimise
@@ -22,6 +23,11 @@ EXACT = 1e-13
 
 _LEAST_PRICE = 1e-3
 """However long the records, a parameter must lower the mean squared error by this share."""
+
+_WORK = 600_000
+"""The most samples times iterations of one fit. Long records only confirm what their excerpts showed."""
+
+_TRANSIENT = 3000
 
 _BEND = 0.5
 """The prior's standard deviation for a spline's change of slope from knot to knot, over the spread of its values."""
@@ -40,12 +46,35 @@ class Candidate(NamedTuple):
         """The candidate with other blocks, as a start for a fit."""
         return self._replace(graph=self.graph.with_blocks(blocks))
 
+    def restarted(self, path: str, block: Block) -> "Candidate":
+        """The same, for a block so different that its old starting states would mislead."""
+        return self.changed({path: block})._replace(states={k: v for k, v in self.states.items() if k[1] != path})
+
 
 class Inspection(NamedTuple):
     """A candidate's residuals, with a row for each output, and each block's input. Records lie end to end."""
 
     residuals: Array
     inputs: dict[str, Array]
+
+
+class _Settling(Objective):
+    """An objective whose free poles stay inside a radius.
+
+    A pole that outlasts the record would let a starting state stand in for an offset, which fresh data lacks.
+    """
+
+    def confine(self, radius: float) -> None:
+        self._denominators = []
+        for path, block in self.graph.blocks.items():
+            own = [i for i, p in enumerate(self.parameters) if (p.path, p.name) == (path, "a")]
+            if own and isinstance(block, IIR) and block.a.ndim == 1:
+                limit = radius if poles_within(block.a[1:], radius) else np.abs(block.poles()).max() + 1e-9
+                self._denominators.append((own, block.a.dtype, limit))
+
+    def unsound(self, values: Array) -> list[int]:
+        slow = (own for own, kind, limit in self._denominators if not poles_within(values[own].view(kind), limit))
+        return sorted({*super().unsound(values), *(index for own in slow for index in own)})
 
 
 class Workbench:
@@ -59,6 +88,8 @@ class Workbench:
         self.measured = self.records = records  # `records` has NaN at the outliers too
         self.skip, self.frozen = skip, frozen
         self.whiteners = [Whitener.white(1.0)] * len(records.outputs)
+        self.radius = max(1 - 1.5 / max(record.samples for record in records), 0.99)
+        """No pole is moved beyond this."""
         self.variance = 1.0
         """That of the outputs."""
         self.inflation = 1.0
@@ -130,7 +161,8 @@ class Workbench:
     def objective(self, candidate: Candidate) -> tuple[Objective, Array]:
         """The candidate's least-squares problem, and its present values."""
         parameters = self.parameters(candidate.graph)
-        objective = Objective(candidate.graph, parameters, self.records, self.whiteners, "recursive")
+        objective = _Settling(candidate.graph, parameters, self.records, self.whiteners, "recursive")
+        objective.confine(self.radius)
         objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters)
         states = [candidate.states.get(key, 0.0) for key in self._state_keys(objective)]
         return objective, np.array([*(parameter.value for parameter in parameters), *states])
@@ -154,10 +186,17 @@ class Workbench:
         objective, values = self.objective(candidate)
         if not iterations:
             return self.concluded(candidate, objective, values, objective.cost(values))
-        near = np.isfinite(candidate.error)
+        near, iterations = np.isfinite(candidate.error), min(iterations, max(_WORK // self.count, 3))
         tolerance, floor = precision * self.price, 1e-6 * EXACT * self.count
         solution = minimise(objective, values, iterations, tolerance, damping=1e-6 if near else 1e-3, floor=floor)
         return self.concluded(candidate, objective, solution.values, solution.cost)
+
+    def started(self, candidate: Candidate) -> Candidate:
+        """The candidate with the starting states of these records, and nothing else changed."""
+        stop = self.skip + _TRANSIENT
+        heads = self.on(self.records.like([Record(u[:, :stop], y[:, :stop]) for u, y in self.records]))
+        heads.frozen = list(candidate.graph.blocks)
+        return candidate._replace(states=heads.fit(candidate._replace(states={}), 8, 0.3).states)
 
     def race(self, starts: Sequence[Candidate]) -> Candidate:
         """Give every start a few iterations on a short stretch, the better ones more, and the winner the rest."""
