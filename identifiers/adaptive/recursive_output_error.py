@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ...blocks.arrays import Array, is_complex
 from ...blocks.compiling import Function
 from ...blocks.settings import names, real, whole

@@ -50,7 +50,7 @@ class AdaptiveFIR(OnlineIdentifier):
         return Estimate(_follow, _advance_follower, self.length)
 
     def _recorded_weights(self) -> tuple[tuple[str, ...], Array | float]:
-        names = _weight_names(self.length, self.offset)
+        names = weight_names(self.length, self.offset)
         return names, np.append(np.ones(self.length), self._state[1][-1]) if self.offset else 1.0
 
     @property
@@ -69,7 +69,8 @@ class AdaptiveFIR(OnlineIdentifier):
 
 
 @lru_cache(maxsize=16)
-def _weight_names(length: int, offset: bool) -> tuple[str, ...]:
+def weight_names(length: int, offset: bool) -> tuple[str, ...]:
+    """The names that a filter's weights have in its model."""
     return tuple(f"linear.coefficients[{i}]" for i in range(length)) + ("output_offset.offset",) * offset
 
 

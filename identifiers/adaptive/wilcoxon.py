@@ -1,0 +1,260 @@
+"""FIR filters that minimise the Wilcoxon norm, Σ score(rank of e)·e, which outliers and offsets barely move."""
+
+from typing import Any
+
+import numpy as np
+
+from ...blocks import FIR, Offset
+from ...blocks.arrays import Array, Sample, rms
+from ...blocks.linear.history import MAX_DELAY
+from ...blocks.primitives import borrowed
+from ...blocks.settings import one_of, real, whole
+from ...graphs import Graph, series
+from ...graphs.attachments import Estimate
+from ..fitting.least_squares import pseudo_inverse
+from ..fitting.objective import MAX_UNKNOWNS
+from ..identifier import Identifier, doubt
+from ..online.base import OnlineIdentifier, State
+from ..online.filters import MAX_LENGTH, weight_names
+from ..online.vectors import dot, energy, shift
+from ..records import Records
+from ..regression.linear import arx_equations, standardiser
+from .decorrelation import add_whitened, colour_table, note_colour, whiten
+
+_VARIANTS = ("wilcoxon", "sign", "sign-sign")
+_RANK, _SIGN, _SIGN_SIGN = range(3)
+
+# The settings, which also hold the running figures. The step is _LARGEST_STEP, or one from the sizes, times _SHARE.
+_VARIANT, _LARGEST_STEP, _GROWTH, _MOMENTUM, _CENTRE, _FIRST_SPREAD, _FIRST_POWER, _SHARE = range(8)
+_ERRORS, _SPREAD, _POWER, _PEAK_POWER, _OUTPUT_POWER = range(8, 13)
+
+_ROOT_12 = 12**0.5
+_MEDIAN_TO_STD = 1.4826
+_LEAST_SHARE = 1 / 200
+
+
+def _sign(value: float) -> float:
+    return 1.0 * (value > 0) - 1.0 * (value < 0)
+
+
+def _rank_score(settings: Array, errors: Array, error: float) -> float:
+    """Put the error in the window, and return rank/(N + 1) − ½ by counting."""
+    seen = int(settings[_ERRORS])
+    errors[seen % len(errors)], settings[_ERRORS], balance = error, seen + 1, 0
+    window = errors[: seen + 1]
+    for i in range(len(window)):
+        balance += int(window[i] < error) - int(window[i] > error)
+    return balance / (2 * (len(window) + 1))
+
+
+def _step_for_sizes(settings: Array, length: int, energy: float, filtered: float) -> float:
+    """A step that moves the prediction by about an eighth of the output's size, in any units."""
+    rate = 1 / (64 + 2 * length)
+    settings[_POWER] += rate * (energy / length - settings[_POWER])
+    settings[_OUTPUT_POWER] += rate * (filtered * filtered - settings[_OUTPUT_POWER])
+    settings[_PEAK_POWER] = max(0.9999 * settings[_PEAK_POWER], settings[_POWER], settings[_FIRST_POWER])
+    unexplained = _MEDIAN_TO_STD * min(settings[_SPREAD], settings[_FIRST_SPREAD])
+    size = np.sqrt(settings[_OUTPUT_POWER] + unexplained * unexplained)
+    usual_energy = max(length * settings[_PEAK_POWER], 0.25 * energy)
+    if settings[_VARIANT] == _SIGN_SIGN:
+        return float(0.12 * size / np.sqrt(length * usual_energy))
+    return float(0.035 * size / usual_energy)
+
+
+def _varied_share(settings: Array, score: float, direction: Array, trend: Array) -> float:
+    """Multiply the step's share by 1 + growth·cos θ, for the angle between this update and the trend of the last."""
+    agreement, size, trend_size, momentum = 0.0, 0.0, 0.0, settings[_MOMENTUM]
+    for i in range(len(direction)):
+        entry = score * direction[i]
+        agreement += entry * trend[i]
+        size += entry * entry
+        trend_size += trend[i] * trend[i]
+        trend[i] = momentum * trend[i] + entry
+    if agreement != 0:
+        cosine = agreement / max(np.sqrt(size) * np.sqrt(trend_size), abs(agreement))
+        settings[_SHARE] = min(max(settings[_SHARE] * (1 + settings[_GROWTH] * cosine), _LEAST_SHARE), 1.0)
+    return float(settings[_SHARE])
+
+
+def _follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
+    weights = p[1][0]
+    return dot(weights[1:-1], s[: len(s) - 1]) + weights[0] * (x - p[0][_CENTRE]) + weights[-1]
+
+
+def _advance_follower(p: tuple[Array, State], s: Array, x: Sample, y: Sample) -> None:
+    shift(s, x - p[0][_CENTRE])
+
+
+class Wilcoxon(OnlineIdentifier):
+    """A robust adaptive FIR filter, driven by the rank of each error (Dash and Mohanty, 2012).
+
+    With x the recent inputs and r = rank/(window + 1) − ½ for the newest of the last `window` errors:
+
+        "wilcoxon"     w ← w + step·√12·r·x
+        "sign"         w ← w + step·√12·sign(r)·x
+        "sign-sign"    w ← w + step·√12·sign(r)·sign(x)
+
+    `step` is the paper's 2μ. Its sign-sign update, sign(r)·sign(e)·x, does not converge, since r and e nearly always
+    share their sign: this one is corrected. Its variable step has no memory, so here the step is multiplied by
+    1 + 0.2·cos θ, for the angle θ between successive updates, and stays within 1/200 of its largest value. A warm-up
+    of max(128, 2·length) samples centres the input. Ranks cannot see an offset, so it follows the median error.
+
+    With no `step`, three more things are added. The largest step follows the signals' sizes. θ is measured from the
+    sum of about `length` earlier updates. And x is whitened by a running autoregressive model, since a coloured input
+    would make the step shrink long before the filter is right.
+
+    Args:
+        length: The number of coefficients.
+        variant: One of the three updates.
+        step: The step, or its largest value if it varies.
+        variable_step: Whether the step varies. By default it does unless `step` is given.
+        window: How many errors are ranked; by default max(20, 4·length). Slower errors pass for an offset.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        variant: str = "sign",
+        step: float | None = None,
+        variable_step: bool | None = None,
+        window: int | None = None,
+    ) -> None:
+        self.length = whole(length, "length", 1, MAX_LENGTH)
+        self.variant = one_of(variant, "variant", _VARIANTS)
+        self.step = None if step is None else real(step, "step", above=0)
+        self.variable_step = one_of(variable_step, "variable_step", (None, True, False))
+        self.window = None if window is None else whole(window, "window", 2, 4 * MAX_LENGTH)
+        self.warm_up = max(128, 2 * self.length)
+
+    def _start(self, u: Array, y: Array) -> tuple[Array, State]:
+        known, weights = y[~np.isnan(y)], np.zeros(self.length + 1)
+        centre = float(u.mean()) if len(u) else 0.0
+        weights[-1] = np.median(known) if len(known) else 0.0
+        varies = self.step is None if self.variable_step is None else self.variable_step
+        settings = np.zeros(_OUTPUT_POWER + 1)
+        growth, momentum = (0.2, 0.0) if self.step else (0.22 / self.length**0.3, 1 - 1 / self.length)
+        settings[:_FIRST_SPREAD] = _VARIANTS.index(self.variant), self.step or 0.0, growth * varies, momentum, centre
+        settings[[_FIRST_SPREAD, _SPREAD]] = _median_distance(known) or 1.0
+        settings[[_FIRST_POWER, _POWER]] = (rms(u - centre) or 1.0) ** 2
+        settings[_SHARE] = 1.0
+        regressor, direction, trend = (np.zeros(self.length) for _ in range(3))
+        colour = colour_table(u - centre, 1 if self.step else self.length)
+        errors = np.zeros(self.window or max(20, 4 * self.length))
+        return settings, (weights, regressor, direction, trend, errors, colour)
+
+    @staticmethod
+    def output(settings: Array, state: State, x: Sample) -> Sample:
+        return _follow((settings, state), state[1], x[0])
+
+    @staticmethod
+    def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
+        weights, regressor, direction = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
+        trend, errors, colour = borrowed(state[3]), borrowed(state[4]), borrowed(state[5])
+        shift(regressor, x[0] - settings[_CENTRE])
+        order = note_colour(colour, regressor)
+        if x[1] != x[1]:
+            return
+        error, filtered = x[1] - prediction, prediction - weights[-1]
+        score = _rank_score(settings, errors, x[1] - filtered)
+        score = score if settings[_VARIANT] == _RANK else _sign(score)
+
+        whiten(colour, order, regressor, direction)
+        step = settings[_LARGEST_STEP] or _step_for_sizes(settings, len(direction), energy(direction), filtered)
+        if settings[_VARIANT] == _SIGN_SIGN:
+            for i in range(len(direction)):
+                direction[i] = _sign(direction[i])
+        step *= _varied_share(settings, score, direction, trend)
+        add_whitened(colour, order, weights, step * _ROOT_12 * score, direction)
+
+        spread = settings[_SPREAD] * (1.02 if abs(error) > settings[_SPREAD] else 1 / 1.02)
+        settings[_SPREAD] = max(spread, 1e-12 * settings[_FIRST_SPREAD])
+        weights[-1] += 0.02 * spread * _sign(error)
+
+    def _forget_signals(self) -> None:
+        self._state[1][:] = 0
+
+    def _estimate(self) -> Estimate:
+        return Estimate(_follow, _advance_follower, self.length)
+
+    def _recorded_weights(self) -> tuple[tuple[str, ...], float]:
+        return weight_names(self.length, True), 1.0
+
+    @property
+    def coefficients_(self) -> Array:
+        """The filter, as `scipy.signal.lfilter` takes it."""
+        return self._settled("coefficients_")._state[0][:-1].copy()
+
+    @property
+    def offset_(self) -> float:
+        """The constant in y = filter(u) + offset."""
+        settled = self._settled("offset_")
+        return float(settled._state[0][-1] - settled._settings[_CENTRE] * settled._state[0][:-1].sum())
+
+    def _model(self) -> Graph:
+        return _offset_filter(self._settings[_CENTRE], self._state[0][:-1], self._state[0][-1])
+
+
+def _offset_filter(centre: Any, coefficients: Array, level: Any) -> Graph:
+    return series(input_offset=Offset(-centre), linear=FIR(coefficients), output_offset=Offset(level))
+
+
+def _median_distance(values: Array) -> float:
+    """The median distance from the median or, if most values are equal, the mean one."""
+    distances = np.abs(values - np.median(values)) if len(values) else np.zeros(1)
+    return float(np.median(distances) or distances.mean())
+
+
+class WilcoxonFIR(Identifier):
+    """The FIR filter that minimises the Wilcoxon norm over whole records: the batch rank estimator.
+
+    From h = 0 it repeats h ← h + τ·(XᵀX)⁻¹·Xᵀa, with X the centred regressors, a = √12·(rank/(N + 1) − ½) the
+    errors' scores, and τ their robust spread. The offset is the median error. Under Gaussian noise it is nearly as
+    accurate as `LeastSquaresFIR`, whose arguments it shares.
+
+    Attributes:
+        model_: The block "linear" between two offsets.
+        coefficients_: h, after `delay` zeros.
+    """
+
+    def __init__(self, length: int, delay: int = 0) -> None:
+        self.length, self.delay = whole(length, "length", 1, MAX_UNKNOWNS), whole(delay, "delay", 0, MAX_DELAY)
+
+    def _fit(self, records: Records) -> None:
+        records.require_variation()
+        of_u, first = standardiser(records.joined().u[0]), self.delay + self.length - 1
+        pairs = [(of_u(u), y) for u, y in records.pairs() if len(u) > first]
+        equations = arx_equations([(u, 0 * y) for u, y in pairs], 0, self.length, self.delay)
+        if equations.samples <= self.length:
+            raise ValueError(
+                f"{self!r} has {self.length + 1} unknowns, but only {equations.samples} samples have a complete "
+                "past; give a longer record or a shorter filter"
+            )
+        inverse, rank = pseudo_inverse(equations.gram)
+        if rank <= self.length:
+            doubt(f"the input has too few frequencies to determine {self.length} coefficients")
+        # End to end, with gaps where a sample's past is not in its record.
+        u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
+        y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])
+        h, level = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
+        self.coefficients_ = np.concatenate([np.zeros(self.delay), h * of_u.gain])
+        self.model_ = _offset_filter(of_u.inverse().shift, self.coefficients_, level)
+
+
+def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, float]:
+    """The filter and the offset, given the inverse Gram matrix of the centred regressors."""
+    from scipy.stats import rankdata
+
+    known, scores = ~np.isnan(y), np.zeros(len(y))
+    h, last_slope, share, errors = np.zeros(len(inverse)), np.zeros(len(inverse)), 1.0, y[~np.isnan(y)]
+    size = spread = _median_distance(errors)
+    for _ in range(200):
+        scores[known] = _ROOT_12 * (rankdata(errors) / (len(errors) + 1) - 0.5)
+        slope = np.correlate(u, scores, "valid")[::-1]
+        step = inverse @ slope
+        share /= 2 if step @ last_slope < -0.5 * (step @ slope) else 1  # the last step went well past the minimum
+        if share * np.sqrt(abs(step @ slope)) < 0.01 or spread <= 1e-13 * size:  # a hundredth of a standard error
+            break
+        h, last_slope = h + share * _MEDIAN_TO_STD * spread * step, slope
+        errors = (y - np.convolve(u, h, "valid"))[known]
+        spread = float(np.median(np.abs(errors - np.median(errors))))
+    return h, float(np.median(errors))
