@@ -11,8 +11,9 @@ from ..identifier import doubt
 from ..online.base import State
 from ..online.covariance import covariance_settings
 from ..records import Records
+from ..regression.linear import lags
 from . import coupling, diagnosis
-from .alignment import STRUCTURES, autocovariance, best_delay, coarse_fits, strongest_lag, usual_delay
+from .alignment import STRUCTURES, best_delay, coarse_fits, strongest_lag, usual_delay
 from .batch import MAX_LENGTH
 from .coupling import Coupled
 from .features import Kernel
@@ -52,6 +53,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         correlation_: Of its two estimates over the last window. Those samples were held out at the time.
     """
 
+    _usual_width = 0.6
     remedy = "raise its forgetting or its regularisation"
 
     output = staticmethod(coupling.output)
@@ -91,6 +93,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         return self.window or max(round(1.5 / max(1 - self._forgetting, 1.5e-4)), 150)
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
+        y = diagnosis.without_spikes(y)
         of_u, of_y = self._standardisers(u, y)
         wiener, length = self.structure == "wiener", self.length
         u, y = (of_u(u), of_y(y)) if len(u) else (np.zeros(1), np.zeros(1))
@@ -101,7 +104,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         channel_length = 0 if wiener else peak - channel_delay + length
         settings = np.zeros(coupling.FIGURES)
         settings[:4] = *of_u, *of_y
-        settings[coupling.WIENER], settings[coupling.BETA] = wiener, 1
+        settings[coupling.WIENER], settings[coupling.BETA], settings[coupling.MISS] = wiener, 1, 1
         settings[coupling.DELAY], settings[coupling.CHANNEL_DELAY] = delay, channel_delay
         settings[coupling.LEAD_IN] = self.warm_up - (self.delay or 0) - length
         settings[coupling.PATIENCE] = delay + max(2 * length, 64)
@@ -125,7 +128,9 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
             if self.delay is None:
                 delay = best_delay(self.structure, pairs, length, lag)
             fits = coarse_fits(self.structure, pairs, length, range(delay, delay + 1))
-        covariance = autocovariance(u if wiener else np.nan_to_num(y), length) + 1e-6 * np.eye(length)
+        signal = u if wiener else np.nan_to_num(y)
+        rows = lags(signal, 0, length, length - 1, len(signal)) if len(signal) > 2 * length else np.eye(length)
+        covariance = rows @ rows.T / rows.shape[1] + 1e-6 * np.eye(length)
         h = fits[delay][2] if fits and fits[delay][2].any() else np.eye(length)[0 if wiener else min(delay, length - 1)]
         return delay, np.vstack([covariance, h / np.sqrt(h @ covariance @ h)])
 
@@ -136,9 +141,26 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
     def _fit(self, records: Records) -> None:
         records.require_variation()
         super()._fit(records)
-        if self.samples_ >= 2 * self.warm_up:
-            for message in diagnosis.weak_match(self.structure, self.correlation_, self._window):
+        if not self._warming and self._settings[coupling.SEEN] >= 2 * self.warm_up:
+            for message in self._doubts():
                 doubt(message)
+
+    def _doubts(self) -> list[str]:
+        """The reasons to doubt the present model, given the recent samples."""
+        (of_u, of_y), model, start = self._units(), self.model_, self.delay_ + 2 * self.length
+        u, y, *_ = self._recent(start + self._window)
+        run = model.simulate(of_u.inverse()(u), taps="linear")
+        errors = (y - of_y(run["y"]))[start:]
+        if np.isnan(errors).all():
+            return []
+        spread = np.nanstd(y) or 1e-9
+        doubts = diagnosis.weak_evidence(self.structure, self.correlation_, errors / spread, 0)
+        if self.structure == "wiener" and not doubts:
+            doubts = diagnosis.turns_back(model["static"], run["linear"][start:])
+        u = self._recent()[0]
+        rows = lags(u, 0, self.length, self.length - 1, len(u))
+        excited = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows)), rtol=1e-12, hermitian=True)
+        return doubts or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)
 
     def _forget_signals(self) -> None:
         Coupled(*self._state).past[...] = 0

@@ -47,12 +47,12 @@ def strongest_lag(structure: str, pairs: Pairs) -> int:
 
 def _whitening(signal: Array, size: int) -> Array:
     """The power response of the filter that turns the signal into white noise of unit energy."""
-    covariance = autocovariance(signal, _WHITENING_ORDER + 1) * len(signal)
+    covariance = _autocovariance(signal, _WHITENING_ORDER + 1) * len(signal)
     inverse = np.linalg.inv(covariance + 1e-3 * covariance[0, 0] * np.eye(len(covariance)))[0]
     return np.asarray(np.abs(np.fft.rfft(inverse, size)) ** 2 / np.sqrt(inverse[0]) ** 3)
 
 
-def autocovariance(signal: Array, length: int) -> Array:
+def _autocovariance(signal: Array, length: int) -> Array:
     """The covariance matrix of `length` successive samples of a signal of mean 0."""
     padded, index = np.concatenate([signal, np.zeros(length)]), np.arange(length)
     products = np.array([signal @ padded[lag : lag + len(signal)] for lag in index]) / len(signal)

@@ -95,7 +95,7 @@ class KCCA(Identifier, KernelSettings):
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
-        records.require_samples(self._least_samples(), repr(self))
+        records.require_samples(self._least_samples(), f"KCCA of length {self.length}")
         if self.constraint == "norm" and records.samples > MAX_DENSE_SAMPLES:
             raise ValueError(
                 f"constraint='norm' needs the whole kernel matrix, so it is limited to {MAX_DENSE_SAMPLES} samples, "

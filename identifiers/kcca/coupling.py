@@ -14,15 +14,17 @@ from ...blocks.primitives import borrowed
 from ..online.base import State
 from ..online.covariance import recursive_least_squares
 from ..online.vectors import dot, shift
+from .diagnosis import largest_error
 from .filters import U_GAIN, Y_GAIN, restored, standardised
 from .recursions import evaluate, learn
 
 WIENER, DELAY, CHANNEL_DELAY, LEAD_IN, PATIENCE, LEAST_GAIN = range(4, 10)
-BETA, CENTRE, STEPS, SEEN, AGE, STILL, FORWARD, FIGURES = range(10, 18)
+BETA, CENTRE, STEPS, SEEN, AGE, STILL, FORWARD, MISS, FIGURES = range(10, 19)
 """The scale of the solutions; the mean of the filter's signal; samples learned from, seen, seen in this record, and
-since u last moved; and the inner signal as the input now gives it."""
+since u last moved; the inner signal as the input now gives it; and the recent mean size of the output's error."""
 
 _LARGEST_INNER = 1e4
+_MISS_GAIN = 0.03
 
 
 class Coupled(NamedTuple):
@@ -74,7 +76,8 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
 
     The recursions keep their unnormalised solutions, and only their outputs are divided by β.
     """
-    y = standardised(settings, Y_GAIN, x[1])
+    prediction = standardised(settings, Y_GAIN, prediction)
+    y = _screened(settings, standardised(settings, Y_GAIN, x[1]), prediction)
     _remember(settings, state[13], state[14], standardised(settings, U_GAIN, x[0]), y, prediction)
     weights, metric, past = borrowed(state[8])[0], borrowed(state[12]), borrowed(state[13])
     wiener, delay, length = settings[WIENER] > 0, int(settings[DELAY]), len(weights) - 1
@@ -101,10 +104,18 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
         _regress(state[9], state[10], state[11], past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
 
 
+def _screened(settings: Array, y: float, prediction: float) -> float:
+    """y, or a gap if it is an outlier. Each outlier raises the limit by a fifth, so a lasting change gets through."""
+    miss, limit = abs(y - prediction), largest_error(1.25 * settings[MISS], abs(prediction), 1.0)
+    if y == y:
+        settings[MISS] += _MISS_GAIN * (min(miss, limit) - settings[MISS])
+    return y if miss <= limit else np.nan
+
+
 def _remember(settings: Array, past: Array, ring: Array, u: float, y: float, prediction: float) -> None:
     """Move the signals on by a sample. Among the past outputs, a gap takes the value that was predicted."""
     settings[STILL] = settings[STILL] + 1 if u == past[0, 0] else 0
-    newest = (u, y if y == y else standardised(settings, Y_GAIN, prediction), settings[FORWARD])
+    newest = (u, y if y == y else prediction, settings[FORWARD])
     for i in range(3):
         shift(past[i], newest[i])
     now = int(settings[SEEN]) % len(ring)

@@ -13,11 +13,6 @@ METHODS = ("l2", "pca", "ald")
 MAX_FEATURES = 600
 MIN_RIDGE = 1e-8
 
-_WIDTH = 0.3
-"""The Gaussian kernel's default width, in standard deviations: the ratio in the papers' experiments."""
-
-_CELLS_PER_WIDTH = 256
-
 
 class Kernel(NamedTuple):
     """κ((a − origin)/width, (b − origin)/width): Gaussian if `degree` is 0, and polynomial if not."""
@@ -37,6 +32,9 @@ class Kernel(NamedTuple):
 
 class KernelSettings:
     """The settings that choose a kernel and its regularisation, for an identifier to inherit."""
+
+    _usual_width = 0.3
+    """The Gaussian kernel's default width, in standard deviations: the ratio in the papers' experiments."""
 
     def _choose_kernel(self, kernel: str, width: float | None, degree: int) -> None:
         self.kernel = one_of(kernel, "kernel", KERNELS)
@@ -58,7 +56,7 @@ class KernelSettings:
     def _kernel(self, gain: float) -> Kernel:
         """The kernel for a signal that was standardised with this gain."""
         degree = self.degree * (self.kernel == "polynomial")
-        return Kernel(self.width * gain if self.width else 1.0 if degree else _WIDTH, degree)
+        return Kernel(self.width * gain if self.width else 1.0 if degree else self._usual_width, degree)
 
 
 def dictionary(kernel: Kernel, z: Array, threshold: float, in_order: bool = False) -> tuple[Array, Array]:
@@ -67,7 +65,8 @@ def dictionary(kernel: Kernel, z: Array, threshold: float, in_order: bool = Fals
     This is an incomplete Cholesky factorisation of K. Each pivot is the worst represented point or, `in_order`,
     the first beyond the threshold, which is the approximate linear dependence test (Engel, Mannor and Meir, 2004).
     """
-    z = z[np.sort(np.unique(np.rint(z * (_CELLS_PER_WIDTH / kernel.width)), return_index=True)[1])]
+    cell = kernel.width / (256 if in_order else 32)  # one point of each stands for the others
+    z = z[np.sort(np.unique(np.rint(z / cell), return_index=True)[1])]
     v = (z - kernel.origin) / kernel.width
     residual = similarity(kernel.degree, v, v)
     floor = np.maximum(threshold, 1e-13 * residual)
