@@ -16,6 +16,9 @@ MAX_DELAY = 10**7
 REGISTER_STATES = 16
 """The longest state that is worth unrolling into registers."""
 
+_COMPILED_ORDERS = (1, 2, 4, 6, 10, REGISTER_STATES)
+"""A recursion is padded with zeros to one of these, so that a search over orders compiles few."""
+
 _FFT_LENGTH = 160
 _FFT_WORK = 2_000_000
 
@@ -228,7 +231,8 @@ class AllPole(History):
         return _is_stable(p)
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
-        _recursion(len(p) if len(p) <= REGISTER_STATES else None, 4 if len(x) > 1 else 1)(p, s, x, y)
+        order = next((order for order in _COMPILED_ORDERS if order >= len(p)), None)
+        _recursion(order, 1 if len(x) == 1 else 2 if order and order > 6 else 4)(p, s, x, y)
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return _lagged(-s, -y, 1, len(s))
@@ -258,7 +262,7 @@ def _is_stable(a: Array) -> bool:
 
 @cache
 def _recursion(order: int | None, lanes: int) -> Function:
-    """`AllPole.run` for one order (None: any), on several rows at once, which hides each row's latency."""
+    """`AllPole.run` up to one order (None: any), on several rows at once, which hides each row's latency."""
 
     def each(*lines: str) -> str:
         return "; ".join(line.replace("#", str(lane)) for line in lines for lane in range(lanes))
@@ -272,11 +276,12 @@ def run(P, S, X, Y):
     for first in range(0, len(X), {lanes}):
         {each("row# = min(first + #, len(X) - 1)")}
         for i in range(len(p)):
-            p[i] = P[i]; {each("s#[i] = S[row#, i]")}
+            p[i] = P[i] if i < len(P) else 0; {each("s#[i] = S[row#, i] if i < len(P) else 0")}
         for k in range(X.shape[1]):
             {each("y# = output(p, s#, X[row#, k])", "Y[row#, k] = y#", "remember(s#, y#)")}
         for i in range(len(p)):
-            {each("S[row#, i] = s#[i]")}
+            if i < len(P):
+                {each("S[row#, i] = s#[i]")}
 """
     function = generated(source, np=np, registers=registers, output=AllPole.output, remember=remember)
     return Program(function, inline=order is not None).compiled

@@ -71,6 +71,7 @@ class Solution(NamedTuple):
     iterations: int
     converged: bool
     reason: str
+    damping: float
 
 
 def minimise(
@@ -95,7 +96,10 @@ def minimise(
     def stop(converged: bool, reason: str) -> Solution:
         if restraint.max(initial=0) > 1:
             reason += ", held at the edge of stability or of a block's valid range"
-        return Solution(values, cost, equations, iteration, converged, reason)
+        return Solution(values, cost, equations, iteration, converged, reason, damping)
+
+    def moved(step: Array) -> Array:
+        return values + step * weight if bounds is None else np.clip(values + step * weight, *bounds)
 
     iteration = 0
     while iteration < iterations:
@@ -115,7 +119,7 @@ def minimise(
         growth = 2.0
         while True:
             step = _damped(gram, moment, damping + restraint)
-            trial = values + step * weight if bounds is None else np.clip(values + step * weight, *bounds)
+            trial = moved(step)
             promised = float(step @ (2 * moment - gram @ step))
             if (promised <= 1e-3 * tolerance * cost and growth > 2) or damping + restraint.min() > 1e12:
                 return stop(True, "no step lowers the cost")
@@ -127,6 +131,12 @@ def minimise(
                 break
             else:
                 damping, growth = max(damping * growth, 1e-12), 2 * growth
+        while growth == 2 and gain > 0.5 * promised and damping > 1e-13:  # a cost is cheaper than a linearisation
+            step = _damped(gram, moment, damping / 16 + restraint)
+            bolder, hoped = moved(step), float(step @ (2 * moment - gram @ step))
+            if hoped < 1.2 * promised or problem.unsound(bolder) or not (more := cost - problem.cost(bolder)) > gain:
+                break
+            trial, gain, promised, damping = bolder, more, hoped, damping / 16
         values, cost = trial, cost - gain
         damping = max(damping * max(0.1, 1 - (2 * min(gain / max(promised, 1e-300), 1) - 1) ** 3), 1e-14)
         idle = idle + 1 if gain <= tolerance * cost else 0

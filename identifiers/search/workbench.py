@@ -41,6 +41,8 @@ class Candidate(NamedTuple):
     states: Mapping[tuple[Any, ...], float] = {}
     error: float = np.inf
     size: int = 0
+    damping: float = 1e-3
+    """Where Levenberg-Marquardt goes on from."""
 
     def changed(self, blocks: Mapping[str, Block]) -> "Candidate":
         """The candidate with other blocks, as a start for a fit."""
@@ -179,17 +181,19 @@ class Workbench:
             return candidate._replace(error=np.inf)
         states = dict(zip(self._state_keys(objective), values[count:].tolist(), strict=True))
         size = count - _ambiguities(candidate.graph)
-        return Candidate(candidate.structure, objective.graph_at(values), states, max(cost, 0) / self.count, size)
+        error = max(cost, 0) / self.count
+        return candidate._replace(graph=objective.graph_at(values), states=states, error=error, size=size)
 
     def fit(self, candidate: Candidate, iterations: int = 40, precision: float = 0.03) -> Candidate:
         """Run Levenberg-Marquardt until steps gain less than `precision` times the price of a parameter."""
         objective, values = self.objective(candidate)
         if not iterations:
             return self.concluded(candidate, objective, values, objective.cost(values))
-        near, iterations = np.isfinite(candidate.error), min(iterations, max(_WORK // self.count, 3))
+        iterations = min(iterations, max(_WORK // self.count, 3))
         tolerance, floor = precision * self.price, 1e-6 * EXACT * self.count
-        solution = minimise(objective, values, iterations, tolerance, damping=1e-6 if near else 1e-3, floor=floor)
-        return self.concluded(candidate, objective, solution.values, solution.cost)
+        solution = minimise(objective, values, iterations, tolerance, damping=candidate.damping, floor=floor)
+        fitted = self.concluded(candidate, objective, solution.values, solution.cost)
+        return fitted._replace(damping=min(max(solution.damping, 1e-10), 1e-6))
 
     def started(self, candidate: Candidate) -> Candidate:
         """The candidate with the starting states of these records, and nothing else changed."""
