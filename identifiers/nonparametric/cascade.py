@@ -11,7 +11,7 @@ from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade
-from ..records import Records
+from ..records import Record, Records
 from ..regression.curves import StaticCurve
 from ..regression.linear import standardiser
 from .backfitting import Chain, partial_residuals, polished, residuals
@@ -25,6 +25,7 @@ MAX_LENGTH = 512
 Regression = Smoother | StaticCurve
 
 _ROUNDS = 4
+_FENCE = 5
 _LOWEST_PRICE = 1e-9
 
 
@@ -58,6 +59,9 @@ class NonparametricCascade(Identifier):
         """The number of inputs that an output is taken to depend on."""
         raise NotImplementedError
 
+    def _first_lag(self, u: Array, y: Array) -> int:
+        return first_lag(u, y, self._memory(len(u)))
+
     def _estimate(self, lags: LagVectors) -> Chain:
         raise NotImplementedError
 
@@ -67,6 +71,7 @@ class NonparametricCascade(Identifier):
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
+        records = _cut_at_far_inputs(records)
         u, y = (side[0] for side in records.joined())
         self._of_u, self._of_y = standardiser(u), standardiser(y)
         lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
@@ -94,9 +99,10 @@ class NonparametricCascade(Identifier):
             strength = influence(lags.u, np.bincount(lags.rows, errors - errors.mean(), len(lags.u)))
             lag = int(np.argmax(strength[: len(strength) // 2]))
             if strength[lag] > max(chance_influence(strength), 0.02 * len(strength)):
+                remedy = "give a longer filter or the delay" if self.refine else "set refine=True"
                 yield (
                     f"the model leaves {left:.0%} of y's variance, and that still depends on u at lag "
-                    f"{lag + self.delay_}; give a longer filter or the delay, or let identify(u, y) choose"
+                    f"{lag + self.delay_}; {remedy}, or let identify(u, y) choose"
                 )
 
     def _aligned(self, pairs: list[tuple[Array, Array]]) -> LagVectors:
@@ -104,7 +110,7 @@ class NonparametricCascade(Identifier):
         u, y = max(pairs, key=lambda pair: np.count_nonzero(~np.isnan(pair[1])))
         memory = self._memory(len(u))
         least = 2 * memory + 10
-        self.delay_ = self.delay if self.delay is not None else first_lag(u, y, memory) if len(u) > least else 0
+        self.delay_ = self.delay if self.delay is not None else self._first_lag(u, y) if len(u) > least else 0
         if self.delay_ < 0:
             raise ValueError(
                 f"y leads u by {-self.delay_} samples, which no causal system does; shift y later by that many, "
@@ -182,6 +188,24 @@ class CensoringCascade(NonparametricCascade):
 def unit_filter(direction: Array) -> FIR:
     """The filter of norm 1 along `direction`. It has no exact zeros in front, which a fit would take for a delay."""
     return FIR(np.where(direction == 0, 1e-12, direction) / (np.linalg.norm(direction) or 1e-12))
+
+
+def _cut_at_far_inputs(records: Records) -> Records:
+    """The stretches between inputs so far from the others that no curve could be estimated out to them."""
+    low, high = np.quantile(records.joined().u, [0.02, 0.98])
+    fence, stretches = _FENCE * (high - low) or np.inf, []
+    for number, (u, y) in enumerate(records):
+        far = np.flatnonzero((u[0] < low - fence) | (u[0] > high + fence))
+        if len(far):
+            doubt(
+                f"u is {u[0, far[0]]:g} at sample {far[0]} of record {number}, far outside its usual range of "
+                f"{low:.3g} to {high:.3g}; such samples ({len(far)}) are left out"
+            )
+        bounds = zip(np.append(0, far + 1), np.append(far, u.shape[1]), strict=True)
+        stretches += [Record(u[:, start:stop], y[:, start:stop]) for start, stop in bounds]
+    kept = records.like(stretches)
+    kept.require_samples(1, "without its far inputs, the fit")
+    return kept
 
 
 def _is_wild(errors: Array, y: Array) -> Array:

@@ -39,13 +39,18 @@ def first_lag(u: Array, y: Array, length: int) -> int:
     peak = int(np.argmax(strength))
     if strength[peak] < significant:
         return 0
-    if influence(u, u)[1] > 0.1 * min(len(u), _SEARCHED):  # too narrow in band to whiten, so the peak is smeared
-        lag = peak - half - length // 2
-        return lag if _unexplained(u, y, lag, length) < 0.3 * _unexplained(u, y, 0, length) - 1e-3 else 0
     nearby = np.arange(max(peak - length + 1, 0), peak + 1)
-    onset = nearby[np.argmax(strength[nearby] >= max(significant, 3e-3 * strength[peak]))]
-    found, usual = (strength[start : start + length].sum() for start in (onset, half))
-    return int(onset - half) if found > 1.02 * usual + significant else 0
+    if influence(u, u)[1:half].max() > 0.1 * min(len(u), _SEARCHED):  # not whitened, so the peak is smeared or echoed
+        errors = {int(lag): _unexplained(u, y, lag, length) for lag in nearby[:: -(length // 8 + 1)] - half}
+        lag = min(errors, key=errors.__getitem__)
+        return lag if errors[lag] < 0.7 * _unexplained(u, y, 0, length) - 1e-3 else 0
+    # A level that changes during the record seems to act at every lag, so the onset must stand above that.
+    background = max(np.median(strength.take(nearby[0] - np.arange(1, 33), mode="wrap")) - 3, 0)
+    least = np.clip((np.sqrt(significant) + np.sqrt(background)) ** 2, 3e-3 * strength[peak], strength[peak])
+    lag = int(nearby[np.argmax(strength[nearby] >= least)] - half)
+    found, usual = (strength[start : start + length].sum() for start in (half + lag, half))
+    is_plain = found > 1.02 * usual + significant
+    return lag if is_plain and _unexplained(u, y, lag, length) <= _unexplained(u, y, 0, length) else 0
 
 
 def chance_influence(strength: Array) -> float:
@@ -59,4 +64,4 @@ def _unexplained(u: Array, y: Array, lag: int, length: int) -> float:
     lags, equations = LagVectors.of([(u, y)], length, max(lag, 0)), NormalEquations(2 * length + 1)
     for rows in lags.chunks():
         equations.add(np.vstack([phi := lags.at(rows), phi**2, np.ones(len(rows))]), lags.y[rows])
-    return equations.cost(equations.solve()) / len(lags) if len(lags) > max(10 * length, len(y) / 4) else np.inf
+    return equations.cost(equations.solve()) / len(lags) if len(lags) > max(4 * length, len(y) / 10) else np.inf

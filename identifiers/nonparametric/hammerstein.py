@@ -10,30 +10,32 @@ from ...blocks.settings import one_of, whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations
 from ..fitting.output_error import OutputError, stable_denominator
+from ..records import Records
 from .backfitting import Chain, through
 from .cascade import MAX_LENGTH, NonparametricCascade, Regression
 from .delay import influence
 from .lag_vectors import LagVectors
 from .smoother import representatives
 
+_COMPARED = 8192
 _LONGEST_RESPONSE = 60
 """How much of an IIR filter's impulse response is estimated on the way to it."""
 
 
-def instrumental_variables(lags: LagVectors, w: Array, clean: Array, length: int, poles: int) -> IIR:
-    """Solve Σ ζ·(y[k] − θᵀϑ) = 0 for ϑ = (w[k], …, y[k−1], …, 1). The instruments ζ have `clean` in place of y.
+def instrumental_variables(lags: LagVectors, w: Array, clean: Array, delay: int, length: int, poles: int) -> IIR:
+    """Solve Σ ζ·(y[k] − θᵀϑ) = 0 for ϑ = (w[k − delay], …, y[k−1], …, 1), where ζ has `clean` in place of y.
 
     Since `clean` is simulated from the input, noise of any colour leaves the estimate unbiased.
     """
     equations = NormalEquations(length + 1 + 2 * poles)
     for rows in lags.chunks():
-        past = lags.at(rows, lags.y)[1 : poles + 1]
-        stacked = [lags.at(rows, clean)[1 : poles + 1], lags.at(rows, w)[:length], np.ones(len(rows)), past]
+        earlier, acting = rows - np.arange(1, poles + 1)[:, np.newaxis], rows - delay - np.arange(length)[:, np.newaxis]
+        stacked = [clean[earlier], w[acting], np.ones(len(rows)), past := lags.y[earlier]]
         equations.add(np.vstack(stacked), lags.y[rows] + 0 * past.sum(axis=0))  # a gap in the past is a gap
     if equations.samples < len(equations.moment):
         raise ValueError(f"the poles need runs of {poles + 1} outputs without a gap, and there are too few of them")
     theta = np.linalg.lstsq(equations.gram[:-poles, poles:], equations.moment[:-poles])[0]
-    return IIR(theta[:length], stable_denominator(np.append(1, -theta[length + 1 :])))
+    return IIR(np.pad(theta[:length], (delay, 0)), stable_denominator(np.append(1, -theta[length + 1 :])))
 
 
 class NonparametricHammerstein(NonparametricCascade):
@@ -73,6 +75,15 @@ class NonparametricHammerstein(NonparametricCascade):
     def _memory(self, samples: int) -> int:
         return max(self.length + self.poles, min(_LONGEST_RESPONSE, samples // 20) if self.poles else 0)
 
+    def _first_lag(self, u: Array, y: Array) -> int:
+        lag = super()._first_lag(u, y)
+        return max(lag - self.poles, 0) if lag > 0 else lag  # poles can make the response begin too faintly to see
+
+    def _fit(self, records: Records) -> None:
+        super()._fit(records)
+        if self.poles:
+            self.delay_ = int(np.argmax(self.model_["linear"].b != 0))
+
     def _estimate(self, lags: LagVectors) -> Chain:
         start = lags.rows[0] - lags.length + 1
         strongest = np.argmax(influence(lags.u[start:], lags.y[start:])[: lags.length])
@@ -81,12 +92,32 @@ class NonparametricHammerstein(NonparametricCascade):
         for _ in range(self.passes):
             chain = self._backfitted(chain, "static", lags)
             chain["linear"] = self._response(lags, chain["static"](lags.u))
-        w = chain["static"](lags.u)
-        for _ in range(3 if self.poles else 0):
-            clean = through(chain["linear"], w - w.mean())
-            chain["linear"] = instrumental_variables(lags, w - w.mean(), clean, self.length, self.poles)
         # A centred curve starts the filter near its steady state.
-        return chain | {"static": chain["static"].transformed(outer=Affine(1, -w.mean()))}
+        static = chain["static"].transformed(outer=Affine(1, -chain["static"](lags.u).mean()))
+        linear = self._rational(lags, static(lags.u), chain["linear"]) if self.poles else chain["linear"]
+        return {"static": static, "linear": linear}
+
+    def _rational(self, lags: LagVectors, w: Array, response: FIR) -> IIR:
+        """The filter by instruments, which come from `response` and then from the filter itself.
+
+        Unless the delay is given, the numerator may begin at any lag up to the response's peak.
+        """
+
+        def solved(part: LagVectors, delay: int) -> IIR:
+            linear: FIR | IIR = response
+            for _ in range(3):
+                linear = found = instrumental_variables(
+                    part, w, through(linear, w[: len(part.u)]), delay, self.length, self.poles
+                )
+            return found
+
+        def criterion(delay: int) -> float:
+            errors = (some.y - through(solved(some, delay), w[: len(some.u)]))[some.rows]
+            return float(errors.var() * (1 + delay * np.log(len(some)) / len(some)))
+
+        some, peak = lags.head(_COMPARED), int(np.argmax(np.abs(response.coefficients)))
+        latest = min(peak, lags.length - self.length) if self.delay is None else 0
+        return solved(lags, min(range(latest + 1), key=criterion) if latest else 0)
 
     def _response(self, lags: LagVectors, w: Array) -> FIR:
         w = w - w.mean()

@@ -124,4 +124,7 @@ class NonparametricLNL(CensoringCascade):
         linear = lags.equations()
         excess = linear.cost(linear.solve()) / len(lags) / (residuals(chain, lags).var() + 1e-12)
         if min(self.lengths) > 1 and excess < 1 + 30 / len(lags):
-            yield "the system seems linear, so only the product of the two filters is known; use LeastSquaresFIR"
+            yield (
+                "one filter fits as well: either the system is linear, so that only the product of the two is known, "
+                "or the lengths do not suit it; use LeastSquaresFIR or identify(u, y)"
+            )

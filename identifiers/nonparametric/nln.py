@@ -9,9 +9,9 @@ from ...blocks import FIR, Affine, Curve, Polynomial
 from ...blocks.arrays import Array
 from ...blocks.settings import constants, whole
 from ...graphs import Graph
-from ..regression.curves import fitted, polynomial_over
+from ..regression.curves import fitted, polynomial_over, spline_over
 from ..regression.linear import standardiser
-from .backfitting import Chain, residuals, through
+from .backfitting import Chain, residuals, signals, through
 from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
 from .compensator import noise_compensator
 from .delay import influence
@@ -20,6 +20,7 @@ from .lag_vectors import LagVectors
 
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5
+_STIFF_INTERVALS = 5
 
 
 def _binary_ending(u: Array) -> int:
@@ -153,7 +154,11 @@ class NonparametricNLN(CensoringCascade):
         chain = {"static1": Polynomial(np.zeros(1)), "linear": linear}
         for _ in range(2):
             chain = self._backfitted(chain, "static1", inner)
-        return chain | {"static2": static2.transformed(Affine(1, residuals(chain, inner).mean()))}
+        if self.degree or not self.refine:
+            return chain | {"static2": static2.transformed(Affine(1, residuals(chain, inner).mean()))}
+        # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
+        x = signals(chain, lags.u)[-1][lags.rows]
+        return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.y[lags.rows], 1e-3)[0]}
 
     def _output_curve(self, x: Array, y: Array) -> tuple[float, Curve]:
         """Stage 2: the Bayesian criterion of the best monotonic polynomial, and that curve.

@@ -8,10 +8,11 @@ from ...graphs import series
 from ..identifier import Identifier
 from ..records import Record, Records
 from ..regression.curves import fitted
-from .cells import points
+from .cells import COUNT, Y, points
 
 _MOST_INTERVALS = 40
 _LEAST_PER_INTERVAL = 8
+_NEIGHBOURS = 11
 
 
 class Smoother(Identifier):
@@ -26,12 +27,28 @@ class Smoother(Identifier):
 
     def fit_cells(self, cells: Array) -> None:
         """Learn from points that are summarised as `cells`."""
-        self.curve_, error = self._smooth(cells)
+        stray = _is_stray(cells[:, Y])
+        self.outliers_ = int(cells[stray, COUNT].sum())
+        self.curve_, error = self._smooth(cells[~stray] if self.outliers_ else cells)
         self.model_, self.noise_ = series(static=self.curve_), GaussianNoise(np.sqrt(error))
 
     def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
         """The curve, and its mean squared leave-one-out error."""
         raise NotImplementedError
+
+
+def _is_stray(y: Array) -> Array:
+    """Which outputs, in order of x, leave their neighbours by over twice the span of the central 95 % of them all.
+
+    Where the neighbours scatter widely themselves, none is stray.
+    """
+    far = 2 * np.ptp(np.quantile(y, [0.025, 0.975]))
+    if not 0 < far < np.ptp(y):
+        return np.zeros(len(y), bool)
+    from scipy.ndimage import median_filter
+
+    miss = np.abs(y - median_filter(y, _NEIGHBOURS, mode="nearest"))
+    return np.asarray(miss > np.maximum(far, 15 * median_filter(miss, _NEIGHBOURS, mode="mirror")))
 
 
 def representatives(x: Array, most: int = 2000) -> Array:

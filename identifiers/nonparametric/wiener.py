@@ -14,6 +14,7 @@ from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
 _COMPARED = 8192
+_ANY_INPUT = "use method='least_squares', or leave it out so that the best is chosen"
 
 
 def correlation(lags: LagVectors) -> Array:
@@ -104,10 +105,9 @@ class NonparametricWiener(CensoringCascade):
         self.method_ = self.method or self._best_method(lags.head(_COMPARED))
         direction = self._direction(self.method_, lags)
         if not direction.any():
-            raise ValueError(
-                f"method {self.method_!r} finds no slope: the input is not dense enough, or the curve is flat where "
-                "it looks; leave the method out, so that the best is chosen"
-            )
+            cause = self._shortfall if self.method_ == "censoring" else None
+            cause = cause or "the input is not dense enough, or the curve is flat where it looks"
+            raise ValueError(f"method {self.method_!r} finds no slope: {cause}; {_ANY_INPUT}")
         linear = unit_filter(direction)
         return {
             "linear": linear,
@@ -128,7 +128,7 @@ class NonparametricWiener(CensoringCascade):
         if self.method in ("correlation", "least_squares", "hessian") and (evidence := lags.non_gaussianity()):
             yield f"{self.method!r} needs a Gaussian input, but {evidence}; use method='derivative' or 'censoring'"
         if self.method == "censoring" and self._shortfall:
-            yield f"{self._shortfall}; use method='least_squares', or leave it out so that the best is chosen"
+            yield f"{self._shortfall}; {_ANY_INPUT}"
         x = through(chain["linear"], lags.u)[lags.rows]
         w = chain["static"](x)
         if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < 0.3:

@@ -1,6 +1,7 @@
 """The four cascades: the reference experiments, each over 20 runs, and records that break the assumptions."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -256,6 +257,7 @@ def nln_errors(random, identifier):
 
 
 def test_nln_in_four_stages():
+    warnings.filterwarnings("ignore", "the model leaves.*refine=True")
     it = NonparametricNLN(
         3, 3, operating_point=0, kept=2000, regression=KernelRegression(0.08, "epanechnikov"), refine=False
     )
@@ -349,11 +351,11 @@ def mild(u):
         (NonparametricWiener(2), UNIFORM, mild, "still depends on u at lag 2"),
         (NonparametricWiener(3, "correlation"), COLOURED, mild, "white input.*least_squares"),
         (NonparametricWiener(3, "least_squares"), UNIFORM, mild, "Gaussian input.*derivative"),
-        (NonparametricWiener(3, "censoring"), BINARY, mild, "dense near an operating point"),
+        (NonparametricLNL(), BINARY, mild, "dense near an operating point.*identify"),
         (NonparametricWiener(3, "censoring", 0), UNIFORM + np.sign(UNIFORM), mild, "no samples there"),
         (NonparametricWiener(12, "censoring"), UNIFORM, mild, "too few rows.*least_squares"),
         (NonparametricWiener(3), np.sin(0.1 * np.arange(2000)), mild, "too few frequencies"),
-        (NonparametricLNL(), UNIFORM, lambda u: fir(LAMBDA, u) + GAUSSIAN / 100, "seems linear"),
+        (NonparametricLNL(), UNIFORM, lambda u: fir(LAMBDA, u) + GAUSSIAN / 100, "is linear"),
         (NonparametricNLN(3), np.append(COLOURED, BINARY), mild, "independent samples"),
         (NonparametricNLN(3), np.append(UNIFORM, BINARY), lambda u: (mild(u) + 0.25) ** 2, "monotonic"),
     ],
@@ -380,6 +382,7 @@ def test_a_narrow_band_gives_no_false_delay(delay):
         (lambda: NonparametricWiener(3, "censoring", 7).fit(UNIFORM, mild(UNIFORM)), "outside u's range"),
         (lambda: NonparametricWiener(3, "censoring", kept=3).fit(UNIFORM, mild(UNIFORM)), "would keep 3"),
         (lambda: NonparametricWiener(3, "derivative").fit(BINARY, mild(BINARY)), "not dense enough"),
+        (lambda: NonparametricWiener(3, "censoring").fit(BINARY, mild(BINARY)), "2 levels.*least_squares"),
         (lambda: NonparametricLNL(3), "two filters' lengths"),
         (lambda: NonparametricLNL((20, 20)), "identify"),
         (lambda: NonparametricHammerstein(3, curve=np.tanh), "static block"),
