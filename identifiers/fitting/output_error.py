@@ -62,7 +62,7 @@ class OutputError(GraphFit):
         return self.graph.inputs, self.graph.outputs
 
     def _fit(self, records: Records) -> None:
-        graph = _stabilised(self.graph, select(self.graph, self.free, self.frozen))
+        graph = stabilised(self.graph, select(self.graph, self.free, self.frozen))
         count = len(self._limits[0])
         records.require_samples(
             -(-count // len(records.outputs) // (1 + records.is_complex)), f"fitting {count} parameters"
@@ -169,7 +169,7 @@ def stable_denominator(a: Array, radius: float = 0.9999) -> Array:
     return np.asarray(inside if np.iscomplexobj(a) else inside.real)
 
 
-def _stabilised(graph: Graph, parameters: list[Parameter]) -> Graph:
+def stabilised(graph: Graph, parameters: list[Parameter]) -> Graph:
     """Mirror unstable poles that are free. A filter inside feedback may be unstable by design, and is left."""
     looped = {node.path for stage in graph.plan().stages if stage.feeds_itself for node in stage.nodes}
     values = np.array([parameter.value for parameter in parameters])
