@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
-from ...blocks.compiling import generated
+from ...blocks.compiling import Program, generated
 from ...blocks.primitives import borrowed
 from ...graphs import Graph
 from ...graphs.attachments import Estimate
@@ -21,6 +21,7 @@ from ...graphs.tabled import Table, tabled
 from ...graphs.tangents import Tangents
 from ..online.base import State
 from ..online.covariance import bound, downdate, restart, variance_along
+from ..online.vectors import energy
 from .soundness import load, load_soundly, places_of, rules_of
 
 # The settings, which also hold the running figures.
@@ -104,7 +105,7 @@ def _measure(
     units, gradient, gain = vectors[_UNITS], vectors[_GRADIENT], vectors[_GAIN]
     variance = variance_along(P, gradient, gain)
     if not 0 <= variance < 1e13:  # rounding has taken over, as when the input grows a thousandfold
-        restart(P, min(ceiling, 1e4 * ceiling / (1 + np.abs(gradient).max() ** 2)))
+        restart(P, min(ceiling, 1e4 * ceiling / (1 + energy(gradient))))
         return
     excess = max(abs(error) / (limit * np.sqrt(1 + variance)), 1.0)
     scale = 1 / np.sqrt(forgetting * excess + variance)
@@ -114,7 +115,7 @@ def _measure(
     downdate(P, gain, 1 / forgetting)
 
 
-def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
+def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
     """One step, from the sensitivities that `output` left. A complex sample counts as two real ones."""
     values, P, vectors = borrowed(state[VALUES]), borrowed(state[_COVARIANCE]), borrowed(state[_VECTORS])
     excited, held, size = _is_excited(settings, x[0]), settings[_HELD] > 0, settings[_SIZE]
@@ -202,6 +203,8 @@ class GaussNewton:
         self.names = tuple(map(str, self.parameters))
         self._tangents = Tangents(circuit, self._unknowns)
         self.output = generated(_OUTPUT, step=self._tangents.step, borrowed=borrowed)
+        self.advance = Program(_advance, reorder=True).compiled
+        """Compiled apart from `output`, since it is the same for every graph."""
         follow = generated(_FOLLOW, simulate=tabled(Table(circuit)), borrowed=borrowed, np=np)
         self.estimate = Estimate(follow, _stay, len(circuit.row) + len(circuit.rest) + 1)
 

@@ -4,25 +4,46 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from ...blocks.arrays import Array, is_complex
+import numpy as np
+
+from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.compiling import Function
 from ...blocks.settings import names, real, whole
 from ...graphs import Graph
 from ...graphs.attachments import Estimate
 from ...graphs.parameters import Parameter, select, with_values
-from ..fitting.output_error import fittable, free_parameters
-from ..identifier import Identifier
+from ..fitting.output_error import fittable, free_parameters, stabilised
+from ..identifier import Identifier, doubt
 from ..online.base import OnlineIdentifier, State
-from .first_fit import FirstFit, quiet_lead
-from .gauss_newton import SIGNALS, VALUES, GaussNewton, advance, clear_signals
+from ..records import Record, Records
+from ..search import StructureSearch
+from .first_fit import FirstFit, quiet_lead, without_spikes
+from .gauss_newton import SIGNALS, VALUES, GaussNewton, clear_signals
+from .self_start import SelfStart, mean_model, one_record
 
 MAX_PARAMETERS = 1024
+_SEARCHED_SAMPLES = 1000
 
 
 class RecursiveOutputError(OnlineIdentifier):
     """Recursive Gauss-Newton on a graph's free-running output ŷ, with ψ = ∂ŷ/∂θ from its exact sensitivities:
 
-    g = P·ψ/(λ + ψᵀ·P·ψ)        θ ← θ + g·(y − ŷ)        P ← (P − g·ψᵀ·P)/λ
+        g = P·ψ/(λ + ψᵀ·P·ψ)        θ ← θ + g·(y − ŷ)        P ← (P − g·ψᵀ·P)/λ
+
+    This is the recursive prediction-error method (Ljung, System Identification, 1999), for real or complex signals.
+    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down,
+    nothing is forgotten while the input is still, P is bounded where the input does not excite it, and a step that
+    would make a filter unstable is halved.
+
+    Args:
+        graph: The start: a graph with one input and one output, or a fitted identifier. Or a structure's name, as
+            `identify` takes it, which then chooses the delay, the orders and the curves on the warm-up. To tell
+            that search more, give a `StructureSearch` that has not been fitted.
+        free, frozen: What to fit and what to leave, as for `OutputError`.
+        forgetting: λ. The estimate remembers about 1/(1 − λ) samples. Below 1, a searched model gets flexible
+            curves and two spare coefficients in each numerator, so that it can follow a change of shape.
+        warm_up: The number of samples to start from: by default 1000 for a search, and otherwise ten for each
+            parameter and at least 200.
     """
 
     accepts_complex = True
@@ -30,6 +51,11 @@ class RecursiveOutputError(OnlineIdentifier):
 
     _graph: Graph
     _free: list[Parameter]
+    _first_input: Array
+    _found: Graph | None = None
+    """What a search has found, for `_start`."""
+    _idle_spread = np.nan
+    """The output's spread in the last stretch where a search found nothing."""
 
     def __init__(
         self,
@@ -41,22 +67,63 @@ class RecursiveOutputError(OnlineIdentifier):
     ) -> None:
         self.free, self.frozen = None if free is None else names(free, "free"), names(frozen, "frozen")
         self.forgetting = real(forgetting, "forgetting", above=0, at_most=1)
-        self.graph = fittable(graph)
-        usual = max(200, 10 * len(_checked_parameters(self.graph, self.free, self.frozen)))
-        self.warm_up = usual if warm_up is None else whole(warm_up, "warm_up", 10, 10**7)
+        start = StructureSearch(graph) if isinstance(graph, str) else graph
+        self.graph: Any = graph
+        self._search: SelfStart | None = None
+        if isinstance(start, StructureSearch) and not start._is_fitted():
+            self._search, usual, least = SelfStart(start, self.forgetting < 1), _SEARCHED_SAMPLES, 100
+            self._search.check([*(self.free or ()), *self.frozen])
+        else:
+            self.graph = fittable(graph)
+            usual, least = max(200, 10 * len(_checked_parameters(self.graph, self.free, self.frozen))), 10
+        self.warm_up = usual if warm_up is None else whole(warm_up, "warm_up", least, 10**7)
 
     def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
-        return self.graph.inputs, self.graph.outputs
+        return (("u",), ("y",)) if self._search else (self.graph.inputs, self.graph.outputs)
+
+    def reset(self) -> None:
+        super().reset()
+        self._found, self._idle_spread = None, np.nan
+
+    def _fit(self, records: Records) -> None:
+        """A search takes as many short records as make a warm-up."""
+        if self._search and len(records) > 1 and records[0].samples < self.warm_up:
+            starts = np.cumsum([0, *(record.samples for record in records)])
+            room = zip(records, self.warm_up - starts, strict=False)
+            first = [Record(u[:, :left], y[:, :left]) for (u, y), left in room if left > 0 and y.size]
+            self._found = self._search.found(records.like(first))
+        super()._fit(records)
+
+    def _can_start_early(self) -> bool:
+        return not self._search or self._found is not None
 
     def _useless_lead(self, u: Array, y: Array) -> int:
-        return quiet_lead(u)
+        if (lead := quiet_lead(u)) or not self._search or self._found:
+            return lead
+        trusted = without_spikes(y)
+        spread = rms(trusted - np.nanmean(trusted))
+        if not abs(spread - self._idle_spread) < 0.1 * spread:  # a search is too dear to repeat on more of the same
+            self._found = self._search.found(one_record(u, y))
+            if not self._found and np.isnan(self._idle_spread):
+                doubt(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
+            self._idle_spread = spread
+        return 0 if self._found else len(u) // 2
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        _check_kind(self.graph, is_complex(u))
-        first = FirstFit(self.graph, select(self.graph, self.free, self.frozen), u, y)
-        first.improve()
-        self._graph = first.graph
-        self._free = select(self._graph, self.free, self.frozen)
+        if not self._search:
+            graph, free, frozen = self.graph, self.free, self.frozen
+            graph = stabilised(graph, select(graph, free, frozen))
+        elif graph := self._found or self._search.found(one_record(u, y)):
+            free, frozen = self.free or self._search.free(graph), self.frozen
+        else:
+            doubt(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
+            graph, free, frozen = mean_model(y), ["output_offset"], ()
+        _check_kind(graph, is_complex(u))
+        first = FirstFit(graph, _checked_parameters(graph, free, frozen), u, y)
+        if not self._search:
+            first.improve()
+        self._graph, self._first_input = first.graph, u.copy()
+        self._free = select(self._graph, free, frozen)
         vars(self).pop("_method", None)
         return self._method.start(u, y, first.scales(), self.forgetting, self.warm_up)
 
@@ -68,7 +135,7 @@ class RecursiveOutputError(OnlineIdentifier):
         return {name: value for name, value in super().__getstate__().items() if name != "_method"}
 
     def _equations(self) -> tuple[Function, Function]:
-        return self._method.output, advance
+        return self._method.output, self._method.advance
 
     def _estimate(self) -> Estimate:
         return self._method.estimate
@@ -81,15 +148,22 @@ class RecursiveOutputError(OnlineIdentifier):
         return (*self._state[:SIGNALS], *self._method.complex_signals(self._state))
 
     def _recorded_weights(self) -> tuple[tuple[str, ...], float] | None:
-        return self._method.names, 1.0
+        return None if self._search else (self._method.names, 1.0)
 
     def _model(self) -> Graph:
-        return with_values(self._graph, self._method.parameters, self._state[VALUES])
+        graph = with_values(self._graph, self._method.parameters, self._state[VALUES])
+        return self._search.normalised(graph, self._first_input) if self._search else graph
 
     @property
     def parameters_(self) -> dict[str, float]:
         """The free parameters of `model_`, by name."""
-        return {str(parameter): parameter.value for parameter in select(self.model_, self.free, self.frozen)}
+        settled = self._settled("parameters_")
+        return {str(parameter): parameter.value for parameter in settled._parameters()}
+
+    def _parameters(self) -> list[Parameter]:
+        free = set(self._method.names)
+        fields = dict.fromkeys(f"{parameter.path}.{parameter.name}" for parameter in self._free)
+        return [parameter for parameter in select(self._model(), fields) if str(parameter) in free]
 
 
 def _checked_parameters(graph: Graph, free: Iterable[str] | None, frozen: Iterable[str]) -> list[Parameter]:

@@ -11,7 +11,7 @@ from ...blocks.compiling import Function, Program, generated
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.attachments import FOREVER, Estimate, Recursion
-from ...graphs.parameters import select
+from ...graphs.parameters import Parameter, select
 from ..identifier import Identifier, NotFitted
 from ..records import Records, is_several, real_only
 from .history import ParameterHistory, Tape, taping
@@ -111,6 +111,8 @@ class OnlineIdentifier(Identifier):
     _history: list[ParameterHistory]
     """The history, of which the first `_history_length` pieces count, so that a rollback need not copy it."""
     _tape: Tape | None = None
+    _twin: Self | None = None
+    """What `_settled` last made, until another sample arrives."""
 
     @staticmethod
     def output(settings: Array, state: State, x: Sample) -> Sample:
@@ -129,6 +131,10 @@ class OnlineIdentifier(Identifier):
     def _useless_lead(self, u: Array, y: Array) -> int:
         """How many of the first samples of a full warm-up to drop, and to wait for others in place of."""
         return 0
+
+    def _can_start_early(self) -> bool:
+        """Whether the end of a record ends the warm-up too."""
+        return True
 
     def _model(self) -> Graph:
         """The estimate that `_settings` and `_state` hold."""
@@ -152,6 +158,10 @@ class OnlineIdentifier(Identifier):
         """
         return None
 
+    def _parameters(self) -> list[Parameter]:
+        """The parameters of `_model` that are learned."""
+        return select(self._model())
+
     def _promoted(self) -> State:
         """`_state` for complex signals."""
         return tuple(array.astype(complex) if array.dtype.kind == "f" else array for array in self._state)
@@ -167,7 +177,7 @@ class OnlineIdentifier(Identifier):
 
     def _fit(self, records: Records) -> None:
         for number, (u, y) in enumerate(records.pairs()):
-            if number and self._warming and self._state[2][0]:
+            if number and self._warming and self._state[2][0] and self._can_start_early():
                 self._end_warm_up()
             if number and not self._warming:
                 self._forget_signals()
@@ -207,7 +217,7 @@ class OnlineIdentifier(Identifier):
     def record_history(self, stride: int | None = 1) -> Self:
         """From now on, keep the parameters after every `stride` samples in `history_`. None stops that."""
         self._stride = 0 if stride is None else whole(stride, "stride", 1, 2**40)
-        self._history_length, self._history, self._tape, self._fast = 0, [], None, None
+        self._history_length, self._history, self._tape, self._fast, self._twin = 0, [], None, None, None
         return self
 
     @property
@@ -233,7 +243,7 @@ class OnlineIdentifier(Identifier):
             names, units = weights
             values = (tape.rows[: tape.clock[2]] if tape else self._state[0][np.newaxis])[:, : len(names)] * units
         else:
-            parameters = select(self._model())
+            parameters = self._parameters()
             names, values = tuple(map(str, parameters)), np.array([[parameter.value for parameter in parameters]])
         samples = self.samples_ - late - self._stride * np.arange(len(values))[::-1]
         self._history = self._history if self._history_length else []
@@ -259,15 +269,17 @@ class OnlineIdentifier(Identifier):
             raise self._not_fitted(wanted)
         if not self._warming:
             return self
-        twin = copy.copy(self)
-        twin._watch = self._watch.copy()
-        twin._end_warm_up()
-        return twin
+        if self._twin is None:
+            twin = copy.copy(self)
+            twin._watch = self._watch.copy()
+            twin._end_warm_up()
+            self._twin = twin
+        return self._twin
 
     def reset(self) -> None:
         super().reset()
         self._state, self._fast, self._warming, self._complex = (), None, False, False
-        self._history_length, self._history, self._tape = 0, [], None
+        self._history_length, self._history, self._tape, self._twin = 0, [], None, None
 
     def snapshot(self) -> Any:
         arrays = (self._settings, self._watch, *self._state) if self._state else ()
@@ -279,7 +291,7 @@ class OnlineIdentifier(Identifier):
             array[...] = saved
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_fast": None}
+        return vars(self) | {"_fast": None, "_twin": None}
 
     def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
         """The equations that now hold, and for how many samples. The scheduler calls this."""
@@ -334,6 +346,7 @@ class OnlineIdentifier(Identifier):
         if insane >= 0:
             raise self._diverged(insane)
         self._watch[0] += samples
+        self._twin = None
         if self._stride and not self._warming:
             self._take_snapshots()
         if self._warming and self._state[2][0] == self.warm_up:
