@@ -152,6 +152,10 @@ class Covariance:
         leaks = _row_norms(scaled @ self._flat[columns]) > _LEAK * _row_norms(scaled)
         return np.where(leaks, np.inf, _row_norms(scaled @ self._factor[columns]))
 
+    def factor(self) -> Array:
+        """F, with F·Fᵀ the covariance along the directions that the records determine."""
+        return np.asarray(self._factor / self._scale[:, np.newaxis])
+
     def standard_errors(self) -> Array:
         """The standard deviation of each parameter."""
         return np.where(_row_norms(self._flat) > _LEAK, np.inf, _row_norms(self._factor) / self._scale)

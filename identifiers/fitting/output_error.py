@@ -18,13 +18,18 @@ from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
 from .whitening import Whitener
 
+_REWEIGHTINGS = 8
+_WEIGHT_RATIO = 1e4
+"""The most by which one output outweighs another, beyond their spreads. More would hide the other in rounding."""
+
 
 class OutputError(GraphFit):
     """Minimise Σ|y − ŷ|² over a graph's parameters, where ŷ is its free-running, noise-free output.
 
     The method is Levenberg-Marquardt with exact forward sensitivities (Ljung, System Identification, 1999).
     It starts from the graph's present values and finds the nearest minimum. Stable filters
-    stay stable.
+    stay stable. Several outputs are each divided by their noise level, which is taken from the residuals in turn
+    with the fit: that is the maximum likelihood for independent noises of unknown variances.
 
     Args:
         graph: Any graph, or a fitted identifier whose model is the start. It is not changed.
@@ -69,9 +74,11 @@ class OutputError(GraphFit):
         )
         if all(not record.u.any() for record in records) and graph.inputs and self.initial_state == "rest":
             records.require_variation()
-        objective, solution = self._solve(graph, records, "recursive" if self.initial_state == "estimate" else "rest")
+        whiteners = [Whitener.white(spread) for spread in _spreads(records)]
+        start: Start = "recursive" if self.initial_state == "estimate" else "rest"
+        objective, solution = self._weighted_by_noise(*self._solve(graph, records, whiteners, start))
         if self.initial_state == "auto":
-            objective, solution = self._with_start_if_needed(objective, solution)
+            objective, solution = self._weighted_by_noise(*self._with_start_if_needed(objective, solution))
         self._conclude(objective, solution.values)
         self.converged_, self.stop_reason_, self.iterations_ = (
             solution.converged,
@@ -88,21 +95,41 @@ class OutputError(GraphFit):
         elif unseen:
             doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
 
-    def _solve(self, graph: Graph, records: Records, start: Start) -> tuple[Objective, Solution]:
-        parameters = select(graph, self.free, self.frozen)
-        whiteners = [Whitener.white(_spread(records, output)) for output in range(len(records.outputs))]
-        objective = Objective(graph, parameters, records, whiteners, start)
+    def _solve(
+        self, graph: Graph, records: Records, whiteners: Sequence[Whitener], start: Start
+    ) -> tuple[Objective, Solution]:
+        objective = Objective(graph, select(graph, self.free, self.frozen), records, whiteners, start)
         if start != "rest":
             objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
+        return objective, self._minimised(objective, objective.start())
+
+    def _minimised(self, objective: Objective, values: Array) -> Solution:
         lower, upper = (
             np.pad(side, (0, objective.size - len(side)), constant_values=limit)
             for side, limit in zip(self._limits, (-np.inf, np.inf), strict=True)
         )
-        values = np.clip(objective.start(), lower, upper)
+        values = np.clip(values, lower, upper)
         if not np.isfinite(objective.cost(values)):
             _refuse_start(objective, values)
         floor = 1e-28 * objective.counted()
-        return objective, minimise(objective, values, self.iterations, self.tolerance, (lower, upper), floor=floor)
+        return minimise(objective, values, self.iterations, self.tolerance, (lower, upper), floor=floor)
+
+    def _weighted_by_noise(self, objective: Objective, solution: Solution) -> tuple[Objective, Solution]:
+        """Weight each output by its residual and fit again, until the weights stand still."""
+        if len(objective.whiteners) == 1:
+            return objective, solution
+        spreads = _spreads(objective.records)
+        for _ in range(_REWEIGHTINGS):
+            shares = objective.output_errors(solution.values) / spreads
+            if shares.max() < 1e-12:
+                break
+            levels = spreads * np.maximum(shares / shares.max(), 1 / _WEIGHT_RATIO)
+            if np.allclose(levels * [whitener.table[0, 0] for whitener in objective.whiteners], 1, atol=0.02):
+                break
+            objective.whiteners = [Whitener.white(level) for level in levels]
+            again = self._minimised(objective, solution.values)
+            solution = again._replace(iterations=solution.iterations + again.iterations)
+        return objective, solution
 
     def _with_start_if_needed(self, at_rest: Objective, solution: Solution) -> tuple[Objective, Solution]:
         """Fit again with free starting states, and keep that fit if the Bayesian criterion prefers it."""
@@ -113,7 +140,7 @@ class OutputError(GraphFit):
             return at_rest, solution
         if at_rest.size + states > min(MAX_UNKNOWNS, samples // 2):
             return at_rest, solution
-        started, better = self._solve(graph, at_rest.records, "recursive")
+        started, better = self._solve(graph, at_rest.records, at_rest.whiteners, "recursive")
         spent = states + samples - started.counted()
         if samples * np.log(solution.cost / max(better.cost, 1e-300)) <= spent * np.log(samples):
             return at_rest, solution
@@ -190,6 +217,10 @@ def _refuse_start(objective: Objective, values: Array) -> None:
         except ValueError as error:
             raise ValueError(f"{advice}: {error}") from None
     raise ValueError(f"{advice}: its squared error overflows")
+
+
+def _spreads(records: Records) -> Array:
+    return np.array([_spread(records, output) for output in range(len(records.outputs))])
 
 
 def _spread(records: Records, output: int) -> float:

@@ -10,9 +10,10 @@ from ...blocks.arrays import Array
 from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
 from ..analysis.bands import Band, input_tap
+from ..analysis.free_run import model_of
 from ..fitting.graph_fit import GraphFit
 from ..records import is_several
-from .panels import legend, model_of, name_panel, panels
+from .panels import legend, name_panel, panels
 from .truth import aligned
 from .views import View, is_filter, is_shown
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...blocks.settings import whole
-from ...graphs import Graph
 from ...graphs.drawing.canvas import literally, pyplot
 
 if TYPE_CHECKING:
@@ -55,13 +54,3 @@ def legend(panel: "Axes", artists: Sequence[Any], *, outside: bool = False) -> N
 def time_label(sample_rate: float | None) -> str:
     """The label of a time axis."""
     return "time (s)" if sample_rate else "sample"
-
-
-def model_of(fit: Any) -> Graph:
-    """A fitted identifier's model, or a graph without its noise and identifiers."""
-    if isinstance(fit, Graph):
-        return fit.without_noise().detached()
-    if isinstance(fit, type) or not hasattr(fit, "fit"):
-        raise ValueError(f"fit must be a fitted identifier or a graph, but got {fit!r}")
-    model: Graph = fit.model_
-    return model

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...blocks.arrays import Array, as_signal, is_complex, rms
 from ...blocks.settings import UnknownName, names
+from ..analysis.free_run import model_of, starts_of
 from ..identifier import simulate
-from ..records import is_several, read_records
-from .panels import legend, model_of, name_panel, panels, time_label
+from ..records import read_records
+from .panels import legend, name_panel, panels, time_label
 from .traces import clock, extremes, trace
 
 if TYPE_CHECKING:
@@ -52,9 +53,7 @@ def plot_output(
     model = model_of(fit)
     records = read_records(u, y, "plot_output", model.inputs, model.outputs, accepts_complex=True)
     records.require_samples(1, "plot_output")
-    starts = [None] * len(records) if initial is None else list(initial) if is_several(initial) else [initial]
-    if len(starts) != len(records):
-        raise ValueError(f"u holds {len(records)} records, so initial must be a list of as many arrays")
+    starts = starts_of(records, initial)
     if level is not None and (initial is not None or records.is_complex or not hasattr(fit, "output_band")):
         raise ValueError("level needs a fit that has output_band, real signals and a start from rest (no initial)")
     runs = [simulate(model, record.u.T, start) for record, start in zip(records, starts, strict=True)]

@@ -1,0 +1,108 @@
+"""A model's free run over measured records, and the stretches of it that the residual tests read."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from ...graphs import Graph
+from ..fitting.start import estimated_state
+from ..records import Record, Records, is_several
+
+TESTED_SAMPLES = 16384
+_STRETCHES = 4
+_SETTLING_SAMPLES = 4096
+_LEAD = 1024
+
+
+class FreeRun(NamedTuple):
+    """One record with the model's taps over it. `error` is y − ŷ, and NaN over the first `skipped` samples."""
+
+    record: Record
+    taps: dict[str, Array]
+    error: Array
+    skipped: int
+
+
+def model_of(fit: Any) -> Graph:
+    """A fitted identifier's model, or a graph without its noise and identifiers."""
+    if isinstance(fit, Graph):
+        return fit.without_noise().detached()
+    if isinstance(fit, type) or not hasattr(fit, "fit"):
+        raise ValueError(f"fit must be a fitted identifier or a graph, but got {fit!r}")
+    model: Graph = fit.model_
+    return model
+
+
+def starts_of(records: Records, initial: Any) -> list[Any]:
+    """The argument `initial`, record by record."""
+    starts = [None] * len(records) if initial is None else list(initial) if is_several(initial) else [initial]
+    if len(starts) != len(records):
+        raise ValueError(f"u holds {len(records)} records, so initial must be a list of as many arrays")
+    return starts
+
+
+def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str]) -> FreeRun:
+    """Run from the state that explains `initial`, or from rest. Those samples, or a transient, are skipped."""
+    state = None if initial is None else estimated_state(model, record.u.T, initial)
+    run = dict(model.simulate(record.u.T, taps=taps, state=state))
+    predicted = np.array([run[name] for name in model.outputs])
+    error = record.y - predicted
+    if initial is None:
+        skipped = _transient(model, record.u, predicted, error)
+    else:
+        skipped = len(initial[model.outputs[0]] if isinstance(initial, dict) else initial)
+    error[:, :skipped] = np.nan
+    return FreeRun(record, run, error, skipped)
+
+
+def _transient(model: Graph, u: Array, predicted: Array, error: Array) -> int:
+    """For how many samples the error shows that the record did not start at rest; at most half of them.
+
+    A second run, which starts in motion, tells how fast the model forgets its state.
+    """
+    count = min(u.shape[1] // 2, _SETTLING_SAMPLES + longest_delay(model))
+    if count < 2:
+        return 0
+    twice = model.simulate(np.tile(u[:, :count], 2).T)
+    skipped = 0
+    for name, from_rest, residual in zip(model.outputs, predicted, error, strict=True):
+        memory = np.maximum.accumulate(np.abs(twice[name][count:] - from_rest[:count])[::-1])[::-1]
+        head, usual = np.nan_to_num(np.abs(residual[:count])), rms(residual[count : count + _SETTLING_SAMPLES])
+        if not (memory[0] and head.any()):
+            continue
+        weights, peak = (memory / memory[0]) ** 2, head.max()
+        if weights @ (head / peak) ** 2 > (3 * weights.sum() + 16) * (usual / peak) ** 2:
+            left = memory / memory[0] * peak
+            skipped = max(skipped, int(np.count_nonzero(left > max(0.03 * usual, 1e-12 * peak))))
+    return skipped
+
+
+def longest_delay(model: Graph) -> int:
+    """A bound on the samples for which an input lingers, recursions aside."""
+    return sum(block.states for block in model.blocks.values())
+
+
+def stretches(runs: Sequence[FreeRun], memory: int) -> list[FreeRun]:
+    """The runs themselves, or `TESTED_SAMPLES` from all over them, each stretch with a skipped lead-in."""
+    usable = [(run, np.flatnonzero(~np.isnan(run.error).all(axis=0))) for run in runs]
+    total = sum(len(known) for _, known in usable)
+    if total <= TESTED_SAMPLES:
+        return [_cut(run, known[0], known[-1] + 1, memory) for run, known in usable if len(known)]
+    length, found, before = TESTED_SAMPLES // _STRETCHES, [], 0
+    firsts = np.linspace(0, total - length, _STRETCHES).astype(int)
+    for run, known in usable:
+        pieces = (known[max(first - before, 0) : max(first - before + length, 0)] for first in firsts)
+        found += [_cut(run, piece[0], piece[-1] + 1, memory) for piece in pieces if len(piece)]
+        before += len(known)
+    return found
+
+
+def _cut(run: FreeRun, first: int, stop: int, memory: int) -> FreeRun:
+    lead = int(min(first, _LEAD + memory))
+    span = slice(first - lead, stop)
+    error = run.error[:, span].copy()
+    error[:, :lead] = np.nan
+    taps = {name: signal[span] for name, signal in run.taps.items()}
+    return FreeRun(Record(run.record.u[:, span], run.record.y[:, span]), taps, error, lead)

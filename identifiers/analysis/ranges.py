@@ -1,0 +1,59 @@
+"""Whether fresh data drives a model where its training data did."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, is_complex
+from .training import extent
+
+_NEAR, _FAR, _RARE = 0.05, 0.3, 0.005
+
+
+class Range(NamedTuple):
+    """A tap's extent in training and now (amplitudes, if complex), and the share of samples outside the first.
+
+    Another draw of the same input usually sets a new extreme. So the range counts as `left` only if one sample
+    in 200 is outside it by 5 % of its width, or any sample by 30 %.
+    """
+
+    training: tuple[float, float]
+    seen: tuple[float, float]
+    outside: float
+    left: bool
+
+
+def joint_extent(signals: Sequence[Array]) -> tuple[float, float]:
+    """The extent of several signals together."""
+    lowest, highest = zip(*(extent(signal) for signal in signals if len(signal)), strict=True)
+    return min(lowest), max(highest)
+
+
+def compared(training: tuple[float, float], signals: Sequence[Array]) -> Range:
+    """A tap's signals against its extent in training."""
+    (lower, upper), total = training, sum(map(len, signals))
+    values = [np.abs(signal) if is_complex(signal) else signal for signal in signals]
+
+    def beyond(margin: float) -> float:
+        room = margin * (upper - lower) + 1e-12 * max(abs(lower), abs(upper))
+        return sum(int(np.count_nonzero((x < lower - room) | (x > upper + room))) for x in values) / total
+
+    outside = beyond(0)
+    return Range(training, joint_extent(signals), outside, outside > 0 and (beyond(_NEAR) > _RARE or beyond(_FAR) > 0))
+
+
+def range_finding(ranges: Mapping[str, Range]) -> str:
+    """What the ranges say, in words."""
+    if not ranges:
+        return "The range seen in training is not known; give the training input as training= to compare."
+    left = [
+        f"{tap} went from {it.seen[0]:.4g} to {it.seen[1]:.4g}, against {it.training[0]:.4g} to {it.training[1]:.4g} "
+        f"({100 * it.outside:.3g} % of its samples are outside)"
+        for tap, it in ranges.items()
+        if it.left
+    ]
+    if left:
+        return f"The data left the range seen in training, so the model extrapolates: {'; '.join(left)}."
+    most = max(it.outside for it in ranges.values())
+    return f"The data stayed in the range seen in training{f', but for {100 * most:.2g} % just outside' * (most > 0)}."

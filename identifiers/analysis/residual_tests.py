@@ -1,0 +1,180 @@
+"""Tests of one output's residual: is it white, and does it depend on the input?
+
+Dependence is tested by regression on suspects (a score test; Ljung, System Identification, 1999, section 16.6).
+The residual and the suspects are whitened alike, so that coloured noise raises no alarm. With Q an orthonormal
+basis of the suspects, the scores s = Qᵀe of a true model have the covariance σ²·I + (QᵀJ)·cov·(QᵀJ)ᵀ. The second
+term is the error that the training noise left in the parameters.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, is_complex, rms
+from ..fitting.whitening import Whitener
+from .suspects import Rows
+
+_CLIP = 4.0
+_WHITENESS_LAGS = 20
+_MOST_ECHO = 4096
+_RANK_TOLERANCE = 1e-9
+
+
+class Evidence(NamedTuple):
+    """A p-value, and the share of the whitened residual's power that the suspects explain beyond chance."""
+
+    p_value: float = 1.0
+    share: float = 0.0
+
+
+class Residual:
+    """Stretches of y − ŷ with their inputs. Outliers are clipped, which keeps the tests' level and their power."""
+
+    def __init__(self, errors: Sequence[Array], inputs: Sequence[Array]) -> None:
+        joined = np.concatenate(errors)
+        joined = joined[~np.isnan(joined)]
+        self.count, self.halves, self.inputs = len(joined), 1 + is_complex(joined), inputs
+        centre = np.median(joined.real) + (1j * np.median(joined.imag) if is_complex(joined) else 0)
+        self.unit = max(1.4826 * float(np.median(np.abs(joined - centre))), 0.02 * rms(joined - centre)) or 1.0
+
+        def clipped(error: Array) -> Array:
+            error = (error - centre) / self.unit
+            return np.asarray(error * (_CLIP / np.maximum(np.abs(error), _CLIP)))
+
+        mean = clipped(joined).mean()
+        self.centred = [clipped(error) - mean for error in errors]
+        self.whitener = Whitener.estimated(self.centred, most_order=24)
+        self.white = [self.whitener.whitened(error + (mean + centre / self.unit)) for error in self.centred]
+
+    def autocorrelation(self, lags: int) -> tuple[Array, Array]:
+        """The correlations at lags 1 to `lags`, and the variance that each has if the residual is white."""
+        known, filled = (_spaced(side, lags) for side in ([~np.isnan(e) for e in self.centred], self.centred))
+        products = np.array([np.vdot(filled[: len(filled) - lag], filled[lag:]) for lag in range(lags + 1)])
+        pairs = np.array([known[:-lag] @ known[lag:] for lag in range(1, lags + 1)])
+        return products[1:] / (products[0].real or 1), pairs / self.count / (self.count + 2)
+
+    def whiteness(self) -> float:
+        """The p-value of the Ljung-Box test (Biometrika 65(2), 1978)."""
+        from scipy.special import chdtrc
+
+        correlations, variances = self.autocorrelation(max(min(_WHITENESS_LAGS, self.count // 10), 1))
+        seen = variances > 0
+        statistic = self.halves * np.sum(np.abs(correlations[seen]) ** 2 / variances[seen])
+        return float(chdtrc(self.halves * seen.sum(), statistic)) if seen.any() else 1.0
+
+    def cross_correlation(self, channel: int, lags: int, white: Sequence[Array] | None = None) -> Array:
+        """With a whitened input 0 to `lags` − 1 samples earlier, in standard deviations of what chance gives."""
+        from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
+
+        white, mean = self.white if white is None else white, self.inputs[0][channel].mean()
+        spread = max(rms(u[channel] - mean) for u in self.inputs) or 1.0
+        inputs = [(u[channel] - mean) / spread for u in self.inputs]
+        whitener = Whitener.estimated([max(inputs, key=len)[:2048]], most_order=4)
+        products, energies = np.zeros(lags, complex), np.zeros(lags)
+        for e, x in zip(white, map(whitener.whitened, inputs), strict=True):
+            size, known = next_fast_len(len(e) + lags, real=True), ~np.isnan(e)
+            products += ifft(fft(np.where(known, e, 0), size) * fft(x, size).conj())[:lags]
+            energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
+        deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
+        scores = products / np.where(deviations > 0, deviations, np.inf)
+        return scores if self.halves == 2 or is_complex(inputs[0]) else scores.real
+
+
+def _spaced(pieces: Sequence[Array], gap: int) -> Array:
+    """The pieces end to end, with zeros between them and for NaN."""
+    joined = np.concatenate([part for piece in pieces for part in (piece, np.zeros(gap))])
+    return np.where(np.isnan(joined), 0, joined)
+
+
+class Dependence:
+    """How far a residual follows each family of suspects, beyond the families before it.
+
+    `factor` has a row for each fitted parameter, and factor·factorᵀ is their covariance.
+
+    Attributes:
+        gain, dynamics, nonlinearity: The `Evidence` for each family.
+        echo, echo_lag: That for the strongest correlation which they leave with any lag of an input, and the lag.
+    """
+
+    def __init__(self, residual: Residual, rows: Sequence[Rows], factor: Array) -> None:
+        self._halves, dtype = residual.halves, residual.white[0].dtype
+        most = residual.count // (4 if is_complex(residual.white[0]) or not is_complex(residual.inputs[0]) else 8)
+        families = [[_fitting(family[:most], dtype) for family in stretch[:3]] for stretch in rows]
+        ends = np.cumsum([len(family) for family in families[0]])
+        suspects = []
+        gram, moment = np.zeros((ends[-1], ends[-1]), dtype), np.zeros(ends[-1], dtype)
+        coupling = np.zeros((ends[-1], len(rows[0].columns)), dtype)
+        for family, stretch, white in zip(families, rows, residual.white, strict=True):
+            gaps = np.isnan(white)
+            z = residual.whitener.apply(np.array([row for part in family for row in part], dtype), gaps)[0]
+            conjugate = z.conj() if is_complex(z) else z
+            gram += conjugate @ z.T
+            moment += conjugate @ np.where(gaps, 0, white)
+            if len(stretch.columns):
+                fitted = stretch.fitted.astype(dtype, copy=False)
+                coupling += conjugate @ residual.whitener.apply(fitted, gaps)[0].T
+            suspects.append(z)
+        doubts = coupling @ factor[rows[0].columns] / residual.unit
+        self._energy = rms(np.concatenate(residual.white)) ** 2 * residual.count
+        self._left, self._freedom = self._energy, residual.count
+        bases = _orthonormal(gram, ends)
+        self.gain, self.dynamics, self.nonlinearity = (
+            self._evidence(basis.conj().T @ moment, basis.conj().T @ doubts) for basis in bases
+        )
+        weights = sum(basis @ (basis.conj().T @ moment) for basis in bases)
+        rest = [white - weights @ z for white, z in zip(residual.white, suspects, strict=True)]
+        self.echo, self.echo_lag = _echo(residual, rest)
+
+    def _evidence(self, scores: Array, doubts: Array) -> Evidence:
+        """The F test of one family, which then leaves the residual."""
+        from scipy.special import fdtrc
+
+        count, explained = len(scores), np.vdot(scores, scores).real
+        if not count or not self._energy:
+            return Evidence()
+        self._left, self._freedom = max(self._left - explained, 1e-14 * self._energy), self._freedom - count
+        variance = self._left / self._freedom / self._halves
+        if self._halves == 2:
+            scores, doubts = (np.concatenate([side.real, side.imag]) for side in (scores, doubts))
+        axes, sizes, _ = np.linalg.svd(doubts, full_matrices=False)
+        along = axes.T @ scores
+        statistic = np.sum((scores - axes @ along) ** 2) / variance + np.sum(along**2 / (variance + sizes**2))
+        p_value = fdtrc(len(scores), self._halves * self._freedom, statistic / len(scores))
+        return Evidence(float(p_value), max(float(explained - len(scores) * variance) / self._energy, 0.0))
+
+
+def _fitting(rows: list[Array], dtype: np.dtype[np.generic]) -> list[Array]:
+    """Suspects for a residual of this type: a real one is tested against both parts of a complex signal."""
+    if dtype.kind == "c":
+        return rows
+    return [part for row in rows for part in ((row.real, row.imag) if is_complex(row) else (row,))]
+
+
+def _orthonormal(gram: Array, ends: Array) -> list[Array]:
+    """For each family, the weights that make orthonormal signals of it, orthogonal to the families before it."""
+    scale = np.sqrt(gram.diagonal().real)
+    unit = np.eye(len(gram)) / np.where(scale > 0, scale, np.inf)
+    bases, before = [], np.zeros((len(gram), 0))
+    for family in np.split(unit, ends[:-1], axis=1):
+        for _ in range(2):  # the second pass removes what rounding left
+            family = family - before @ (before.conj().T @ (gram @ family))
+        powers, directions = np.linalg.eigh(family.conj().T @ gram @ family)
+        firm = powers > _RANK_TOLERANCE
+        bases.append(family @ directions[:, firm] / np.sqrt(powers[firm]))
+        before = np.hstack([before, bases[-1]])
+    return bases
+
+
+def _echo(residual: Residual, rest: Sequence[Array]) -> tuple[Evidence, int]:
+    from scipy.special import chdtrc
+
+    lags = min(max(len(piece) for piece in rest) // 2, _MOST_ECHO) + 1
+    powers = np.abs([residual.cross_correlation(i, lags, rest) for i in range(len(residual.inputs[0]))]) ** 2
+    p_value = least_of(chdtrc(residual.halves, residual.halves * powers.max()), powers.size)
+    return Evidence(p_value, float(powers.max()) / residual.count), int(powers.max(axis=0).argmax())
+
+
+def least_of(p_value: float, tests: float) -> float:
+    """The chance that the least of so many independent p-values is this small (Šidák)."""
+    return float(-np.expm1(tests * np.log1p(-p_value))) if p_value < 1 else 1.0

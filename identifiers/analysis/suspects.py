@@ -1,0 +1,183 @@
+"""Signals that a residual would follow if its model lacked dynamics or nonlinearity.
+
+Some are lags and products of the input and of the prediction. The others come from probes: a zero filter beside
+each of the model's filters and a zero curve beside each curve. The output's derivatives by a probe's parameters
+are the errors that a fault in that block would make, wherever in the graph it lies.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations, permutations
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from ...blocks import FIR, Block, Delay, Envelope, Gain, Offset, PiecewiseLinear
+from ...blocks.arrays import Array, is_complex, rms
+from ...blocks.linear.response import Rational
+from ...graphs import Graph, parallel, series
+from ...graphs.parameters import Parameter, of_block
+from ...graphs.sensitivity import Sensitivities
+from .bands import input_tap, is_curve
+from .free_run import FreeRun
+
+_MOST_LAGS = 12
+_OUTPUT_LAGS = (1, 2, 3, 6, 12, 24)
+_KNOT_QUANTILES = (0, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 1)
+
+
+class Rows(NamedTuple):
+    """Lists of signals over one stretch, for one output. `fitted[i]` is ∂ŷ/∂p for the parameter `columns[i]`."""
+
+    gain: list[Array]
+    dynamics: list[Array]
+    nonlinearity: list[Array]
+    fitted: Array
+    columns: Array
+
+
+def curves_of(model: Graph) -> dict[str, str]:
+    """The tap that feeds each of a model's nonlinear curves, by the curve's path."""
+    bent = (path for path, block in model.blocks.items() if is_curve(block) and not isinstance(block, Gain | Offset))
+    return {path: input_tap(model, path) for path in bent}
+
+
+class Suspects:
+    """The suspects for one model, on the stretches of its free run. `parameters` are those that were fitted."""
+
+    def __init__(self, model: Graph, parameters: Sequence[Parameter], stretches: Sequence[FreeRun]) -> None:
+        self._model, self._stretches, self.onsets = model, stretches, _onsets(model)
+        samples = sum(stretch.record.samples - stretch.skipped for stretch in stretches)
+        self._lags = int(np.clip(samples // (25 * len(model.inputs)), 3, _MOST_LAGS))
+        probes, curves = self._probes()
+        graph = model.with_blocks({path: parallel(own=model[path], probe=probe) for path, probe in probes.items()})
+        unknowns = [p._replace(path=f"{p.path}/own") if p.path in probes else p for p in parameters]
+        self._ends = [len(unknowns)]
+        for of_curves in (False, True):
+            for path in (path for path in probes if (path in curves) == of_curves):
+                unknowns += _probe_parameters(graph, path)
+            self._ends.append(len(unknowns))
+        self._values = np.array([p.value for p in unknowns])
+        self._derivatives = Sensitivities(graph, unknowns, "rest", is_complex(stretches[0].record.u))
+        self._scalings = {tap: _Scaling(self._joined(tap)) for tap in model.inputs + model.outputs}
+
+    def _joined(self, tap: str) -> Array:
+        return np.concatenate([stretch.taps[tap][stretch.skipped :] for stretch in self._stretches])
+
+    def _probes(self) -> tuple[dict[str, Graph], dict[str, str]]:
+        """The probe for each block outside feedback that has one, and the model's curves."""
+        model, probes, curves = self._model, {}, curves_of(self._model)
+        looped = {node.path for stage in model.plan().stages if stage.feeds_itself for node in stage.nodes}
+        for path, block in model.blocks.items():
+            if path in looped:
+                continue
+            if path in curves:
+                x = self._joined(curves[path])
+                if len(knots := _knots(x)) > 1:
+                    curve = PiecewiseLinear(knots, np.zeros(len(knots)))
+                    probes[path] = series(zero=Envelope(curve) if is_complex(x) else curve)
+            elif curves and isinstance(block, Rational) and not isinstance(block, Gain | Delay):
+                wait = Delay(_dead_time(block) - 2) if _dead_time(block) > 2 else None
+                probes[path] = series(wait=wait, zero=FIR(np.zeros(self._lags)))
+        return probes, curves
+
+    def rows(self, stretch: FreeRun) -> list[Rows]:
+        """The suspects over a stretch, for each output."""
+        with np.errstate(all="ignore"):
+            chunks = list(self._derivatives.chunks(self._values, list(stretch.record.u), stretch.record.samples))
+        inputs = [self._scalings[name](stretch.taps[name]) for name in self._model.inputs]
+        found = []
+        for number, name in enumerate(self._model.outputs):
+            columns, derivatives = chunks[0][number].columns, np.hstack([chunk[number].rows for chunk in chunks])
+            derivatives[~np.isfinite(derivatives)] = 0
+            kinds = np.searchsorted(self._ends, columns, side="right")
+            fitted, of_filters, of_curves = ([derivatives[i] for i in np.flatnonzero(kinds == k)] for k in range(3))
+            scaling = self._scalings[name]
+            predicted = scaling(stretch.taps[name])
+            delayed = [_lagged(x, max(onset - 2, 0)) for x, onset in zip(inputs, self.onsets[number], strict=True)]
+            dynamics = self._linear_terms(delayed, predicted) + of_filters
+            nonlinearity = scaling.shapes(predicted) + of_curves + self._products(delayed, predicted)
+            fitted_rows = np.reshape(fitted, (len(fitted), len(predicted)))
+            found.append(
+                Rows([np.ones(len(predicted)), predicted], dynamics, nonlinearity, fitted_rows, columns[kinds == 0])
+            )
+        return found
+
+    def _linear_terms(self, inputs: list[Array], predicted: Array) -> list[Array]:
+        images = [x.conj() for x in inputs if is_complex(x)]  # of I/Q imbalance
+        terms = [row for x in inputs for row in _lags(x, range(self._lags))]
+        terms += [row for x in images for row in _lags(x, range(self._lags // 2))]
+        return terms + _lags(predicted, _OUTPUT_LAGS[: self._lags // 2])
+
+    def _products(self, inputs: list[Array], predicted: Array) -> list[Array]:
+        """Even and odd functions of each signal at some lags, and products of lags and of inputs."""
+        terms = []
+        for x, lags in [(predicted, self._lags // 3), *((x, 2 * self._lags // 3) for x in inputs)]:
+            size = np.abs(x)
+            terms += _lags(x * size, range(lags)) + _lags(size, range(lags // 2 if is_complex(x) else lags))
+        for x in inputs:
+            near = _lags(x, range(self._lags // 2))
+            if is_complex(x):
+                terms += [a * np.abs(b) for a, b in permutations(near[:4], 2)]
+            else:
+                terms += [a * b for i, a in enumerate(near) for b in near[i + 1 : i + 3]]
+        for a, b in combinations(inputs, 2):
+            terms += _lags(a * b, range(min(self._lags // 2, 24 // len(inputs) ** 2 + 1)))
+        return terms
+
+
+class _Scaling:
+    """Takes a signal like `sample` to mean 0 and variance 1."""
+
+    def __init__(self, sample: Array) -> None:
+        self._centre = sample.mean()
+        self._spread = rms(sample - self._centre) or 1.0
+        self._knots = _knots(self(sample))[1:-1]
+
+    def __call__(self, x: Array) -> Array:
+        return np.asarray((x - self._centre) / self._spread)
+
+    def shapes(self, x: Array) -> list[Array]:
+        """With x itself, a basis of broken lines in the scaled signal x, or in its gain if it is complex."""
+        if is_complex(x):
+            return list(x * np.maximum(np.abs(x) - self._knots[:, np.newaxis], 0))
+        return list(np.maximum(x - self._knots[:, np.newaxis], 0))
+
+
+def _knots(x: Array) -> Array:
+    ordered = np.sort(np.abs(x) if is_complex(x) else x)
+    return np.unique(ordered[(np.array(_KNOT_QUANTILES) * (len(x) - 1)).astype(int)])
+
+
+def _lagged(x: Array, lag: int) -> Array:
+    return _lags(x, [lag])[0]
+
+
+def _lags(x: Array, lags: Sequence[int]) -> list[Array]:
+    most = max(lags, default=0)
+    line = np.concatenate([np.zeros(most, x.dtype), x])
+    return [line[most - lag : len(line) - lag] for lag in lags]
+
+
+def _probe_parameters(graph: Graph, path: str) -> list[Parameter]:
+    block = graph[inner := f"{path}/probe/zero"]
+    return of_block(graph, inner, [name for name in block.named_parameters() if name not in block.held])
+
+
+def _dead_time(block: Block) -> int:
+    """The samples before a block's response becomes noticeable."""
+    if not isinstance(block, Rational):
+        return 0
+    return sum(int(np.argmax(np.abs(b) >= 0.1 * np.abs(b).max())) for b, _ in block.factors())
+
+
+def _onsets(model: Graph) -> list[list[int]]:
+    """For each output and input, the dead time of the fastest path between them; 0 if there is none."""
+    netlist = model.plan().netlist
+    wires: nx.MultiDiGraph[int] = nx.MultiDiGraph()
+    for node in netlist.nodes:
+        wait = _dead_time(node.block)
+        wires.add_weighted_edges_from((source, target, wait) for source in node.sources for target in node.targets)
+    wires.add_nodes_from(map(netlist.wire, model.inputs))
+    reached: list[Any] = [nx.single_source_dijkstra_path_length(wires, netlist.wire(name)) for name in model.inputs]
+    return [[lengths.get(netlist.wire(name), 0) for lengths in reached] for name in model.outputs]

@@ -1,0 +1,239 @@
+"""One call that says what a model is worth on fresh data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from ...blocks.settings import real
+from ...graphs import Graph
+from ..records import is_several, read_records
+from .free_run import FreeRun, free_run, longest_delay, model_of, starts_of, stretches
+from .ranges import Range, compared, joint_extent, range_finding
+from .residual_tests import Dependence, Evidence, Residual, least_of
+from .suspects import Rows, Suspects, curves_of
+from .training import Training
+
+_LEAST_SAMPLES = 20
+_ROUNDING = 1e-8
+"""A residual below this share of the output's standard deviation is not tested."""
+
+_LINEAR_SHARES = 0.2, 0.6, 0.2
+"""How the linear test spends its false alarms on the gain, the dynamics and far lags."""
+
+
+class Verdict(NamedTuple):
+    """The chance that a true model gives a residual this suspicious, and whether that is too small to believe."""
+
+    p_value: float
+    passed: bool
+
+
+class OutputTests(NamedTuple):
+    """What was found in one output's residual. The last two fields are what `plot_residuals` draws."""
+
+    whiteness: float
+    gain: Evidence
+    dynamics: Evidence
+    echo: Evidence
+    echo_lag: int
+    nonlinearity: Evidence
+    residual: Residual
+    predicted: Array
+
+    def linear_parts(self) -> list[float]:
+        """The p-values for the gain, the dynamics and far lags, each allowing for the other two."""
+        parts = self.gain, self.dynamics, self.echo
+        return [least_of(part.p_value, 1 / share) for part, share in zip(parts, _LINEAR_SHARES, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The result of `validate`. Print it to read the findings.
+
+    Attributes:
+        fit: 100·(1 − ‖y − ŷ‖/‖y − mean y‖), in percent. This and the next two are arrays for several outputs.
+        rmse: The root mean square of y − ŷ.
+        nmse: 10·log₁₀(‖y − ŷ‖²/‖y − mean y‖²), in dB.
+        skipped: The samples left out at the records' starts: those of `initial`, or of a transient.
+        linear, nonlinear: The `Verdict` on each kind of dependence of the residual on the input.
+        whiteness: That on the residual's autocorrelation. Coloured noise fails it, and is no fault of the model.
+        dynamics_remain: Whether the linear test failed for more than a gain or an offset.
+        ranges: The `Range` of each input and of each curve's input; empty if training's is not known.
+        findings: All this in sentences.
+    """
+
+    fit: Any
+    rmse: Any
+    nmse: Any
+    skipped: int
+    whiteness: Verdict
+    linear: Verdict
+    nonlinear: Verdict
+    dynamics_remain: bool
+    ranges: dict[str, Range]
+    false_alarm: float
+    findings: tuple[str, ...] = field(repr=False)
+    inputs: tuple[str, ...] = field(repr=False)
+    outputs: dict[str, OutputTests] = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the residual shows no dependence on the input. A true model fails with probability `false_alarm`."""
+        return self.linear.passed and self.nonlinear.passed
+
+    @property
+    def nonlinearity_remains(self) -> bool:
+        """Whether the nonlinear test failed."""
+        return not self.nonlinear.passed
+
+    @property
+    def left_range(self) -> bool | None:
+        """Whether the data left the range seen in training; None if that is not known."""
+        return any(it.left for it in self.ranges.values()) if self.ranges else None
+
+    def __str__(self) -> str:
+        scores = zip(self.outputs, *map(np.atleast_1d, (self.fit, self.rmse, self.nmse)), strict=True)
+        lines = [f"{name}: fit {fit:.2f} %, RMSE {rmse:.4g}, NMSE {nmse:.1f} dB" for name, fit, rmse, nmse in scores]
+        return "\n".join([*lines, *self.findings])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+def validate(
+    fit: Any, u: Any, y: Any, initial: Any = None, *, false_alarm: float = 0.05, training: Any = None
+) -> Validation:
+    """Score a model's free run on fresh records, and test whether its residual still depends on the input.
+
+    The tests allow for coloured noise, gaps and outliers, and take the noise to be independent of the input. For a
+    fit that has bands they also allow for the uncertainty of its parameters; any other model is judged as it stands.
+    Of long records they read 16,384 samples, from all over.
+
+    Args:
+        fit: Any fitted identifier, or a graph.
+        u, y: One record, or lists of arrays for several. NaN in `y` is a gap.
+        initial: The first few outputs, as for `predict`; they are not scored. Without them the run starts at rest,
+            and if the record clearly does not, the transient is left out.
+        false_alarm: How often a true model is not `passed`, and how often white noise is called coloured.
+        training: The training input, whose range is compared. A fit that has bands remembers its own.
+    """
+    model, false_alarm = model_of(fit), real(false_alarm, "false_alarm", above=0, below=1)
+    if not (model.inputs and model.outputs):
+        raise ValueError(f"validate needs a model with inputs and outputs, but got {model!r}")
+    records = read_records(u, y, "validate", model.inputs, model.outputs, accepts_complex=True)
+    records.require_samples(_LEAST_SAMPLES, "validate")
+    taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
+    runs = [free_run(model, *pair, taps) for pair in zip(records, starts_of(records, initial), strict=True)]
+    scored = records.like([run.record._replace(y=run.error) for run in runs])
+    scored.require_samples(_LEAST_SAMPLES, "validate, after the start that it leaves out,")
+    rmse, spread = np.transpose([_sizes(runs, output) for output in range(len(model.outputs))])
+    kept: Training | None = getattr(fit, "training_", None)
+    outputs = _tested(model, kept, stretches(runs, longest_delay(model)), rmse <= _ROUNDING * spread)
+    extents = _training_extents(model, kept, training, taps)
+    ranges = {tap: compared(extent, [run.taps[tap] for run in runs]) for tap, extent in extents.items()}
+
+    def verdict(p_values: Sequence[float], tests: int) -> Verdict:
+        p_value = least_of(min(p_values), len(outputs))
+        return Verdict(p_value, least_of(p_value, tests) >= false_alarm)
+
+    def fails(p_value: float) -> bool:
+        return not verdict([p_value], 2).passed
+
+    whiteness = verdict([tests.whiteness for tests in outputs.values()], 1)
+    linear = verdict([min(tests.linear_parts()) for tests in outputs.values()], 2)
+    nonlinear = verdict([tests.nonlinearity.p_value for tests in outputs.values()], 2)
+    skipped = sum(run.skipped for run in runs)
+    findings = [
+        sentence
+        for name, tests in outputs.items()
+        for sentence in _faults(tests, f" in {name}" * (len(outputs) > 1), fails)
+    ] or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
+    findings += [_colour_finding(whiteness, linear.passed and nonlinear.passed), range_finding(ranges)]
+    if skipped and initial is None:
+        findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
+    with np.errstate(all="ignore"):
+        ratio = np.where(rmse > 0, rmse / spread, 0)
+        scores = [
+            score if len(score) > 1 else score.item() for score in (100 * (1 - ratio), rmse, 20 * np.log10(ratio))
+        ]
+    return Validation(
+        fit=scores[0],
+        rmse=scores[1],
+        nmse=scores[2],
+        skipped=skipped,
+        whiteness=whiteness,
+        linear=linear,
+        nonlinear=nonlinear,
+        dynamics_remain=any(fails(min(tests.linear_parts()[1:])) for tests in outputs.values()),
+        ranges=ranges,
+        false_alarm=false_alarm,
+        findings=tuple(findings),
+        inputs=model.inputs,
+        outputs=outputs,
+    )
+
+
+def _sizes(runs: Sequence[FreeRun], output: int) -> tuple[float, float]:
+    """The root mean square of an output's error, and its standard deviation over the same samples."""
+    error = np.concatenate([run.error[output] for run in runs])
+    y = np.concatenate([run.record.y[output] for run in runs])[~np.isnan(error)]
+    return rms(error), rms(y - y.mean())
+
+
+def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:
+    suspects = Suspects(model, kept.parameters if kept else [], pieces)
+    factor = kept.covariance.factor() if kept else np.empty((0, 0))
+    rows: list[Sequence[Rows]] = list(zip(*map(suspects.rows, pieces), strict=True))
+    found = {}
+    for number, name in enumerate(model.outputs):
+        errors = [piece.error[number] * (not exact[number]) for piece in pieces]
+        residual = Residual(errors, [piece.record.u for piece in pieces])
+        it = Dependence(residual, rows[number], factor)
+        predicted = np.concatenate([piece.taps[name] for piece in pieces])
+        found[name] = OutputTests(
+            residual.whiteness(), it.gain, it.dynamics, it.echo, it.echo_lag, it.nonlinearity, residual, predicted
+        )
+    return found
+
+
+def _training_extents(
+    model: Graph, kept: Training | None, training: Any, taps: list[str]
+) -> dict[str, tuple[float, float]]:
+    if training is None:
+        return {tap: kept.tap(tap).extent for tap in taps} if kept else {}
+    try:
+        runs = [model.simulate(u, taps=taps) for u in (training if is_several(training) else [training])]
+    except ValueError as error:
+        raise ValueError(f"training must be the input to which the model was fitted: {error}") from None
+    if not any(len(run[taps[0]]) for run in runs):
+        raise ValueError("training must be the input to which the model was fitted, but is empty")
+    return {tap: joint_extent([run[tap] for run in runs]) for tap in taps}
+
+
+def _faults(tests: OutputTests, where: str, fails: Callable[[float], bool]) -> Iterator[str]:
+    """A sentence for each kind of dependence, the strongest first."""
+    gain, dynamics, echo = tests.linear_parts()
+    nonlinear, remain = tests.nonlinearity, f"Dynamics remain{where}: the residual"
+    kinds = [
+        (gain, tests.gain, f"A gain or an offset is wrong{where}: the residual has a mean or follows the prediction"),
+        (dynamics, tests.dynamics, f"{remain} depends linearly on the input's past"),
+        (echo, tests.echo, f"{remain} follows the input {tests.echo_lag} samples earlier"),
+        (nonlinear.p_value, nonlinear, f"Nonlinearity remains{where}: the residual depends nonlinearly on the input"),
+    ]
+    found = sorted((kind for kind in kinds if fails(kind[0])), key=lambda kind: -kind[1].share)
+    for p_value, evidence, words in found:
+        chance = f"p = {p_value:.2g}" if p_value >= 1e-9 else "p < 1e-09"
+        minor = evidence.share < 0.2 * found[0][1].share
+        yield (
+            f"{words} ({chance}, {100 * evidence.share:.2g} % of its whitened power)."
+            + " This is much weaker than the first finding, and may be a side effect of it." * minor
+        )
+
+
+def _colour_finding(whiteness: Verdict, passed: bool) -> str:
+    if whiteness.passed:
+        return "The residual is white."
+    return f"The residual is not white{', so the noise is coloured; that is no fault of the model' * passed}."
