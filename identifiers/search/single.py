@@ -14,7 +14,7 @@ from .networks import loop_starts, with_branch
 from .orders import free_filters, revised_orders
 from .residuals import dependence
 from .search import Search
-from .starts import Starts, variations
+from .starts import Starts, as_linear, variations
 from .workbench import EXACT, Candidate
 
 _CASCADES = ("hammerstein", "wiener", "lnl", "nln")
@@ -95,6 +95,8 @@ class SingleSearch(Search):
         if self.leader().structure in ("lnl", "nln"):  # a simpler structure may have missed what this one found
             for structure in ("hammerstein", "wiener"):
                 self._try(structure, 0)
+        if self.leader().structure in _CASCADES and (straight := as_linear(self.leader())):
+            self._contend([(0.0, straight)])
 
     def _error_of(self, structure: str) -> float:
         return self.found[structure].error if structure in self.found else np.inf

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ...blocks import Block, Curve, Offset
+from ...blocks import Block, Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations
-from ..normalisation import Filter, scaled
+from ..normalisation import Filter, scaled, static_gain
 from ..regression.curves import fitted, spline_over
 from ..regression.linear import lags
 from .dealing import deals, features, product, real_factors
@@ -202,6 +202,20 @@ class Starts:
 def _with_whole_delay(candidate: Candidate, name: str) -> Filter:
     blocks = candidate.graph.blocks.values()
     return delayed(candidate.graph[name], sum(block.delay for block in blocks if isinstance(block, Filter)))
+
+
+def as_linear(cascade: Candidate) -> Candidate | None:
+    """The linear model that a cascade is if all its curves are straight."""
+    b, a, level = np.ones(1), np.ones(1), 0.0
+    for block in cascade.graph.blocks.values():
+        if isinstance(block, Filter):
+            b, a = map(np.convolve, (b, a), coefficients(block))
+            level *= static_gain(block)
+        elif isinstance(block, Offset) or (isinstance(block, Polynomial) and block.degree == 1):
+            b, level = b * (block(1.0) - block(0.0)), block(level)
+        else:
+            return None
+    return Candidate("linear", series(linear=filter_of(b, a), output_offset=Offset(level)))
 
 
 def variations(candidate: Candidate, filters: Mapping[str, Filter], modes: list[Array]) -> Iterator[Candidate]:

@@ -1,8 +1,8 @@
 """Fit and compare candidate models on one set of records."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,9 @@ _WORK = 600_000
 """The most samples times iterations of one fit. Long records only confirm what their excerpts showed."""
 
 _TRANSIENT = 3000
+
+_LEAST_END = 0.08
+"""The width of a piecewise-linear curve's outer pieces, over that of the whole."""
 
 _BEND = 0.5
 """The prior's standard deviation for a spline's change of slope from knot to knot, over the spread of its values."""
@@ -60,23 +63,36 @@ class Inspection(NamedTuple):
     inputs: dict[str, Array]
 
 
-class _Settling(Objective):
-    """An objective whose free poles stay inside a radius.
+class _Tame(Objective):
+    """An objective that keeps away from models which fit by accident and fail on fresh data.
 
-    A pole that outlasts the record would let a starting state stand in for an offset, which fresh data lacks.
+    A pole that outlasts the record lets a starting state stand in for an offset. A sliver at the end of a
+    piecewise-linear curve fits a few samples, with a slope that then goes on for ever.
     """
 
     def confine(self, radius: float) -> None:
-        self._denominators = []
+        self._rules: list[tuple[list[int], Callable[[Array], bool]]] = []
         for path, block in self.graph.blocks.items():
-            own = [i for i, p in enumerate(self.parameters) if (p.path, p.name) == (path, "a")]
+            own = [i for i, p in enumerate(self.parameters) if p.path == path and p.name in ("a", "knots")]
             if own and isinstance(block, IIR) and block.a.ndim == 1:
                 limit = radius if poles_within(block.a[1:], radius) else np.abs(block.poles()).max() + 1e-9
-                self._denominators.append((own, block.a.dtype, limit))
+                self._rules.append((own, partial(_settles, block.a.dtype, limit)))
+            elif own and isinstance(block, PiecewiseLinear):
+                knots, least = block.knots, _LEAST_END * np.ptp(block.knots)
+                span = min(knots[0] + least, knots[1]), max(knots[-1] - least, knots[-2])
+                self._rules.append((own, partial(_lie_within, *span)))
 
     def unsound(self, values: Array) -> list[int]:
-        slow = (own for own, kind, limit in self._denominators if not poles_within(values[own].view(kind), limit))
-        return sorted({*super().unsound(values), *(index for own in slow for index in own)})
+        broken = (own for own, holds in self._rules if not holds(values[own]))
+        return sorted({*super().unsound(values), *(index for own in broken for index in own)})
+
+
+def _settles(kind: np.dtype[Any], radius: float, a: Array) -> bool:
+    return poles_within(a.view(kind), radius)
+
+
+def _lie_within(low: float, high: float, knots: Array) -> bool:
+    return bool(low <= knots[0] and knots[-1] <= high)
 
 
 class Workbench:
@@ -136,15 +152,20 @@ class Workbench:
         return self.on(self.records.like(heads))
 
     @property
+    def independent(self) -> float:
+        """How many independent samples the records are worth."""
+        return max(self.count / self.inflation, 8.0)
+
+    @property
     def price(self) -> float:
         """What a parameter adds to the score."""
-        independent = max(self.count / self.inflation, 8.0)
-        return max(float(np.log(independent) / independent), _LEAST_PRICE)
+        return max(float(np.log(self.independent) / self.independent), _LEAST_PRICE)
 
     def score(self, candidate: Candidate) -> float:
-        """Lower is better. A model with about as many parameters as there are samples scores worst of all."""
-        crowding = self.count / max(self.count - 1.5 * candidate.size, 1e-3)
-        return float(np.log(max(candidate.error, EXACT))) + self.price * candidate.size * crowding
+        """Lower is better. Parameters cost more as their number nears that of the samples, or of independent ones."""
+        spare = max(1 - 1.5 * candidate.size / self.independent, 0.4)
+        spare = min(spare, max(1 - 1.5 * candidate.size / self.count, 1e-6))
+        return float(np.log(max(candidate.error, EXACT))) + self.price * candidate.size / spare
 
     def best(self, *candidates: Candidate) -> Candidate:
         """The candidate of lowest score; of equals, the first."""
@@ -163,7 +184,7 @@ class Workbench:
     def objective(self, candidate: Candidate) -> tuple[Objective, Array]:
         """The candidate's least-squares problem, and its present values."""
         parameters = self.parameters(candidate.graph)
-        objective = _Settling(candidate.graph, parameters, self.records, self.whiteners, "recursive")
+        objective = _Tame(candidate.graph, parameters, self.records, self.whiteners, "recursive")
         objective.confine(self.radius)
         objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters)
         states = [candidate.states.get(key, 0.0) for key in self._state_keys(objective)]
