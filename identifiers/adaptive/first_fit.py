@@ -12,7 +12,7 @@ from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective, Penalty
 from ..fitting.whitening import Whitener
 from ..records import Record, Records
-from .gauss_newton import Scales, prior_variance
+from .gauss_newton import Scales
 
 _ROUNDS = 3
 
@@ -63,7 +63,7 @@ class FirstFit:
             self._values = minimise(objective, self._values, iterations=25, tolerance=1e-3).values
             errors, median = self._errors()
             self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
-            variance = prior_variance(self._size, median)
+            variance = np.clip(0.05 * (self._size / median) ** 2, 1, 1e8)  # a third of a unit, over the noise
         if objective.counted() > 4 * len(start) and not self._beats_chance():
             self._values = start
 

@@ -54,9 +54,16 @@ class Scales(NamedTuple):
     median_error: float
 
 
-def prior_variance(size: float, median_error: float) -> float:
-    """The variance, relative to the noise's, of a parameter that is known to a third of its unit."""
-    return min(max(0.05 * (size / median_error) ** 2, 1.0), 1e8)
+_TRUST = 0.1
+
+
+def _greatest_variance(median_error: float) -> float:
+    """The most that a parameter's variance may be, over the noise's, given the relative error.
+
+    A move of δ units has a second-order effect of about δ², which must stay below the error. With more freedom,
+    steps run along the curved valleys where blocks trade gain or poles, and leave them.
+    """
+    return _TRUST / min(median_error, _TRUST)
 
 
 def clear_signals(state: State) -> None:
@@ -136,7 +143,7 @@ def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> No
         settings[_MEDIAN_ERROR] = max(settings[_MEDIAN_ERROR] * (1.02 if grows else 1 / 1.02), 1e-9)
         forgetting = min(settings[_FORGETTING], 1 - settings[_EXTRA_FORGETTING])
         settings[_EXTRA_FORGETTING] *= (1 - 1 / settings[_STRETCH]) * (settings[_EXTRA_FORGETTING] > 1e-12)
-    limit, ceiling = _OUTLIER * settings[_MEDIAN_ERROR], prior_variance(1.0, settings[_MEDIAN_ERROR])
+    limit, ceiling = _OUTLIER * settings[_MEDIAN_ERROR], _greatest_variance(settings[_MEDIAN_ERROR])
 
     sensitivities, previous = borrowed(state[_TANGENTS])[int(settings[_OUTPUT_ROW])], vectors[_PREVIOUS]
     for c in range(len(values)):
@@ -224,7 +231,7 @@ class GaussNewton:
             settings[_PEAK] += np.median(np.abs(known.imag)) + abs(settings[_CENTRE])
         moves = np.abs(np.diff(u.real + u.imag))
         settings[_ACTIVITY] = settings[_USUAL_ACTIVITY] = moves.sum() / max(len(moves), 1) or 1e-30
-        covariance = prior_variance(scales.size, scales.median_error) * np.eye(len(values))
+        covariance = _greatest_variance(settings[_MEDIAN_ERROR]) * np.eye(len(values))
         vectors = np.tile(values, (_OLDER_CHECKPOINT + 1, 1))
         vectors[_UNITS] = scales.units[self._order]
         guards = places_of(circuit, self._unknowns), rules_of(circuit, self._unknowns)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...blocks import FIR, IIR, Affine, Polynomial
-from ...blocks.arrays import Array, Sample, rms
+from ...blocks.arrays import Array, Sample
 from ...blocks.linear.history import _is_stable
 from ...blocks.settings import one_of, real, whole
 from ...blocks.static.polynomial import _slope, _value

@@ -51,7 +51,9 @@ class SelfStart:
             return None
         for caught in doubts:
             doubt(str(caught.message))
-        return self._loosened(search.model_, u[0]) if self._tracks else search.model_
+        pieces = {path: it for path, it in search.model_.blocks.items() if isinstance(it, PiecewiseLinear)}
+        graph = search.model_.with_blocks({p: _without_slivers(it) for p, it in pieces.items() if p not in self._known})
+        return self._loosened(graph, u[0]) if self._tracks else graph
 
     def _loosened(self, graph: Graph, u: Array) -> Graph:
         """The same system, with room to become another: flexible curves and longer numerators."""
@@ -68,14 +70,9 @@ class SelfStart:
         return graph.with_blocks(changed)
 
     def free(self, graph: Graph) -> list[str]:
-        """All that the search estimated, less what only repeats other parameters."""
-        names = []
-        for path, block in graph.blocks.items():
-            if path != "input_offset" and path not in self._known:
-                names += [f"{path}.{name}" for name in block.named_parameters() if name != "knots"]
-            if isinstance(block, PiecewiseLinear) and not self._tracks and path not in self._known:
-                names += [f"{path}.knots[{i}]" for i in range(1, len(block.knots) - 1)]
-        return names
+        """All that the search estimated, but for the input's mean and knots, which would run into each other."""
+        blocks = {path: block for path, block in graph.blocks.items() if path not in ("input_offset", *self._known)}
+        return [f"{path}.{name}" for path in blocks for name in blocks[path].named_parameters() if name != "knots"]
 
     def normalised(self, graph: Graph, u: Array) -> Graph:
         """A cascade in the usual normalisation for the input `u`, from which a recursion wanders."""
@@ -100,6 +97,12 @@ def _lengthened(block: Filter) -> Filter:
     if isinstance(block, FIR):
         return FIR(np.pad(block.coefficients, (0, _SPARE_COEFFICIENTS)))
     return IIR(np.pad(block.b, (0, _SPARE_COEFFICIENTS)), block.a) if block.b.ndim == 1 else block
+
+
+def _without_slivers(curve: PiecewiseLinear) -> Curve:
+    """Drop knots that all but coincide: the least change of value between them would be a cliff."""
+    knots = curve.knots[np.append(True, np.diff(curve.knots) > 0.01 * np.ptp(curve.knots))]
+    return PiecewiseLinear(knots, curve(knots))
 
 
 def _flexible(curve: Curve, x: Array) -> Curve:
