@@ -11,7 +11,7 @@ from .linear.state_space import StateSpace
 from .noise import ColouredNoise, DistributionNoise, GaussianNoise, Noise, Outliers, UniformNoise
 from .signals import chirp, multisine, prbs, steps, white
 from .static.curve import Affine, Curve, Rescaled
-from .static.envelope import Envelope, Rapp, Saleh
+from .static.envelope import Envelope, IQImbalance, Rapp, Saleh
 from .static.expansion import KernelExpansion
 from .static.function import Static
 from .static.piecewise import PiecewiseLinear, Spline
@@ -33,6 +33,7 @@ __all__ = [
     "Envelope",
     "Gain",
     "GaussianNoise",
+    "IQImbalance",
     "KernelExpansion",
     "Noise",
     "Offset",

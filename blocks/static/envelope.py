@@ -1,11 +1,11 @@
-"""Nonlinearities for complex baseband, whose gain depends on the amplitude alone."""
+"""Static blocks for complex baseband: gains that depend on the amplitude alone, and I/Q imbalance."""
 
 import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Equations
 from ..memoryless import Memoryless
-from ..settings import real
+from ..settings import constants, real
 from .curve import Curve, CurveWrapper
 from .function import Static
 
@@ -24,32 +24,60 @@ def _input_partials(x: Sample, gain: Sample, slope: Sample, dx: Array) -> None:
 
 
 class Envelope(CurveWrapper):
-    """y = x·curve(|x|), for a curve or a function. A complex curve turns the phase too (AM/PM)."""
+    """y = x·curve(|x|), for a curve or a function. A complex curve turns the phase too (AM/PM).
+
+    Beyond the amplitude `reach`, if one is given, the gain stays at curve(reach).
+    """
+
+    reach: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.curve, Envelope | Saleh | Rapp):
             raise ValueError(f"{type(self.curve).__name__} is an envelope block already: use it without Envelope")
         if not isinstance(self.curve, Curve):
             self._set(curve=Static(self.curve))
+        if self.reach is not None:
+            self._set(reach=real(np.asarray(self.reach)[()], "Envelope's reach", above=0))
+
+    def constants(self) -> Array:
+        return np.append(self.curve.constants(), self.reach or np.finfo(float).max)
 
     def equations(self) -> Equations:
         gain, _, gain_partials, _ = self.curve.equations()
 
         def output(p: Array, s: Array, x: Sample) -> Sample:
-            return x * gain(p, s, _amplitude(x))
+            return x * gain(p[:-1], s, min(_amplitude(x), p[-1].real))
 
         def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
-            gain_partials(p, s, _amplitude(x), dp, ds, dx)
+            r = min(_amplitude(x), p[-1].real)
+            gain_partials(p[:-1], s, r, dp, ds, dx)
             for i in range(len(dp)):
                 dp[i] *= x
-            _input_partials(x, gain(p, s, _amplitude(x)), dx[0], dx)
+            _input_partials(x, gain(p[:-1], s, r), dx[0] * (r < p[-1].real), dx)
 
         return self._complete(output, partials=partials)
 
     def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
         if isinstance(self.curve, Static):  # it may take arrays where it cannot be compiled
-            return np.multiply(inputs[0], self.curve.run(p, (np.abs(inputs[0]),)))
+            return np.multiply(inputs[0], self.curve.run(p[:-1], (np.minimum(np.abs(inputs[0]), p[-1].real),)))
         return super().run(p, inputs)
+
+
+class IQImbalance(Memoryless):
+    """y = x + image·conj(x): a modulator or demodulator whose two arms differ in gain or are not in quadrature."""
+
+    image: complex = 0j
+
+    def __post_init__(self) -> None:
+        self._set(image=complex(constants(self.image, "IQImbalance's image", 0)))
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        return x + p[0] * np.conj(x)
+
+    @staticmethod
+    def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        dp[0], dx[0], dx[1] = np.conj(x), 1.0, p[0]
 
 
 class Saleh(Memoryless):

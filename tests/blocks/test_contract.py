@@ -44,6 +44,8 @@ EXAMPLES = [
     B.Envelope(B.Polynomial([1, 0.1j, -0.2])),
     B.Envelope(B.Spline.through([0, 1, 2], [1, 0.5j, 0.2])),
     B.Envelope(lambda r: 1 / (1 + r)),
+    B.Envelope(B.Polynomial([1, 0.1j, -0.2]), reach=0.8),
+    B.IQImbalance(0.1 - 0.05j),
     B.Saleh(),
     B.Rapp(2, 1.5, 3),
     B.Drift(B.IIR([1], [1, -0.5]), B.IIR([2], [1, 0.5]), 5, 20),
