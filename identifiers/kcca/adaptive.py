@@ -18,7 +18,7 @@ from .batch import MAX_LENGTH
 from .coupling import Coupled
 from .features import Kernel
 from .filters import MAX_WINDOW, OnlineKernelIdentifier
-from .models import InnerSignal, Match, delayed
+from .models import Equaliser, InnerSignal, Match, delayed
 from .recursions import expansion, window_filter
 
 MAX_DELAY = 4096
@@ -153,11 +153,13 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         errors = (y - of_y(run["y"]))[start:]
         if np.isnan(errors).all():
             return []
-        spread = np.nanstd(y) or 1e-9
-        doubts = diagnosis.weak_evidence(self.structure, self.correlation_, errors / spread, 0)
+        errors, (u, y, *_) = errors / (np.nanstd(y) or 1e-9), self._recent()
+        lag = strongest_lag(self.structure, [(u, y)])
+        doubts = diagnosis.weak_evidence(self.structure, self.correlation_, errors, lag)
+        if doubts and lag >= len(self.coefficients_) and diagnosis.is_echoed(u, y, lag):
+            return [f"y responds to u after {lag} samples, which the filter does not reach; give a delay near that"]
         if self.structure == "wiener" and not doubts:
             doubts = diagnosis.turns_back(model["static"], run["linear"][start:])
-        u = self._recent()[0]
         rows = lags(u, 0, self.length, self.length - 1, len(u))
         excited = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows)), rtol=1e-12, hermitian=True)
         return doubts or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)
@@ -229,16 +231,17 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
     @property
     def equaliser_(self) -> Graph:
         """The graph from y back to u, fitted to the recent samples."""
-        return self._settled("equaliser_")._equaliser()[0]
+        return self._settled("equaliser_")._equaliser().checked()
 
     @property
     def equaliser_delay_(self) -> int:
         """The lag of `equaliser_`."""
-        return self._settled("equaliser_delay_")._equaliser()[1]
+        return self._settled("equaliser_delay_")._equaliser().delay
 
-    def _equaliser(self) -> tuple[Graph, int]:
+    def _equaliser(self) -> Equaliser:
         match, (u, y, *_) = self._match(), self._recent(max(2 * self._window, 20 * self.length) + self.delay_)
-        from_output = match.inner(u, y).from_output
-        if np.count_nonzero(~np.isnan(from_output)) < self.delay_ + 2 * self.length + 10:
+        if np.count_nonzero(~np.isnan(y)) < self.delay_ + 2 * self.length + 10:
             raise ValueError(f"{self!r} has too few recent samples of y for an equaliser; let it learn from more")
-        return match.equaliser([u], [from_output])
+        if self.structure == "hammerstein":  # whose inverse filter would spread each gap over its length
+            y = np.where(np.isnan(y), match.of_y(self.predict(match.of_u.inverse()(u))), y)
+        return match.equaliser([u], [match.inner(u, y).from_output])

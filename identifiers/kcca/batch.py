@@ -6,6 +6,7 @@ from ...blocks import Affine, Curve, GaussianNoise
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import one_of, whole
+from ...graphs import Graph
 from ..fitting.least_squares import NormalEquations
 from ..identifier import Identifier, doubt, simulate
 from ..records import Records
@@ -58,7 +59,7 @@ class KCCA(Identifier, KernelSettings):
         coefficients_: Its filter.
         inner_: The signal between its blocks, as an `InnerSignal`; a list of them for several records.
         inverse_: The graph from y back to that signal. A Hammerstein system's lags by `delay_`.
-        equaliser_: The graph from y back to u, which lags by `equaliser_delay_`.
+        equaliser_delay_: The lag of `equaliser_`.
         correlation_, held_out_correlation_: Of the two outputs, on the training samples and across four folds.
         delay_, regularisation_, iterations_: What was used.
         outliers_: The number of samples that were set aside.
@@ -92,6 +93,11 @@ class KCCA(Identifier, KernelSettings):
         self.fixed_tap = whole(fixed_tap, "fixed_tap", 0, self.length - 1)
         if constraint != "power" and (solver, method) != ("direct", "l2"):
             raise ValueError(f"constraint={constraint!r} goes only with solver='direct' and method='l2'")
+
+    @property
+    def equaliser_(self) -> Graph:
+        """The graph from y back to u. Reading it warns if it missed more than a fifth of u's variance."""
+        return self._equaliser_.checked()
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
@@ -134,7 +140,8 @@ class KCCA(Identifier, KernelSettings):
             filled = [(u, np.where(np.isnan(y), of_y(p), y)) for (u, y), p in zip(pairs, predictions, strict=True)]
         self.coefficients_ = self.model_["linear"].coefficients
         self.inverse_ = match.inverse(units)
-        self.equaliser_, self.equaliser_delay_ = match.equaliser([u for u, _ in pairs], [r for _, r in inner])
+        self._equaliser_ = match.equaliser([u for u, _ in pairs], [r for _, r in inner])
+        self.equaliser_delay_ = self._equaliser_.delay
         signals = [InnerSignal(*map(units, it)) for it in inner]
         self.inner_ = signals if len(signals) > 1 else signals[0]
         start = len(self.coefficients_) - 1

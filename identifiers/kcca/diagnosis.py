@@ -25,11 +25,18 @@ def weak_match(structure: str, held_out: float, samples: int) -> list[str]:
 
 def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
     """Doubt a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
-    if lag < 0 and held_out < 0.95:
+    if lag < 0 and (held_out < 0.95 or rms(errors) > 0.3):
         lead = f"{-lag} sample{'s' * (lag < -1)}"
         return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
     useless = ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
     return weak_match(structure, held_out, max(len(errors), 1)) or useless * (rms(errors) > 0.98)
+
+
+def is_echoed(u: Array, y: Array, lag: int) -> bool:
+    """Whether y is correlated with u at this lag, far beyond chance."""
+    known = np.flatnonzero(~np.isnan(y[lag:]))
+    cause, effect = (side - side.sum() / max(len(known), 1) for side in (u[known], y[lag + known]))
+    return bool((cause @ effect) ** 2 * len(known) > 50 * (cause @ cause) * (effect @ effect))
 
 
 def turns_back(curve: Curve, r: Array) -> list[str]:

@@ -6,7 +6,7 @@ from ...blocks import Affine, Curve
 from ...blocks.arrays import Array, Sample
 from ...blocks.settings import whole
 from ...graphs import Graph, series
-from ...graphs.attachments import Estimate
+from ...graphs.attachments import Estimate, Recursion
 from ..online.base import OnlineIdentifier, State
 from ..regression.linear import standardiser
 from .features import KernelSettings
@@ -16,6 +16,8 @@ MAX_WINDOW = 1_000_000
 
 U_GAIN, U_SHIFT, Y_GAIN, Y_SHIFT = range(4)
 _LARGEST = 1e12
+_UNBROKEN = 2048
+"""The most samples in one call of compiled code, which Ctrl-C cannot stop."""
 
 
 def standardised(settings: Array, gain: int, sample: float) -> float:
@@ -31,6 +33,10 @@ def restored(settings: Array, y: float) -> float:
 
 class OnlineKernelIdentifier(OnlineIdentifier, KernelSettings):
     """An identifier that holds a kernel RLS filter, and whose settings start with the standardisers of u and y."""
+
+    def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
+        equations, samples = super().recursion(complex_signals)
+        return equations, min(samples, _UNBROKEN)
 
     def _standardisers(self, u: Array, y: Array) -> tuple[Affine, Affine]:
         of_u, of_y = (Affine() if np.isnan(signal).all() else standardiser(signal) for signal in (u, y))

@@ -8,12 +8,14 @@ from ...blocks import FIR, Affine, Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
 from ..fitting.least_squares import NormalEquations
+from ..identifier import doubt
 from ..normalisation import cascade, signed_gain
 from ..regression.linear import arx_equations, lags
 from .canonical import Pairs, Scatter, summed
 from .smoothing import kernel_ridge
 
 _MAX_CHANNEL = 512
+_MOST_UNEXPLAINED = 0.2
 _STRETCH = 2**15
 
 
@@ -34,6 +36,17 @@ class Equaliser(NamedTuple):
 
     graph: Graph
     delay: int
+    unexplained: float
+    """The share of u's variance that it missed in training."""
+
+    def checked(self) -> Graph:
+        """The graph, with a warning if it recovers u poorly."""
+        if self.unexplained > _MOST_UNEXPLAINED:
+            doubt(
+                f"the equaliser misses {self.unexplained:.0%} of the variance of u, which y does not determine: the "
+                "curve is flat or turns back, the filter has a stop band, or the noise is strong"
+            )
+        return self.graph
 
 
 def delayed(coefficients: Array, delay: int) -> FIR:
@@ -63,11 +76,13 @@ class Match(NamedTuple):
     def inner(self, u: Array, y: Array) -> InnerSignal:
         """Both sides of the match, for a standardised record."""
         if self.structure == "wiener":
-            from_input = np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)]
-            return InnerSignal(from_input, np.where(np.isnan(y), np.nan, self.g(np.nan_to_num(y))))
+            return InnerSignal(self._filtered_input(u), np.where(np.isnan(y), np.nan, self.g(np.nan_to_num(y))))
         ahead = np.concatenate([filtered(self.h, y), np.full(self.delay, np.nan)])
         ahead[: len(self.h) - 1] = np.nan
         return InnerSignal(self.g(u), ahead[self.delay :])
+
+    def _filtered_input(self, u: Array) -> Array:
+        return np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)]
 
     def model(self, rest: Curve | FIR, level: float = 0.0) -> tuple[Graph, Affine]:
         """The cascade that ends in the block `rest`, plus `level`; and the map to the units of its inner tap."""
@@ -91,9 +106,11 @@ class Match(NamedTuple):
         """The inverse block, followed by the least-squares inverse of the other block."""
         back = self.of_u.inverse()
         if self.structure == "hammerstein":
-            curve = kernel_ridge(np.concatenate(from_output), np.concatenate(inputs)).transformed(outer=back)
-            linear = FIR(self.h * self.of_y.gain)
-            return Equaliser(series(input_offset=_centring(self.of_y), linear=linear, static=curve), self.delay)
+            r, u = np.concatenate(from_output), np.concatenate(inputs)
+            curve, linear = kernel_ridge(r, u), FIR(self.h * self.of_y.gain)
+            graph = series(input_offset=_centring(self.of_y), linear=linear, static=curve.transformed(outer=back))
+            scored = np.flatnonzero(~np.isnan(r))[:_STRETCH]
+            return Equaliser(graph, self.delay, np.var(u[scored] - curve(r[scored])) / (np.var(u[scored]) or 1))
         samples = sum(np.count_nonzero(~np.isnan(r)) for r in from_output)
         length = max(min(2 * len(self.h) + 15, samples // 10), 1)
         delays = length + len(self.h) - 1
@@ -103,18 +120,18 @@ class Match(NamedTuple):
 
         # A gap takes the value that the input predicts, or scattered gaps would leave no row whole.
         pairs = [
-            (u, np.where(np.isnan(r), np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)], r))
-            for u, r in zip(inputs, from_output, strict=True)
+            (u, np.where(np.isnan(r), self._filtered_input(u), r)) for u, r in zip(inputs, from_output, strict=True)
         ]
         scatter = Scatter.of(summed(pairs, self.delay, delays, recent, past=length - 1, about=_STRETCH), delays)
         filters = scatter.regression(scatter.xf.T, 1e-9 * scatter.samples)
-        best = int(np.argmin(scatter.xx.diagonal() - np.sum(scatter.xf.T * filters, axis=0)))
+        costs = scatter.xx.diagonal() - np.sum(scatter.xf.T * filters, axis=0)
+        best = int(np.argmin(costs))
         graph = series(
             static=self.g.transformed(self.of_y),
             linear=FIR(filters[:, best] * back.gain),
             output_offset=Offset(back(scatter.x_mean[best] - scatter.f_mean @ filters[:, best])),
         )
-        return Equaliser(graph, self.delay + best)
+        return Equaliser(graph, self.delay + best, costs[best] / (scatter.xx[best, best] or 1))
 
 
 def _centring(standardiser: Affine) -> Offset:

@@ -37,6 +37,12 @@ def hammerstein_record(seed, samples=500, snr=20, channel=MINIMUM_PHASE, curve=n
     return Record(u, curve(u), clean, noisy(clean, snr, seed))
 
 
+def switching_record(seed):
+    u = np.random.default_rng(seed).standard_normal(2500)
+    inner = np.where(np.arange(len(u)) < 1000, lfilter(BAND_PASS, 1, u), lfilter(MIXED_PHASE, 1, u))
+    return Record(u, inner, np.tanh(inner), noisy(np.tanh(inner), 20, seed))
+
+
 RECORDS = {"wiener": wiener_record, "hammerstein": hammerstein_record}
 
 
