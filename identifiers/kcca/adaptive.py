@@ -97,7 +97,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         of_u, of_y = self._standardisers(u, y)
         wiener, length = self.structure == "wiener", self.length
         u, y = (of_u(u), of_y(y)) if len(u) else (np.zeros(1), np.zeros(1))
-        lag = strongest_lag(self.structure, [(u, y)])
+        known = min(max((self.delay or 0) - 2 * length, 0), len(u) - 1)  # the search reaches only half the samples
+        lag = known + strongest_lag(self.structure, [(u[: len(u) - known], y[known:])])
         delay, metric = self._first_guess(u, y, lag)
         peak = min(max(lag, 0), delay)
         channel_delay = max(peak - length + 1, 0)

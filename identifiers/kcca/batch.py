@@ -132,7 +132,10 @@ class KCCA(Identifier, KernelSettings):
         filled = [(u, np.nan_to_num(y)) for u, y in pairs] if scattered else pairs
         for _ in range(_FILLING_ROUNDS if scattered else 1):
             self.delay_ = best_delay(self.structure, filled, self.length, lag) if self.delay is None else self.delay
-            h, g, doubts = self._matched(sides(self.structure, filled), (of_y if self._is_wiener else of_u).gain)
+            matched = sides(self.structure, filled)
+            if scattered:  # an input whose main response was filled in would only confirm the filling
+                matched = [(x, z + 0 * np.roll(y, -lag)) for (x, z), (_, y) in zip(matched, pairs, strict=True)]
+            h, g, doubts = self._matched(matched, (of_y if self._is_wiener else of_u).gain)
             match = Match(self.structure, h, g, self.delay_, of_u, of_y)
             inner = [match.inner(u, y) for u, y in filled]
             units = self._complete(match, [(it.from_input, y) for it, (_, y) in zip(inner, pairs, strict=True)], doubts)
@@ -168,17 +171,16 @@ class KCCA(Identifier, KernelSettings):
 
     def _matched(self, pairs: Pairs, gain: float) -> tuple[Array, Curve, list[str]]:
         """h and g for pairs of the filter's signal and the kernel's, which was standardised with this gain."""
-        z = np.concatenate([z for _, z in pairs])
-        z = z[~np.isnan(z)]
-        features = Features(self._kernel(gain), z)
         first = first_lag(self.structure, self.delay_)
-        folds = canonical.summed(pairs, first, self.length, features.rows, folds=_FOLDS)
-        scatter = Scatter.of(folds, self.length)
-        if scatter.samples < self.length + 10:
+        z = canonical.matchable(pairs, first, self.length)
+        if len(z) < self.length + 10:
             raise ValueError(
                 f"{self!r} needs at least {self.length + 10} samples whose {self.length} lags, at the delay "
-                f"{self.delay_}, are all in the record, but got {scatter.samples}; give more data or a shorter filter"
+                f"{self.delay_}, are all in the record, but got {len(z)}; give more data or a shorter filter"
             )
+        features = Features(self._kernel(gain), z)
+        folds = canonical.summed(pairs, first, self.length, features.rows, folds=_FOLDS)
+        scatter = Scatter.of(folds, self.length)
         excited = scatter.whitener().shape[1]
         if not excited:
             raise ValueError("the filter's signal is constant wherever y is measured, so nothing can be learned")

@@ -87,6 +87,19 @@ def summed(
     return sums
 
 
+def matchable(pairs: Pairs, first: int, length: int) -> Array:
+    """The samples of z whose rows `summed` keeps. A curve is known only over their range."""
+    kept = []
+    for x, z in pairs:
+        k = np.arange(max(first + length - 1, 0), len(z) + min(first, 0))
+        if (missing := np.isnan(x)).any():
+            gaps = np.concatenate([[0], np.cumsum(missing)])
+            k = k[gaps[k - first + 1] == gaps[k - first + 1 - length]]
+        kept.append(z[k])
+    z = np.concatenate(kept)
+    return np.asarray(z[~np.isnan(z)])
+
+
 def correlation(products: Array) -> float:
     """The correlation of two signals, given their `Scatter.products`."""
     return float(products[1] / np.sqrt(products[0] * products[2])) if min(products[0], products[2]) > 0 else 0.0

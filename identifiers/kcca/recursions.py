@@ -40,6 +40,8 @@ _SPACING, _SPAN, _MARGIN = 0.45, 22, 3
 _HEIGHT = float(np.sqrt(_SPACING / np.sqrt(np.pi / 2)))
 _DECAY = float(np.exp(-2 * _SPACING**2))
 _LEAST_RIDGE, _PCA_RIDGE = 1e-4, 1e-6
+_LONGEST_SCAN = 2048
+"""A longer window's range shrinks only when it is rebuilt, since a ramp would have it scanned at every sample."""
 
 
 def window_filter(shape: Kernel, follows: bool, window: int, ridge: float | None, components: int = 0) -> Filter:
@@ -94,6 +96,8 @@ def _learn(state: Filter, z: float, target: float) -> None:
             sound = _rank_one(table, int(f[_SIZE]), first, stop, error, -1.0 if leaving else 1.0)
     if not sound:
         _rebuild(f, table, pairs[: seen + 1])
+    elif seen >= len(pairs) and len(pairs) <= _LONGEST_SCAN and not f[_LOW] < oldest < f[_HIGH]:
+        _measure_range(f, pairs)  # or the curve would sag to its level where the window no longer has samples
 
 
 def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
@@ -204,11 +208,19 @@ def _rebuild(f: Array, table: Array, pairs: Array) -> None:
 
 
 @kernel
-def _survey(f: Array, pairs: Array) -> None:
-    """Set the range, the targets' level, the kernel's width and origin, and the number of features."""
-    low, high, mean, level, variance = np.inf, -np.inf, 0.0, 0.0, 0.0
+def _measure_range(f: Array, pairs: Array) -> None:
+    low, high = np.inf, -np.inf
     for k in range(len(pairs)):
         low, high = min(low, pairs[k, 0]), max(high, pairs[k, 0])
+    f[_LOW], f[_HIGH] = low, high
+
+
+@kernel
+def _survey(f: Array, pairs: Array) -> None:
+    """Set the range, the targets' level, the kernel's width and origin, and the number of features."""
+    _measure_range(f, pairs)
+    low, high, mean, level, variance = f[_LOW], f[_HIGH], 0.0, 0.0, 0.0
+    for k in range(len(pairs)):
         mean, level = mean + pairs[k, 0] / len(pairs), level + pairs[k, 1] / len(pairs)
     for k in range(len(pairs)):
         variance += (pairs[k, 0] - mean) ** 2 / len(pairs)
@@ -219,7 +231,7 @@ def _survey(f: Array, pairs: Array) -> None:
         width = max(width, (high - low) / (_SPACING * (CAPACITY - _SPAN - 2 * _MARGIN)))
         margin = _MARGIN * _SPACING * width
         f[_ORIGIN], f[_SIZE] = low - margin, int((high - low) / (_SPACING * width)) + 2 * _MARGIN + _SPAN
-    f[_LOW], f[_HIGH], f[_COVERS_FROM], f[_COVERS_TO] = low, high, low - margin, high + margin
+    f[_COVERS_FROM], f[_COVERS_TO] = low - margin, high + margin
     f[_WIDTH], f[_LEVEL] = width, level
 
 

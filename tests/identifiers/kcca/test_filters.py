@@ -97,3 +97,12 @@ def test_recovery_after_a_long_constant_input(kind):
     u, y = record(1500)
     online = kind().fit(u, y).partial_fit(np.zeros(5000), np.zeros(5000)).partial_fit(u, y)
     assert_allclose(online.predict(GRID), np.sin(3 * GRID), atol=0.05)
+
+
+@pytest.mark.parametrize("kind", [SlidingWindowKRLS, PrincipalKRLS])
+def test_the_curves_limits_are_the_range_of_the_window_at_every_sample(kind):
+    u, online = np.random.default_rng(0).standard_normal(500), kind(50)
+    online.fit(u[:200], np.tanh(u[:200]))
+    for stop in range(201, len(u)):
+        online.update(u[stop - 1], np.tanh(u[stop - 1]))
+        assert_allclose(online.curve_.limits, [u[stop - 50 : stop].min(), u[stop - 50 : stop].max()])

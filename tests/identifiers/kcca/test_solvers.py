@@ -59,8 +59,8 @@ def test_pca_is_cca_with_the_leading_eigenvectors():
 
 
 def test_ald_is_cca_with_the_dictionary():
-    centres = RECORD.y[:1]
-    for z in RECORD.y:
+    centres = Z[:1]
+    for z in Z:
         k = gaussian(centres, z, WIDTH)
         if 1 - k @ np.linalg.solve(gaussian(centres, centres, WIDTH), k) > 1e-2:
             centres = np.append(centres, z)

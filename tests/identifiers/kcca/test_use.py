@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.Identificat
 both_kinds = pytest.mark.parametrize("kind", [KCCA, AdaptiveKCCA])
 both_structures = pytest.mark.parametrize("structure", list(RECORDS))
 every_method = pytest.mark.parametrize("method", ["l2", "pca", "ald"])
-LIMITS = {KCCA: -33, AdaptiveKCCA: -23}
+LIMITS = {KCCA: -33, AdaptiveKCCA: -26}
 
 
 def record(structure, seed=0, samples=2000, **changes):
@@ -81,7 +81,7 @@ def test_units_and_offsets_do_not_matter(kind, structure):
 
 @both_kinds
 @both_structures
-@pytest.mark.parametrize(("share", "spoil"), [(0.2, np.nan), (0.01, 10)], ids=["gaps", "outliers"])
+@pytest.mark.parametrize(("share", "spoil"), [(0.05, np.nan), (0.2, np.nan), (0.01, 10)])
 def test_gaps_and_outliers_cost_little(kind, structure, share, spoil):
     u, *_, y = record(structure)
     fit = kind(10, structure).fit(u, np.where(np.random.default_rng(2).random(len(y)) < share, y + spoil, y))
