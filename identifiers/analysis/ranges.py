@@ -8,14 +8,15 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex
 from .training import extent
 
-_NEAR, _FAR, _RARE = 0.05, 0.3, 0.005
+_TOLERATED = {0.01: 0.03, 0.1: 0.005, 0.3: 0.0}
+"""The share of samples that may lie beyond each margin, which is a share of the range's width."""
 
 
 class Range(NamedTuple):
     """A tap's extent in training and now (amplitudes, if complex), and the share of samples outside the first.
 
-    Another draw of the same input usually sets a new extreme. So the range counts as `left` only if one sample
-    in 200 is outside it by 5 % of its width, or any sample by 30 %.
+    Another draw of the same input usually sets a new extreme. So the range counts as `left` only if 3 % of the
+    samples are outside it by 1 % of its width, 0.5 % of them by 10 %, or any by 30 %.
     """
 
     training: tuple[float, float]
@@ -40,7 +41,8 @@ def compared(training: tuple[float, float], signals: Sequence[Array]) -> Range:
         return sum(int(np.count_nonzero((x < lower - room) | (x > upper + room))) for x in values) / total
 
     outside = beyond(0)
-    return Range(training, joint_extent(signals), outside, outside > 0 and (beyond(_NEAR) > _RARE or beyond(_FAR) > 0))
+    left = outside > 0 and any(beyond(margin) > share for margin, share in _TOLERATED.items())
+    return Range(training, joint_extent(signals), outside, left)
 
 
 def range_finding(ranges: Mapping[str, Range]) -> str:

@@ -15,6 +15,9 @@ from ...blocks.arrays import Array, is_complex, rms
 from ..fitting.whitening import Whitener
 from .suspects import Rows
 
+SIDE_EFFECT = 0.1
+"""One fault leaves traces of other kinds, as a rule below this share of its own strength."""
+
 _CLIP = 4.0
 _WHITENESS_LAGS = 20
 _MOST_ECHO = 4096
@@ -35,6 +38,8 @@ class Residual:
         joined = np.concatenate(errors)
         joined = joined[~np.isnan(joined)]
         self.count, self.halves, self.inputs = len(joined), 1 + is_complex(joined), inputs
+        self.reach = min(max(map(len, errors)) // 2, _MOST_ECHO) + 1
+        """The number of lags that are searched for an echo of the input."""
         centre = np.median(joined.real) + (1j * np.median(joined.imag) if is_complex(joined) else 0)
         self.unit = max(1.4826 * float(np.median(np.abs(joined - centre))), 0.02 * rms(joined - centre)) or 1.0
 
@@ -44,8 +49,19 @@ class Residual:
 
         mean = clipped(joined).mean()
         self.centred = [clipped(error) - mean for error in errors]
-        self.whitener = Whitener.estimated(self.centred, most_order=24)
-        self.white = [self.whitener.whitened(error + (mean + centre / self.unit)) for error in self.centred]
+        # A sample that follows a gap too closely stays correlated with those before the gap, so it becomes one.
+        table = Whitener.estimated(self.centred, most_order=16).table
+        self._whitener = Whitener(table / table[-1, 0].real)
+        self.white = [self._whitener.whitened(error + (mean + centre / self.unit)) for error in self.centred]
+        for white, error in zip(self.white, errors, strict=True):
+            white[np.convolve(~np.isnan(error), np.ones(len(table)))[: len(white)] < len(table)] = np.nan
+
+    def whitened_alike(self, rows: Array, stretch: int) -> Array:
+        """Signals over a stretch, filtered as the residual is and 0 at its gaps. `rows` may be overwritten."""
+        if self._whitener.order:
+            rows = self._whitener.apply(rows, np.zeros(rows.shape[1], bool))[0]
+        rows[:, np.isnan(self.white[stretch])] = 0
+        return rows
 
     def autocorrelation(self, lags: int) -> tuple[Array, Array]:
         """The correlations at lags 1 to `lags`, and the variance that each has if the residual is white."""
@@ -71,14 +87,15 @@ class Residual:
         spread = max(rms(u[channel] - mean) for u in self.inputs) or 1.0
         inputs = [(u[channel] - mean) / spread for u in self.inputs]
         whitener = Whitener.estimated([max(inputs, key=len)[:2048]], most_order=4)
-        products, energies = np.zeros(lags, complex), np.zeros(lags)
+        paired = self.halves == 2 or is_complex(inputs[0])
+        forward, back = (fft, ifft) if paired else (rfft, irfft)
+        products, energies = np.zeros(lags, complex if paired else float), np.zeros(lags)
         for e, x in zip(white, map(whitener.whitened, inputs), strict=True):
             size, known = next_fast_len(len(e) + lags, real=True), ~np.isnan(e)
-            products += ifft(fft(np.where(known, e, 0), size) * fft(x, size).conj())[:lags]
+            products += back(forward(np.where(known, e, 0), size) * forward(x, size).conj(), size)[:lags]
             energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
         deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
-        scores = products / np.where(deviations > 0, deviations, np.inf)
-        return scores if self.halves == 2 or is_complex(inputs[0]) else scores.real
+        return products / np.where(deviations > 0, deviations, np.inf)
 
 
 def _spaced(pieces: Sequence[Array], gap: int) -> Array:
@@ -99,29 +116,33 @@ class Dependence:
 
     def __init__(self, residual: Residual, rows: Sequence[Rows], factor: Array) -> None:
         self._halves, dtype = residual.halves, residual.white[0].dtype
-        most = residual.count // (4 if is_complex(residual.white[0]) or not is_complex(residual.inputs[0]) else 8)
+        self._freedom = sum(int(np.count_nonzero(~np.isnan(white))) for white in residual.white)
+        most = self._freedom // (4 if is_complex(residual.white[0]) or not is_complex(residual.inputs[0]) else 8)
         families = [[_fitting(family[:most], dtype) for family in stretch[:3]] for stretch in rows]
         ends = np.cumsum([len(family) for family in families[0]])
         suspects = []
         gram, moment = np.zeros((ends[-1], ends[-1]), dtype), np.zeros(ends[-1], dtype)
         coupling = np.zeros((ends[-1], len(rows[0].columns)), dtype)
-        for family, stretch, white in zip(families, rows, residual.white, strict=True):
-            gaps = np.isnan(white)
-            z = residual.whitener.apply(np.array([row for part in family for row in part], dtype), gaps)[0]
+        for number, (family, stretch, white) in enumerate(zip(families, rows, residual.white, strict=True)):
+            z = residual.whitened_alike(np.array([row for part in family for row in part], dtype), number)
             conjugate = z.conj() if is_complex(z) else z
             gram += conjugate @ z.T
-            moment += conjugate @ np.where(gaps, 0, white)
-            if len(stretch.columns):
-                fitted = stretch.fitted.astype(dtype, copy=False)
-                coupling += conjugate @ residual.whitener.apply(fitted, gaps)[0].T
+            moment += conjugate @ np.where(np.isnan(white), 0, white)
+            coupling += conjugate @ residual.whitened_alike(stretch.fitted.astype(dtype, copy=False), number).T
             suspects.append(z)
         doubts = coupling @ factor[rows[0].columns] / residual.unit
-        self._energy = rms(np.concatenate(residual.white)) ** 2 * residual.count
-        self._left, self._freedom = self._energy, residual.count
+        self._left = self._energy = rms(np.concatenate(residual.white)) ** 2 * self._freedom
         bases = _orthonormal(gram, ends)
         self.gain, self.dynamics, self.nonlinearity = (
             self._evidence(basis.conj().T @ moment, basis.conj().T @ doubts) for basis in bases
         )
+        if self.nonlinearity.p_value < 0.05:  # a wrong curve can explain nearly all that the dynamics seemed to
+            first, second, third = np.split(np.arange(len(gram)), ends[:-1])
+            order = np.concatenate([first, third, second])
+            last = _orthonormal(gram[np.ix_(order, order)], np.array([len(gram) - len(second), len(gram)]))[-1]
+            alone = float(np.linalg.norm(last.conj().T @ moment[order])) ** 2 / self._energy
+            if alone < min(SIDE_EFFECT * self.nonlinearity.share, self.dynamics.share):
+                self.dynamics = self.dynamics._replace(share=alone)
         weights = sum(basis @ (basis.conj().T @ moment) for basis in bases)
         rest = [white - weights @ z for white, z in zip(residual.white, suspects, strict=True)]
         self.echo, self.echo_lag = _echo(residual, rest)
@@ -169,8 +190,7 @@ def _orthonormal(gram: Array, ends: Array) -> list[Array]:
 def _echo(residual: Residual, rest: Sequence[Array]) -> tuple[Evidence, int]:
     from scipy.special import chdtrc
 
-    lags = min(max(len(piece) for piece in rest) // 2, _MOST_ECHO) + 1
-    powers = np.abs([residual.cross_correlation(i, lags, rest) for i in range(len(residual.inputs[0]))]) ** 2
+    powers = np.abs([residual.cross_correlation(i, residual.reach, rest) for i in range(len(residual.inputs[0]))]) ** 2
     p_value = least_of(chdtrc(residual.halves, residual.halves * powers.max()), powers.size)
     return Evidence(p_value, float(powers.max()) / residual.count), int(powers.max(axis=0).argmax())
 

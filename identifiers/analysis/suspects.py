@@ -91,16 +91,14 @@ class Suspects:
             columns, derivatives = chunks[0][number].columns, np.hstack([chunk[number].rows for chunk in chunks])
             derivatives[~np.isfinite(derivatives)] = 0
             kinds = np.searchsorted(self._ends, columns, side="right")
-            fitted, of_filters, of_curves = ([derivatives[i] for i in np.flatnonzero(kinds == k)] for k in range(3))
+            of_filters, of_curves = ([derivatives[i] for i in np.flatnonzero(kinds == kind)] for kind in (1, 2))
             scaling = self._scalings[name]
             predicted = scaling(stretch.taps[name])
             delayed = [_lagged(x, max(onset - 2, 0)) for x, onset in zip(inputs, self.onsets[number], strict=True)]
             dynamics = self._linear_terms(delayed, predicted) + of_filters
             nonlinearity = scaling.shapes(predicted) + of_curves + self._products(delayed, predicted)
-            fitted_rows = np.reshape(fitted, (len(fitted), len(predicted)))
-            found.append(
-                Rows([np.ones(len(predicted)), predicted], dynamics, nonlinearity, fitted_rows, columns[kinds == 0])
-            )
+            gain = [np.ones(len(predicted)), predicted]
+            found.append(Rows(gain, dynamics, nonlinearity, derivatives[kinds == 0], columns[kinds == 0]))
         return found
 
     def _linear_terms(self, inputs: list[Array], predicted: Array) -> list[Array]:

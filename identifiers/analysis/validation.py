@@ -12,7 +12,7 @@ from ...graphs import Graph
 from ..records import is_several, read_records
 from .free_run import FreeRun, free_run, longest_delay, model_of, starts_of, stretches
 from .ranges import Range, compared, joint_extent, range_finding
-from .residual_tests import Dependence, Evidence, Residual, least_of
+from .residual_tests import SIDE_EFFECT, Dependence, Evidence, Residual, least_of
 from .suspects import Rows, Suspects, curves_of
 from .training import Training
 
@@ -22,6 +22,12 @@ _ROUNDING = 1e-8
 
 _LINEAR_SHARES = 0.2, 0.6, 0.2
 """How the linear test spends its false alarms on the gain, the dynamics and far lags."""
+
+_HEADLINES = {
+    "gain": "A gain or an offset is wrong",
+    "dynamics": "Dynamics remain",
+    "nonlinearity": "Nonlinearity remains",
+}
 
 
 class Verdict(NamedTuple):
@@ -60,7 +66,8 @@ class Validation:
         skipped: The samples left out at the records' starts: those of `initial`, or of a transient.
         linear, nonlinear: The `Verdict` on each kind of dependence of the residual on the input.
         whiteness: That on the residual's autocorrelation. Coloured noise fails it, and is no fault of the model.
-        dynamics_remain: Whether the linear test failed for more than a gain or an offset.
+        dynamics_remain, nonlinearity_remains: The diagnosis. A wrong gain or offset is neither, and nor is a
+            dependence so much weaker than another that it may be its side effect.
         ranges: The `Range` of each input and of each curve's input; empty if training's is not known.
         findings: All this in sentences.
     """
@@ -73,6 +80,7 @@ class Validation:
     linear: Verdict
     nonlinear: Verdict
     dynamics_remain: bool
+    nonlinearity_remains: bool
     ranges: dict[str, Range]
     false_alarm: float
     findings: tuple[str, ...] = field(repr=False)
@@ -83,11 +91,6 @@ class Validation:
     def passed(self) -> bool:
         """Whether the residual shows no dependence on the input. A true model fails with probability `false_alarm`."""
         return self.linear.passed and self.nonlinear.passed
-
-    @property
-    def nonlinearity_remains(self) -> bool:
-        """Whether the nonlinear test failed."""
-        return not self.nonlinear.passed
 
     @property
     def left_range(self) -> bool | None:
@@ -146,11 +149,11 @@ def validate(
     linear = verdict([min(tests.linear_parts()) for tests in outputs.values()], 2)
     nonlinear = verdict([tests.nonlinearity.p_value for tests in outputs.values()], 2)
     skipped = sum(run.skipped for run in runs)
-    findings = [
-        sentence
-        for name, tests in outputs.items()
-        for sentence in _faults(tests, f" in {name}" * (len(outputs) > 1), fails)
-    ] or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
+    faults = [
+        fault for name, tests in outputs.items() for fault in _faults(tests, f" in {name}" * (len(outputs) > 1), fails)
+    ]
+    kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]
+    findings = findings or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
     findings += [_colour_finding(whiteness, linear.passed and nonlinear.passed), range_finding(ranges)]
     if skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
@@ -167,7 +170,8 @@ def validate(
         whiteness=whiteness,
         linear=linear,
         nonlinear=nonlinear,
-        dynamics_remain=any(fails(min(tests.linear_parts()[1:])) for tests in outputs.values()),
+        dynamics_remain="dynamics" in kinds,
+        nonlinearity_remains="nonlinearity" in kinds,
         ranges=ranges,
         false_alarm=false_alarm,
         findings=tuple(findings),
@@ -213,24 +217,27 @@ def _training_extents(
     return {tap: joint_extent([run[tap] for run in runs]) for tap in taps}
 
 
-def _faults(tests: OutputTests, where: str, fails: Callable[[float], bool]) -> Iterator[str]:
-    """A sentence for each kind of dependence, the strongest first."""
+def _faults(tests: OutputTests, where: str, fails: Callable[[float], bool]) -> Iterator[tuple[str, str]]:
+    """The kind of each dependence, the strongest first, and a sentence on it."""
     gain, dynamics, echo = tests.linear_parts()
-    nonlinear, remain = tests.nonlinearity, f"Dynamics remain{where}: the residual"
-    kinds = [
-        (gain, tests.gain, f"A gain or an offset is wrong{where}: the residual has a mean or follows the prediction"),
-        (dynamics, tests.dynamics, f"{remain} depends linearly on the input's past"),
-        (echo, tests.echo, f"{remain} follows the input {tests.echo_lag} samples earlier"),
-        (nonlinear.p_value, nonlinear, f"Nonlinearity remains{where}: the residual depends nonlinearly on the input"),
+    suspected = [
+        ("gain", gain, tests.gain.share, "has a mean or follows the prediction"),
+        ("dynamics", dynamics, tests.dynamics.share, "depends linearly on the input's past"),
+        ("dynamics", echo, tests.echo.share, f"follows the input {tests.echo_lag} samples earlier"),
+        ("nonlinearity", *tests.nonlinearity, "depends nonlinearly on the input"),
     ]
-    found = sorted((kind for kind in kinds if fails(kind[0])), key=lambda kind: -kind[1].share)
-    for p_value, evidence, words in found:
-        chance = f"p = {p_value:.2g}" if p_value >= 1e-9 else "p < 1e-09"
-        minor = evidence.share < 0.2 * found[0][1].share
-        yield (
-            f"{words} ({chance}, {100 * evidence.share:.2g} % of its whitened power)."
-            + " This is much weaker than the first finding, and may be a side effect of it." * minor
-        )
+    found = sorted((fault for fault in suspected if fails(fault[1])), key=lambda fault: -fault[2])
+    for kind, p_value, share, symptom in found:
+        evidence = f"({stated(p_value)}, {100 * share:.2g} % of its whitened power)"
+        if share >= SIDE_EFFECT * found[0][2]:
+            yield kind, f"{_HEADLINES[kind]}{where}: the residual {symptom} {evidence}."
+        else:
+            yield "side effect", f"It also {symptom} {evidence}, but so little that this may be a side effect."
+
+
+def stated(p_value: float) -> str:
+    """A p-value as text."""
+    return f"p = {p_value:.2g}" if p_value >= 1e-9 else "p < 1e-09"
 
 
 def _colour_finding(whiteness: Verdict, passed: bool) -> str:

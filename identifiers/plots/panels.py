@@ -15,7 +15,7 @@ MAX_PANELS = 36
 _MOST_IN_LEGEND = 12
 
 
-def panels(count: int, axes: Any, *, stacked: bool = False) -> "list[Axes]":
+def panels(count: int, axes: Any, *, stacked: bool = False, columns: int | None = None) -> "list[Axes]":
     """The given axes, checked, or those of a new figure: side by side, or `stacked` over one time axis."""
     plt = pyplot()
     if axes is not None:
@@ -24,7 +24,7 @@ def panels(count: int, axes: Any, *, stacked: bool = False) -> "list[Axes]":
             raise ValueError(f"this plot has {count} panels, so axes must be as many Matplotlib axes, but got {axes!r}")
         return given
     whole(count, "the number of panels", 1, MAX_PANELS)
-    columns = 1 if stacked else min(count, 3 if count != 4 else 2)
+    columns = 1 if stacked else columns or min(count, 3 if count != 4 else 2)
     rows = -(-count // columns)
     size = (8, 1.4 + 1.7 * rows) if stacked else (1.2 + 3.6 * columns, 0.2 + 3.1 * rows)
     _, made = plt.subplots(rows, columns, figsize=size, sharex=stacked, squeeze=False, layout="constrained")

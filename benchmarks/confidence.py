@@ -1,0 +1,143 @@
+"""Bands and validation by Monte Carlo: coverage, false alarms, diagnosis, and cost beside the fit.
+
+python benchmarks/confidence.py [runs]
+"""
+
+import sys
+import warnings
+
+from timing import row, seconds, table
+
+# isort: split
+import numpy as np
+
+from blocktap.blocks import FIR, IIR, ColouredNoise, Envelope, GaussianNoise, Offset, Polynomial, Sum, Tanh, white
+from blocktap.graphs import Graph, feedback, hammerstein, lnl, nln, series, wiener
+from blocktap.identifiers import OutputError, identify, validate
+from blocktap.identifiers.normalisation import scaled, signed_gain
+from blocktap.identifiers.plots.truth import aligned
+
+RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 120
+SAMPLES = 1000
+WHITE, COLOURED = GaussianNoise(0.05), ColouredNoise(IIR([1], [1, -0.9]), GaussianNoise(0.02))
+G, H, CUBIC = IIR([1, 0.5], [1, -0.6]), IIR([1, -0.4], [1, -0.7]), Polynomial([0, 1, 0.2, -0.05])
+
+
+def two_by_two():
+    """Outputs whose noises are 20 dB apart, beside their spreads."""
+    graph = Graph(["a", "b"], ["p", "q"]).add("static", CUBIC, "a").add("linear", G, "static").add("side", H, "b")
+    graph.add("sum", Sum("++"), "linear", "side").add("sensor", FIR([1000, 300]), "sum")
+    return graph.add("p", COLOURED, "sum").add("q", GaussianNoise(500), "sensor")
+
+
+PLANTS = {
+    "Wiener": wiener(G, Tanh(2, 2), WHITE),
+    "Wiener, coloured noise": wiener(G, Tanh(2, 2), COLOURED),
+    "Hammerstein, coloured noise": hammerstein(CUBIC, G, COLOURED),
+    "L-N-L, coloured noise": lnl(IIR([0.5, 0.3], [1, -0.5]), CUBIC, H, COLOURED),
+    "N-L-N": nln(CUBIC, G, Tanh(3, 3), WHITE),
+    "loop": series(loop=feedback(IIR([0, 0.2, 0.1], [1, -1.2, 0.5]), Tanh(0.4)), noise=COLOURED),
+    "complex Wiener": wiener(FIR([1, 0.3j, 0.1]), Envelope(Polynomial([1, -0.1 + 0.1j, -0.05j])), COLOURED),
+    "two inputs and outputs": two_by_two(),
+}
+
+
+def outputs(graph, u, seed=None):
+    return np.column_stack(list(graph.simulate(u, seed=seed).values())).squeeze()
+
+
+def record(plant, seed, samples=SAMPLES):
+    kind = complex if any(isinstance(block, Envelope) for block in plant.blocks.values()) else float
+    u = white(samples * len(plant.inputs), dtype=kind, seed=seed).reshape(samples, -1).squeeze()
+    return u, outputs(plant, u, seed)
+
+
+def held(band, truth):
+    return np.mean((band.lower.real <= truth.real) & (truth.real <= band.upper.real))
+
+
+def true_blocks(plant, fit, u, curves):
+    """The plant's blocks with the gains and offsets shared out as in the model; nothing where that is not defined."""
+    if np.iscomplexobj(u):
+        gain = signed_gain(fit.model_["linear"]) / signed_gain(plant["linear"])
+        return {"linear": scaled(plant["linear"], gain), "static": lambda x: plant["static"](x / gain)}
+    return (u.ndim == 1 and aligned(fit.model_, plant, u, {name: band.x for name, band in curves.items()})) or {}
+
+
+def trial(plant, fitter, seed):
+    """The shares of curve, response and output points that the bands hold, and whether each test raised an alarm."""
+    (u, y), (fresh_u, fresh_y) = record(plant, 2 * seed), record(plant, 2 * seed + 1)
+    fit = fitter(plant, u, y)
+    curves = {name: fit.curve_band(name) for name in fit.model_.blocks if name.startswith("static")}
+    truth, on_curves, on_responses = true_blocks(plant, fit, u, curves), [], []
+    for name, block in truth.items():
+        if name in curves:
+            values = block(curves[name].x)
+            on_curves.append(held(curves[name], np.abs(values) if np.iscomplexobj(values) else values))
+        else:
+            band = fit.response_band(name)
+            on_responses.append(held(band, np.abs(block.frequency_response(band.x))))
+    on_output = held(fit.output_band(fresh_u), outputs(plant.without_noise(), fresh_u))
+    alarms = [not validate(model, fresh_u, fresh_y).passed for model in (plant, fit)]
+    return [*(np.mean(shares or np.nan) for shares in (on_curves, on_responses)), on_output, *alarms]
+
+
+def monte_carlo(name, plant, fitter, runs):
+    trials = np.array([trial(plant, fitter, seed) for seed in range(runs)], float)
+    row(name, runs, *("" if np.isnan(share) else f"{100 * share:.1f}" for share in np.nanmean(trials, axis=0)))
+
+
+def coverage():
+    print("Targets: 95 % bands hold the truth 90 to 98 % of the time; 5 % false alarms.")
+    print(f"Chance moves a rate of false alarms by ±{200 * np.sqrt(0.05 * 0.95 / RUNS):.1f} in {RUNS} runs.")
+    table("Plant", "Runs", "Curves, %", "Responses, %", "Output, %", "Alarms on the plant, %", "Alarms on the fit, %")
+    for name, plant in PLANTS.items():
+        monte_carlo(name, plant, lambda plant, u, y: OutputError(plant).fit(u, y), RUNS)
+    for name, structure in ("Wiener", "wiener"), ("Hammerstein, coloured noise", "hammerstein"):
+        monte_carlo(f"{name}, by identify", PLANTS[name], lambda _, u, y, s=structure: identify(u, y, s), RUNS // 3)
+
+
+def diagnosis():
+    table("Model of the Wiener plant", "Dynamics remain, %", "Nonlinearity remains, %")
+    starts = {
+        "without its curve": series(G, Offset(0)),
+        "without its zero": wiener(IIR([1], [1, -0.6]), Tanh(2, 2)),
+        "without its curve and its pole": series(FIR([1, 0.5])),
+    }
+    for name, start in starts.items():
+        fits = [OutputError(start).fit(*record(PLANTS["Wiener"], 2 * seed)) for seed in range(RUNS // 4)]
+        found = [validate(fit, *record(PLANTS["Wiener"], 2 * seed + 1)) for seed, fit in enumerate(fits)]
+        row(name, *(100 * np.mean([[it.dynamics_remain, it.nonlinearity_remains] for it in found], axis=0)))
+
+
+def all_bands(fit, u):
+    for name in "linear1", "linear2":
+        fit.response_band(name)
+    return fit.standard_errors_, fit.curve_band("static"), fit.output_band(u)
+
+
+def cost():
+    print("\nTarget: bands and validation each cost less than the fit. Both include finding the covariance.")
+    table("Fit of the L-N-L plant", "Samples", "Fit, ms", "Bands ÷ fit", "Validation ÷ fit")
+    start = lnl(IIR([0.5, 0], [1, 0]), Polynomial([0, 1, 0, 0]), IIR([1, 0], [1, -0.3]))
+    fitters = {"OutputError": lambda u, y: OutputError(start).fit(u, y), "identify": lambda u, y: identify(u, y, "lnl")}
+    for name, fitter in fitters.items():
+        for samples in 4000, 50_000:
+            (u, y), fresh = (record(PLANTS["L-N-L, coloured noise"], seed, samples) for seed in (0, 1))
+            fit = fitter(u, y)
+            kept = dict(vars(fit.training_))
+
+            def anew(call, *arguments, fit=fit, kept=kept):
+                fit.training_.__dict__ = dict(kept)
+                call(fit, *arguments)
+
+            fitting = seconds(lambda: fitter(u, y), 0.3, warm_up=False)  # noqa: B023
+            others = seconds(lambda: anew(all_bands, u), 0.2), seconds(lambda: anew(validate, *fresh), 0.2)  # noqa: B023
+            row(name, samples, round(1000 * fitting), *(time / fitting for time in others))
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Mean of empty slice")
+    coverage()
+    diagnosis()
+    cost()
