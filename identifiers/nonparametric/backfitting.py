@@ -18,6 +18,8 @@ from .lag_vectors import LagVectors
 Chain = dict[str, Any]
 """Curves and filters in series, by name. A constant at the output is always implied."""
 
+_FIRST_ROWS, _LAST_ITERATIONS = 2**16, 3
+
 
 def through(block: Any, x: Array) -> Array:
     """A curve's or a filter's output."""
@@ -62,7 +64,15 @@ def partial_residuals(chain: Chain, name: str, lags: LagVectors) -> tuple[Array,
 
 
 def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> tuple[Chain, float]:
-    """The chain after Levenberg-Marquardt on its output error, and its Bayesian criterion."""
+    """The chain after Levenberg-Marquardt on its output error, and its Bayesian criterion.
+
+    On a long record, most of the way is covered on its first rows.
+    """
+    if len(lags) > 2 * _FIRST_ROWS:
+        nearer = polished(chain, lags.head(_FIRST_ROWS), iterations)[0]
+        before, after = (residuals(it, lags).var() for it in (chain, nearer))
+        if after < 1.01 * before:
+            chain, iterations = nearer if after < before else chain, _LAST_ITERATIONS
     graph = series(**chain, offset=Offset(residuals(chain, lags).mean()))
     parameters, count = select(graph, None, ()), len(lags)
     records = Records([Record(lags.u[np.newaxis], lags.y[np.newaxis])])

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ..regression.curves import StaticCurve
 from ..regression.linear import standardiser
 from .backfitting import Chain, partial_residuals, polished, residuals
 from .censoring import Window, censored_window
-from .delay import chance_influence, first_lag, influence
+from .delay import best_fitting_lag, chance_influence, first_lag, influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
 from .smoother import Smoother, condensed
@@ -26,6 +28,7 @@ Regression = Smoother | StaticCurve
 
 _ROUNDS = 4
 _FENCE = 5
+_LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
 _LOWEST_PRICE = 1e-9
 
 
@@ -46,6 +49,9 @@ class NonparametricCascade(Identifier):
         noise_: White noise of the residual's size.
         outliers_: The number of outputs that were left out as wild.
     """
+
+    _input_curve: ClassVar[str | None] = None
+    """The name of the curve that u itself feeds."""
 
     def __init__(self, regression: Regression | None, delay: int | None, refine: bool) -> None:
         if regression is not None and not isinstance(regression, Regression):
@@ -110,13 +116,22 @@ class NonparametricCascade(Identifier):
         u, y = max(pairs, key=lambda pair: np.count_nonzero(~np.isnan(pair[1])))
         memory = self._memory(len(u))
         least = 2 * memory + 10
-        self.delay_ = self.delay if self.delay is not None else self._first_lag(u, y) if len(u) > least else 0
-        if self.delay_ < 0:
-            raise ValueError(
-                f"y leads u by {-self.delay_} samples, which no causal system does; shift y later by that many, "
-                "or check that u and y are not swapped"
-            )
-        lags = LagVectors.of(pairs, memory, self.delay_)
+        lag = self.delay if self.delay is not None else self._first_lag(u, y) if len(u) > least else 0
+        lags = self._usable(pairs, memory, self.delay or 0)
+        steps = memory if memory <= _LONGEST_SHIFTED else 0
+        if self.delay is None and (lag or (steps and lags.dependence())):
+            lag = best_fitting_lag(lag, partial(self._error, pairs, memory), min(len(lags), _SHIFTED_ROWS), steps)
+            if lag < 0:
+                raise ValueError(
+                    f"y leads u by {-lag} samples, which no causal system does; shift y later by that many, "
+                    "or check that u and y are not swapped"
+                )
+            lags = self._usable(pairs, memory, lag)
+        self.delay_ = lag
+        return lags
+
+    def _usable(self, pairs: list[tuple[Array, Array]], memory: int, delay: int) -> LagVectors:
+        lags, least = LagVectors.of(pairs, memory, delay), 2 * memory + 10
         if len(lags) < least:
             raise ValueError(
                 f"{self!r} needs {least} samples with a complete past, but got {len(lags)}; give a longer record "
@@ -126,6 +141,19 @@ class NonparametricCascade(Identifier):
             constant = "u" if lags.levels == 1 else "y"
             raise ValueError(f"{constant} is constant wherever y is measured, so nothing can be learned")
         return lags
+
+    def _error(self, pairs: list[tuple[Array, Array]], memory: int, lag: int) -> float:
+        """The variance that a fit from this lag leaves at the records' ends; infinite if none can be found."""
+        pairs = [(u[: max(len(u) - lag, 0)], y[lag:]) if lag >= 0 else (u[-lag:], y[:lag]) for u, y in pairs]
+        ends = slice(_SHIFTED_ROWS), slice(-_SHIFTED_ROWS, None)
+        pairs = [(u[end], y[end]) for u, y in pairs for end in (ends if len(u) > 2 * _SHIFTED_ROWS else [slice(None)])]
+        try:
+            lags = self._usable(pairs, memory, 0)
+            chain = self._best_chain(lags)
+        except ValueError:
+            return np.inf
+        errors = residuals(chain, lags)
+        return float(errors[~_is_wild(errors, lags.y[lags.rows]) & ~_is_unsettled(chain, lags)].var())
 
     def _best_chain(self, lags: LagVectors) -> Chain:
         chain = self._estimate(lags)
@@ -156,7 +184,7 @@ class NonparametricCascade(Identifier):
         if isinstance(fit, StaticCurve):
             return fit.curve_
         bayesian_price = fit.noise_.std**2 * np.log(len(x)) / len(x)
-        return condensed(fit.curve_, x, max(bayesian_price / 2, _LOWEST_PRICE * y.var()))
+        return condensed(fit.curve_, x, max(bayesian_price / 2, _LOWEST_PRICE * y.var()), name == self._input_curve)
 
 
 class CensoringCascade(NonparametricCascade):

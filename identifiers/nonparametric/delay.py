@@ -1,5 +1,8 @@
 """Find the lags at which an input acts on an output, through any curve."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from ...blocks.arrays import Array
@@ -32,7 +35,7 @@ def influence(u: Array, y: Array) -> Array:
 
 
 def first_lag(u: Array, y: Array, length: int) -> int:
-    """Where u's influence on y begins, if a filter of this length from lag 0 would plainly miss part of it; else 0."""
+    """Where u's influence on y seems to begin, within `length` lags of its peak; 0 if it has none."""
     strength = influence(u, y)
     half, significant = len(strength) // 2, chance_influence(strength)
     strength = np.roll(strength, half)
@@ -41,16 +44,29 @@ def first_lag(u: Array, y: Array, length: int) -> int:
         return 0
     nearby = np.arange(max(peak - length + 1, 0), peak + 1)
     if influence(u, u)[1:half].max() > 0.1 * min(len(u), _SEARCHED):  # not whitened, so the peak is smeared or echoed
-        errors = {int(lag): _unexplained(u, y, lag, length) for lag in nearby[:: -(length // 8 + 1)] - half}
-        lag = min(errors, key=errors.__getitem__)
-        return lag if errors[lag] < 0.7 * _unexplained(u, y, 0, length) - 1e-3 else 0
+        return int(min(nearby[:: -(length // 8 + 1)] - half, key=lambda lag: _unexplained(u, y, lag, length)))
     # A level that changes during the record seems to act at every lag, so the onset must stand above that.
     background = max(np.median(strength.take(nearby[0] - np.arange(1, 33), mode="wrap")) - 3, 0)
     least = np.clip((np.sqrt(significant) + np.sqrt(background)) ** 2, 3e-3 * strength[peak], strength[peak])
-    lag = int(nearby[np.argmax(strength[nearby] >= least)] - half)
-    found, usual = (strength[start : start + length].sum() for start in (half + lag, half))
-    is_plain = found > 1.02 * usual + significant
-    return lag if is_plain and _unexplained(u, y, lag, length) <= _unexplained(u, y, 0, length) else 0
+    return int(nearby[np.argmax(strength[nearby] >= least)] - half)
+
+
+def best_fitting_lag(lag: int, error: Callable[[int], float], rows: int, most_steps: int) -> int:
+    """Correct a `first_lag` by the `error` of whole fits, since influence can be faint, or smeared by the input.
+
+    No delay is preferred to a delay, and a short lead to a long one, unless the fit is plainly worse.
+    """
+    error, plainly = cache(error), max(0.98 - 30 / rows, 0.5)
+    if error(lag) > plainly * error(0):
+        lag = 0
+    for _ in range(most_steps):
+        if (error(lag) > plainly * error(lag + 1)) if lag < 0 else (error(lag + 1) < plainly * error(lag)):
+            lag += 1
+        elif lag > 0 and error(lag - 1) < plainly * error(lag):
+            lag -= 1
+        else:
+            break
+    return lag
 
 
 def chance_influence(strength: Array) -> float:

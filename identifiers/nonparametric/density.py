@@ -141,11 +141,16 @@ def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
         least = max(reference / 4, min(0.6 * np.median(gaps[gaps > 0]), std / 2) / np.sqrt(kernel.variance))
         grids = [np.geomspace(least, 2 * max(least, reference), 12)]
     else:
+        # So does a peak of infinite height, so keep about ∛N neighbours near nine samples in ten.
+        spacing = np.quantile(gaps, 0.9) * len(some) / len(x)
+        least = min(len(x) ** (1 / 3) * spacing / 4 / np.sqrt(kernel.variance), reference / 4)
         grids = [np.geomspace(0.1, 2.5, 22) * reference / 12**i for i in range(4)]
+        grids = [grid.clip(least) for grid in grids if grid[-1] > least]
     for bandwidths in grids:
-        if best := int(np.argmin(_left_out_scores(x, kernel, bandwidths))):
+        best = float(bandwidths[np.argmin(_left_out_scores(x, kernel, bandwidths))])
+        if best > bandwidths[0] or best == least:
             break
-    return float(bandwidths[best])
+    return best
 
 
 class KernelDensity(Density):

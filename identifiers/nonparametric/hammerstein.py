@@ -54,6 +54,8 @@ class NonparametricHammerstein(NonparametricCascade):
         regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
     """
 
+    _input_curve = "static"
+
     def __init__(
         self,
         length: int,

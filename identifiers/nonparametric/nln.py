@@ -87,6 +87,8 @@ class NonparametricNLN(CensoringCascade):
         regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
     """
 
+    _input_curve = "static1"
+
     def __init__(
         self,
         length: int,
@@ -141,8 +143,8 @@ class NonparametricNLN(CensoringCascade):
         slope, y = plane.solve(), lags.y[binary.rows]
         if plane.cost(slope) >= len(y) * y.var() * (1 - min((2 * self.length + 15) / len(y), 0.5)):
             raise ValueError(
-                "y does not follow the binary input; choose two levels at which the input curve differs, or use "
-                "identify(u, y, 'nln')"
+                "y does not follow the binary input beyond its noise; choose two levels at which the input curve "
+                "differs more, or use identify(u, y, 'nln')"
             )
         # With a monotonic η the binary record shows γ too, even where μ has no slope for censoring to find.
         directions = [self._window(continuous).slope, *([slope[:-1]] if self.refine else [])]

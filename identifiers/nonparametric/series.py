@@ -12,6 +12,7 @@ from .density import Density
 from .smoother import Smoother
 
 _CELLS = 4096
+_MOST_TRIED = 128
 
 
 def _tabulated(cells: Array, basis: str, terms: int | None) -> tuple[Array, Affine, Array]:
@@ -23,7 +24,8 @@ def _tabulated(cells: Array, basis: str, terms: int | None) -> tuple[Array, Affi
     mean, variance = moments(cells, X, XX)
     onto = onto_domain(basis, low, high, mean, np.sqrt(variance))
     cells = merged(cells, (high - low) / _CELLS * (1 + 1e-12), low) if len(cells) > _CELLS else cells
-    most = min(128 if basis == "haar" else 40, int(cells[:, COUNT].sum()) // 2 + 1)
+    count = int(cells[:, COUNT].sum())
+    most = min(_MOST_TRIED, count // 2 + 1, _MOST_TRIED if basis == "haar" else max(40, int(np.sqrt(count))))
     return cells, onto, orthonormal_basis(basis, onto(cells[:, X]), terms or most)
 
 
@@ -54,7 +56,7 @@ class SeriesRegression(Smoother):
 
     Args:
         terms: The number of functions. By default it is chosen by leave-one-out cross-validation, in closed
-            form, up to 40 (Haar: 128).
+            form, up to √N but at least 40, and at most 128.
         basis: "legendre", "cosine", "trigonometric", "hermite", "laguerre" or "haar".
         method: "least_squares" or "ratio".
 
@@ -76,7 +78,7 @@ class SeriesRegression(Smoother):
         value, defined = values[self.terms_ - 1], leverages[self.terms_ - 1] <= 1 + 1e-3
         if not defined.any():
             raise ValueError(f"{self.terms_} terms are too many for these points; give fewer, or none")
-        if not defined.all():
+        if self.method == "ratio" and not defined.all():
             doubt(
                 f"the series' density is too near 0 to divide by at {cells[~defined, COUNT].sum():.0f} points, "
                 f"first at x = {cells[~defined, X][0]:.6g}, so the curve bridges them; 'least_squares' need not divide"

@@ -8,9 +8,9 @@ from ...graphs import series
 from ..identifier import Identifier
 from ..records import Record, Records
 from ..regression.curves import fitted
-from .cells import COUNT, Y, points
+from .cells import COUNT, YY, Y, points
 
-_MOST_INTERVALS = 40
+_MOST_INTERVALS, _MOST_LEVELS = 40, 128
 _LEAST_PER_INTERVAL = 8
 _NEIGHBOURS = 11
 
@@ -27,7 +27,7 @@ class Smoother(Identifier):
 
     def fit_cells(self, cells: Array) -> None:
         """Learn from points that are summarised as `cells`."""
-        stray = _is_stray(cells[:, Y])
+        stray = _is_stray(cells)
         self.outliers_ = int(cells[stray, COUNT].sum())
         self.curve_, error = self._smooth(cells[~stray] if self.outliers_ else cells)
         self.model_, self.noise_ = series(static=self.curve_), GaussianNoise(np.sqrt(error))
@@ -37,18 +37,20 @@ class Smoother(Identifier):
         raise NotImplementedError
 
 
-def _is_stray(y: Array) -> Array:
-    """Which outputs, in order of x, leave their neighbours by over twice the span of the central 95 % of them all.
+def _is_stray(cells: Array) -> Array:
+    """Which cells leave their neighbours by over twice the span of the central 95 % of all the outputs.
 
-    Where the neighbours scatter widely themselves, none is stray.
+    None is stray where the neighbours scatter widely themselves, or where several points in the cell agree.
     """
+    count, y = cells[:, COUNT], cells[:, Y]
     far = 2 * np.ptp(np.quantile(y, [0.025, 0.975]))
     if not 0 < far < np.ptp(y):
         return np.zeros(len(y), bool)
     from scipy.ndimage import median_filter
 
     miss = np.abs(y - median_filter(y, _NEIGHBOURS, mode="nearest"))
-    return np.asarray(miss > np.maximum(far, 15 * median_filter(miss, _NEIGHBOURS, mode="mirror")))
+    is_lone = cells[:, YY] >= 0.1 * count * (count - 1) * miss**2
+    return np.asarray(is_lone & (miss > np.maximum(far, 15 * median_filter(miss, _NEIGHBOURS, mode="mirror"))))
 
 
 def representatives(x: Array, most: int = 2000) -> Array:
@@ -56,10 +58,11 @@ def representatives(x: Array, most: int = 2000) -> Array:
     return np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), most)).astype(int)]
 
 
-def condensed(curve: Curve, x: Array, price: float) -> Curve:
+def condensed(curve: Curve, x: Array, price: float, quantised: bool = False) -> Curve:
     """A spline near the curve, each of whose knots lowers its mean squared error over x by at least `price`.
 
-    Knots are added one at a time, where the error is largest. If x has few levels, lines join those.
+    Knots are added one at a time, where the error is largest. If x has few levels, lines join those; so
+    they do if x is `quantised` more coarsely than a spline can follow.
     """
     x = representatives(x)
     y, levels = curve(x), np.unique(x)
@@ -74,6 +77,8 @@ def condensed(curve: Curve, x: Array, price: float) -> Curve:
         splines.append(spline)
         scores.append(running[-1] / len(x) + price * len(edges))
         if min(scores) <= price * (len(edges) + 1) or len(edges) > _MOST_INTERVALS or not errors.any():
+            if quantised and len(levels) <= _MOST_LEVELS and price * len(levels) < min(scores):
+                return PiecewiseLinear(levels, curve(levels))
             return splines[int(np.argmin(scores))]
         worst = int(np.argmax(errors))
         left, right = edges[worst : worst + 2]

@@ -7,13 +7,15 @@ import numpy as np
 from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
+from ..regression.curves import fitted, spline_over
 from .backfitting import Chain, through
 from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
-from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
-_COMPARED = 8192
+_COMPARED, _LONGEST_QUADRATIC = 8192, 16
+_INTERVALS = 12
+"""Directions are compared through a spline this stiff: for a discrete input, a supple one fits any direction."""
 _ANY_INPUT = "use method='least_squares', or leave it out so that the best is chosen"
 
 
@@ -29,11 +31,24 @@ def least_squares(lags: LagVectors) -> Array:
 
 
 def hessian(lags: LagVectors) -> Array:
-    """The principal direction of Σ (y − mean y)·φ·φᵀ against Σ φ·φᵀ, which finds λ behind an even curve."""
-    y, curvature = lags.y - lags.y[lags.rows].mean(), np.zeros((lags.length,) * 2)
-    for rows in lags.chunks():
-        curvature += (phi := lags.at(rows)) * y[rows] @ phi.T
-    values, vectors = np.linalg.eig(pseudo_inverse(lags.equations().gram[:-1, :-1])[0] @ curvature)
+    """The principal direction of the quadratic in φ that is nearest y, which finds λ behind an even curve (Li, 1992).
+
+    For a long filter the quadratic has too many terms, and Σ (y − mean y)·φ·φᵀ stands in for it.
+    """
+    n, gram = lags.length, lags.equations().gram[:-1, :-1]
+    curvature, (i, j) = np.zeros((n, n)), np.triu_indices(n)
+    if n <= _LONGEST_QUADRATIC and len(lags) > 5 * len(i):
+        equations = NormalEquations(len(i) + n + 1)
+        for rows in lags.chunks():
+            phi = lags.at(rows)
+            equations.add(np.vstack([phi[i] * phi[j], phi, np.ones(len(rows))]), lags.y[rows])
+        curvature[i, j] = equations.solve()[: len(i)]
+        values, vectors = np.linalg.eig((curvature + curvature.T) @ gram)
+    else:
+        y = lags.y - lags.y[lags.rows].mean()
+        for rows in lags.chunks():
+            curvature += (phi := lags.at(rows)) * y[rows] @ phi.T
+        values, vectors = np.linalg.eig(pseudo_inverse(gram)[0] @ curvature)
     return np.asarray(vectors[:, np.argmax(np.abs(values))].real)
 
 
@@ -72,7 +87,7 @@ class NonparametricWiener(CensoringCascade):
 
     Args:
         length: The number of the filter's coefficients.
-        method: By default, the one of the last four whose regression has the least leave-one-out error.
+        method: By default, the one of the last four after which a spline leaves the least error.
         operating_point, kept: As in `CensoringCascade`.
         regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
 
@@ -118,7 +133,7 @@ class NonparametricWiener(CensoringCascade):
         def error(method: str) -> float:
             direction = self._direction(method, lags)
             x = np.convolve(lags.u, direction)[lags.rows]
-            return KernelRegression().fit(x, lags.y[lags.rows]).noise_.std if np.ptp(x) else np.inf
+            return fitted(spline_over(x, _INTERVALS), x, lags.y[lags.rows])[1] if np.ptp(x) else np.inf
 
         return min(("least_squares", "hessian", "derivative", "censoring"), key=error)
 

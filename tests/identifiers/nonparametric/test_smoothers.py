@@ -237,3 +237,20 @@ def test_online_regression_predicts_as_it_goes_in_constant_memory():
 def test_online_regression_follows_an_input_that_leaves_its_first_range():
     x, y = noisy_curve(0, 20_000)
     assert error(OnlineRegression().fit(np.sort(x), y[np.argsort(x)])) < 0.015
+
+
+def test_online_regression_keeps_a_narrow_peak():
+    x, noise = np.random.default_rng(0).uniform(0, 1, (2, 5000))
+    peak = 3 * np.exp(-(((x - 0.55) / 0.01) ** 2))
+    assert OnlineRegression().fit(x, peak + 0.3 * (noise - 0.5)).predict([0.55]) == pytest.approx(3, abs=0.3)
+
+
+def test_a_series_grows_with_the_record():
+    x, noise = np.random.default_rng(0).uniform(0, 1, (2, 5000))
+    assert np.std(SeriesRegression().fit(x, np.sin(90 * x) + 0.3 * noise).predict(x) - np.sin(90 * x)) < 0.02
+
+
+@pytest.mark.parametrize("samples", [5000, 10**6])
+def test_density_with_a_peak_of_infinite_height(samples):
+    x, at = np.random.default_rng(0).gamma(0.5, size=samples), np.linspace(0.1, 1, 50)
+    assert np.abs(KernelDensity().fit(x).pdf(at) * np.sqrt(np.pi * at) * np.exp(at) - 1).mean() < 0.2
