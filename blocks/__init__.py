@@ -3,7 +3,7 @@
 from .block import Block
 from .contract import check_block
 from .drift import Drift
-from .linear.arithmetic import Constant, Gain, Offset, Product, Sum
+from .linear.arithmetic import Constant, Gain, Ground, Offset, Product, Sum, Wire
 from .linear.conversion import from_system
 from .linear.history import FIR, Delay
 from .linear.iir import IIR
@@ -33,6 +33,7 @@ __all__ = [
     "Envelope",
     "Gain",
     "GaussianNoise",
+    "Ground",
     "IQImbalance",
     "KernelExpansion",
     "Noise",
@@ -52,6 +53,7 @@ __all__ = [
     "Sum",
     "Tanh",
     "UniformNoise",
+    "Wire",
     "check_block",
     "chirp",
     "from_system",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ..blocks import IIR, Block, Constant, Gain, Noise, StateSpace, Static
+from ..blocks import IIR, Block, Ground, Noise, StateSpace, Static, Wire
 from ..blocks.linear.conversion import from_system, is_system
 from ..blocks.settings import UnknownName, names, real, whole
 from .attachments import Attachment
@@ -245,7 +245,7 @@ class Graph:
         noisy = {name: entry for name, entry in self._entries.items() if isinstance(entry.block, Noise | Graph)}
         twin = self.with_blocks(
             {
-                name: block.without_noise() if isinstance(block, Graph) else Gain(1) if sources else Constant(0)
+                name: block.without_noise() if isinstance(block, Graph) else Wire() if sources else Ground()
                 for name, (block, sources) in noisy.items()
             }
         )

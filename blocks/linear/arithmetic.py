@@ -69,6 +69,20 @@ class Constant(_Scalar):
         dp[0] = 1.0
 
 
+class Wire(Gain):
+    """y = x, which no fit changes. It stands where `without_noise` has muted a noise block."""
+
+    gain: complex = 1.0
+    held = ("gain",)
+
+
+class Ground(Constant):
+    """y = 0, which no fit changes. It stands where `without_noise` has muted a noise source."""
+
+    value: complex = 0.0
+    held = ("value",)
+
+
 class Sum(Memoryless):
     """y = ±x₀ ± x₁ ± …, with one sign for each input: `Sum("+-")` is a difference."""
 

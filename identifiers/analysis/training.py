@@ -84,12 +84,16 @@ class Training:
 
     @cached_property
     def _taps(self) -> dict[str, TapSummary]:
-        names, total = self.graph.taps, self._records.samples
+        """The skipped samples are left out, since nothing keeps the fitted starting state sensible over them."""
+        names, skip = self.graph.taps, self._skip
+        total = sum(max(record.samples - skip, 0) for record in self._records)
         complex_input = any(is_complex(record.u) for record in self._records)
         model = Sensitivities(self.graph, self.parameters, self._start, complex_input, names)
         random, pieces, extents, seen = np.random.default_rng(0), [], [], 0
-        for _, _, signals in self._runs(model):
-            length = len(signals[0])
+        for _, start, chunk in self._runs(model):
+            signals = [signal[max(skip - start, 0) :] for signal in chunk]
+            if not (length := len(signals[0])):
+                continue
             count = min((seen + length) * _TAP_SAMPLES // total - seen * _TAP_SAMPLES // total, length)
             chosen, seen = np.sort(random.choice(length, count, replace=False)), seen + length
             pieces.append([signal[chosen] for signal in signals])

@@ -16,6 +16,8 @@ EXAMPLES = [
     B.Gain(1 - 2j),
     B.Offset(3),
     B.Constant(2),
+    B.Ground(),
+    B.Wire(),
     B.Sum("+-+"),
     B.Sum("-"),
     B.Product(3),

@@ -26,6 +26,8 @@ BLOCKS = [
     B.Gain(complex(-0.0, 1 / 3)),
     B.Offset(5e-324),
     B.Constant(1.7976931348623157e308),
+    B.Ground(),
+    B.Wire(),
     B.Sum("+-+"),
     B.Product(3),
     B.Delay(10**7),
