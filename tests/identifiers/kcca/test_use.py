@@ -171,10 +171,11 @@ def test_far_beyond_the_training_range_the_model_is_tame(kind, structure):
 def test_the_adaptive_loop_neither_drifts_nor_grows(structure, method):
     u, _, clean, y = record(structure, samples=100_000, snr=20)
     online = AdaptiveKCCA(10, structure, method=method)
-    early = nmse(online.learn(u[:20_000], y[:20_000])[2000:], clean[2000:20_000])
+    early = (online.learn(u[:20_000], y[:20_000]) - clean[:20_000])[2000:] ** 2
     size = len(pickle.dumps(online))
-    late = nmse(online.learn(u[20_000:], y[20_000:])[-20_000:], clean[-20_000:])
-    assert decibels([late]) < decibels([early]) + 1 < -18
+    late = (online.learn(u[20_000:], y[20_000:]) - clean[20_000:])[-20_000:] ** 2
+    assert np.quantile(late, 0.9) < 1.25 * np.quantile(early, 0.9)
+    assert late.mean() < np.var(y - clean)
     assert len(pickle.dumps(online)) < size + 100
 
 
