@@ -219,7 +219,9 @@ class LoopStage(Stage):
                 equations[i] = (recursion.output, recursion.advance)
                 arguments.append((recursion.settings, recursion.state))
             elif estimate := recursion.estimate:
-                state = context.follower_states.get(node.path, np.zeros(estimate.states))
+                state = context.follower_states.get(node.path)
+                if state is None or len(state) != estimate.states:  # the estimate may have changed its form
+                    state = np.zeros(estimate.states)
                 context.follower_states[node.path] = state = state.astype(s.dtype, copy=False)
                 equations[i] = (estimate.output, estimate.advance)
                 arguments.append(((recursion.settings, recursion.state), state))

@@ -26,11 +26,12 @@ from .soundness import load, load_soundly, places_of, rules_of
 
 # The settings, which also hold the running figures.
 (_INPUT_ROW, _OUTPUT_ROW, _FORGETTING, _EXTRA_FORGETTING, _STRETCH, _HELD, _SIZE, _CENTRE) = range(8)
-(_PEAK, _MEDIAN_ERROR, _LAST_INPUT, _ACTIVITY, _USUAL_ACTIVITY, _SINCE_CHECKPOINT, _STRIKES) = range(8, 15)
+(_PEAK, _MEDIAN_ERROR, _LAST_INPUT, _ACTIVITY, _USUAL_ACTIVITY, _SINCE_CHECKPOINT, _GROSS_ERRORS) = range(8, 15)
+_KEPT, _STRIKES = range(15, 17)
 
 # The state's arrays. Those from SIGNALS on are complex if the signals are.
 VALUES, _COVARIANCE, _VECTORS, _PLACES, _RULES, _PARAMETERS, _STEPS, _NODES, _WIDTHS, _ENTRIES, SIGNALS = range(11)
-_DIRECTIONS, _REST, _STATES, _WIRES, _TANGENTS, _VECTOR, _MATRIX = range(SIGNALS, SIGNALS + 7)
+_DIRECTIONS, _REST, _STATES, _WIRES, _TANGENTS, _VECTOR, _MATRIX, _RECENT = range(SIGNALS, SIGNALS + 8)
 
 # The rows of the array of vectors.
 _UNITS, _GRADIENT, _GAIN, _PREVIOUS, _NEWER_CHECKPOINT, _OLDER_CHECKPOINT = range(6)
@@ -41,6 +42,10 @@ _OUTLIER = 6.0
 _RUNAWAY = 1e3
 """An error this many times the output's largest swing means that the model has gone unstable."""
 
+_GROSS, _PATIENCE = 6.0, 1000
+"""An error this many times the output's size is a gap, until such errors outnumber the others by this many."""
+
+_TRUST = 0.1
 _CHECKPOINT_SAMPLES = 128
 _MOST_STRIKES = 20
 
@@ -54,9 +59,6 @@ class Scales(NamedTuple):
     median_error: float
 
 
-_TRUST = 0.1
-
-
 def _greatest_variance(median_error: float) -> float:
     """The most that a parameter's variance may be, over the noise's, given the relative error.
 
@@ -66,7 +68,24 @@ def _greatest_variance(median_error: float) -> float:
     return _TRUST / min(median_error, _TRUST)
 
 
-def clear_signals(state: State) -> None:
+def recent_samples(settings: Array, state: State) -> Array | None:
+    """Rows of the latest u and y, as many as a warm-up has; None if this record has had fewer."""
+    recent, kept = state[_RECENT], int(settings[_KEPT])
+    return np.roll(recent, -kept, axis=1) if kept >= recent.shape[1] else None
+
+
+def usual_error(settings: Array) -> float:
+    """The running median of the absolute error."""
+    return float(settings[_MEDIAN_ERROR] * settings[_SIZE])
+
+
+def begin_record(settings: Array, state: State) -> None:
+    """Forget past signals."""
+    settings[_KEPT] = 0
+    _clear_signals(state)
+
+
+def _clear_signals(state: State) -> None:
     """Put the model and its sensitivities at rest."""
     S, T = state[_STATES], state[_TANGENTS]
     for i in range(len(S)):
@@ -82,7 +101,7 @@ def _fall_back(settings: Array, state: State) -> None:
     for c in range(len(values)):
         values[c] = vectors[_NEWER_CHECKPOINT, c] = vectors[_OLDER_CHECKPOINT, c]
     load(state[_PARAMETERS], values, state[_PLACES], 0, len(values))
-    clear_signals(state)
+    _clear_signals(state)
     settings[_SINCE_CHECKPOINT] = 0
     settings[_STRIKES] += 1
 
@@ -105,6 +124,20 @@ def _is_excited(settings: Array, u: Sample) -> bool:
     return bool(settings[_ACTIVITY] > 0.01 * settings[_USUAL_ACTIVITY])
 
 
+def _is_credible(settings: Array, y: Sample, prediction: Sample) -> bool:
+    """Whether y is neither a gap nor a sensor's fault."""
+    if y != y:
+        return False
+    swing = abs(prediction.real - settings[_CENTRE]) + abs(prediction.imag)
+    usual = settings[_SIZE] * (1 + _OUTLIER * settings[_MEDIAN_ERROR]) + 0.5 * swing
+    gross = abs((y - prediction).real) + abs((y - prediction).imag) > _GROSS * usual
+    settings[_GROSS_ERRORS] = max(settings[_GROSS_ERRORS] + (1 if gross else -1), 0)
+    if settings[_GROSS_ERRORS] > _PATIENCE:
+        settings[_GROSS_ERRORS] = 2 * _PATIENCE if gross else settings[_GROSS_ERRORS]
+        return True
+    return not gross
+
+
 def _measure(
     values: Array, P: Array, vectors: Array, error: float, limit: float, forgetting: float, ceiling: float
 ) -> None:
@@ -125,9 +158,12 @@ def _measure(
 def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
     """One step, from the sensitivities that `output` left. A complex sample counts as two real ones."""
     values, P, vectors = borrowed(state[VALUES]), borrowed(state[_COVARIANCE]), borrowed(state[_VECTORS])
+    recent = state[_RECENT]  # not borrowed: Numba drops writes to a borrowed array that it never sees read
+    oldest = int(settings[_KEPT]) % recent.shape[1]
+    recent[0, oldest], recent[1, oldest], settings[_KEPT] = x[0], x[1], settings[_KEPT] + 1
     excited, held, size = _is_excited(settings, x[0]), settings[_HELD] > 0, settings[_SIZE]
     settings[_HELD] -= held
-    measured = x[1] == x[1]
+    measured = _is_credible(settings, x[1], prediction)
     if measured:
         settings[_PEAK] = max(settings[_PEAK], abs(x[1].real - settings[_CENTRE]) + abs(x[1].imag))
     if not abs(prediction.real - settings[_CENTRE]) + abs(prediction.imag) <= _RUNAWAY * settings[_PEAK]:
@@ -237,7 +273,7 @@ class GaussNewton:
         guards = places_of(circuit, self._unknowns), rules_of(circuit, self._unknowns)
         signals = circuit.rest.astype(dtype), circuit.rest.astype(dtype), np.zeros(len(circuit.row), dtype)
         fixed = (values, covariance, vectors, *guards, circuit.parameters.copy(), *self._tangents.tables(dtype))
-        return settings, (*fixed, *signals, *self._tangents.memory(dtype))
+        return settings, (*fixed, *signals, *self._tangents.memory(dtype), np.zeros((2, stretch), dtype))
 
     def complex_signals(self, state: State) -> State:
         """The state's arrays from `SIGNALS` on, for complex signals."""

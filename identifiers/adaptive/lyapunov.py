@@ -209,7 +209,7 @@ class LyapunovWiener(OnlineIdentifier):
 
     @property
     def posterior_error_(self) -> float:
-        """ŷ − y at the last sample, after learning from it: what the paper's theorem bounds. It is no measure of fit."""
+        """ŷ − y at the last sample, after learning from it: what the paper's theorem bounds. It measures no fit."""
         settings = self._settled("posterior_error_")._settings
         return float(settings[_LAST_ERROR] / settings[_OUTPUT_GAIN])
 

@@ -1,6 +1,7 @@
 """Fit the parameters of any graph while it runs."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,8 @@ from ..online.base import OnlineIdentifier, State
 from ..records import Record, Records
 from ..search import StructureSearch
 from .first_fit import FirstFit, quiet_lead, without_spikes
-from .gauss_newton import SIGNALS, VALUES, GaussNewton, clear_signals
+from .gauss_newton import SIGNALS, VALUES, GaussNewton, begin_record, recent_samples, usual_error
+from .review import Review, fits_better
 from .self_start import SelfStart, mean_model, one_record
 
 MAX_PARAMETERS = 1024
@@ -31,14 +33,16 @@ class RecursiveOutputError(OnlineIdentifier):
         g = P·ψ/(λ + ψᵀ·P·ψ)        θ ← θ + g·(y − ŷ)        P ← (P − g·ψᵀ·P)/λ
 
     This is the recursive prediction-error method (Ljung, System Identification, 1999), for real or complex signals.
-    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down,
-    nothing is forgotten while the input is still, P is bounded where the input does not excite it, and a step that
+    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down, and
+    those beyond six times the output's size are skipped unless they persist for 1000 samples. Nothing is forgotten
+    while the input is still, P is bounded so that steps stay within reach of the linearisation, and a step that
     would make a filter unstable is halved.
 
     Args:
         graph: The start: a graph with one input and one output, or a fitted identifier. Or a structure's name, as
             `identify` takes it, which then chooses the delay, the orders and the curves on the warm-up. To tell
-            that search more, give a `StructureSearch` that has not been fitted.
+            that search more, give a `StructureSearch` that has not been fitted. It is run again on the latest
+            samples if the input grows by half or, with forgetting, if the error triples and stays up.
         free, frozen: What to fit and what to leave, as for `OutputError`.
         forgetting: λ. The estimate remembers about 1/(1 − λ) samples. Below 1, a searched model gets flexible
             curves and two spare coefficients in each numerator, so that it can follow a change of shape.
@@ -52,10 +56,11 @@ class RecursiveOutputError(OnlineIdentifier):
     _graph: Graph
     _free: list[Parameter]
     _first_input: Array
+    _last_review: Review
     _found: Graph | None = None
     """What a search has found, for `_start`."""
-    _idle_spread = np.nan
-    """The output's spread in the last stretch where a search found nothing."""
+    _idle_spread: float | None = None
+    """The output's spread where a search found nothing, until that spread changes."""
 
     def __init__(
         self,
@@ -77,13 +82,14 @@ class RecursiveOutputError(OnlineIdentifier):
             self.graph = fittable(graph)
             usual, least = max(200, 10 * len(_checked_parameters(self.graph, self.free, self.frozen))), 10
         self.warm_up = usual if warm_up is None else whole(warm_up, "warm_up", least, 10**7)
+        self._review_period = self.warm_up if self._search else 0
 
     def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
         return (("u",), ("y",)) if self._search else (self.graph.inputs, self.graph.outputs)
 
     def reset(self) -> None:
         super().reset()
-        self._found, self._idle_spread = None, np.nan
+        self._found, self._idle_spread = None, None
 
     def _fit(self, records: Records) -> None:
         """A search takes as many short records as make a warm-up."""
@@ -102,12 +108,15 @@ class RecursiveOutputError(OnlineIdentifier):
             return lead
         trusted = without_spikes(y)
         spread = rms(trusted - np.nanmean(trusted))
-        if not abs(spread - self._idle_spread) < 0.1 * spread:  # a search is too dear to repeat on more of the same
-            self._found = self._search.found(one_record(u, y))
-            if not self._found and np.isnan(self._idle_spread):
-                doubt(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
+        if self._idle_spread is None:
+            if found := self._search.found(one_record(u, y)):
+                self._found = found
+                return 0
+            doubt(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
             self._idle_spread = spread
-        return 0 if self._found else len(u) // 2
+        elif abs(spread - self._idle_spread) > 0.15 * spread:  # a search is too dear to repeat on more of the same
+            self._idle_spread = None
+        return len(u)
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         if not self._search:
@@ -122,10 +131,25 @@ class RecursiveOutputError(OnlineIdentifier):
         first = FirstFit(graph, _checked_parameters(graph, free, frozen), u, y)
         if not self._search:
             first.improve()
-        self._graph, self._first_input = first.graph, u.copy()
+        self._graph, self._first_input = first.graph, u.copy() if len(u) else np.zeros(1)
         self._free = select(self._graph, free, frozen)
         vars(self).pop("_method", None)
-        return self._method.start(u, y, first.scales(), self.forgetting, self.warm_up)
+        scales = first.scales()
+        self._last_review = Review.first(self._first_input, max(scales.median_error, 1e-3 * scales.size))
+        return self._method.start(u, y, scales, self.forgetting, self.warm_up)
+
+    def _review(self) -> None:
+        if not self._search or (recent := recent_samples(self._settings, self._state)) is None:
+            return
+        u, y = recent
+        self._last_review = self._last_review.next(u, usual_error(self._settings), self.forgetting < 1)
+        if self._last_review.is_in_doubt:
+            with suppress(ValueError):  # these samples may not suit a search, and there is a model to go on with
+                found = self._search.found(one_record(u, y))
+                if found and fits_better(found, self._model(), u, y):
+                    with self._all_or_nothing():
+                        self._found = found
+                        self._start_again(u, y)
 
     @cached_property
     def _method(self) -> GaussNewton:
@@ -141,7 +165,7 @@ class RecursiveOutputError(OnlineIdentifier):
         return self._method.estimate
 
     def _forget_signals(self) -> None:
-        clear_signals(self._state)
+        begin_record(self._settings, self._state)
 
     def _promoted(self) -> State:
         _check_kind(self._graph, True)

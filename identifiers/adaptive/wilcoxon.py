@@ -47,15 +47,16 @@ def _rank_score(settings: Array, errors: Array, error: float) -> float:
     return balance / (2 * (len(window) + 1))
 
 
-def _step_for_sizes(settings: Array, length: int, energy: float, filtered: float) -> float:
+def _step_for_sizes(settings: Array, newest: float, direction: Array, filtered: float) -> float:
     """A step that moves the prediction by about an eighth of the output's size, in any units."""
+    length = len(direction)
     rate = 1 / (64 + 2 * length)
-    settings[_POWER] += rate * (energy / length - settings[_POWER])
+    settings[_POWER] += rate * (newest * newest - settings[_POWER])
     settings[_OUTPUT_POWER] += rate * (filtered * filtered - settings[_OUTPUT_POWER])
     settings[_PEAK_POWER] = max(0.9999 * settings[_PEAK_POWER], settings[_POWER], settings[_FIRST_POWER])
     unexplained = _MEDIAN_TO_STD * min(settings[_SPREAD], settings[_FIRST_SPREAD])
     size = np.sqrt(settings[_OUTPUT_POWER] + unexplained * unexplained)
-    usual_energy = max(length * settings[_PEAK_POWER], 0.25 * energy)
+    usual_energy = max(length * settings[_PEAK_POWER], 0.25 * energy(direction))
     if settings[_VARIANT] == _SIGN_SIGN:
         return float(0.12 * size / np.sqrt(length * usual_energy))
     return float(0.035 * size / usual_energy)
@@ -159,7 +160,7 @@ class Wilcoxon(OnlineIdentifier):
         score = score if settings[_VARIANT] == _RANK else _sign(score)
 
         whiten(colour, order, regressor, direction)
-        step = settings[_LARGEST_STEP] or _step_for_sizes(settings, len(direction), energy(direction), filtered)
+        step = settings[_LARGEST_STEP] or _step_for_sizes(settings, regressor[0], direction, filtered)
         if settings[_VARIANT] == _SIGN_SIGN:
             for i in range(len(direction)):
                 direction[i] = _sign(direction[i])

@@ -1,13 +1,13 @@
 """What every online identifier does: chunks, single samples, the warm-up and the watch for divergence."""
 
 import copy
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ...blocks.arrays import Array, Sample, is_complex
-from ...blocks.compiling import Function, Program, generated
+from ...blocks.compiling import Function
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.attachments import FOREVER, Estimate, Recursion
@@ -15,71 +15,12 @@ from ...graphs.parameters import Parameter, select
 from ..identifier import Identifier, NotFitted
 from ..records import Records, is_several, real_only
 from .history import ParameterHistory, Tape, taping
+from .loops import LEARN_CHUNK, LEARN_SAMPLE, WATCH, buffer_sample, compiled, predict_nothing
 
 State = tuple[Array, ...]
 
 _CHUNK = 8192
 _NUMBERS: dict[type, Any] = {float: (int, float, np.integer, np.floating), complex: (int, float, complex, np.number)}
-_DIVERGED = 1e9
-"""A prediction this many times the largest output so far means divergence."""
-
-
-def _is_sane(watch: Array, y: Sample, prediction: Sample) -> bool:
-    """`watch` holds the number of samples seen and the largest output."""
-    size, predicted = abs(y.real) + abs(y.imag), abs(prediction.real) + abs(prediction.imag)
-    if size > watch[1]:
-        watch[1] = size
-    return bool(predicted <= _DIVERGED * watch[1] or (watch[1] == 0 and predicted < np.inf))
-
-
-_LEARN_CHUNK = """
-def run(settings, state, watch, u, y, predictions):
-    for k in range(len(u)):
-        predictions[k] = prediction = output(settings, state, (u[k], y[k]))
-        if not is_sane(watch, y[k], prediction):
-            return k
-        advance(settings, state, (u[k], y[k]), prediction)
-    return -1
-"""
-
-_LEARN_SAMPLE = """
-def run(settings, state, watch, u, y):
-    if not np.isfinite(u) or np.isinf(y):
-        return np.nan
-    prediction = output(settings, state, (u, y))
-    if not is_sane(watch, y, prediction):
-        return np.nan
-    advance(settings, state, (u, y), prediction)
-    watch[0] += 1
-    return prediction
-"""
-
-_WATCH = """
-def run(watch, y, predictions):
-    for k in range(len(y)):
-        if not is_sane(watch, y[k], predictions[k]):
-            return k
-    return -1
-"""
-
-
-@lru_cache(maxsize=256)
-def _compiled(source: str, output: Function | None = None, advance: Function | None = None) -> Function:
-    return Program(generated(source, np=np, is_sane=_is_sane, output=output, advance=advance), reorder=True).compiled
-
-
-def _predict_nothing(settings: Array, state: State, x: Sample) -> Sample:
-    return 0 * x[0]
-
-
-def _buffer(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
-    """Keep the sample, unless the input has yet to move: from 0 or, if `settings[0]`, from its first value."""
-    u, y, count = state
-    if settings[0] and count[0] == 1 and x[0] == u[0]:
-        count[0] = 0
-    if settings[0] or count[0] or x[0] != 0:
-        u[count[0]], y[count[0]] = x
-        count[0] += 1
 
 
 class OnlineIdentifier(Identifier):
@@ -95,6 +36,9 @@ class OnlineIdentifier(Identifier):
     """
 
     warm_up: int = 0
+
+    _review_period = 0
+    """If not 0, `_review` is called whenever the number of samples seen is a multiple of this."""
 
     centres_input: ClassVar[bool] = True
     """Whether a constant input is silence to the warm-up, as an input of 0 is."""
@@ -131,6 +75,9 @@ class OnlineIdentifier(Identifier):
     def _useless_lead(self, u: Array, y: Array) -> int:
         """How many of the first samples of a full warm-up to drop, and to wait for others in place of."""
         return 0
+
+    def _review(self) -> None:
+        """Work that compiled code cannot do. It may call `_start_again`."""
 
     def _can_start_early(self) -> bool:
         """Whether the end of a record ends the warm-up too."""
@@ -209,8 +156,8 @@ class OnlineIdentifier(Identifier):
             raise ValueError(f"update takes one sample of each, but got {np.size(u)} and {np.size(y)}; use partial_fit")
         prediction = self._learn_or_refuse(np.ravel(u), np.ravel(y)).item()
         if not self._warming:
-            step = _compiled(_LEARN_SAMPLE, *self._equations())
-            step = partial(self._step_and_record, step) if self._stride else step
+            step = compiled(LEARN_SAMPLE, *self._equations())
+            step = partial(self._step_and_attend, step) if self._stride or self._review_period else step
             self._fast = (step, self._settings, self._state, self._watch, complex if self._complex else float)
         return prediction
 
@@ -228,11 +175,18 @@ class OnlineIdentifier(Identifier):
         settled = self._settled("history_")
         return ParameterHistory.joined(settled._history[: settled._history_length])
 
-    def _step_and_record(self, step: Function, *arguments: Any) -> Any:
+    def _step_and_attend(self, step: Function, *arguments: Any) -> Any:
         prediction = step(*arguments)
         if prediction == prediction:
-            self._take_snapshots()
+            self._attend()
         return prediction
+
+    def _attend(self) -> None:
+        """Do what is due after the samples that have just been learned."""
+        if self._stride:
+            self._take_snapshots()
+        if self._review_period and not self.samples_ % self._review_period:
+            self._review()
 
     def _take_snapshots(self) -> None:
         """Keep what the tape holds or, with no tape, the present parameters if a snapshot is due."""
@@ -304,7 +258,9 @@ class OnlineIdentifier(Identifier):
             self._state = self._buffers(complex) if self._warming else self._promoted()
             self._complex, self._fast = True, None
         if self._warming:
-            return Recursion(_predict_nothing, _buffer, self._settings, self._state), self.warm_up - self._state[2][0]
+            return Recursion(predict_nothing, buffer_sample, self._settings, self._state), self.warm_up - self._state[
+                2
+            ][0]
         equations, state, horizon = self._equations(), self._state, FOREVER
         if self._stride:
             horizon = self._stride - self.samples_ % self._stride
@@ -312,6 +268,8 @@ class OnlineIdentifier(Identifier):
                 self._tape = tape = self._tape or Tape.blank(state[0], self.samples_, self._stride)
                 equations, state = taping(*equations), (*state, *tape)
                 horizon += (len(tape.rows) - 1) * self._stride
+        if self._review_period:
+            horizon = min(horizon, self._review_period - self.samples_ % self._review_period)
         return Recursion(*equations, self._settings, state, self._estimate()), horizon
 
     def _begin(self) -> None:
@@ -333,23 +291,23 @@ class OnlineIdentifier(Identifier):
         while start < len(u):
             recursion, horizon = self.recursion(dtype is complex)
             part = slice(start, start := min(start + min(horizon, _CHUNK), len(u)))
-            run = _compiled(_LEARN_CHUNK, recursion.output, recursion.advance)
+            run = compiled(LEARN_CHUNK, recursion.output, recursion.advance)
             signals = u[part].astype(dtype, copy=False), y[part].astype(dtype, copy=False)
             self._count(len(signals[0]), run(self._settings, recursion.state, self._watch, *signals, predictions[part]))
         return predictions
 
     def stepped(self, y: Array, predictions: Array) -> None:
         """Take note of samples that a compiled loop has run. The scheduler calls this."""
-        self._count(len(y), _compiled(_WATCH)(self._watch, y, predictions))
+        self._count(len(y), compiled(WATCH)(self._watch, y, predictions))
 
     def _count(self, samples: int, insane: int) -> None:
         if insane >= 0:
             raise self._diverged(insane)
         self._watch[0] += samples
         self._twin = None
-        if self._stride and not self._warming:
-            self._take_snapshots()
-        if self._warming and self._state[2][0] == self.warm_up:
+        if not self._warming:
+            self._attend()
+        elif self._state[2][0] == self.warm_up:
             u, y, count = self._state
             if useless := self.warm_up if np.isnan(y).all() else self._useless_lead(u, y):
                 u[:], y[:], count[0] = np.roll(u, -useless), np.roll(y, -useless), self.warm_up - useless
@@ -358,12 +316,20 @@ class OnlineIdentifier(Identifier):
 
     def _end_warm_up(self) -> None:
         u, y = (buffer[: self._state[2][0]] for buffer in self._state[:2])
-        self._settings, self._state = self._start(u, y)
-        self._warming = False
-        if self._complex:
-            self._state = self._promoted()
+        self._start_on(u, y)
         self._watch[0] -= len(u)
         self.learn(u, y)
+
+    def _start_on(self, u: Array, y: Array) -> None:
+        self._settings, self._state = self._start(u, y)
+        self._warming, self._fast = False, None
+        if self._complex:
+            self._state = self._promoted()
+
+    def _start_again(self, u: Array, y: Array) -> None:
+        """Take the latest samples as a new warm-up. They have been counted and recorded already."""
+        self._start_on(u, y)
+        compiled(LEARN_CHUNK, *self._equations())(self._settings, self._state, self._watch, u, y, np.empty_like(y))
 
     def _diverged(self, offset: int) -> ValueError:
         return ValueError(f"{self!r} diverged at sample {self.samples_ + offset}: {self.remedy}")
