@@ -63,7 +63,7 @@ def merged(cells: Array, width: float, origin: float = 0.0) -> Array:
 def ranks(cells: Array, shares: Array | list[float]) -> Array:
     """The indices of the cells that hold these quantiles of x."""
     counts = np.cumsum(cells[:, COUNT])
-    return np.searchsorted(counts, np.multiply(shares, counts[-1]))
+    return np.asarray(np.searchsorted(counts, np.multiply(shares, counts[-1])))
 
 
 def central(cells: Array) -> slice:

@@ -123,7 +123,7 @@ def _left_out_scores(x: Array, kernel: Kernel, bandwidths: Array) -> Array:
     size = next_fast_len(4 * reach + 1, real=True)
     squares = irfft(np.abs(rfft(kernels, size)) ** 2, size)[:, : 2 * reach + 1] @ pairs / n**2
     pairs[:2] -= n * np.array([2 / 3, 1 / 3])  # each sample with itself, as binning spreads it
-    return np.asarray(squares - 2 * kernels[:, reach:] @ pairs[: reach + 1] / (n * (n - 1))) / step
+    return np.asarray((squares - 2 * kernels[:, reach:] @ pairs[: reach + 1] / (n * (n - 1))) / step)
 
 
 def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:

@@ -90,7 +90,7 @@ class NonparametricHammerstein(NonparametricCascade):
         start = lags.rows[0] - lags.length + 1
         strongest = np.argmax(influence(lags.u[start:], lags.y[start:])[: lags.length])
         static = self._curve("static", lags.u[lags.rows - strongest], lags.y[lags.rows])
-        chain = {"static": static, "linear": self._response(lags, static(lags.u))}
+        chain: Chain = {"static": static, "linear": self._response(lags, static(lags.u))}
         for _ in range(self.passes):
             chain = self._backfitted(chain, "static", lags)
             chain["linear"] = self._response(lags, chain["static"](lags.u))

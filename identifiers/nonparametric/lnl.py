@@ -65,7 +65,7 @@ class NonparametricLNL(CensoringCascade):
     2. Where it has stayed near the operating point, the system is the filter λ ∗ γ. The printed correlation
        censors the wrong samples and is biased; this one censors the lags of the output's own sample.
     3. That filter's roots are dealt to λ and γ in every way, and the least output error wins. The curve is fitted
-       anew for each, since that of step 1 is flat if either filter blocks a constant.
+       anew for each, as a polynomial, since that of step 1 is flat if either filter blocks a constant.
 
     Args:
         lengths: The numbers of coefficients of λ and of γ, which may allow up to 500 ways of dealing.
@@ -116,7 +116,7 @@ class NonparametricLNL(CensoringCascade):
         best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[:_FINALISTS]]
         if self.refine:
             best = [min((polished(chain, some, 15) for chain in best), key=lambda it: it[1])[0]]
-        return self._backfitted(best[0], "static", lags) if self.refine else best[0]
+        return self._backfitted(best[0], "static", lags) if self.refine or self.regression else best[0]
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
         if self._shortfall:

@@ -168,7 +168,7 @@ class NonparametricNLN(CensoringCascade):
         Least squares on the samples is that on the means of the input's patterns, (41) and (44), by their counts.
         """
         ordered = np.unique(x)
-        distinct = max(1 + np.count_nonzero(np.diff(ordered) > 0.04 * np.ptp(x)), len(ordered) // 4)
+        distinct = max(1 + int(np.count_nonzero(np.diff(ordered) > 0.04 * np.ptp(x))), len(ordered) // 4)
         if self.degree and self.degree >= distinct:
             raise ValueError(
                 f"degree is {self.degree}, but the binary input gives the output curve only {distinct} distinct "

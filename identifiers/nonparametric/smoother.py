@@ -55,7 +55,7 @@ def _is_stray(cells: Array) -> Array:
 
 def representatives(x: Array, most: int = 2000) -> Array:
     """Evenly spaced quantiles of x, its ends among them."""
-    return np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), most)).astype(int)]
+    return np.asarray(np.sort(x)[np.linspace(0, len(x) - 1, min(len(x), most)).astype(int)])
 
 
 def condensed(curve: Curve, x: Array, price: float, quantised: bool = False) -> Curve:

@@ -22,7 +22,7 @@ _ANY_INPUT = "use method='least_squares', or leave it out so that the best is ch
 def correlation(lags: LagVectors) -> Array:
     """Σ φ·(y − mean y), which for white Gaussian u is along λ (Bussgang, 1952)."""
     y = lags.y - lags.y[lags.rows].mean()
-    return np.sum([lags.at(rows) @ y[rows] for rows in lags.chunks()], axis=0)
+    return np.asarray(sum(lags.at(rows) @ y[rows] for rows in lags.chunks()))
 
 
 def least_squares(lags: LagVectors) -> Array:
