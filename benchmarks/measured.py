@@ -44,3 +44,19 @@ def cascaded_tanks():
     """Training and test, in volts."""
     table = np.genfromtxt(FOLDER / "cascaded_tanks" / "dataBenchmark.csv", delimiter=",", names=True)
     return [Split(table["uEst"], table["yEst"]), Split(table["uVal"], table["yVal"])]
+
+
+def amplifier():
+    """Training, which is two records, and test, in complex baseband."""
+
+    def read(name):
+        return np.loadtxt(FOLDER / "amplifier" / f"{name}.csv", delimiter=",", skiprows=1) @ [1, 1j]
+
+    train, validation, test = (Split(read(f"{p}_input"), read(f"{p}_output")) for p in ("train", "val", "test"))
+    return Split([train.u, validation.u], [train.y, validation.y]), test
+
+
+def daisy(name, inputs, output, training):
+    """Training and test, from these columns of a DaISy record."""
+    table = np.loadtxt(FOLDER / "daisy" / f"{name}.dat")
+    return _splits(table[:, inputs], table[:, output], (0, training), (training, None))

@@ -67,11 +67,16 @@ class Run(_Arrays):
         return f"Run({', '.join(f'{tap!r}: {len(signal)} samples' for tap, signal in self.items())})"
 
 
+def tap_name(label: Any) -> str:
+    """The tap that stands for a column. A '/' separates nested taps, so it becomes '_'."""
+    return str(label).replace("/", "_")
+
+
 def named_columns(signals: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
     """`signals` as a mapping, if it is one or a DataFrame whose columns include all the names."""
     if isinstance(signals, Mapping):
         return signals
-    columns = {str(column): column for column in getattr(signals, "columns", ())}
+    columns = {tap_name(column): column for column in getattr(signals, "columns", ())}
     return {name: signals[columns[name]] for name in names} if columns and columns.keys() >= set(names) else None
 
 
@@ -79,7 +84,7 @@ def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = Fal
     """One checked signal for each name, from a mapping, a DataFrame or an array of samples by channels."""
     by_name = named_columns(signals, names)
     if by_name is None:
-        if len(names) > 1 and (found := set(map(str, getattr(signals, "columns", ()))) & set(names)):
+        if len(names) > 1 and (found := set(map(tap_name, getattr(signals, "columns", ()))) & set(names)):
             raise ValueError(f"the {role}s are {list(names)}, but the columns name only {sorted(found)}")
         name = f"{role} {names[0]!r}" if len(names) == 1 else f"the array for the {role}s {list(names)}"
         return list(as_channels(signals, name, channels=len(names), gaps=gaps))

@@ -7,13 +7,16 @@ Gain, sign and offset can move between neighbouring blocks without changing the 
 2. Each filter has Σ|h[k]|² = 1, and its largest sample is positive.
 3. The last curve carries the gain; with no curve, the last filter does. An earlier curve keeps its input's
    standard deviation, and rises with it (if it is even, with its square).
+
+With several channels, the filters that meet at an output curve share rule 2, and with no output curve they carry
+the gain. A baseband input is not centred, since an envelope curve depends on where its origin is.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ..blocks import FIR, IIR, Affine, Block, Curve, Delay, Gain, Noise, Offset
+from ..blocks import FIR, IIR, Affine, Block, Curve, Delay, Envelope, Gain, Noise, Offset
 from ..blocks.arrays import Array, as_signal, rms
 from ..blocks.static.curve import IDENTITY
 from ..graphs import Graph, series
@@ -39,10 +42,10 @@ def signed_gain(block: Filter) -> complex:
 
 def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blocks: Block) -> Graph:
     """The normalised graph of y = after(blocks in series(before(u))), where `u` is the training input."""
-    centre = np.mean(u).item()
+    centre = 0.0 if np.iscomplexobj(u) else np.mean(u).item()
     carried = Affine(before.gain, before(centre))  # from the new graph's signal to the given blocks'
     signal, kept = u - centre, dict[str, Any]()
-    curves = [name for name, block in blocks.items() if isinstance(block, Curve)]
+    curves = [name for name, block in blocks.items() if isinstance(block, Curve | Envelope)]
     for name, block in blocks.items():
         if isinstance(block, Gain):
             carried = Affine(block.gain * carried.gain, block.gain * carried.shift)
@@ -54,11 +57,11 @@ def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blo
             gain = signed_gain(block)
             kept[name] = scaled(block, 1 / gain)
             carried = Affine(carried.gain * gain, carried.shift and carried.shift * static_gain(block))
-        elif isinstance(block, Curve):
+        elif isinstance(block, Curve | Envelope):
             gain, origin = 1.0, block(carried.shift)
             if name != curves[-1]:
                 x = series(**kept).simulate(signal)["y"]
-                gain = _curve_gain(x, block(carried(x)))
+                gain = curve_gain(x, block(carried(x)))
             kept[name] = block.transformed(carried, Affine(gain, origin).inverse())
             carried = Affine(gain, origin)
         else:
@@ -78,11 +81,14 @@ def static_gain(block: Filter) -> Any:
     return np.prod([b.sum() / a.sum() for b, a in block.factors()])
 
 
-def _curve_gain(x: Array, y: Array) -> float:
+def curve_gain(x: Array, y: Array) -> Any:
+    """What rule 3 divides an earlier curve by, given its input and output."""
     x, y = x - x.mean(), y - y.mean()
     if not (rms(x) and rms(y)):
         return 1.0
-    correlation = np.mean(x / rms(x) * y / rms(y))
+    correlation = np.mean(x.conj() / rms(x) * y / rms(y))
+    if np.iscomplexobj(correlation):
+        return rms(y) / rms(x) * np.exp(1j * np.angle(correlation))
     direction = correlation if abs(correlation) > 0.2 else np.mean((x / rms(x)) ** 2 * y)
     return rms(y) / rms(x) * (-1.0 if direction < 0 else 1.0)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..blocks.arrays import Array, as_channels, is_complex
-from ..graphs.run import read_signals
+from ..graphs.run import read_signals, tap_name
 
 _CHUNK = 65536
 
@@ -55,6 +55,11 @@ class Records:
         """Whether any signal is complex."""
         return any(is_complex(side) for record in self for side in record)
 
+    @property
+    def has_several_channels(self) -> bool:
+        """Whether there is more than one input or more than one output."""
+        return len(self.inputs) > 1 or len(self.outputs) > 1
+
     def pairs(self) -> list[tuple[Array, Array]]:
         """Each record's first input and first output."""
         return [(record.u[0], record.y[0]) for record in self]
@@ -95,17 +100,25 @@ def is_several(signals: Any) -> bool:
     )
 
 
-def _channel_names(signals: Any, role: str, stem: str) -> tuple[str, ...]:
-    """A mapping's keys, a DataFrame's columns if there are several, or u1, u2, …"""
+def _channel_names(signals: Any, role: str, stem: str, beside_several: bool = False) -> tuple[str, ...]:
+    """A mapping's keys, a DataFrame's columns, or u1, u2, … A lone column keeps its name only `beside_several`."""
     if isinstance(signals, Mapping) and signals:
         return tuple(map(str, signals))
-    labels = list(getattr(signals, "columns", ()))
-    if len(labels) > 1 and all(isinstance(label, str) for label in labels):
-        if len(set(labels)) < len(labels):
+    labels = list(getattr(signals, "columns", [getattr(signals, "name", None)]))
+    if len(labels) + beside_several > 1 and all(label and isinstance(label, str) for label in labels):
+        if len(set(map(tap_name, labels))) < len(labels):
             raise ValueError(f"the {role}'s columns must have different names, but are {labels}")
-        return tuple(labels)
+        return tuple(map(tap_name, labels))
     count = len(as_channels(signals, f"{role} {stem!r}", gaps=role == "output"))
     return (stem,) if count == 1 else tuple(f"{stem}{number}" for number in range(1, count + 1))
+
+
+def _found_channels(u: Any, y: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    several = len(_channel_names(u, "input", "u") + _channel_names(y, "output", "y")) > 2
+    inputs, outputs = _channel_names(u, "input", "u", several), _channel_names(y, "output", "y", several)
+    if shared := set(inputs) & set(outputs):
+        raise ValueError(f"{shared.pop()!r} is the name of both an input and an output; rename one of them")
+    return inputs, outputs
 
 
 def _rows(signals: Any, names: Sequence[str], role: str) -> Array:
@@ -128,8 +141,8 @@ def read_records(
             f"u holds {len(us)} records and y holds {len(ys)}. A list of arrays is several records; "
             "give several channels as one array of samples by channels"
         )
-    inputs = _channel_names(us[0], "input", "u") if inputs is None else inputs
-    outputs = _channel_names(ys[0], "output", "y") if outputs is None else outputs
+    if inputs is None or outputs is None:
+        inputs, outputs = _found_channels(us[0], ys[0])
     records = []
     for number, (given_u, given_y) in enumerate(zip(us, ys, strict=True)):
         try:

@@ -6,7 +6,7 @@ from ..arrays import Array, Sample
 from ..block import Equations
 from ..memoryless import Memoryless
 from ..settings import constants, real
-from .curve import Curve, CurveWrapper
+from .curve import IDENTITY, Affine, Curve, CurveWrapper
 from .function import Static
 
 
@@ -41,6 +41,13 @@ class Envelope(CurveWrapper):
 
     def constants(self) -> Array:
         return np.append(self.curve.constants(), self.reach or np.finfo(float).max)
+
+    def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> "Envelope":
+        """The block x ↦ outer(f(inner(x))), for maps that only scale and turn."""
+        if inner.shift or outer.shift:
+            raise ValueError("an envelope curve cannot absorb an offset")
+        curve = self.curve.transformed(Affine(abs(inner.gain)), Affine(inner.gain * outer.gain))
+        return Envelope(curve, self.reach and self.reach / abs(inner.gain))
 
     def equations(self) -> Equations:
         gain, _, gain_partials, _ = self.curve.equations()

@@ -33,6 +33,13 @@ class NormalEquations:
         solution: Array = pseudo_inverse(self.gram + penalty)[0] @ self.moment
         return solution
 
+    def projected(self, onto: Array) -> "NormalEquations":
+        """The equations in z, where x = onto·z."""
+        part = NormalEquations(0)
+        part.gram, part.moment = onto.conj().T @ self.gram @ onto, onto.conj().T @ self.moment
+        part.energy, part.samples = self.energy, self.samples
+        return part
+
     def cost(self, x: Array) -> float:
         """‖e − J·x‖², down to the rounding of eᴴe."""
         cost = self.energy + np.vdot(x, self.gram @ x - 2 * self.moment).real

@@ -15,9 +15,11 @@ _SAMPLES = 1500
 _MOST_DEALS = 150
 
 
-def real_factors(polynomial: Array) -> list[Array]:
-    """Its monic factors of first and second order."""
+def factors_of(polynomial: Array) -> list[Array]:
+    """Its monic factors: of first order, or of first and second order if that keeps them real."""
     roots = np.roots(np.trim_zeros(polynomial))
+    if np.iscomplexobj(polynomial):
+        return [np.array([1, -root]) for root in roots]
     factors = [np.poly([root, root.conj()] if root.imag else [root]).real for root in roots if root.imag >= 0]
     return [np.asarray(factor) for factor in factors]
 
@@ -28,7 +30,10 @@ def product(factors: list[Array]) -> Array:
 
 
 def features(x: Array) -> Array:
-    """A few functions of a signal, centred, that between them resemble most curves."""
+    """A few functions of a signal, centred, that between them resemble most curves, or most envelope curves."""
+    if np.iscomplexobj(x):
+        x = x / (x.std() or 1)
+        return np.array([x, x * np.abs(x), x * np.abs(x) ** 2, x / (1 + np.abs(x) ** 2)])
     x = (x - x.mean()) / (x.std() or 1)
     rows = np.array([x, np.abs(x), x * x, x / (1 + x * x)])
     return np.asarray(rows - rows.mean(axis=1, keepdims=True))
@@ -41,9 +46,7 @@ def deals(u: Array, y: Array, filters: list[Filter], count: int) -> list[tuple[F
     output. From three starts, one or two factors change sides for as long as that helps.
     """
     delay = sum(block.delay for block in filters)
-    cards = [
-        (side, factor) for block in filters for side in (0, 1) for factor in real_factors(coefficients(block)[side])
-    ]
+    cards = [(side, factor) for block in filters for side in (0, 1) for factor in factors_of(coefficients(block)[side])]
     u, y = np.concatenate([np.zeros(delay), u])[: min(len(u), _SAMPLES)], y[:_SAMPLES].copy()
     y[: len(y) // 15] = np.nan  # the filters start at rest, and the record may not
     costs: dict[frozenset[int], float] = {}
@@ -55,7 +58,7 @@ def deals(u: Array, y: Array, filters: list[Filter], count: int) -> list[tuple[F
     def cost(front: frozenset[int]) -> float:
         if front not in costs and len(costs) < _MOST_DEALS:
             first, second = hands(front)
-            equations = NormalEquations(5)
+            equations = NormalEquations(5, y.dtype.type)
             equations.add(np.vstack([filtered(*second, features(filtered(*first, u))), np.ones(len(u))]), y)
             costs[front] = equations.cost(solved(equations))
         return costs.get(front, np.inf)
@@ -63,9 +66,10 @@ def deals(u: Array, y: Array, filters: list[Filter], count: int) -> list[tuple[F
     every = range(len(cards))
     for front in (frozenset(i for i in every if cards[i][0]), frozenset(every), frozenset[int]()):
         for moved in (1, 2, 1):
-            while cost(better := min([front, *(front ^ set(c) for c in combinations(every, moved))], key=cost)) < cost(
-                front
-            ):
+            while True:
+                better = min([front, *(front ^ set(cards) for cards in combinations(every, moved))], key=cost)
+                if better is front:
+                    break
                 front = better
     best = [hands(front) for front in sorted(costs, key=costs.__getitem__)[:count]]
     return [(delayed(filter_of(*first), delay), filter_of(*second)) for first, second in best]

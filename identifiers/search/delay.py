@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..fitting.whitening import Whitener
-from .linear import bridged, costs_without_first, filtered, onset, regression
+from .linear import bridged, costs_without_first, filtered, onset, rational_fits, regression, simplest
 
 _SIGNIFICANT = 5.5
 """In standard deviations of a correlation. Chance reaches this at one lag in thirty million."""
@@ -23,15 +23,19 @@ def _innovations(signal: Array) -> Array:
 
 def _evidence(u: Array, y: Array, lags: Array) -> Array:
     """Squared correlations, in standard deviations, of the output with the input and with its size, at each lag."""
-    from scipy.fft import irfft, next_fast_len, rfft
+    from scipy import fft
 
-    size, fresh, output = next_fast_len(2 * len(u), real=True), _innovations(u), _innovations(bridged(y))
-    output = np.clip(output, -4 * rms(output), 4 * rms(output))
-    features = np.array([fresh, np.abs(fresh), _innovations(np.abs(u - u.mean()))])
+    fresh, output = _innovations(u), _innovations(bridged(y))
+    output = output / np.maximum(np.abs(output) / (4 * rms(output) or 1), 1)
+    if np.iscomplexobj(u):
+        features, forward, inverse = np.array([fresh]), fft.fft, fft.ifft
+    else:
+        features, forward, inverse = np.array([fresh, abs(fresh), _innovations(abs(u - u.mean()))]), fft.rfft, fft.irfft
     features -= features.mean(axis=1, keepdims=True)
-    products = irfft(rfft(features, size).conj() * rfft(output, size), size)[:, lags % size]
-    variances = np.mean(features**2, axis=1, keepdims=True) * np.mean(output**2) * len(u)
-    return np.asarray(products**2 / np.maximum(variances, 1e-20 * len(u)) * (np.abs(lags) < len(u)))
+    size = fft.next_fast_len(2 * len(u), real=True)
+    products = inverse(forward(features, size).conj() * forward(output, size), size)[:, lags % size]
+    variances = np.mean(np.abs(features) ** 2, axis=1, keepdims=True) * rms(output) ** 2 * len(u)
+    return np.asarray(np.abs(products) ** 2 / np.maximum(variances, 1e-20 * len(u)) * (np.abs(lags) < len(u)))
 
 
 def find_delay(pairs: list[tuple[Array, Array]]) -> int:
@@ -58,6 +62,23 @@ def find_delay(pairs: list[tuple[Array, Array]]) -> int:
     return _onset_near(*pairs[0], peak)
 
 
+def pair_delays(inputs: Array, y: Array) -> list[int]:
+    """The delay from each input. A strong input hides a weak one, so each is sought again without the others."""
+    inputs, y = inputs[:, :_MOST_CORRELATED], y[:_MOST_CORRELATED]
+    delays, shares = [0] * len(inputs), np.zeros(inputs.shape)
+    for _ in range(min(len(inputs), 3)):
+        for i, u in enumerate(inputs):
+            rest = y - shares.sum(axis=0) + shares[i]
+            delays[i] = find_delay([(u, rest)])
+            late = np.concatenate([np.zeros(max(delays[i] - 3, 0)), u])[: len(u)]
+            shares[i] = 0
+            for x in (late, np.abs(late) - np.abs(late).mean()):
+                stop = max(delays[i], 0) + _MOST_REGRESSED
+                fit = simplest(rational_fits(x[:stop], (rest - shares[i])[:stop], 2), min(len(u), stop))
+                shares[i] += filtered(fit.b, fit.a, x)
+    return delays
+
+
 def _onset_near(u: Array, y: Array, peak: int) -> int:
     before = min(_BEFORE, max(len(u) // 40, 2))
     first, count = peak - before, before + min(_AFTER, before)
@@ -65,7 +86,8 @@ def _onset_near(u: Array, y: Array, peak: int) -> int:
     u, y = u[:_MOST_REGRESSED] - u.mean(), y[:_MOST_REGRESSED]
     if np.count_nonzero(~np.isnan(y)) < 6 * count:
         return max(peak - 2, 0)
-    equations = regression(y, (u, 0, count), (np.abs(u), 0, count), (bridged(y), 1, min(8, before)))
+    bent = u * np.abs(u) if np.iscomplexobj(u) else np.abs(u)
+    equations = regression(y, (u, 0, count), (bent, 0, count), (bridged(y), 1, min(8, before)))
     groups = np.arange(2 * count).reshape(2, count).T
     found = first + min(onset(equations, groups), before)
     if found < 0 and -first < count:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...blocks import Curve, DeadZone, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
+from ...blocks import Curve, DeadZone, Envelope, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
 from ...blocks.arrays import Array
 from ..regression.curves import basis, fitted, knots_over, polynomial_over
 from .workbench import EXACT, Candidate, Workbench
@@ -43,8 +43,10 @@ def spline_like(curve: Curve, x: Array, intervals: int = FIRST_INTERVALS) -> Cur
     return fitted(Spline(knots, np.zeros(intervals + 3)), points, curve(points))[0]
 
 
-def covering(curve: Curve, x: Array) -> Curve:
+def covering(curve: Curve | Envelope, x: Array) -> Curve | Envelope:
     """The curve with its limits or end knots moved to where x now reaches."""
+    if isinstance(curve, Envelope):
+        return curve.replace(reach=float(np.abs(x).max()) or None)
     if isinstance(curve, Polynomial) and curve.limits is not None:
         return curve.replace(limits=polynomial_over(x, curve.degree).limits)
     if isinstance(curve, PiecewiseLinear):
@@ -175,7 +177,7 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
         return candidate
     spline, x = flexible.graph[path], bench.inspect(flexible).inputs[path]
     fits = [c for c in (candidate, flexible) if any(type(c.graph[path]) is FAMILIES[name] for name in families)]
-    energy = abs(bench.whiteners[0].table[0, 0]) ** 2 * bench.variance
+    energy = np.mean([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
 
     def promise(likeness: Likeness) -> float:
         size = flexible.size - _form(spline)[1] + _form(likeness.curve)[1]

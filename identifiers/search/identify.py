@@ -6,27 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import FIR, Affine, Block, Offset
+from ...blocks import FIR, Block, Offset
 from ...blocks.arrays import Array, rms
+from ...blocks.settings import whole
 from ...graphs import Graph, series
 from ...graphs.progress import progress_bar
 from ..fitting.graph_fit import GraphFit
 from ..fitting.whitening import Whitener
 from ..identifier import Identifier, doubt, simulate
 from ..records import Record, Records
-from ..regression.linear import standardiser
-from .delay import find_delay
+from .baseband import BasebandSearch
+from .channels import ChannelSearch
+from .frame import LEAST_SAMPLES, Frame, leading_error
 from .knowledge import Knowledge
-from .models import in_units, total_delay
+from .matrix import Layout, Parts
 from .report import report
-from .residuals import gross_outliers
 from .search import Search
 from .single import SingleSearch
 from .workbench import Candidate, Workbench
 
-_LEAST_SAMPLES = 20
-_DELAY_MARGIN = 3
-_INITIAL_SAMPLES = 50
+_INITIAL_SAMPLES, _SHOWN_SAMPLES = 50, 100_000
+_MOST_FILTERS = 64
 
 
 class Entry(NamedTuple):
@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     structure: str
     parameters: int
     rmse: float
+    """With several outputs, the geometric mean of theirs."""
     score: float
     """The Bayesian criterion per sample, less the winner's. Lower is better."""
 
@@ -42,9 +43,9 @@ class Entry(NamedTuple):
 class FreeRun(NamedTuple):
     """How `predict(u, initial=y[:initial])` fits the training records after their first `skipped` samples."""
 
-    fit: float
-    """100·(1 − ‖y − ŷ‖/‖y − mean y‖), without gaps and outliers."""
-    rmse: float
+    fit: Any
+    """100·(1 − ‖y − ŷ‖/‖y − mean y‖), without gaps and outliers. With several outputs, this and `rmse` are arrays."""
+    rmse: Any
     initial: int
     skipped: int
 
@@ -54,7 +55,9 @@ class StructureSearch(GraphFit):
 
     Attributes:
         structure_: The name of the structure that won.
-        delay_: The samples that the input takes to reach the output.
+        delay_: The samples that the input takes to reach the output; with several channels, the least of `delays_`.
+        delays_: The delay of each (input, output) pair that the model connects.
+        dropped_: The inputs that have no effect. The model takes them, and ignores them.
         candidates_: An `Entry` for each structure that was tried, best first.
         outliers_: For each record, the indices of the samples that were left out as outliers.
         free_run_: The fit to the training records.
@@ -74,93 +77,75 @@ class StructureSearch(GraphFit):
         self.structure, self.orders, self.delay, self.curve, self.known = structure, orders, delay, curve, known
         self.start = self._knowledge.start
 
+    def _channels(self) -> tuple[None, None]:
+        return None, None
+
     def _fit(self, records: Records) -> None:
-        records.require_samples(_LEAST_SAMPLES, "identify")
+        records.require_samples(LEAST_SAMPLES, "identify")
         records.require_variation()
-        u, y = records.joined()
-        before, after = standardiser(u[0]), standardiser(np.where(gross_outliers(y[0]), np.nan, y[0])).inverse()
-        standard = records.like([Record(before(record.u), after.inverse()(record.y)) for record in records])
-        shift, start = self._shift_and_start(standard, before, after)
-        shifted = _shifted(standard, shift)
-        shifted.require_samples(_LEAST_SAMPLES, f"identify, after a delay of {shift} samples,")
-        skip = min(12, int(np.median([record.samples for record in shifted])) // 8)
+        kind, frame = _search_for(records, self._knowledge), Frame(records, self._knowledge)
         with progress_bar(unit="step", delay=1) as bar:
-            search = SingleSearch(
-                shifted, skip, self._knowledge, lambda step: bar.set_description(step, False) or bar.update()
-            )
-            if np.nanmax(y) > np.nanmin(y):
-                search.explore(start)
+            search = kind(frame, self._knowledge, lambda step: bar.set_description(step, False) or bar.update())
+            if np.nanstd(frame.records.joined().y, axis=1).max() > 0:
+                search.explore()
             if not _explains(search):
-                self._explain_nothing(records, after)
+                self._explain_nothing(records, frame)
                 return
-            self.candidates_ = _entries(search, abs(after.gain))
+            self.candidates_ = _entries(search)
             best = search.finish()
-        self.structure_, self.delay_ = best.structure, shift + total_delay(best.structure, best.graph)
+        self.structure_, self.delays_ = best.structure, search.delays(best)
+        self.delay_ = min(self.delays_.values())
         if self.delay_ < 0:
-            raise ValueError(
-                f"y leads u by {-self.delay_} sample{'s' * (self.delay_ < -1)}, which no causal model can do. Delay y "
-                "by at least that much, or see whether u and y are swapped; if u was computed from y, give delay="
-            )
-        self._finish(search, best, records, search.model(best, u[0], before, after, shift), shift, abs(after.gain))
-        _warn_of_few_levels(u[0], self._knowledge.structure)
+            raise leading_error(-self.delay_)
+        self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
+        self._finish(search, best, records)
+        if self._knowledge.structure in (None, "hammerstein", "nln") and not records.is_complex:
+            for name, u in zip(records.inputs, frame.u, strict=True):
+                if name not in self.dropped_:
+                    _warn_of_two_levels(name, u)
 
-    def _shift_and_start(self, records: Records, before: Affine, after: Affine) -> tuple[int, Candidate | None]:
-        """By how much to delay u so that the search meets only a short delay, and the user's start in its terms."""
-        knowledge = self._knowledge
-        given = knowledge.start and Candidate(str(knowledge.structure), knowledge.start)
-        if given:
-            delay = total_delay(given.structure, given.graph)
-        elif (delay := knowledge.delay) is None:
-            delay = find_delay([(u, np.where(gross_outliers(y), np.nan, y)) for u, y in records.pairs()])
-        shift = delay - _DELAY_MARGIN if delay < 0 else max(delay - _DELAY_MARGIN, 0)
-        if given:
-            graph = in_units(given, records.joined().u[0], before.inverse(), after.inverse(), -shift)
-            given = given._replace(graph=graph)
-        return shift if knowledge.delay is None else knowledge.delay, given or None
-
-    def _finish(self, search: Search, best: Candidate, records: Records, model: Graph, shift: int, unit: float) -> None:
+    def _finish(self, search: Search, best: Candidate, records: Records) -> None:
         """Conclude on the user's own records, where only the starting states are still to be fitted."""
-        kept = records.like(
-            [_without_outliers(*pair, shift) for pair in zip(records, search.bench.records, strict=True)]
-        )
+        frame, model = search.frame, search.model(best)
+        kept = records.like([frame.with_gaps_of(*pair) for pair in zip(search.bench.records, records, strict=True)])
         self.outliers_ = [
-            np.flatnonzero(np.isnan(a.y) & ~np.isnan(b.y)) % a.samples for a, b in zip(kept, records, strict=True)
+            np.flatnonzero((np.isnan(a.y) & ~np.isnan(b.y)).any(axis=0)) for a, b in zip(kept, records, strict=True)
         ]
-        skip = search.bench.skip + (shift + min(100, kept.samples // 20) if shift > _DELAY_MARGIN else max(shift, 0))
-        bench = Workbench(kept, skip, ["input_offset", *self._knowledge.known])
-        bench.whiteners = [Whitener(whitener.table / unit) for whitener in search.bench.whiteners]
+        centring = [name for name, (block, sources) in model.entries.items() if _centres(block, sources, model)]
+        bench = Workbench(kept, frame.unexplained(kept.samples), [*centring, *self._knowledge.known])
+        weights = zip(search.bench.whiteners, frame.after, strict=True)
+        bench.whiteners = [Whitener(whitener.table / after.gain) for whitener, after in weights]
         final = bench.started(best._replace(graph=model))
         if self._knowledge.known:
             final = bench.fit(final._replace(error=1.0), 100, 0.01)
         self._conclude(*bench.objective(final))
-        self.sample_ = [Record(u[:, :100_000].copy(), y[:, :100_000].copy()) for u, y in [*kept][:20]]
+        self._shown = [Record(u[:, :_SHOWN_SAMPLES].copy(), y[:, :_SHOWN_SAMPLES].copy()) for u, y in [*kept][:20]]
 
-    def _explain_nothing(self, records: Records, after: Affine) -> None:
+    def _explain_nothing(self, records: Records, frame: Frame) -> None:
         doubt("y does not depend on u in any way that identify can find, so the model is y's mean alone")
-        self.structure_, self.delay_, self.candidates_ = "linear", 0, list[Entry]()
-        self.outliers_ = [np.empty(0, int) for _ in records]
+        self.structure_, self.delay_, self.delays_, self.dropped_ = "linear", 0, {}, list(records.inputs)
+        self.candidates_, self.outliers_, self._shown = [], [np.empty(0, int) for _ in records], []
+        levels = {j: after.shift for j, after in enumerate(frame.after)}
+        model = series(linear=FIR([0]), output_offset=Offset(levels[0]))
+        if records.has_several_channels:
+            model = Layout("linear", records.inputs, records.outputs).graph(Parts({}, {}, {}, levels))
         bench = Workbench(records, 0, ["linear"])
-        bench.whiteners = [Whitener.white(abs(after.gain))]
-        self._conclude(
-            *bench.objective(Candidate("linear", series(linear=FIR([0]), output_offset=Offset(after.shift))))
-        )
-        self.sample_ = []
+        bench.whiteners = [Whitener.white(after.gain) for after in frame.after]
+        self._conclude(*bench.objective(Candidate("linear", model)))
 
     @cached_property
     def free_run_(self) -> FreeRun:
         """How `predict` fits the training records, given their first few outputs."""
-        if not self.sample_:
+        if not self._shown:
             return FreeRun(0.0, self.rmse_, 0, 0)
-        initial = min(_INITIAL_SAMPLES, min(record.samples for record in self.sample_) // 4)
-        skipped = initial if self.delay_ < initial // 2 else self.delay_ + initial
-        errors, outputs = [], []
-        for u, y in self.sample_:
-            predicted = simulate(self.model_, u.T, y[:, :initial].T).T
-            errors.append((y - predicted)[:, skipped:])
-            outputs.append(y[:, skipped:])
-        error, y = np.concatenate(errors, axis=1), np.concatenate(outputs, axis=1)
-        spread = rms(y - np.nanmean(y, axis=1, keepdims=True))
-        return FreeRun(100 * (1 - rms(error) / spread), rms(error), initial, skipped)
+        initial, longest = min(_INITIAL_SAMPLES, *(r.samples // 4 for r in self._shown)), max(self.delays_.values())
+        skipped = initial if longest < initial // 2 else longest + initial
+        errors = [y - simulate(self.model_, u.T, y[:, :initial].T).T for u, y in self._shown]
+        error = np.concatenate([error[:, skipped:] for error in errors], axis=1)
+        y = np.concatenate([y[:, skipped:] for _, y in self._shown], axis=1)
+        rmse, spread = (np.array([rms(row) for row in rows]) for rows in (error, y - np.nanmean(y, axis=1)[:, None]))
+        fit = 100 * (1 - rmse / np.where(spread > 0, spread, np.inf))
+        return FreeRun(*((fit, rmse) if len(y) > 1 else (fit.item(), rmse.item())), initial, skipped)
 
     def __str__(self) -> str:
         return report(self) if self._is_fitted() else repr(self)
@@ -187,7 +172,8 @@ def identify(
     states, gaps, outliers and coloured noise need no setting. Print the result to see the model.
 
     Args:
-        u, y: One record, or lists of arrays for several. NaN in `y` is a gap.
+        u, y: One record, or lists of arrays for several. NaN in `y` is a gap. They may be complex, which gives
+            envelope curves, or have several columns, which gives a curve for each and a matrix of filters.
         structure: "linear", "wiener", "hammerstein", "lnl", "nln", "parallel" or "feedback".
         orders: The number of poles, for all filters or for each. A filter has no more zeros than that, and
             0 asks for an FIR filter.
@@ -199,20 +185,19 @@ def identify(
     return StructureSearch(structure, orders=orders, delay=delay, curve=curve, known=known, start=start).fit(u, y)
 
 
-def _shifted(records: Records, shift: int) -> Records:
-    """The records with u later by `shift` samples, cut to where both signals are known."""
+def _search_for(records: Records, knowledge: Knowledge) -> type[Search]:
+    if not (records.is_complex or records.has_several_channels):
+        return SingleSearch
+    if records.is_complex and records.has_several_channels:
+        raise ValueError("identify takes complex records of one input and one output; for more, use OutputError")
+    whole(len(records.inputs) * len(records.outputs), "the number of inputs times that of outputs", 1, _MOST_FILTERS)
+    kind = BasebandSearch if records.is_complex else ChannelSearch
+    knowledge.require(kind.subject, kind.structures, kind.families)
+    return kind
 
-    def cut(u: Array, y: Array) -> Record:
-        length = max(y.shape[1] - abs(shift), 0)
-        return Record(u[:, max(-shift, 0) :][:, :length], y[:, max(shift, 0) :][:, :length])
 
-    return records.like([cut(*record) for record in records])
-
-
-def _without_outliers(record: Record, searched: Record, shift: int) -> Record:
-    gaps = np.zeros(record.y.shape, bool)
-    gaps[:, max(shift, 0) :][:, : searched.samples] = np.isnan(searched.y)
-    return Record(record.u, np.where(gaps, np.nan, record.y)) if gaps.any() else record
+def _centres(block: Block | Graph, sources: tuple[str, ...], model: Graph) -> bool:
+    return isinstance(block, Offset) and sources[0] in model.inputs
 
 
 def _explains(search: Search) -> bool:
@@ -220,17 +205,20 @@ def _explains(search: Search) -> bool:
     if not search.found:
         return False
     bench = search.bench
-    return bench.score(search.leader()) + bench.price < np.log(np.nanvar(bench.joined.y) + 1e-300)
+    weights = np.array([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
+    variance = np.mean(weights * np.nanvar(bench.joined.y, axis=1))
+    return bool(bench.score(search.leader()) + bench.price < np.log(variance + 1e-300))
 
 
-def _entries(search: Search, unit: float) -> list[Entry]:
+def _entries(search: Search) -> list[Entry]:
+    unit = float(np.exp(np.mean([np.log(after.gain) for after in search.frame.after])))
     ranked = sorted(search.found.values(), key=search.rank)
     return [Entry(c.structure, c.size, unit * c.error**0.5, search.rank(c) - search.rank(ranked[0])) for c in ranked]
 
 
-def _warn_of_few_levels(u: Array, structure: str | None) -> None:
-    if structure in (None, "hammerstein", "nln") and ((u == u.min()) | (u == u.max())).all():
+def _warn_of_two_levels(name: str, u: Array) -> None:
+    if ((u == u.min()) | (u == u.max())).all():
         doubt(
-            f"u has only two levels, so a curve at the input is known at two points only, {u.min():g} and "
+            f"{name} has only two levels, so a curve at the input is known at two points only, {u.min():g} and "
             f"{u.max():g}; to see its shape, use an input with more levels"
         )

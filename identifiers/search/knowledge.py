@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Curve, white
+from ...blocks import FIR, Block, Curve, white
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
 from ...graphs import Graph
@@ -72,6 +72,14 @@ class Knowledge:
             raise UnknownName(f"{argument} names no such block of a {self.structure} model as", name, names)
         return list(value.items())
 
+    def require(self, subject: str, structures: Collection[str], families: Collection[str]) -> None:
+        """Refuse what a search for other than real records of one input and one output cannot respect."""
+        one_of(self.structure, f"for {subject}, structure", (None, *structures))
+        for family in self._curves.values():
+            one_of(family, f"for {subject}, curve", families)
+        if self.known or self.start is not None:
+            raise ValueError(f"identify takes neither known= nor start= for {subject}; give that model to OutputError")
+
     @property
     def frozen(self) -> list[str]:
         """The blocks that the search holds. A known curve is searched for as any other, and put in at the end."""
@@ -79,13 +87,13 @@ class Knowledge:
 
     def families(self, structure: str, path: str) -> Collection[str]:
         """The families that a curve may have. In a loop each costs seconds to compile, so two are tried."""
-        given = self._curves.get(path) or self._curves.get("")
+        given = self._curves.get(path.partition("_")[0]) or self._curves.get("")
         return (given,) if given else ("polynomial", "spline") if structure == "feedback" else FAMILIES
 
     def _order(self, structure: str, path: str) -> int | None:
         if structure == "feedback" and path != "linear2":
             return 0
-        return self._orders.get(path, self._orders.get(""))
+        return self._orders.get(path.partition("_")[0], self._orders.get(""))
 
     def allows(self, structure: str, path: str, shape: Shape) -> bool:
         """Whether the filter at `path` may have this shape."""
@@ -116,9 +124,9 @@ class Knowledge:
         if order is None or (poles == order and self.allows(structure, path, Shape(delay, stop, poles))):
             return block
         if order == 0:
-            return filter_of(block.impulse_response(delay + 8), np.ones(1))
+            return FIR(block.impulse_response(delay + 8))
         if poles > order:
-            probe = white(2000, seed=0)
+            probe = white(2000, seed=0) + 0 * block.packed[0]
             fit = rational_fits(probe, filtered(*coefficients(delayed(block, 0)), probe), order, 1)[order]
             block = delayed(filter_of(fit.b, fit.a), delay)
         return reshaped(block, Shape(delay, min(shape_of(block).stop, delay + order + 1), order))

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...blocks import IIR
 from ...blocks.arrays import Array
 from ...blocks.linear.history import poles_within
 from ..fitting.least_squares import NormalEquations
@@ -25,10 +24,6 @@ class LinearFit(NamedTuple):
     def size(self) -> int:
         """The number of coefficients that were fitted."""
         return int(np.count_nonzero(self.b)) + len(self.a) - 1
-
-    def block(self) -> IIR:
-        """The filter."""
-        return IIR(self.b, self.a)
 
 
 def filtered(b: Array, a: Array, signals: Array) -> Array:
@@ -53,7 +48,7 @@ def regression(target: Array, *terms: tuple[Array, int, int]) -> NormalEquations
     """The normal equations for `target` on each (signal, first lag, number of lags), and on a constant."""
     start = max(first + count - 1 for _, first, count in terms)
     size = sum(count for _, _, count in terms) + 1
-    equations = NormalEquations(size)
+    equations = NormalEquations(size, np.result_type(target, *(term[0] for term in terms)).type)
     if start < len(target):
         rows = [lags(signal, first, count, start, len(target)) for signal, first, count in terms if count]
         equations.add(np.concatenate([*rows, np.ones((1, len(target) - start))]), target[start:])
@@ -72,7 +67,7 @@ def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
     order = np.concatenate([rest, groups[::-1].ravel()])
     gram = equations.gram[np.ix_(order, order)]
     factor = np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))
-    explained = np.cumsum(np.linalg.solve(factor, equations.moment[order]) ** 2)
+    explained = np.cumsum(np.abs(np.linalg.solve(factor, equations.moment[order])) ** 2)
     return np.maximum(equations.energy - explained[:: -groups.shape[1]][: len(groups) + 1], 1e-12 * equations.energy)
 
 
@@ -101,7 +96,18 @@ def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[L
     fits = []
     for order in range(min(most_order, measured // 8) + 1):
         shift = np.linalg.lstsq(vectors[:-1, :order], vectors[1:, :order])[0]
-        fits.append(_iterated(x, y, whole, stable(np.poly(shift).real) if order else np.ones(1), delay))
+        a = np.poly(shift) if order else np.ones(1)
+        fits.append(_iterated(x, y, whole, stable(a if np.iscomplexobj(y) else a.real), delay))
+    return fits
+
+
+def fir_fits(x: Array, y: Array, longest: int, delay: int) -> list[LinearFit]:
+    """An FIR filter from x to y of each length up to `longest`, from one regression."""
+    whole, fits = regression(y, (x, delay, longest)), []
+    for length in range(1, longest + 1):
+        part = whole.projected(np.eye(longest + 1)[:, [*range(length), -1]])
+        b = solved(part, 1e-9)
+        fits.append(LinearFit(np.r_[np.zeros(delay), b[:-1]], np.ones(1), part.cost(b) / max(whole.samples, 1)))
     return fits
 
 

@@ -26,7 +26,7 @@ def total_delay(structure: str, graph: Graph) -> int:
     return min(sum(block.delay for block in path.blocks.values() if isinstance(block, Filter)) for path in paths)
 
 
-def _with_delay(blocks: Mapping[str, Block], extra: int) -> dict[str, Block]:
+def with_delay(blocks: Mapping[str, Block], extra: int) -> dict[str, Block]:
     """A cascade's blocks with all its delay, and `extra` samples more, in the first filter."""
     filters = {name: block for name, block in blocks.items() if isinstance(block, Filter)}
     delay = sum(block.delay for block in filters.values()) + extra
@@ -37,15 +37,16 @@ def in_units(candidate: Candidate, u: Array, before: Affine, after: Affine, dela
     """The normalised graph of y = after(candidate(before(u))), later by `delay` samples, which may be negative."""
     graph = candidate.graph
     if candidate.structure not in ("feedback", "parallel"):
-        return cascade(u, before, after, **_with_delay(chain(graph) or {}, delay))
+        return cascade(u, before, after, **with_delay(chain(graph) or {}, delay))
     if "input_offset" in graph:
         before = Affine(before.gain, before.shift + graph["input_offset"].offset)
     if candidate.structure == "feedback":
         return _loop_in_units(graph, u, before, after, delay)
     paths, offset = split(graph)
-    parts = [cascade(u, before, Affine(after.gain), **_with_delay(path.blocks, delay)) for path in paths]
+    parts = [cascade(u, before, Affine(after.gain), **with_delay(path.blocks, delay)) for path in paths]
     level = after(offset) + sum(part["output_offset"].offset for part in parts)
-    return branches([split(part)[0][0] for part in parts], Offset(level), parts[0]["input_offset"])
+    ahead = {"input_offset": parts[0]["input_offset"]}
+    return branches([split(part)[0][0] for part in parts], {"output_offset": Offset(level)}, ahead)
 
 
 def _loop_in_units(graph: Graph, u: Array, before: Affine, after: Affine, delay: int) -> Graph:

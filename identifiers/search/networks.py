@@ -1,10 +1,11 @@
 """The structures that are not cascades: a loop with a curve in it, and branches in parallel."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 import numpy as np
 
-from ...blocks import FIR, IIR, Block, Offset, Sum
+from ...blocks import FIR, IIR, Block, IQImbalance, Offset, Sum
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
 from ..regression.curves import polynomial_over
@@ -14,35 +15,41 @@ from .starts import Starts
 from .workbench import Candidate
 
 
-def _framed(body: str, input_offset: Block | None) -> tuple[Graph, str]:
-    """An empty graph whose output is the tap `body`, and the tap that carries its centred input."""
-    graph = Graph("u", {"y": body})
-    return (graph.add("input_offset", input_offset, "u"), "input_offset") if input_offset else (graph, "u")
+def _framed(last: str, ahead: Mapping[str, Block]) -> tuple[Graph, str]:
+    """A graph with some first blocks in series, whose output will be the tap `last`, and the tap where they end."""
+    graph, source = Graph("u", {"y": last}), "u"
+    for name, block in ahead.items():
+        graph, source = graph.add(name, block, source), name
+    return graph, source
 
 
 def loop(blocks: Mapping[str, Block]) -> Graph:
     """x = linear2(linear1(u) + linear3(static(x))), which is (B·u + C·f(x))/A, and y = x + output_offset."""
-    graph, source = _framed("output_offset", blocks.get("input_offset"))
+    graph, source = _framed("output_offset", {name: blocks[name] for name in blocks.keys() & {"input_offset"}})
     graph.add("linear1", blocks["linear1"], source).add("sum", Sum("++"), "linear1", "linear3")
     graph.add("linear2", blocks["linear2"], "sum").add("static", blocks["static"], "linear2")
     return graph.add("linear3", blocks["linear3"], "static").add("output_offset", blocks["output_offset"], "linear2")
 
 
-def branches(paths: list[Graph], output_offset: Block, input_offset: Block | None = None) -> Graph:
-    """y = branch1(u) + branch2(u) + … + output_offset."""
-    graph, source = _framed("output_offset", input_offset)
+def branches(paths: list[Graph], behind: Mapping[str, Block], ahead: Mapping[str, Block] | None = None) -> Graph:
+    """y = behind(branch1(x) + branch2(x) + …), with x = ahead(u). Those two are blocks in series."""
+    graph, source = _framed([*behind][-1], ahead or {})
     names = [f"branch{number}" for number in range(1, len(paths) + 1)]
     for name, path in zip(names, paths, strict=True):
         graph.add(name, path, source)
-    return graph.add("sum", Sum("+" * len(paths)), *names).add("output_offset", output_offset, "sum")
+    graph.add("sum", Sum("+" * len(paths)), *names)
+    for source, name in pairwise(["sum", *behind]):
+        graph.add(name, behind[name], source)
+    return graph
 
 
 def split(graph: Graph) -> tuple[list[Graph], float]:
-    """A cascade, or each of several branches, without offsets, and the offset that is left over."""
+    """The filters and curves of a cascade, or of each of several branches, and the output's offset."""
     offset = graph["output_offset"].offset if "output_offset" in graph else 0.0
     if "branch1" in graph:
         return [graph[name] for name in graph.entries if name.startswith("branch")], offset
-    return [series(**{name: block for name, block in graph.blocks.items() if not isinstance(block, Offset)})], offset
+    kept = {name: block for name, block in graph.blocks.items() if not isinstance(block, Offset | IQImbalance)}
+    return [series(**kept)], offset
 
 
 def loop_starts(starts: Starts, linear: Candidate) -> Iterator[tuple[float, Candidate]]:
@@ -74,4 +81,4 @@ def _leading_triplet(matrix: Array) -> tuple[Array, Array, Array]:
 def with_branch(base: Candidate, addition: Candidate) -> Candidate:
     """The candidate with one more cascade beside what it has."""
     (paths, offset), (added, added_offset) = split(base.graph), split(addition.graph)
-    return Candidate("parallel", branches(paths + added, Offset(offset + added_offset)))
+    return Candidate("parallel", branches(paths + added, {"output_offset": Offset(offset + added_offset)}))

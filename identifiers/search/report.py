@@ -5,7 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...blocks import Block, DeadZone, Envelope, Offset, PiecewiseLinear, Polynomial, Saturation, Spline, Sum, Tanh
+from ...blocks import (
+    Block,
+    Constant,
+    DeadZone,
+    Envelope,
+    IQImbalance,
+    Offset,
+    PiecewiseLinear,
+    Polynomial,
+    Saturation,
+    Spline,
+    Sum,
+    Tanh,
+)
 from ...graphs import Graph
 from ..normalisation import Filter
 
@@ -78,6 +91,10 @@ def _curve(block: Block, x: str) -> str:
                 f"({_number(knot)}, {_number(value)})" for knot, value in zip(knots, values, strict=True)
             )
             return f"{'spline' if isinstance(block, Spline) else 'piecewise_linear'}({x}) through {points}"
+        case IQImbalance():
+            return _sum([(1, x), (block.image, f"conj({x})")])
+        case Constant():
+            return _number(block.value)
         case Envelope():
             return f"{x}·({_curve(block.curve, f'|{x}|')})"
     return f"{block!r} applied to {x}"
@@ -115,9 +132,15 @@ def report(fit: "StructureSearch") -> str:
     static = not any(block.states for block in fit.model_.blocks.values())
     title = f"Static model with no dynamics (as {fit.structure_})" if static else f"{_TITLES[fit.structure_]} model"
     run, outliers = fit.free_run_, sum(map(len, fit.outliers_))
-    lines = [f"{title}, delay {fit.delay_}", *equations(fit.model_)]
+    paths = ", ".join(f"{delay} from {u} to {y}" for (u, y), delay in fit.delays_.items())
+    several = len(fit.model_.inputs) + len(fit.model_.outputs) > 2
+    lines = [f"{title}, delay {paths if several else fit.delay_}", *equations(fit.model_)]
+    lines += [f"Dropped, as having no effect: {', '.join(fit.dropped_)}"] * bool(fit.dropped_)
+    percents, errors = (
+        " / ".join(map(form.format, np.ravel(x))) for form, x in (("{:.2f}", run.fit), ("{:.4g}", run.rmse))
+    )
     lines.append(
-        f"Free-run fit {run.fit:.2f} %, RMSE {run.rmse:.4g}, on the training data from sample {run.skipped} on, "
+        f"Free-run fit {percents} %, RMSE {errors}, on the training data from sample {run.skipped} on, "
         f"with initial=y[:{run.initial}]" + f" and without {outliers} outliers" * bool(outliers)
     )
     if len(fit.candidates_) > 1:

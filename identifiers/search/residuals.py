@@ -44,7 +44,9 @@ def outliers(residual: Array, y: Array) -> Array:
 
 def gross_outliers(y: Array) -> Array:
     """Lone samples far outside the output's usual range, which can be told before there is a model."""
-    known = y[~np.isnan(y)].real
+    if np.iscomplexobj(y):
+        return np.asarray(gross_outliers(y.real) | gross_outliers(y.imag + 0 * y.real))
+    known = y[~np.isnan(y)]
     low, high = np.quantile(known, [0.05, 0.95])
     far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
     return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))

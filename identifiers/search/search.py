@@ -1,21 +1,27 @@
 """The steps that a search is made of, whatever its structures."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
-from ...blocks import Curve
+from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array
+from ...graphs import Graph
 from ..fitting.whitening import Whitener
 from ..records import Record, Records
 from .families import FAMILIES, covering, revised_curve
+from .frame import Frame
 from .knowledge import Knowledge
+from .models import total_delay
 from .orders import revised_orders
 from .residuals import gross_outliers, inflation, leave_out, outliers
 from .workbench import EXACT, Candidate, Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
 _MOST_STARTS = 8
+_GAIN = 3.0
 
 _SIMPLICITY = 1.5
 """What each block of a structure costs, in parameters, when structures are compared."""
@@ -28,13 +34,34 @@ class Search:
     outliers, and how coloured the noise is, are judged from the best candidate as it improves.
     """
 
-    def __init__(self, records: Records, skip: int, knowledge: Knowledge, progress: Callable[[str], None]) -> None:
-        self.records, self.knowledge, self.progress = records, knowledge, progress
-        self.bench = Workbench(excerpt(records, _EXPLORED_SAMPLES, skip), skip, knowledge.frozen)
+    structures: ClassVar[Collection[str]]
+    families: ClassVar[Collection[str]] = FAMILIES
+    subject: ClassVar[str]
+    """The kind of records that a subclass is for, as messages name it."""
+
+    def __init__(self, frame: Frame, knowledge: Knowledge, progress: Callable[[str], None]) -> None:
+        self.frame, self.records, self.knowledge, self.progress = frame, frame.records, knowledge, progress
+        frozen = () if self.records.is_complex else knowledge.frozen
+        self.bench = Workbench(excerpt(self.records, _EXPLORED_SAMPLES, frame.skip), frame.skip, frozen, _GAIN)
+        self.reach = 8 if knowledge.delay is None else 1
+        """The delay that a start looks for is under this."""
         self.found: dict[str, Candidate] = {}
         self.revisions = 0
         """How often the outliers have changed enough to make earlier starts stale."""
         leave_out(self.bench, np.array([gross_outliers(y) for y in self.bench.measured.joined().y]))
+
+    def explore(self) -> None:
+        """Fill `found`."""
+        raise NotImplementedError
+
+    def model(self, best: Candidate) -> Graph:
+        """The normalised model in the user's units."""
+        raise NotImplementedError
+
+    def delays(self, best: Candidate) -> dict[tuple[str, str], int]:
+        """The delay from each input to each output that it reaches."""
+        pair = self.records.inputs[0], self.records.outputs[0]
+        return {pair: self.frame.shift + total_delay(best.structure, best.graph)}
 
     def rank(self, candidate: Candidate) -> float:
         """The score, with a preference for fewer blocks."""
@@ -66,7 +93,14 @@ class Search:
                 self.revisions += 1
                 self.found = {name: bench.fit(candidate, 4, 0.3) for name, candidate in self.found.items()}
                 self._judge_again(leader.structure)
-        bench.inflation = self._inflation(np.where(excluded, np.nan, residuals))
+        residuals = np.where(excluded, np.nan, residuals)
+        if self._reweigh(residuals):
+            self.found = {name: bench.fit(candidate, 0) for name, candidate in self.found.items()}
+        bench.inflation = self._inflation(residuals)
+
+    def _reweigh(self, residuals: Array) -> bool:
+        """Weight the outputs anew, and say whether anything changed."""
+        return False
 
     def _judge_again(self, structure: str) -> None:
         if self.revisions % 4:  # each round uncovers smaller outliers, but this must end
@@ -94,12 +128,12 @@ class Search:
     def refined(self, candidate: Candidate, rounds: int = 3) -> Candidate:
         """The candidate after its orders and its curves have been revised in turn, until neither gains."""
         bench, knowledge = self.bench, self.knowledge
-        curves = [path for path, block in candidate.graph.blocks.items() if isinstance(block, Curve)]
+        curves = _curves(candidate)
         candidate = revised_orders(bench, candidate, knowledge.allows)
         for _ in range(rounds if curves else 0):
             before = candidate
             for path in curves:
-                candidate = revised_curve(bench, candidate, path, knowledge.families(candidate.structure, path))
+                candidate = self.revised_curve(candidate, path)
             shaped = candidate
             if shaped is not before and (shaped.error < 0.97 * before.error or shaped.size < before.size - 3):
                 candidate = revised_orders(bench, shaped, knowledge.allows)
@@ -110,16 +144,22 @@ class Search:
                 break
         return candidate
 
-    def conforms(self, candidate: Candidate) -> bool:
+    def revised_curve(self, candidate: Candidate, path: str) -> Candidate:
+        """The candidate with the best curve at `path`."""
+        return revised_curve(self.bench, candidate, path, self.knowledge.families(candidate.structure, path))
+
+    def _conforms(self, candidate: Candidate) -> bool:
         """Whether the candidate's curves are of the families that were asked for."""
-        curves = ((path, block) for path, block in candidate.graph.blocks.items() if isinstance(block, Curve))
-        families = self.knowledge.families
-        return all(any(type(c) is FAMILIES[f] for f in families(candidate.structure, path)) for path, c in curves)
+        return all(
+            type(getattr(curve, "curve", curve))
+            in map(FAMILIES.get, self.knowledge.families(candidate.structure, path))
+            for path, curve in _curves(candidate).items()
+        )
 
     def finish(self) -> Candidate:
         """The leader, weighted by its noise's spectrum if that is safe, and fitted to all the samples."""
         best = self.leader()
-        if not self.conforms(best):
+        if not self._conforms(best):
             best = self.refined(best)
         for samples in (_REFINED_SAMPLES, max(self.records.samples // 8, _FITTED_AT_LEAST), self.records.samples):
             if self.bench.measured.samples < min(0.7 * samples, self.records.samples) or (
@@ -129,8 +169,7 @@ class Search:
                 best = self._widened(best, samples)
         best = self._weighted(best)
         inputs = self.bench.inspect(best).inputs
-        curves = {path: block for path, block in best.graph.blocks.items() if isinstance(block, Curve)}
-        best = best.changed({path: covering(curve, inputs[path]) for path, curve in curves.items()})
+        best = best.changed({path: covering(curve, inputs[path]) for path, curve in _curves(best).items()})
         return self.bench.fit(best, 40, 0.01)
 
     def _widened(self, best: Candidate, samples: int) -> Candidate:
@@ -163,6 +202,10 @@ class Search:
         return best
 
 
+def _curves(candidate: Candidate) -> dict[str, Curve | Envelope]:
+    return {path: block for path, block in candidate.graph.blocks.items() if isinstance(block, Curve | Envelope)}
+
+
 def excerpt(records: Records, samples: int, skip: int) -> Records:
     """About this many samples of the records, in a few stretches that range from the liveliest input to the median."""
     if records.samples <= 1.2 * samples:
@@ -181,4 +224,4 @@ def excerpt(records: Records, samples: int, skip: int) -> Records:
 
 def _cuts(samples: int, length: int) -> list[tuple[int, int]]:
     edges = np.linspace(0, samples, max(round(samples / length), 1) + 1).astype(int).tolist()
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))

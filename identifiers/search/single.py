@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...blocks import Affine
-from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..fitting.whitening import Whitener
-from .dealing import real_factors
+from .dealing import factors_of
 from .models import in_units, with_known
 from .networks import loop_starts, with_branch
 from .orders import free_filters, revised_orders
@@ -37,13 +35,15 @@ class SingleSearch(Search):
         """The starts, made again when outliers have come to light."""
         if self._starts is None or self._starts[0] != self.revisions:
             u, y = self.bench.joined
-            self._starts = self.revisions, Starts(u[0], y[0], 8 if self.knowledge.delay is None else 1, self.revisions)
+            self._starts = self.revisions, Starts(u[0], y[0], self.reach, self.revisions)
         return self._starts[1]
 
-    def explore(self, start: Candidate | None) -> None:
-        """Fill `found`."""
-        structure = self.knowledge.structure
-        if start:
+    def explore(self) -> None:
+        structure, frame = self.knowledge.structure, self.frame
+        if self.knowledge.start is not None:
+            given = Candidate(str(structure), self.knowledge.start)
+            u, before, after = frame.before[0](frame.u[0]), frame.before[0].inverse(), frame.after[0].inverse()
+            start = given._replace(graph=in_units(given, u, before, after, -frame.shift))
             self.offer(self.bench.fit(self.knowledge.imposed(start)))
             if self.found:
                 self.offer(self.refined(self.leader()))
@@ -140,7 +140,7 @@ class SingleSearch(Search):
     def _vary(self, candidate: Candidate) -> None:
         """Try the candidate's distant neighbours. The residual's strongest mode may be one that it lacks."""
         noise = Whitener.estimated([self.residuals(candidate)[0]], 4).table[-1]
-        strongest = sorted(real_factors(noise), key=lambda factor: -(abs(factor[-1]) ** (1 / (len(factor) - 1))))[:1]
+        strongest = sorted(factors_of(noise), key=lambda factor: -(abs(factor[-1]) ** (1 / (len(factor) - 1))))[:1]
         modes = [*strongest, np.array([1, -0.95])] if self.bench.inflation > 1.03 else []
         neighbours = variations(candidate, free_filters(self.bench, candidate), modes)
         self._contend((0.0, neighbour) for neighbour in neighbours)
@@ -176,7 +176,7 @@ class SingleSearch(Search):
         additions = [min(method(0, {}), key=lambda pair: pair[0]) for method in (rest.hammerstein, rest.wiener)]
         return [(cost, with_branch(base, addition)) for cost, addition in additions]
 
-    def model(self, best: Candidate, u: Array, before: Affine, after: Affine, delay: int) -> Graph:
-        """The normalised model in the user's units, with the blocks that the user gave."""
-        graph = in_units(best, u, before, after, delay)
+    def model(self, best: Candidate) -> Graph:
+        (u,), (before,), (after,) = self.frame.u, self.frame.before, self.frame.after
+        graph = in_units(best, u, before, after, self.frame.shift)
         return with_known(graph, self.knowledge.known, u) if self.knowledge.known else graph

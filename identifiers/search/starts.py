@@ -8,17 +8,16 @@ import numpy as np
 from ...blocks import Block, Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
-from ..fitting.least_squares import NormalEquations
 from ..normalisation import Filter, scaled, static_gain
 from ..regression.curves import fitted, spline_over
 from ..regression.linear import lags
-from .dealing import deals, features, product, real_factors
+from .dealing import deals, factors_of, features, product
 from .families import FIRST_INTERVALS, thinned
 from .linear import bridged, filtered, rational_fits, regression, simplest, solved
 from .orders import coefficients, delayed, filter_of
 from .workbench import Candidate
 
-_SAMPLES = 4000
+SAMPLES = 4000
 _THROUGH = filter_of(np.ones(1), np.ones(1))
 
 
@@ -35,7 +34,7 @@ class Starts:
     """Starts for one standardised record, whose delay is under `reach`. Each comes with a rough cost."""
 
     def __init__(self, u: Array, y: Array, reach: int, seed: int = 0) -> None:
-        self.u, self.y, self.reach = u[:_SAMPLES], y[:_SAMPLES], reach
+        self.u, self.y, self.reach = u[:SAMPLES], y[:SAMPLES], reach
         self._known = ~np.isnan(self.y)
         self._count = int(self._known.sum())
         self._intervals = int(np.clip(self._count // 40, 1, FIRST_INTERVALS))
@@ -50,7 +49,8 @@ class Starts:
     def _linear(self) -> Filter:
         return self.filter(self.u, self.y, 8)
 
-    def _curve(self, x: Array, y: Array, smoothing: float = 1e-2) -> tuple[Curve, float]:
+    def curve(self, x: Array, y: Array, smoothing: float = 1e-2) -> tuple[Curve, float]:
+        """The spline that takes x to y, and its cost."""
         return fitted(spline_over(thinned(x), self._intervals), x, y, smoothing)
 
     def _unit(self, block: Filter, x: Array) -> tuple[Filter, Array]:
@@ -79,17 +79,15 @@ class Starts:
         onto = np.zeros((len(equations.moment), len(equations.moment) - 3 * count))
         onto[: 4 * count, :count] = np.kron(weights[:, np.newaxis], np.eye(count))
         onto[4 * count :, count:] = np.eye(len(onto) - 4 * count)
-        rank_one = NormalEquations(onto.shape[1])
-        rank_one.gram, rank_one.moment = onto.T @ equations.gram @ onto, onto.T @ equations.moment
-        return weights @ rows, equations.cost(onto @ solved(rank_one))
+        return weights @ rows, equations.cost(onto @ solved(equations.projected(onto)))
 
-    def _behind(self, x: Array) -> tuple[Curve, Filter, Offset, float]:
-        """A curve and a filter that take x to y."""
+    def behind(self, x: Array) -> tuple[Curve, Filter, Offset, float]:
+        """A curve, a filter and an offset that take x to y, and the cost."""
         shaped = self._input_curve(x)[0]
-        curve = self._curve(x, shaped, 1e-6)[0]
+        curve = self.curve(x, shaped, 1e-6)[0]
         return curve, *self._ending(self.filter(shaped, self.y), curve(x))
 
-    def _even_direction(self, x: Array) -> Filter:
+    def even_direction(self, x: Array) -> Filter:
         """The filter along which y bends most: the principal Hessian direction (Li, 1992). It sees even curves."""
         count = int(np.clip(self._count // 25, 1, self.reach + 10))
         x = x - x.mean()
@@ -105,7 +103,7 @@ class Starts:
 
     def _before_curve(self, block: Filter, x: Array) -> tuple[Filter, Curve, float]:
         block, inner = self._unit(block, x)
-        return block, *self._curve(inner, self.y)
+        return block, *self.curve(inner, self.y)
 
     def _random_filter(self, delay: int) -> Filter:
         def factor(radius: float) -> Array:
@@ -121,13 +119,14 @@ class Starts:
         yield _cascade("linear", cost, linear=block, output_offset=offset)
 
     @cached_property
-    def _hammerstein(self) -> tuple[Curve, Filter, Offset, float]:
-        return self._behind(self.u)
+    def hammerstein_fit(self) -> tuple[Curve, Filter, Offset, float]:
+        """`behind` for the record's own input."""
+        return self.behind(self.u)
 
     def hammerstein(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
         """The rank-one start; with more effort, the filter for each of several curves."""
-        starts = [] if effort else [self._hammerstein]
-        curves = [self._curve(self.u, row, 1e-6)[0] for row in features(self.u)[:2]] if effort else []
+        starts = [] if effort else [self.hammerstein_fit]
+        curves = [self.curve(self.u, row, 1e-6)[0] for row in features(self.u)[:2]] if effort else []
         curves += [found["nln"].graph["static1"]] if "nln" in found else []
         starts += [(c, *self._ending(self.filter(c(self.u), self.y, 6), c(self.u))) for c in curves]
         for curve, block, offset, cost in starts:
@@ -135,7 +134,7 @@ class Starts:
 
     @cached_property
     def _wiener_filters(self) -> list[Filter]:
-        return [self._linear, self._even_direction(self.u)]
+        return [self._linear, self.even_direction(self.u)]
 
     def _guesses(self, x: Array, count: int) -> list[Filter]:
         """Of many random filters, those on whose output y depends most."""
@@ -160,7 +159,7 @@ class Starts:
             front, x = self._unit(front, self.u)
             back, rows = scaled(back, 1 / back.noise_gain()), features(x)
             equations = regression(self.y, *((row, 0, 1) for row in response(back, rows)))
-            curve = self._curve(x, solved(equations, 1e-6)[:-1] @ rows, 1e-6)[0]
+            curve = self.curve(x, solved(equations, 1e-6)[:-1] @ rows, 1e-6)[0]
             back, offset, cost = self._ending(back, curve(x))
             yield _cascade("lnl", cost, linear1=front, static=curve, linear2=back, output_offset=offset)
 
@@ -177,7 +176,7 @@ class Starts:
             fronts = sorted(guesses, key=lambda guess: self._input_curve(response(guess, self.u))[1])[:4]
         for guess in fronts:
             front, x = self._unit(delayed(guess, 0), self.u)
-            curve, back, offset, cost = self._hammerstein if guess is _THROUGH else self._behind(x)
+            curve, back, offset, cost = self.hammerstein_fit if guess is _THROUGH else self.behind(x)
             front, back = delayed(front, back.delay), delayed(back, 0)
             yield _cascade("lnl", cost, linear1=front, static=curve, linear2=back, output_offset=offset)
 
@@ -188,12 +187,12 @@ class Starts:
             shapes = [self._random.standard_normal(len(rows)) @ rows for _ in range(3)]
             shapes += [found["nln"].graph["static1"](self.u)] if "nln" in found else []
         else:
-            first = found["hammerstein"].graph["static"] if "hammerstein" in found else self._hammerstein[0]
+            first = found["hammerstein"].graph["static"] if "hammerstein" in found else self.hammerstein_fit[0]
             shapes = [first(self.u), self.u, rows[1]]
         for shape in shapes:
-            curve = self._curve(self.u, (shape - shape.mean()) / (shape.std() or 1), 1e-6)[0]
+            curve = self.curve(self.u, (shape - shape.mean()) / (shape.std() or 1), 1e-6)[0]
             x = curve(self.u)
-            filters = self._wiener_filters if shape is self.u else [self.filter(x, self.y), self._even_direction(x)]
+            filters = self._wiener_filters if shape is self.u else [self.filter(x, self.y), self.even_direction(x)]
             for guess in [*filters, *self._guesses(x, 1)] if effort > 1 else filters:
                 block, last, cost = self._before_curve(guess, x)
                 yield _cascade("nln", cost, static1=curve, linear=block, static2=last)
@@ -225,7 +224,7 @@ def variations(candidate: Candidate, filters: Mapping[str, Filter], modes: list[
     """
     for path, block in filters.items():
         b, a = coefficients(block)
-        zeros = real_factors(b)
+        zeros = factors_of(b)
         for i, zero in enumerate(zeros):
             if 0.3 < abs(zero[-1]) ** (1 / (len(zero) - 1)) < 3.5 and len(zeros) <= 4:
                 mirrored = b[block.delay] * product([*zeros[:i], zero[::-1], *zeros[i + 1 :]])

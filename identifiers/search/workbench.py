@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import IIR, Block, Curve, Offset, PiecewiseLinear, Spline, Sum
+from ...blocks import IIR, Block, Curve, Envelope, IQImbalance, Offset, PiecewiseLinear, Spline, Sum
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import poles_within
 from ...graphs import Graph
@@ -15,6 +15,7 @@ from ...graphs.parameters import Parameter, of_block
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective, Penalty
 from ..fitting.whitening import Whitener
+from ..normalisation import Filter
 from ..records import Record, Records
 from ..regression.curves import roughness
 
@@ -102,14 +103,14 @@ class Workbench:
     state is fitted, and its first `skip` samples, which depend on unknown past inputs, are left out.
     """
 
-    def __init__(self, records: Records, skip: int, frozen: Collection[str] = ()) -> None:
+    def __init__(self, records: Records, skip: int, frozen: Collection[str] = (), gain: float = np.inf) -> None:
         self.measured = self.records = records  # `records` has NaN at the outliers too
         self.skip, self.frozen = skip, frozen
+        self.gain = gain
+        """How large a filter's coefficients are expected to be."""
         self.whiteners = [Whitener.white(1.0)] * len(records.outputs)
         self.radius = max(1 - 1.5 / max(record.samples for record in records), 0.99)
         """No pole is moved beyond this."""
-        self.variance = 1.0
-        """That of the outputs."""
         self.inflation = 1.0
         """How many samples of the weighted residual are worth one independent sample."""
 
@@ -186,7 +187,7 @@ class Workbench:
         parameters = self.parameters(candidate.graph)
         objective = _Tame(candidate.graph, parameters, self.records, self.whiteners, "recursive")
         objective.confine(self.radius)
-        objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters)
+        objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters, self.gain)
         states = [candidate.states.get(key, 0.0) for key in self._state_keys(objective)]
         return objective, np.array([*(parameter.value for parameter in parameters), *states])
 
@@ -242,15 +243,24 @@ class Workbench:
 
 def _ambiguities(graph: Graph) -> int:
     """How many gains and offsets can move between blocks without changing the output."""
+    if len(graph.inputs) + len(graph.outputs) > 2:
+        entries = graph.entries.values()
+        return sum(1 + (sources[0] in graph.inputs) for block, sources in entries if isinstance(block, Curve))
     blocks = graph.blocks.values()
-    gains = sum(not isinstance(block, Offset | Sum) for block in blocks) - 1
-    branches = sum(block.inputs - 1 for block in blocks if isinstance(block, Sum))
-    return gains - branches + max(sum(isinstance(block, Offset | Curve) for block in blocks) - len(graph.outputs), 0)
+    gains = sum(not isinstance(block, Offset | Sum | IQImbalance) for block in blocks) - 1
+    gains -= sum(block.inputs - 1 for block in blocks if isinstance(block, Sum))
+    if any(isinstance(block, Envelope) for block in blocks):
+        return 2 * gains
+    return gains + max(sum(isinstance(block, Offset | Curve) for block in blocks) - 1, 0)
 
 
-def _shrinkage(candidate: Candidate, parameters: list[Parameter]) -> Penalty | None:
-    """A Gaussian prior on the bends of each spline. It matters on short records, and where data is sparse."""
-    matrix = np.zeros((len(parameters),) * 2)
+def _shrinkage(candidate: Candidate, parameters: list[Parameter], gain: float) -> Penalty | None:
+    """Gaussian priors on each spline's bends and, with the deviation `gain`, on each filter's numerator.
+
+    They matter on short records, where data is sparse, and at frequencies that the input leaves out.
+    """
+    filters = {path for path, block in candidate.graph.blocks.items() if isinstance(block, Filter)}
+    matrix = np.diag([min(candidate.error, 1.0) / gain**2 * (p.path in filters and p.name != "a") for p in parameters])
     for path, block in candidate.graph.blocks.items():
         curve = getattr(block, "curve", block)
         if isinstance(curve, Spline):
