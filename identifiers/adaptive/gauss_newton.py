@@ -22,19 +22,20 @@ from ...graphs.tangents import Tangents
 from ..online.base import State
 from ..online.covariance import bound, downdate, restart, variance_along
 from ..online.vectors import energy
+from .review import blank_ring, keep
 from .soundness import load, load_soundly, places_of, rules_of
 
 # The settings, which also hold the running figures.
 (_INPUT_ROW, _OUTPUT_ROW, _FORGETTING, _EXTRA_FORGETTING, _STRETCH, _HELD, _SIZE, _CENTRE) = range(8)
 (_PEAK, _MEDIAN_ERROR, _LAST_INPUT, _ACTIVITY, _USUAL_ACTIVITY, _SINCE_CHECKPOINT, _GROSS_ERRORS) = range(8, 15)
-_KEPT, _STRIKES = range(15, 17)
+_LOST, _STRIKES = range(15, 17)
 
 # The state's arrays. Those from SIGNALS on are complex if the signals are.
 VALUES, _COVARIANCE, _VECTORS, _PLACES, _RULES, _PARAMETERS, _STEPS, _NODES, _WIDTHS, _ENTRIES, SIGNALS = range(11)
-_DIRECTIONS, _REST, _STATES, _WIRES, _TANGENTS, _VECTOR, _MATRIX, _RECENT = range(SIGNALS, SIGNALS + 8)
+_DIRECTIONS, _REST, _STATES, _WIRES, _TANGENTS, _VECTOR, _MATRIX, RING = range(SIGNALS, SIGNALS + 8)
 
 # The rows of the array of vectors.
-_UNITS, _GRADIENT, _GAIN, _PREVIOUS, _NEWER_CHECKPOINT, _OLDER_CHECKPOINT = range(6)
+_UNITS, _GRADIENT, _GAIN, _PREVIOUS, _ORIGIN, _NEWER_CHECKPOINT, _OLDER_CHECKPOINT = range(7)
 
 _OUTLIER = 6.0
 """An error beyond this many median errors is weighted down."""
@@ -68,20 +69,19 @@ def _greatest_variance(median_error: float) -> float:
     return _TRUST / min(median_error, _TRUST)
 
 
-def recent_samples(settings: Array, state: State) -> Array | None:
-    """Rows of the latest u and y, as many as a warm-up has; None if this record has had fewer."""
-    recent, kept = state[_RECENT], int(settings[_KEPT])
-    return np.roll(recent, -kept, axis=1) if kept >= recent.shape[1] else None
-
-
 def usual_error(settings: Array) -> float:
-    """The running median of the absolute error."""
-    return float(settings[_MEDIAN_ERROR] * settings[_SIZE])
+    """The running median of the absolute error, and at least a thousandth of the output's size."""
+    return float(max(settings[_MEDIAN_ERROR], 1e-3) * settings[_SIZE])
 
 
-def begin_record(settings: Array, state: State) -> None:
+def is_lost(settings: Array) -> bool:
+    """Whether the estimate ran away, and has been held at its origin since."""
+    return bool(settings[_LOST])
+
+
+def begin_record(state: State) -> None:
     """Forget past signals."""
-    settings[_KEPT] = 0
+    state[RING][:] = 0
     _clear_signals(state)
 
 
@@ -96,10 +96,13 @@ def _clear_signals(state: State) -> None:
 
 
 def _fall_back(settings: Array, state: State) -> None:
-    """Return to an earlier estimate, at rest. If that keeps being needed, let the output show the divergence."""
+    """Return to an earlier estimate, at rest; failing that, to the origin; failing that, show the divergence."""
     values, vectors = state[VALUES], state[_VECTORS]
+    if settings[_STRIKES] >= 2:
+        settings[_LOST] = 1
+    earlier = vectors[_ORIGIN if settings[_LOST] else _OLDER_CHECKPOINT]
     for c in range(len(values)):
-        values[c] = vectors[_NEWER_CHECKPOINT, c] = vectors[_OLDER_CHECKPOINT, c]
+        values[c] = vectors[_NEWER_CHECKPOINT, c] = vectors[_OLDER_CHECKPOINT, c] = earlier[c]
     load(state[_PARAMETERS], values, state[_PLACES], 0, len(values))
     _clear_signals(state)
     settings[_SINCE_CHECKPOINT] = 0
@@ -158,11 +161,9 @@ def _measure(
 def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
     """One step, from the sensitivities that `output` left. A complex sample counts as two real ones."""
     values, P, vectors = borrowed(state[VALUES]), borrowed(state[_COVARIANCE]), borrowed(state[_VECTORS])
-    recent = state[_RECENT]  # not borrowed: Numba drops writes to a borrowed array that it never sees read
-    oldest = int(settings[_KEPT]) % recent.shape[1]
-    recent[0, oldest], recent[1, oldest], settings[_KEPT] = x[0], x[1], settings[_KEPT] + 1
-    excited, held, size = _is_excited(settings, x[0]), settings[_HELD] > 0, settings[_SIZE]
-    settings[_HELD] -= held
+    keep(state[RING], x)
+    excited, held, size = _is_excited(settings, x[0]), settings[_HELD] + settings[_LOST] > 0, settings[_SIZE]
+    settings[_HELD] = max(settings[_HELD] - 1, 0)
     measured = _is_credible(settings, x[1], prediction)
     if measured:
         settings[_PEAK] = max(settings[_PEAK], abs(x[1].real - settings[_CENTRE]) + abs(x[1].imag))
@@ -209,7 +210,8 @@ def run(settings, state, x):
     tables = state[{_STEPS}], state[{_NODES}], state[{_WIDTHS}], state[{_ENTRIES}], state[{_DIRECTIONS}]
     memory = state[{_TANGENTS}], state[{_VECTOR}], state[{_MATRIX}]
     step(state[{_PARAMETERS}], state[{_STATES}], v, memory, tables)
-    return v[int(settings[{_OUTPUT_ROW}])]
+    prediction, most = v[int(settings[{_OUTPUT_ROW}])], {_RUNAWAY**2} * settings[{_PEAK}]
+    return prediction if abs(prediction.real) + abs(prediction.imag) < most else v[0] + most
 """
 
 # A follower's state is the circuit's wires, its states, and whether it has started.
@@ -251,10 +253,12 @@ class GaussNewton:
         follow = generated(_FOLLOW, simulate=tabled(Table(circuit)), borrowed=borrowed, np=np)
         self.estimate = Estimate(follow, _stay, len(circuit.row) + len(circuit.rest) + 1)
 
-    def start(self, u: Array, y: Array, scales: Scales, forgetting: float, stretch: int) -> tuple[Array, State]:
+    def start(
+        self, u: Array, y: Array, scales: Scales, origin: Array, forgetting: float, stretch: int
+    ) -> tuple[Array, State]:
         """The settings and the state for a graph that already fits the warm-up's samples `u` and `y`.
 
-        Their replay then builds up the covariance, with the parameters held.
+        Their replay then builds up the covariance, with the parameters held. `origin` has the values to fall back on.
         """
         circuit, dtype = self._circuit, complex if np.iscomplexobj(u) else float
         values, known = np.array([parameter.value for parameter in self.parameters]), y[~np.isnan(y)]
@@ -269,11 +273,11 @@ class GaussNewton:
         settings[_ACTIVITY] = settings[_USUAL_ACTIVITY] = moves.sum() / max(len(moves), 1) or 1e-30
         covariance = _greatest_variance(settings[_MEDIAN_ERROR]) * np.eye(len(values))
         vectors = np.tile(values, (_OLDER_CHECKPOINT + 1, 1))
-        vectors[_UNITS] = scales.units[self._order]
+        vectors[_UNITS], vectors[_ORIGIN] = scales.units[self._order], origin[self._order]
         guards = places_of(circuit, self._unknowns), rules_of(circuit, self._unknowns)
         signals = circuit.rest.astype(dtype), circuit.rest.astype(dtype), np.zeros(len(circuit.row), dtype)
         fixed = (values, covariance, vectors, *guards, circuit.parameters.copy(), *self._tangents.tables(dtype))
-        return settings, (*fixed, *signals, *self._tangents.memory(dtype), np.zeros((2, stretch), dtype))
+        return settings, (*fixed, *signals, *self._tangents.memory(dtype), blank_ring(stretch, dtype))
 
     def complex_signals(self, state: State) -> State:
         """The state's arrays from `SIGNALS` on, for complex signals."""

@@ -15,6 +15,7 @@ from ..online.vectors import add_conjugate, dot, energy, shift
 from ..regression.curves import polynomial_over
 from ..regression.linear import standardiser
 from .first_fit import quiet_lead, without_spikes
+from .review import Review, blank_ring, keep, latest
 from .wiener_start import wiener_start
 
 _LAWS = ("scale-free", "backpropagation", "clipped", "paper")
@@ -26,7 +27,7 @@ _INPUT_GAIN, _INPUT_SHIFT, _OUTPUT_GAIN, _OUTPUT_SHIFT = range(8, 12)
 _COUNT, _LOWEST, _HIGHEST, _LAST_ERROR, _LAST_OUTPUT = range(12, 17)
 
 _INNER_SIZE = 0.7
-_LARGEST_ERROR = 3.0
+_LARGEST_ERROR, _LARGEST_OUTPUT = 3.0, 1e6
 
 
 def _next_regressor(settings: Array, U: Array, u: float, inner: float) -> None:
@@ -42,7 +43,10 @@ def _predict(settings: Array, parameters: Array, signals: Array, u: float) -> Sa
     U, K, C = signals[:-1], parameters[: len(signals) - 1], parameters[len(signals) - 1 :]
     _next_regressor(settings, U, u, signals[-1])
     signals[-1] = dot(K, U)
-    return (_value(C, C, signals[-1]) - settings[_OUTPUT_SHIFT]) / settings[_OUTPUT_GAIN]
+    y = _value(C, C, signals[-1])
+    if settings[_LAW] == _SCALE_FREE and abs(y) > _LARGEST_OUTPUT:  # the input has outgrown the warm-up's
+        y = np.sign(y) * _LARGEST_OUTPUT
+    return (y - settings[_OUTPUT_SHIFT]) / settings[_OUTPUT_GAIN]
 
 
 def _follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
@@ -100,7 +104,7 @@ class LyapunovWiener(OnlineIdentifier):
 
     - "scale-free" learns the system in any units. It has ε = 0 and g = step·sign(f′)/max(|f′|, threshold), on
       standardised signals, with e limited to ±3, ‖b‖ held fixed, and a constant added to UᵀU and XᵀX. It starts from
-      a fit to a warm-up of max(500, 20·length) samples.
+      a fit to a warm-up of max(500, 20·length) samples, and again whenever the input has grown by half.
     - "paper" has the whole of ε, and e from after the last update. That error then shrinks by 1 − curve_step each
       sample, as the paper's theorem says, but only because the curve is bent through each noisy sample. **It tracks
       the output and does not identify the system.**
@@ -142,6 +146,7 @@ class LyapunovWiener(OnlineIdentifier):
         self.threshold = None if threshold is None else real(threshold, "threshold", above=0)
         self.limit, self.average = real(limit, "limit", at_least=0), one_of(average, "average", (True, False))
         self.warm_up = max(500, 20 * self.length) if law == "scale-free" else 0
+        self._review_period = 2 * self.warm_up
 
     def _useless_lead(self, u: Array, y: Array) -> int:
         return quiet_lead(u)
@@ -158,17 +163,27 @@ class LyapunovWiener(OnlineIdentifier):
         rates = [default if rate is None else rate for rate, default in zip(given, usual, strict=True)]
         fixed = [_LAWS.index(self.law), self.poles, *rates, self.limit, self.average, np.linalg.norm(K[self.poles :])]
         settings = np.array([*fixed, *of_u, *of_y, 0, 0, 0, np.nan, 0], float)
-        return settings, (np.append(K, C), np.append(K, C), np.zeros(len(K) + 1), np.zeros(1))
+        self._last_review = Review.first(u if len(u) else np.zeros(1), 0.0)
+        signals = np.zeros(len(K) + 1), np.zeros(1), blank_ring(self.warm_up or 1)
+        return settings, (np.append(K, C), np.append(K, C), *signals)
+
+    def _review(self) -> None:
+        recent = latest(self._state[-1])
+        if recent is None or not self._last_review.next(recent[0], 0.0, tracks=False).is_in_doubt:
+            return
+        if np.isnan(recent[1]).mean() < 0.5:
+            self._start_again(*recent)
 
     @staticmethod
     def output(settings: Array, state: State, x: Sample) -> Sample:
-        parameters, _, signals, last_inner = state
+        parameters, _, signals, last_inner, _ = state
         last_inner[0] = signals[-1]
         return _predict(settings, parameters, signals, x[0])
 
     @staticmethod
     def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
-        parameters, mean, signals, last_inner = state
+        parameters, mean, signals, last_inner, ring = state
+        keep(ring, x)
         if x[1] != x[1]:
             settings[_LAST_ERROR] = np.nan
             return
@@ -202,7 +217,7 @@ class LyapunovWiener(OnlineIdentifier):
             mean[i] += share * (parameters[i] - mean[i])
 
     def _forget_signals(self) -> None:
-        self._state[2][:], self._settings[_LAST_ERROR] = 0, np.nan
+        self._state[2][:], self._state[-1][:], self._settings[_LAST_ERROR] = 0, 0, np.nan
 
     def _estimate(self) -> Estimate:
         return Estimate(_follow, _stay, self.poles + self.length + 1)

@@ -19,8 +19,8 @@ from ..online.base import OnlineIdentifier, State
 from ..records import Record, Records
 from ..search import StructureSearch
 from .first_fit import FirstFit, quiet_lead, without_spikes
-from .gauss_newton import SIGNALS, VALUES, GaussNewton, begin_record, recent_samples, usual_error
-from .review import Review, fits_better
+from .gauss_newton import RING, SIGNALS, VALUES, GaussNewton, begin_record, is_lost, usual_error
+from .review import Review, fits_better, latest
 from .self_start import SelfStart, mean_model, one_record
 
 MAX_PARAMETERS = 1024
@@ -38,14 +38,16 @@ class RecursiveOutputError(OnlineIdentifier):
     while the input is still, P is bounded so that steps stay within reach of the linearisation, and a step that
     would make a filter unstable is halved.
 
+    If the input grows by half or, with forgetting, if the error nearly doubles and stays up, the batch fit is repeated
+    on the latest samples, and replaces the estimate if it is clearly better.
+
     Args:
         graph: The start: a graph with one input and one output, or a fitted identifier. Or a structure's name, as
             `identify` takes it, which then chooses the delay, the orders and the curves on the warm-up. To tell
-            that search more, give a `StructureSearch` that has not been fitted. It is run again on the latest
-            samples if the input grows by half or, with forgetting, if the error triples and stays up.
+            that search more, give a `StructureSearch` that has not been fitted.
         free, frozen: What to fit and what to leave, as for `OutputError`.
         forgetting: λ. The estimate remembers about 1/(1 − λ) samples. Below 1, a searched model gets flexible
-            curves and two spare coefficients in each numerator, so that it can follow a change of shape.
+            curves, and two spare coefficients in each FIR filter, so that it can follow a change of shape.
         warm_up: The number of samples to start from: by default 1000 for a search, and otherwise ten for each
             parameter and at least 200.
     """
@@ -58,7 +60,7 @@ class RecursiveOutputError(OnlineIdentifier):
     _first_input: Array
     _last_review: Review
     _found: Graph | None = None
-    """What a search has found, for `_start`."""
+    """A graph that already fits the samples which `_start` is about to get."""
     _idle_spread: float | None = None
     """The output's spread where a search found nothing, until that spread changes."""
 
@@ -80,9 +82,10 @@ class RecursiveOutputError(OnlineIdentifier):
             self._search.check([*(self.free or ()), *self.frozen])
         else:
             self.graph = fittable(graph)
+            self.graph = stabilised(self.graph, select(self.graph, self.free, self.frozen))
             usual, least = max(200, 10 * len(_checked_parameters(self.graph, self.free, self.frozen))), 10
         self.warm_up = usual if warm_up is None else whole(warm_up, "warm_up", least, 10**7)
-        self._review_period = self.warm_up if self._search else 0
+        self._review_period = max(self.warm_up, _SEARCHED_SAMPLES)
 
     def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
         return (("u",), ("y",)) if self._search else (self.graph.inputs, self.graph.outputs)
@@ -119,37 +122,46 @@ class RecursiveOutputError(OnlineIdentifier):
         return len(u)
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        if not self._search:
-            graph, free, frozen = self.graph, self.free, self.frozen
-            graph = stabilised(graph, select(graph, free, frozen))
-        elif graph := self._found or self._search.found(one_record(u, y)):
-            free, frozen = self.free or self._search.free(graph), self.frozen
-        else:
+        graph, free, frozen = self._found or self._fresh_fit(u, y), self.free, self.frozen
+        if graph is None:
             doubt(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
-            graph, free, frozen = mean_model(y), ["output_offset"], ()
+            graph, free, frozen = mean_model(y), ("output_offset",), ()
+        elif self._search:
+            free = free or self._search.free(graph)
         _check_kind(graph, is_complex(u))
-        first = FirstFit(graph, _checked_parameters(graph, free, frozen), u, y)
-        if not self._search:
-            first.improve()
-        self._graph, self._first_input = first.graph, u.copy() if len(u) else np.zeros(1)
-        self._free = select(self._graph, free, frozen)
+        self._graph, self._free = graph, _checked_parameters(graph, free, frozen)
+        self._first_input = u.copy() if len(u) else np.zeros(1)
         vars(self).pop("_method", None)
-        scales = first.scales()
-        self._last_review = Review.first(self._first_input, max(scales.median_error, 1e-3 * scales.size))
-        return self._method.start(u, y, scales, self.forgetting, self.warm_up)
+        origin = np.array([it.value for it in (self._free if self._search else select(self.graph, free, frozen))])
+        scales = FirstFit(graph, self._free, u, y).scales()
+        settings, state = self._method.start(u, y, scales, origin, self.forgetting, self.warm_up)
+        self._last_review = Review.first(self._first_input, usual_error(settings))
+        return settings, state
+
+    def _fresh_fit(self, u: Array, y: Array) -> Graph | None:
+        """A batch fit that owes nothing to the recursion; None if a search finds no system."""
+        if self._search:
+            return self._search.found(one_record(u, y))
+        _check_kind(self.graph, is_complex(u))
+        first = FirstFit(self.graph, select(self.graph, self.free, self.frozen), u, y)
+        first.improve()
+        return first.graph
 
     def _review(self) -> None:
-        if not self._search or (recent := recent_samples(self._settings, self._state)) is None:
+        if (recent := latest(self._state[RING])) is None:
             return
-        u, y = recent
+        (u, y), lost = recent, is_lost(self._settings)
         self._last_review = self._last_review.next(u, usual_error(self._settings), self.forgetting < 1)
-        if self._last_review.is_in_doubt:
-            with suppress(ValueError):  # these samples may not suit a search, and there is a model to go on with
-                found = self._search.found(one_record(u, y))
-                if found and fits_better(found, self._model(), u, y):
-                    with self._all_or_nothing():
-                        self._found = found
-                        self._start_again(u, y)
+        if not (lost or self._last_review.is_in_doubt):
+            return
+        fresh, present = None, self._model()
+        with suppress(ValueError):  # these samples may not suit a batch fit, and there is a model to go on with
+            fresh = self._fresh_fit(u, y)
+        better = fresh if fresh and fits_better(fresh, present, u, y) else None
+        if better or lost:
+            with self._all_or_nothing():
+                self._found = better or present
+                self._start_again(u, y)
 
     @cached_property
     def _method(self) -> GaussNewton:
@@ -165,7 +177,7 @@ class RecursiveOutputError(OnlineIdentifier):
         return self._method.estimate
 
     def _forget_signals(self) -> None:
-        begin_record(self._settings, self._state)
+        begin_record(self._state)
 
     def _promoted(self) -> State:
         _check_kind(self._graph, True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...blocks import FIR, IIR, Block, Curve, DeadZone, Offset, PiecewiseLinear, Saturation, Spline
+from ...blocks import FIR, Block, Curve, DeadZone, Offset, PiecewiseLinear, Saturation, Spline
 from ...blocks.arrays import Array, is_complex
 from ...blocks.settings import UnknownName
 from ...graphs import Graph, series
@@ -56,15 +56,15 @@ class SelfStart:
         return self._loosened(graph, u[0]) if self._tracks else graph
 
     def _loosened(self, graph: Graph, u: Array) -> Graph:
-        """The same system, with room to become another: flexible curves and longer numerators."""
+        """The same system, with room to become another: flexible curves and longer FIR filters."""
         sources = {name: entry.sources[0] for name, entry in graph.entries.items() if name not in self._known}
         signals, changed = graph.simulate(u, taps=list(set(sources.values()))), dict[str, Block | Graph]()
         for name, source in sources.items():
             block, x = graph[name], signals[source]
             if isinstance(block, Graph):
                 changed[name] = self._loosened(block, x)
-            elif isinstance(block, Filter) and self._search.orders is None:
-                changed[name] = _lengthened(block)
+            elif isinstance(block, FIR):
+                changed[name] = FIR(np.pad(block.coefficients, (0, _SPARE_COEFFICIENTS)))
             elif isinstance(block, Curve) and self._search.curve is None and not is_complex(x) and np.ptp(x) > 0:
                 changed[name] = _flexible(block, x)
         return graph.with_blocks(changed)
@@ -91,12 +91,6 @@ def mean_model(y: Array) -> Graph:
     """All that can be said of an output that does not depend on the input."""
     known = y[~np.isnan(y)]
     return series(linear=FIR([0]), output_offset=Offset(known.mean() if len(known) else 0))
-
-
-def _lengthened(block: Filter) -> Filter:
-    if isinstance(block, FIR):
-        return FIR(np.pad(block.coefficients, (0, _SPARE_COEFFICIENTS)))
-    return IIR(np.pad(block.b, (0, _SPARE_COEFFICIENTS)), block.a) if block.b.ndim == 1 else block
 
 
 def _without_slivers(curve: PiecewiseLinear) -> Curve:

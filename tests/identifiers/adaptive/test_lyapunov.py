@@ -107,6 +107,14 @@ def test_the_default_law_survives_silence_gaps_and_outliers():
     assert percent(clean, fit.predict(u)) > 80
 
 
+@pytest.mark.parametrize("level", [0.3, 1e-6])
+def test_the_default_law_starts_again_when_the_input_grows(level):
+    u, y, clean = record("two", 0, 10.0)
+    quiet = polyval(lfilter([1, 2], 1, level * u), C) + y - clean
+    fit = LyapunovWiener(2, 4).fit(np.r_[level * u, u], np.r_[quiet, y])
+    assert percent(clean, fit.predict(u)) > 90
+
+
 def test_divergence_names_the_sample_and_the_settings():
     u, y, _ = record("two", 0)
     with pytest.raises(ValueError, match=r"diverged at sample \d+: lower its step"):

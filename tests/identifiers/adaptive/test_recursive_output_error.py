@@ -59,7 +59,7 @@ def test_forgetting_tracks_either_block(change, samples):
         np.r_[U, np.zeros(100_000)],
         np.r_[U, np.ones(100_000), U[:500]],
         np.r_[U, np.sin(0.2 * np.arange(100_000)), U[:1000]],
-        np.r_[1e-4 * U, U],
+        np.r_[1e-6 * U, U],
     ],
     ids=["late start", "silence", "constant", "sine", "quiet start"],
 )
@@ -84,7 +84,7 @@ def test_units_do_not_matter():
 
 
 def test_a_filter_stays_stable_where_the_plant_is_not():
-    y = noisy(lfilter([0.1], [1, -1.0005], U))
+    y = noisy(lfilter([0.1], [1, -1], U))
     poles = RecursiveOutputError(GUESS, free="linear", forgetting=0.99).fit(U, y).model_["linear"].poles()
     assert 0.99 < np.abs(poles).max() < 1
 
