@@ -4,9 +4,10 @@ Equations are ordinary functions with no decorator. A `Program` compiles one tog
 function that it calls, and can also run it as it stands.
 """
 
+import dis
 import hashlib
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
@@ -60,11 +61,12 @@ def _is_plain(value: object) -> bool:
     )
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+@lru_cache(maxsize=4096)
+def _names(code: CodeType, operations: tuple[str, ...] = ("LOAD_GLOBAL",)) -> tuple[str, ...]:
+    """The names that these operations read, in the code and in the functions nested in it."""
+    own = (step.argval for step in dis.get_instructions(code) if step.opname in operations)
+    nested = (name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner, operations))
+    return tuple(dict.fromkeys([*own, *nested]))
 
 
 class _Uncompilable(Exception):
@@ -113,10 +115,10 @@ class _Fingerprint:
         self._seen[id(function)] = len(self._seen)
         if hasattr(function, "overloaded"):
             return code
-        names = tuple(_names(function.__code__))
-        values = [function.__globals__[name] for name in names if name in function.__globals__]
+        attributes = _names(function.__code__, ("LOAD_ATTR", "LOAD_METHOD"))
+        values = [function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__]
         values += [cell.cell_contents for cell in function.__closure__ or ()]
-        return (code, *(self._of(value, names) for value in [*values, function.__defaults__]))
+        return (code, *(self._of(value, attributes) for value in [*values, function.__defaults__]))
 
 
 @lru_cache

@@ -1,9 +1,12 @@
 """Static blocks for complex baseband: gains that depend on the amplitude alone, and I/Q imbalance."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Equations
+from ..compiling import Function
 from ..memoryless import Memoryless
 from ..settings import constants, real
 from .curve import IDENTITY, Affine, Curve, CurveWrapper
@@ -21,6 +24,23 @@ def _input_partials(x: Sample, gain: Sample, slope: Sample, dx: Array) -> None:
         dx[0] = gain + slope * r
     else:
         dx[0], dx[1] = gain + slope * (r / 2), slope * x * x * (0.5 / r if r > 0 else 0.0)
+
+
+@lru_cache(maxsize=256)
+def _enveloping(gain: Function, gain_partials: Function) -> tuple[Function, Function]:
+    """The equations of x·gain(min(|x|, reach)), where the reach is the last of `p`."""
+
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        return x * gain(p[:-1], s, min(_amplitude(x), p[-1].real))
+
+    def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        r = min(_amplitude(x), p[-1].real)
+        gain_partials(p[:-1], s, r, dp, ds, dx)
+        for i in range(len(dp)):
+            dp[i] *= x
+        _input_partials(x, gain(p[:-1], s, r), dx[0] * (r < p[-1].real), dx)
+
+    return output, partials
 
 
 class Envelope(CurveWrapper):
@@ -51,17 +71,7 @@ class Envelope(CurveWrapper):
 
     def equations(self) -> Equations:
         gain, _, gain_partials, _ = self.curve.equations()
-
-        def output(p: Array, s: Array, x: Sample) -> Sample:
-            return x * gain(p[:-1], s, min(_amplitude(x), p[-1].real))
-
-        def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
-            r = min(_amplitude(x), p[-1].real)
-            gain_partials(p[:-1], s, r, dp, ds, dx)
-            for i in range(len(dp)):
-                dp[i] *= x
-            _input_partials(x, gain(p[:-1], s, r), dx[0] * (r < p[-1].real), dx)
-
+        output, partials = _enveloping(gain, gain_partials)
         return self._complete(output, partials=partials)
 
     def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:

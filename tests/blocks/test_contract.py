@@ -9,6 +9,7 @@ from user_blocks import Backlash
 
 from blocktap import blocks
 from blocktap.blocks import Block, Curve, Noise, check_block
+from blocktap.blocks.compiling import Program
 
 B = blocks
 EXAMPLES = [
@@ -64,6 +65,12 @@ EXAMPLES = [
 @pytest.mark.parametrize("block", EXAMPLES, ids=lambda block: type(block).__name__)
 def test_block_keeps_the_contract(block):
     assert check_block(block) is None
+
+
+@pytest.mark.parametrize("block", EXAMPLES, ids=lambda block: type(block).__name__)
+def test_built_in_equations_are_cached_on_disk(block):
+    holds_user_code = isinstance(getattr(block, "curve", block), B.Static | Backlash)
+    assert holds_user_code or not any(Program(step).foreign for step in block.equations())
 
 
 def test_every_exported_block_has_an_example():
