@@ -40,7 +40,8 @@ class Training:
     """
 
     def __init__(self, objective: Objective, values: Array) -> None:
-        self.graph, self.parameters, self.values = objective.graph, list(objective.parameters), values.copy()
+        self.graph, self.values = objective.graph, values.copy()
+        self.parameters = [p._replace(value=v) for p, v in zip(objective.parameters, values.tolist(), strict=False)]
         self.model = objective.graph_at(values)
         self.rmse = objective.output_errors(values)
         self._whiteners, self._skip, self._penalty = list(objective.whiteners), objective.skip, objective.penalty

@@ -226,13 +226,16 @@ def _faults(tests: OutputTests, where: str, fails: Callable[[float], bool]) -> I
         ("dynamics", echo, tests.echo.share, f"follows the input {tests.echo_lag} samples earlier"),
         ("nonlinearity", *tests.nonlinearity, "depends nonlinearly on the input"),
     ]
-    found = sorted((fault for fault in suspected if fails(fault[1])), key=lambda fault: -fault[2])
-    for kind, p_value, share, symptom in found:
+    found = [fault for fault in suspected if fails(fault[1])]
+    # Almost any other fault also moves the best gain, so a wrong gain has to stand out.
+    found.sort(key=lambda fault: -fault[2] / (3 if fault[0] == "gain" else 1))
+    strongest = max((fault[2] for fault in found), default=0)
+    for rank, (kind, p_value, share, symptom) in enumerate(found):
         evidence = f"({stated(p_value)}, {100 * share:.2g} % of its whitened power)"
-        if share >= SIDE_EFFECT * found[0][2]:
+        if not rank or (kind != "gain" and share >= SIDE_EFFECT * strongest):
             yield kind, f"{_HEADLINES[kind]}{where}: the residual {symptom} {evidence}."
         else:
-            yield "side effect", f"It also {symptom} {evidence}, but so little that this may be a side effect."
+            yield "side effect", f"It also {symptom} {evidence}, which may be a side effect."
 
 
 def stated(p_value: float) -> str:

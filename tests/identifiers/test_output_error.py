@@ -115,6 +115,24 @@ def test_two_inputs_and_two_outputs():
     assert_allclose(OutputError(plant([2, 1], [1e6, 0])).fit(u, y).predict(u), y, rtol=1e-6)
 
 
+def test_outputs_are_weighted_by_their_noise():
+    def plant(g):
+        return Graph("u", ["clean", "noisy"]).add("clean", FIR(g), "u").add("noisy", FIR([1e6]), "clean")
+
+    lags, levels = np.column_stack([U, np.r_[0, U[:-1]]]), np.array([1e-3, 1])
+    y = (lags @ [1, 0.5])[:, np.newaxis] + levels * white(4000, seed=1).reshape(-1, 2)
+    expected = np.linalg.lstsq(lags, y @ levels**-2 / np.sum(levels**-2))[0]
+    fit = OutputError(plant([2, 0]), free="clean").fit(U, y * [1, 1e6])
+    assert_allclose(list(fit.parameters_.values()), expected, atol=1e-7)
+    assert_allclose(fit.rmse_, [1e-3, 1e6], rtol=0.05)
+
+
+def test_muted_noise_blocks_are_not_fitted():
+    plant = Graph("u", "y").add("hum", GaussianNoise(1)).add("sum", Sum("++"), "u", "hum").add("g", FIR([1]), "sum")
+    fit = OutputError(plant.add("y", GaussianNoise(1), "g")).fit(U, 2 * U + 1)
+    assert list(fit.parameters_) == list(OutputError(fit).fit(U, U).parameters_) == ["g.coefficients[0]"]
+
+
 def test_memory_does_not_grow_with_the_record():
     def peak(samples):
         u = white(samples, seed=0)

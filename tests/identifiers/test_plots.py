@@ -28,7 +28,9 @@ from blocktap.identifiers import (
     plot_learning_curves,
     plot_model,
     plot_output,
+    plot_residuals,
     plot_run,
+    validate,
 )
 
 PLANT = wiener(FIR([1, 0.37, -0.58]), Tanh(), GaussianNoise(0.05), sample_rate=100)
@@ -98,6 +100,29 @@ def test_outputs_of_a_graph_with_several_ports():
     graph = Graph(["a", "b"], ["sum", "difference"]).add("sum", Sum(), "a", "b").add("difference", Sum("+-"), "a", "b")
     panels = plot_output(graph, {"b": Y, "a": U}, np.column_stack([U + Y, U]))
     assert_allclose([lines(panel)["error"][1] for panel in panels], [0 * Y, Y], atol=1e-15)
+
+
+def test_residual_panels_show_the_echo_and_the_bend_that_a_model_lacks():
+    u = white(3000, seed=1)
+    error = 0.3 * np.r_[np.zeros(70), u[:-70]] + 0.1 * np.abs(u) + white(3000, 0.1, seed=2)
+    own, cross, curve = plot_residuals(series(Gain(1)), u, u + error)
+    centred = error - error.mean()
+    assert own.lines[0].get_ydata()[0] == pytest.approx(centred[1:] @ centred[:-1] / (centred @ centred), abs=1e-3)
+    assert np.argmax(cross.lines[0].get_ydata()) == 70
+    x, means = curve.lines[0].get_xydata().T
+    assert np.corrcoef(np.abs(x), means)[0, 1] > 0.8
+    assert cross.get_title() == "linear dependence: p < 1e-09"
+
+
+def test_residual_panels_take_a_validation_with_complex_channels():
+    graph = Graph(["a", "$b"], ["p", "q"]).add("p", FIR([1j]), "a").add("q", Sum("++"), "p", "$b")
+    u, noise = (white(400, dtype=complex, seed=seed).reshape(-1, 2) for seed in (0, 1))
+    result = validate(graph, u, np.column_stack(list(graph.simulate(u).values())) + noise)
+    made = plot_residuals(result)
+    assert len(made) == 6
+    assert legend(made[4]) == ["a", "$b"]
+    with pytest.raises(ValueError, match="either the result of validate alone"):
+        plot_residuals(graph, None)
 
 
 def test_a_fit_shows_each_block_with_its_band_and_density(fit):
