@@ -108,10 +108,13 @@ def batch():
     u, y = record(PEER_SAMPLES)
     rows, ours = toeplitz(u, np.zeros(LENGTH)), KCCA(LENGTH)
     peer = nonparametric.KCCA(kernel=["linear", "rbf"], gamma=[None, 0.5 / WIDTH**2], shrinkage=1e-6)
-    slow, fast = seconds(lambda: peer.fit([rows, y[:, np.newaxis]]), budget=3), seconds(lambda: ours.fit(u, y))
+    slow, fast = (
+        seconds(lambda: peer.fit([rows, y[:, np.newaxis]]), budget=3),
+        seconds(lambda: ours.fit(u, y), budget=3),
+    )
     table("Batch, 2000 samples", "Seconds", "Filter's error", "Ratio", "Target")
     row("cca-zoo", slow, error(peer.weights_[0][:, 0] @ peer.views_fit_[0]), "", "")
-    row("KCCA, with its model and equaliser", fast, error(ours.coefficients_), slow / fast, 200)
+    row("KCCA, with its forward model", fast, error(ours.coefficients_), slow / fast, 200)
     table("Samples", "Seconds", "µs a sample", "Peak MB", "Filter's error", "Target")
     for samples in (10**4, 10**5, 10**6):
         u, y = record(samples)
@@ -132,7 +135,7 @@ def adaptive():
     for method, curve in {"l2": SlidingWindow, "pca": PrincipalComponents, "ald": Dictionary}.items():
         ours = AdaptiveKCCA(LENGTH, method=method, width=WIDTH, regularisation=RIDGE if method == "l2" else None)
         short = u[:PEER_SAMPLES], y[:PEER_SAMPLES]
-        fast = 50_000 / seconds(lambda: ours.fit(u[:50_000], y[:50_000]))  # noqa: B023
+        fast = 20_000 / seconds(lambda: ours.fit(u[:20_000], y[:20_000]))  # noqa: B023
         slow = PEER_SAMPLES / seconds(lambda: transcription(*short, curve()), warm_up=False)  # noqa: B023
         errors = error(ours.fit(*short).coefficients_), error(transcription(*short, curve()))
         row(method, rate(fast), rate(slow), *errors, fast / slow, 10)

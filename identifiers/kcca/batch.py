@@ -1,5 +1,7 @@
 """Kernel canonical correlation analysis of whole records."""
 
+from functools import cached_property, partial
+
 import numpy as np
 
 from ...blocks import Affine, Curve, GaussianNoise
@@ -15,7 +17,7 @@ from . import canonical, diagnosis
 from .alignment import STRUCTURES, best_delay, first_lag, sides, strongest_lag
 from .canonical import Pairs, Scatter
 from .features import Features, Kernel, KernelSettings, dictionary
-from .models import InnerSignal, Match, channel
+from .models import Equaliser, InnerSignal, Match, channel
 from .smoothing import kernel_ridge
 
 MAX_LENGTH = 512
@@ -59,7 +61,6 @@ class KCCA(Identifier, KernelSettings):
         coefficients_: Its filter.
         inner_: The signal between its blocks, as an `InnerSignal`; a list of them for several records.
         inverse_: The graph from y back to that signal. A Hammerstein system's lags by `delay_`.
-        equaliser_delay_: The lag of `equaliser_`.
         correlation_, held_out_correlation_: Of the two outputs, on the training samples and across four folds.
         delay_, regularisation_, iterations_: What was used.
         outliers_: The number of samples that were set aside.
@@ -98,6 +99,15 @@ class KCCA(Identifier, KernelSettings):
     def equaliser_(self) -> Graph:
         """The graph from y back to u. Reading it warns if it missed more than a fifth of u's variance."""
         return self._equaliser_.checked()
+
+    @property
+    def equaliser_delay_(self) -> int:
+        """The lag of `equaliser_`."""
+        return self._equaliser_.delay
+
+    @cached_property
+    def _equaliser_(self) -> Equaliser:
+        return self._fit_equaliser_()
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
@@ -143,9 +153,8 @@ class KCCA(Identifier, KernelSettings):
             filled = [(u, np.where(np.isnan(y), of_y(p), y)) for (u, y), p in zip(pairs, predictions, strict=True)]
         self.coefficients_ = self.model_["linear"].coefficients
         self.inverse_ = match.inverse(units)
-        self._equaliser_ = match.equaliser([u for u, _ in pairs], [r for _, r in inner])
-        self.equaliser_delay_ = self._equaliser_.delay
-        signals = [InnerSignal(*map(units, it)) for it in inner]
+        self._fit_equaliser_ = partial(match.equaliser, [u for u, _ in pairs], [r for _, r in inner])
+        signals = [InnerSignal(units(it.from_input), units(it.from_output)) for it in inner]
         self.inner_ = signals if len(signals) > 1 else signals[0]
         start = len(self.coefficients_) - 1
         errors = np.concatenate([(y - p)[start:] for (_, y), p in zip(given, predictions, strict=True)])

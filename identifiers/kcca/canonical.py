@@ -30,9 +30,10 @@ class Scatter(NamedTuple):
     @classmethod
     def of(cls, parts: Iterable[NormalEquations], length: int) -> "Scatter":
         """The total of parts that `summed` gave, in which X has `length` columns."""
-        gram, sums, samples = map(sum, zip(*((it.gram, it.moment, it.samples) for it in parts), strict=True))
+        parts = list(parts)
+        sums, samples = np.sum([it.moment for it in parts], axis=0), sum(it.samples for it in parts)
         mean = sums / max(samples, 1)
-        gram = gram - np.outer(sums, mean)
+        gram = sum((it.gram for it in parts), -np.outer(sums, mean))
         x, f = slice(length), slice(length, None)
         return cls(gram[x, x], gram[x, f], gram[f, f], mean[x], mean[f], samples)
 

@@ -16,7 +16,7 @@ from ..online.covariance import recursive_least_squares
 from ..online.vectors import dot, shift
 from .diagnosis import largest_error
 from .filters import U_GAIN, Y_GAIN, restored, standardised
-from .recursions import evaluate, learn
+from .recursions import Filter, evaluate, learn
 
 WIENER, DELAY, CHANNEL_DELAY, LEAD_IN, PATIENCE, LEAST_GAIN = range(4, 10)
 BETA, CENTRE, STEPS, SEEN, AGE, STILL, FORWARD, MISS, FIGURES = range(10, 19)
@@ -50,17 +50,22 @@ class Coupled(NamedTuple):
     """A ring of u, y and both estimates of the inner signal."""
 
 
+def _three(arrays: Any) -> Filter:
+    """A recursion's arrays, borrowed so that passing them on counts no references."""
+    return borrowed(arrays[0]), borrowed(arrays[1]), borrowed(arrays[2])
+
+
 def forward(settings: Array, state: Any, past: Array, u: float) -> tuple[float, float]:
     """The inner signal and the output for this input. `past` holds earlier inputs, or for Hammerstein inner samples."""
     weights = borrowed(state[8] if settings[WIENER] else state[11])[0]
     delay, length = int(settings[DELAY if settings[WIENER] else CHANNEL_DELAY]), len(weights) - 1
     centre = settings[CENTRE] * settings[WIENER]
-    newest = u if settings[WIENER] else evaluate(state[0:3], u) / settings[BETA]
+    newest = u if settings[WIENER] else evaluate(_three(state[0:3]), u) / settings[BETA]
     total = weights[0] * ((past[delay - 1] if delay else newest) - centre)
     for i in range(1, length):
         total += weights[i] * (past[delay + i - 1] - centre)
     if settings[WIENER]:
-        return total / settings[BETA], evaluate(state[3:6], total / settings[BETA])
+        return total / settings[BETA], evaluate(_three(state[3:6]), total / settings[BETA])
     return newest, total + weights[length]
 
 
@@ -78,7 +83,7 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
     """
     prediction = standardised(settings, Y_GAIN, prediction)
     y = _screened(settings, standardised(settings, Y_GAIN, x[1]), prediction)
-    _remember(settings, state[13], state[14], standardised(settings, U_GAIN, x[0]), y, prediction)
+    _remember(settings, borrowed(state[13]), borrowed(state[14]), standardised(settings, U_GAIN, x[0]), y, prediction)
     weights, metric, past = borrowed(state[8])[0], borrowed(state[12]), borrowed(state[13])
     wiener, delay, length = settings[WIENER] > 0, int(settings[DELAY]), len(weights) - 1
     needed = length + delay if wiener else max(length, delay + 1)
@@ -92,16 +97,16 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
     h, linear = metric[length] if leading else weights, 0.0
     for i in range(length):
         linear += h[i] * (row[i] - settings[CENTRE]) / settings[BETA]
-    kernel = min(max(evaluate(state[0:3], z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
+    kernel = min(max(evaluate(_three(state[0:3]), z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
     state[14][(int(settings[SEEN]) - 1 - delay * (not wiener)) % len(state[14]), 3] = kernel if wiener else linear
     target = linear if leading else (linear + kernel) / 2
-    _regress(state[6], state[7], state[8], row, settings[CENTRE], target)
-    learn(state[0:3], z, target)
+    _regress(_three(state[6:9]), row, settings[CENTRE], target)
+    learn(_three(state[0:3]), z, target)
     settings[BETA] = 1.0 if leading else _norm(weights[:length], metric)
     if wiener:
-        learn(state[3:6], linear, y)
+        learn(_three(state[3:6]), linear, y)
     else:
-        _regress(state[9], state[10], state[11], past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
+        _regress(_three(state[9:12]), past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
 
 
 def _screened(settings: Array, y: float, prediction: float) -> float:
@@ -132,10 +137,9 @@ def _norm(weights: Array, metric: Array) -> float:
     return float(max(np.sqrt(power), 1e-6))
 
 
-def _regression_step(
-    figures: Array, covariance: Array, rows: Array, signal: Array, centre: float, target: float
-) -> None:
+def _regression_step(rls: Filter, signal: Array, centre: float, target: float) -> None:
     """One RLS step of the target on the start of the signal, less its centre, and on a constant."""
+    figures, covariance, rows = _three(rls)
     weights, regressor = rows[0], rows[1]
     for i in range(len(regressor) - 1):
         regressor[i] = signal[i] - centre

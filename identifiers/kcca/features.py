@@ -6,6 +6,7 @@ import numpy as np
 
 from ...blocks import KernelExpansion
 from ...blocks.arrays import Array
+from ...blocks.compiling import Program
 from ...blocks.settings import one_of, real, whole
 from ...blocks.static.expansion import KERNELS, MAX_DEGREE, similarity
 
@@ -65,29 +66,49 @@ def dictionary(kernel: Kernel, z: Array, threshold: float, in_order: bool = Fals
     This is an incomplete Cholesky factorisation of K. Each pivot is the worst represented point or, `in_order`,
     the first beyond the threshold, which is the approximate linear dependence test (Engel, Mannor and Meir, 2004).
     """
-    cell = kernel.width / (256 if in_order else 32)  # one point of each stands for the others
-    z = z[np.sort(np.unique(np.rint(z / cell), return_index=True)[1])]
+    cells = 256 if in_order else 32  # in a width; one point of each stands for the others
+    z = z[np.sort(np.unique(np.rint(z * (cells / kernel.width)), return_index=True)[1])]
     v = (z - kernel.origin) / kernel.width
-    residual = similarity(kernel.degree, v, v)
-    floor = np.maximum(threshold, 1e-13 * residual)
-    columns, pivots = np.empty((64, len(z))), list[int]()
-    for count in range(kernel.degree + 1 if kernel.degree else MAX_FEATURES + 1):
-        pivot = int(np.argmax(residual > floor if in_order else residual - floor))
-        if not residual[pivot] > floor[pivot]:
-            break
-        if count == MAX_FEATURES:
-            raise ValueError(
-                f"the kernel is too narrow for the data, which spans {np.ptp(v):.3g} widths: it would take more "
-                f"than {MAX_FEATURES} centres; give a larger width, in the signal's own units, or leave it out"
-            )
-        if count == len(columns):
-            columns = np.concatenate([columns, np.empty_like(columns)])
-        column = similarity(kernel.degree, v, v[pivot]) - columns[:count, pivot] @ columns[:count]
-        columns[count] = column = column / np.sqrt(residual[pivot])
-        residual -= column**2
-        residual[pivot] = 0
-        pivots.append(pivot)
-    return z[pivots], np.tril(columns[: len(pivots), pivots].T)
+    most = kernel.degree + 1 if kernel.degree else MAX_FEATURES + 1
+    if kernel.degree or 2 * len(z) <= cells * MAX_FEATURES:  # a Gaussian needs two centres or more in each width
+        columns, pivots = np.empty((min(most, len(z)), len(z))), np.empty(most, np.int64)
+        count = _factorise(kernel.degree, v, threshold, in_order, columns, pivots)
+        if count <= MAX_FEATURES:
+            return z[pivots[:count]], np.tril(columns[:count, pivots[:count]].T)
+    raise ValueError(
+        f"the kernel is too narrow for the data, which spans {np.ptp(v):.3g} widths: it would take more "
+        f"than {MAX_FEATURES} centres; give a larger width, in the signal's own units, or leave it out"
+    )
+
+
+def _pivoted_cholesky(degree: int, v: Array, threshold: float, in_order: bool, columns: Array, pivots: Array) -> int:
+    """Fill `columns` and `pivots` until no point's residual exceeds the threshold, and return how many that took."""
+    residual, floor = np.empty(len(v)), np.empty(len(v))
+    for i in range(len(v)):
+        residual[i] = similarity(degree, v[i], v[i])
+        floor[i] = max(threshold, 1e-13 * residual[i])
+    for count in range(len(columns)):
+        pivot, excess = -1, 0.0
+        for i in range(len(v)):
+            if residual[i] - floor[i] > excess and not (in_order and pivot >= 0):
+                pivot, excess = i, residual[i] - floor[i]
+        if pivot < 0:
+            return count
+        column, root = columns[count], np.sqrt(residual[pivot])
+        for i in range(len(v)):
+            column[i] = similarity(degree, v[i], v[pivot])
+        for earlier in columns[:count]:
+            weight = earlier[pivot]
+            for i in range(len(v)):
+                column[i] -= weight * earlier[i]
+        for i in range(len(v)):
+            column[i] /= root
+            residual[i] -= column[i] ** 2
+        residual[pivot], pivots[count] = 0.0, pivot
+    return len(columns)
+
+
+_factorise = Program(_pivoted_cholesky).compiled
 
 
 class Features:

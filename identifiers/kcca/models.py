@@ -111,7 +111,7 @@ class Match(NamedTuple):
             graph = series(input_offset=_centring(self.of_y), linear=linear, static=curve.transformed(outer=back))
             scored = np.flatnonzero(~np.isnan(r))[:_STRETCH]
             return Equaliser(graph, self.delay, np.var(u[scored] - curve(r[scored])) / (np.var(u[scored]) or 1))
-        samples = sum(np.count_nonzero(~np.isnan(r)) for r in from_output)
+        samples = sum(int(np.count_nonzero(~np.isnan(r))) for r in from_output)
         length = max(min(2 * len(self.h) + 15, samples // 10), 1)
         delays = length + len(self.h) - 1
 
@@ -147,7 +147,7 @@ def channel(pairs: Pairs, length: int, delay: int) -> tuple[FIR, float]:
     longest = max(pairs, key=lambda pair: len(pair[0]))
     middle = slice(start := max(len(longest[0]) - first - _STRETCH, 0) // 2, start + first + _STRETCH)
     searched = [(longest[0][middle], longest[1][middle])] if start else pairs
-    measured = sum(np.count_nonzero(~np.isnan(y[first:])) for _, y in searched)
+    measured = sum(int(np.count_nonzero(~np.isnan(y[first:]))) for _, y in searched)
     most = max(min(max(_MAX_CHANNEL, 3 * length), measured // 4, (len(longest[0]) - first) // 2), 1)
     size = min(delay - first + length, most)
     while True:

@@ -40,9 +40,9 @@ def kernel_ridge(x: Array, y: Array) -> KernelExpansion:
     y, deviation = y[known] - level, x.std() or 1.0
     bins = ((x - x.min()) * (_BINS_PER_DEVIATION / deviation)).astype(int)
     counts = np.bincount(bins)
-    sites, sums = (np.bincount(bins, side)[counts > 0] for side in (x, y))
+    totals, sums = (np.bincount(bins, side)[counts > 0] for side in (x, y))
     counts = counts[counts > 0]
-    sites /= counts
+    sites = totals / counts
     fits: list[tuple[float, Features, Array]] = []
     for width in _WIDTHS:
         features = Features(Kernel(width * deviation), sites, 1e-8)

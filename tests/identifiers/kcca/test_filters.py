@@ -28,7 +28,7 @@ def test_the_sliding_window_is_ridge_regression_and_does_not_drift(samples):
     fit = SlidingWindowKRLS(WINDOW, RIDGE, width=WIDTH).fit(u, y)
     u, y, level = u[-WINDOW:], y[-WINDOW:], fit.curve_.offset
     alpha = np.linalg.solve(gaussian(u, u, WIDTH) + RIDGE * np.eye(len(u)), y - level)
-    assert_allclose(fit.predict(GRID), level + gaussian(GRID, u, WIDTH) @ alpha, rtol=0, atol=1e-6)
+    assert_allclose(fit.predict(GRID), level + gaussian(GRID, u, WIDTH) @ alpha, rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("kind", [SlidingWindowKRLS, PrincipalKRLS])

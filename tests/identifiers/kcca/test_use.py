@@ -222,3 +222,11 @@ def test_a_record_that_cannot_serve_is_refused(settings, samples, scale, message
     u, *_, y = wiener_record(0, samples)
     with pytest.raises(ValueError, match=message):
         KCCA(17, **settings).fit(u, scale * y)
+
+
+def test_the_equaliser_is_that_of_the_last_fit_and_survives_pickling():
+    u, *_, y = record("wiener")
+    fit = KCCA(4).fit(u, y)
+    first = fit.equaliser_.simulate(y)["y"]
+    second = pickle.loads(pickle.dumps(fit.fit(2 * u, y))).equaliser_.simulate(y)["y"]
+    assert_allclose(second, 2 * first, atol=1e-6)
