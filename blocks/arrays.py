@@ -1,5 +1,6 @@
 """Read signals as users hold them: lists, integers, column vectors, masked arrays, pandas."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ Array = NDArray[Any]
 Sample = Any
 """One real or complex sample, or a tuple of them for a block with several ports."""
 
+LARGEST = 1e50
+"""Estimates square and multiply signals, so those larger than this, or smaller than its inverse, are refused."""
+
 
 @summing_kernel
 def first_nonfinite(signal: Array) -> int:
@@ -25,6 +29,34 @@ def first_nonfinite(signal: Array) -> int:
             if not np.isfinite(signal[k]):
                 return k
     return -1
+
+
+@summing_kernel
+def _first_above(signal: Array, limit: float) -> int:
+    """The index of the first sample whose real or imaginary part is larger than `limit`, or −1."""
+    for start in range(0, len(signal), 1024):
+        tile, count = signal[start : start + 1024], 0
+        for k in range(len(tile)):
+            count += (abs(tile[k].real) > limit) | (abs(tile[k].imag) > limit)
+        for k in range(len(tile) if count else 0):
+            if abs(tile[k].real) > limit or abs(tile[k].imag) > limit:
+                return start + k
+    return -1
+
+
+def refuse_huge(signal: Array, name: str) -> None:
+    """Refuse a checked signal that is too large to estimate from."""
+    if (sample := _first_above(signal, LARGEST)) >= 0:
+        raise ValueError(
+            f"{name} is {signal[sample]:.3g} at sample {sample}, and the limit is {LARGEST:g}: if that stands for a "
+            "bad reading, remove it; if not, use larger units"
+        )
+
+
+def refuse_tiny(pieces: Sequence[Array], name: str) -> None:
+    """Refuse a checked signal that is too small throughout to estimate from, unless it is 0."""
+    if all(_first_above(piece, 1 / LARGEST) < 0 for piece in pieces) and (size := max(map(rms, pieces), default=0)):
+        raise ValueError(f"{name} is of size {size:.3g}, and the limit is {1 / LARGEST:g}: use smaller units")
 
 
 def is_complex(array: Array) -> bool:

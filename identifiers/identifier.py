@@ -46,7 +46,7 @@ class Identifier:
     def fit(self, u: Any, y: Any) -> Self:
         """Forget, then learn from one record or a list of them. NaN in `y` is a gap."""
         records = self._read(u, y)
-        records.require_samples(1, type(self).__name__)
+        records.require_substance(type(self).__name__)
         with self._all_or_nothing():
             self.reset()
             self._fit(records)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..blocks.arrays import Array, as_channels, is_complex
+from ..blocks.arrays import Array, as_channels, is_complex, refuse_huge, refuse_tiny
 from ..graphs.run import read_signals, tap_name
 
 _CHUNK = 65536
@@ -82,6 +82,13 @@ class Records:
                 gaps = f" (and {self.samples - measured} gaps)" if measured < self.samples else ""
                 raise ValueError(f"{purpose} needs at least {least} samples of {name}, but got {measured}{gaps}")
 
+    def require_substance(self, owner: str) -> None:
+        """Refuse records that are empty, or too small to compute with. One chunk of a stream may be either."""
+        self.require_samples(1, owner)
+        for side, (role, names) in enumerate([("input", self.inputs), ("output", self.outputs)]):
+            for channel, name in enumerate(names):
+                refuse_tiny([record[side][channel] for record in self], f"{role} {name!r}")
+
     def require_variation(self) -> None:
         """Refuse records whose inputs never move."""
         first = next((record.u[:, :1] for record in self if record.samples), None)
@@ -123,6 +130,8 @@ def _found_channels(u: Any, y: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 def _rows(signals: Any, names: Sequence[str], role: str) -> Array:
     rows = read_signals(signals, names, role, gaps=role == "output")
+    for name, row in zip(names, rows, strict=True):
+        refuse_huge(row, f"{role} {name!r}")
     return rows[0][np.newaxis] if len(rows) == 1 else np.array(rows)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...blocks.arrays import Array, as_numbers, as_signal, is_complex
+from ...blocks.arrays import Array, as_numbers, as_signal, is_complex, refuse_huge, refuse_tiny
 from ...blocks.compiling import kernel as compiled
 from ...blocks.settings import one_of, real
 from ...blocks.static.kernels import KERNELS, Kernel
@@ -23,6 +23,8 @@ class Density:
         x = _real(as_signal(x, "x"))
         if len(x) < 2:
             raise ValueError(f"{type(self).__name__} needs at least 2 samples, but got {len(x)}")
+        refuse_huge(x, "x")
+        refuse_tiny([x], "x")
         self._fit(x)
         self.samples_ = len(x)
         return self
@@ -96,7 +98,7 @@ def _binned(x: Array, step: float, margin: int) -> _Lattice:
         lows, highs = x[np.append(0, stops[:-1])], x[stops - 1]
     starts = lows - (margin + 1) * step
     firsts = np.append(0, np.cumsum(np.ceil((highs - starts) / step) + margin + 2))
-    if firsts[-1] > _MOST_NODES:
+    if not firsts[-1] <= _MOST_NODES:
         raise ValueError(f"the bandwidth is too small for the spread of x: it needs over {_MOST_NODES:,} nodes")
     lattice = _Lattice(np.zeros(int(firsts[-1])), step, starts, firsts.astype(np.int64))
     _share_out(x, stops, *lattice)

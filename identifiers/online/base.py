@@ -116,7 +116,7 @@ class OnlineIdentifier(Identifier):
     def fit(self, u: Any, y: Any, passes: int = 1) -> Self:
         """Forget, then learn from one record or a list of them, `passes` times over. NaN in `y` is a gap."""
         passes, records = whole(passes, "passes"), self._read(u, y)
-        records.require_samples(1, type(self).__name__)
+        records.require_substance(type(self).__name__)
         with self._all_or_nothing():
             self.reset()
             self._fit(records.like([*records] * passes))
