@@ -189,7 +189,7 @@ class LoopStage(Stage):
 
     def _run_learning(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         """Run in pieces, since an identifier's equations change when its warm-up ends."""
-        pieces, done = [], 0
+        pieces, done = list[Wires](), 0
         while done < len(wires[0]) and (context.known_finite or not pieces):
             equations, arguments, horizon = self._supplied(s, context)
             pieces.append(piece := [wire[done : done + horizon] for wire in wires])

@@ -125,12 +125,11 @@ def _lines(branch: Branch) -> list[str]:
 
 
 _STEP = """
-def run(P, S, v, memory, tables):
-    P, S, v = borrowed(P), borrowed(S), borrowed(v)
-    T, vector, matrix = borrowed(memory[0]), borrowed(memory[1]), borrowed(memory[2])
-    table, nodes, widths = borrowed(tables[0]), borrowed(tables[1]), borrowed(tables[2])
-    tables = table, nodes, widths, borrowed(tables[3]), borrowed(tables[4])
-    """
+P, S, v = borrowed(P), borrowed(S), borrowed(v)
+T, vector, matrix = borrowed(memory[0]), borrowed(memory[1]), borrowed(memory[2])
+table, nodes, widths = borrowed(tables[0]), borrowed(tables[1]), borrowed(tables[2])
+tables = table, nodes, widths, borrowed(tables[3]), borrowed(tables[4])
+"""
 
 _CHUNK = """
 def run(P, S, V, memory, tables, incoming, rows, outgoing):
@@ -149,17 +148,14 @@ def run(P, S, V, memory, tables, incoming, rows, outgoing):
 class Tangents:
     """The sensitivities of a circuit's wires to its `unknowns`, which follow `incoming` ones from upstream.
 
-    The unknowns are sorted. `step(P, S, v, memory, tables)` is a plain function that runs one sample: it reads
-    the sources from `v`, writes the other wires to `v` and their derivatives to T, and advances both states.
+    The unknowns are sorted. The step runs one sample on P, S, v, `memory` and `tables`: it reads the sources
+    from `v`, writes the other wires to `v` and their derivatives to T, and advances both states.
     """
 
     def __init__(self, circuit: Circuit, unknowns: Sequence[Unknown], incoming: int = 0) -> None:
         self._circuit, self._unknowns, self._incoming = circuit, unknowns, incoming
         self.width = incoming + len(unknowns)
-        self._table = table = Table(circuit)
-        helpers = {f.__name__: f for f in (_zeroed, _chain, _shift_rows, _advance_rows)}
-        body = "\n    ".join(table.dispatch([_lines(branch) for branch in table.branches]))
-        self.step: Function = generated(_STEP + body, **table.names(), **helpers)
+        self._table = Table(circuit)
         self._nodes = np.array([(0, 0, n.parameter_count, len(n.sources)) for n in circuit.nodes])
         own_width = [0] * len(circuit.nodes)
         for column, unknown in enumerate(unknowns, incoming):
@@ -168,6 +164,13 @@ class Tangents:
                 node = self._nodes[unknown.node]
                 node[_FIRST], node[_LAST] = node[_FIRST] if node[_LAST] else column, column + 1
         self._widths = self._spread(own_width)
+
+    def around_step(self, source: str) -> Function:
+        """The function `run` of `source`, with the step in place of its line STEP. A call would compile slower."""
+        table = self._table
+        lines = [*_STEP.split("\n"), *table.dispatch([_lines(branch) for branch in table.branches])]
+        helpers = {f.__name__: f for f in (_zeroed, _chain, _shift_rows, _advance_rows)}
+        return generated(source.replace("STEP", "\n    ".join(lines)), **table.names(), **helpers)
 
     def _spread(self, own_width: list[int]) -> Array:
         """Each row's width: the last unknown that can reach it."""
@@ -207,4 +210,5 @@ class Tangents:
 
         `incoming[i]` holds the derivatives of source i, and `outgoing[i]` gets those of row `rows[i]`.
         """
-        return Program(generated(_CHUNK, step=self.step, borrowed=borrowed)).compiled
+        step = self.around_step("def run(P, S, v, memory, tables):\n    STEP")
+        return Program(generated(_CHUNK, step=step, borrowed=borrowed)).compiled

@@ -205,11 +205,11 @@ _OUTPUT = f"""
 def run(settings, state, x):
     if settings[{_STRIKES}] > {_MOST_STRIKES}:
         return x[0] + 1e300
-    v = borrowed(state[{_WIRES}])
+    P, S, v = state[{_PARAMETERS}], state[{_STATES}], borrowed(state[{_WIRES}])
     v[int(settings[{_INPUT_ROW}])] = x[0]
     tables = state[{_STEPS}], state[{_NODES}], state[{_WIDTHS}], state[{_ENTRIES}], state[{_DIRECTIONS}]
     memory = state[{_TANGENTS}], state[{_VECTOR}], state[{_MATRIX}]
-    step(state[{_PARAMETERS}], state[{_STATES}], v, memory, tables)
+    STEP
     prediction, most = v[int(settings[{_OUTPUT_ROW}])], {_RUNAWAY**2} * settings[{_PEAK}]
     return prediction if abs(prediction.real) + abs(prediction.imag) < most else v[0] + most
 """
@@ -247,7 +247,7 @@ class GaussNewton:
         """The parameters, in the order of the state's `VALUES`."""
         self.names = tuple(map(str, self.parameters))
         self._tangents = Tangents(circuit, self._unknowns)
-        self.output = generated(_OUTPUT, step=self._tangents.step, borrowed=borrowed)
+        self.output = self._tangents.around_step(_OUTPUT)
         self.advance = Program(_advance, reorder=True).compiled
         """Compiled apart from `output`, since it is the same for every graph."""
         follow = generated(_FOLLOW, simulate=tabled(Table(circuit)), borrowed=borrowed, np=np)

@@ -127,7 +127,7 @@ class RecursiveOutputError(OnlineIdentifier):
             doubt(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
             graph, free, frozen = mean_model(y), ("output_offset",), ()
         elif self._search:
-            free = free or self._search.free(graph)
+            free = free or tuple(self._search.free(graph))
         _check_kind(graph, is_complex(u))
         self._graph, self._free = graph, _checked_parameters(graph, free, frozen)
         self._first_input = u.copy() if len(u) else np.zeros(1)
@@ -150,14 +150,14 @@ class RecursiveOutputError(OnlineIdentifier):
     def _review(self) -> None:
         if (recent := latest(self._state[RING])) is None:
             return
-        (u, y), lost = recent, is_lost(self._settings)
-        self._last_review = self._last_review.next(u, usual_error(self._settings), self.forgetting < 1)
+        (u, y), lost, error = recent, is_lost(self._settings), usual_error(self._settings)
+        self._last_review = self._last_review.next(u, error, self.forgetting < 1)
         if not (lost or self._last_review.is_in_doubt):
             return
         fresh, present = None, self._model()
         with suppress(ValueError):  # these samples may not suit a batch fit, and there is a model to go on with
             fresh = self._fresh_fit(u, y)
-        better = fresh if fresh and fits_better(fresh, present, u, y) else None
+        better = fresh if fresh and fits_better(fresh, present, u, y, np.inf if lost else error) else None
         if better or lost:
             with self._all_or_nothing():
                 self._found = better or present

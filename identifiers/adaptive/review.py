@@ -64,11 +64,14 @@ def _errors(graph: Graph, u: Array, y: Array) -> Array:
         return np.where(np.isnan(y), np.nan, np.inf)
 
 
-def fits_better(new: Graph, old: Graph, u: Array, y: Array) -> bool:
-    """Whether the new model's error is clearly the smaller, once both have settled and without outliers."""
+def fits_better(new: Graph, old: Graph, u: Array, y: Array, running_error: float) -> bool:
+    """Whether the new model's error is clearly the smaller, without outliers.
+
+    Both start at rest, which is unfair to a slow model, so the new one must also match the recursion's median error.
+    """
     errors = np.array([_errors(graph, u, y) for graph in (new, old)])[:, len(u) // 5 :]
     errors = errors[:, ~np.isnan(errors[0])]
-    if not errors.size or np.isinf(errors[0]).any():
+    if not errors.size or not np.median(errors[0]) < 1.3 * running_error:
         return False
     new_cost, old_cost = np.sum(np.minimum(errors, 10 * np.median(errors[0])) ** 2, axis=1)
     return bool(new_cost < 0.8 * old_cost)

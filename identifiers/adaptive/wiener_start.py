@@ -43,8 +43,8 @@ def _candidates(u: Array, y: Array, poles: int, length: int, degree: int) -> Ite
 
 def wiener_start(u: Array, y: Array, poles: int, length: int, degree: int, size: float) -> tuple[Array, Array]:
     """K = (a, b) and the polynomial for standardised signals, with an inner signal of this `size`."""
-    supported = max(min(degree, np.count_nonzero(y == y) // 10), 1)
-    _, graph = min(_candidates(u, y, poles, length, int(supported)), key=lambda it: it[0], default=(0, None))
+    supported = max(min(degree, int(np.count_nonzero(y == y)) // 10), 1)
+    _, graph = min(_candidates(u, y, poles, length, supported), key=lambda it: it[0], default=(0, None))
     if graph is None:
         return size * np.eye(1, poles + length, poles)[0], np.zeros(degree + 1)
     fit = FirstFit(graph, select(graph), u, y)
