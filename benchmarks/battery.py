@@ -1,6 +1,6 @@
 """How often `identify` finds random plants, and how fast.
 
-python benchmarks/battery.py [--plants 100] [--first-seed 10000] [--tier base] [--unknown] [--verbose]
+python benchmarks/battery.py [--plants 100] [--first-seed 10000] [--tier base] [--kind cascades] [--unknown] [--verbose]
 """
 
 import argparse
@@ -11,19 +11,19 @@ from timing import row, table
 
 # isort: split
 import numpy as np
-from plants import TIERS, random_plant
+from plants import KINDS, TIERS
 
 from blocktap.identifiers import identify
 
 
-def trial(seed, tier, given, verbose):
+def trial(seed, tier, options):
     """Success, whether the structure was right, and the processor time."""
-    plant = random_plant(seed, tier)
+    plant = KINDS[options.kind](seed, tier)
     start = time.process_time()
-    fit = identify(plant.u, plant.y, plant.structure if given else None)
+    fit = identify(plant.u, plant.y, None if options.unknown else plant.structure)
     elapsed, error = time.process_time() - start, plant.error(fit.predict(plant.u_test))
-    if verbose and error > tier.allowed:
-        training = fit.rmse_ / plant.noise
+    if options.verbose and error > tier.allowed:
+        training = np.max(fit.rmse_ / plant.noise)
         print(
             f"{seed} {plant.structure} as {fit.structure_}: {error:.2f}, in training {training:.2f}; {plant.description}"
         )
@@ -35,6 +35,7 @@ def main():
     parser.add_argument("--plants", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=10_000, help="the search was developed on seeds under 1000")
     parser.add_argument("--tier", nargs="*", default=list(TIERS), choices=list(TIERS))
+    parser.add_argument("--kind", default="cascades", choices=list(KINDS))
     parser.add_argument("--unknown", action="store_true", help="do not give the structure")
     parser.add_argument("--verbose", action="store_true", help="describe the failures")
     options = parser.parse_args()
@@ -42,8 +43,8 @@ def main():
     table("Tier", "Success", "Target", "Right structure", "Median s", "Longest s")
     for name in options.tier:
         seeds = range(options.first_seed, options.first_seed + options.plants)
-        success, right, times = np.array([trial(s, TIERS[name], not options.unknown, options.verbose) for s in seeds]).T
-        target = "95 %" if name == "base" else "90 %"
+        success, right, times = np.array([trial(s, TIERS[name], options) for s in seeds]).T
+        target = "" if options.kind != "cascades" else "95 %" if name == "base" else "90 %"
         row(name, f"{100 * success.mean():.0f} %", target, f"{100 * right.mean():.0f} %", np.median(times), times.max())
 
 

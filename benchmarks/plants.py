@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.signal import firwin, lfilter
 
 STRUCTURES = {"wiener": "LN", "hammerstein": "NL", "lnl": "LNL", "nln": "NLN"}
 SETTLING = 600
@@ -39,7 +39,7 @@ class Plant(NamedTuple):
 
     def error(self, predicted):
         """The free-run error on fresh input, once both have settled, over the noise's standard deviation."""
-        return np.sqrt(np.mean((predicted - self.clean_test)[SETTLING:] ** 2)) / self.noise
+        return np.max(np.sqrt(np.mean(np.abs(predicted - self.clean_test)[SETTLING:] ** 2, axis=0)) / self.noise)
 
 
 def roots(random, count, radii):
@@ -78,6 +78,11 @@ def random_input(random, kind, samples):
     return lfilter([np.sqrt(1 - pole**2)], [1, -pole], random.standard_normal(samples))
 
 
+def random_filter(random, tier):
+    order = random.integers(1, 4)
+    return roots(random, random.integers(order + 1), (0.1, 1.5)), roots(random, order, tier.radii)
+
+
 def random_plant(seed, tier=TIERS["base"]):
     """The structures take turns. The record is cut from a longer run, so it starts in motion."""
     random = np.random.default_rng(seed)
@@ -87,19 +92,77 @@ def random_plant(seed, tier=TIERS["base"]):
     x, words = lfilter(np.r_[np.zeros(random.integers(*tier.delays)), 1], 1, u), [kind]
     for letter in STRUCTURES[structure]:
         if letter == "L":
-            order = random.integers(1, 4)
-            b, a = roots(random, random.integers(order + 1), (0.1, 1.5)), roots(random, order, tier.radii)
+            b, a = random_filter(random, tier)
             x = lfilter(b, a, x)
             words.append(f"zeros {np.roots(b).round(2)} poles {np.roots(a).round(2)}")
         else:
             name, curve = random_curve(random)
             x = curve((x - x.mean()) / x.std())
             words.append(name)
+    return measured(random, structure, words, u, x, tier)
+
+
+def measured(random, structure, words, u, x, tier):
+    """The plant whose noise-free output is x."""
     train, test = slice(SETTLING, SETTLING + tier.samples), slice(SETTLING + tier.samples, None)
-    level = x.std() * 10 ** (-tier.snr / 20)
-    noise = lfilter([1], [1, -random.uniform(0.5, 0.9) * tier.dirty], random.standard_normal(tier.samples))
-    y = x[train] + level * noise / noise.std()
+    level, shape = x.std(axis=0) * 10 ** (-tier.snr / 20), x[train].shape
+    pole, noise = random.uniform(0.5, 0.9) * tier.dirty, random.standard_normal(shape)
+    noise = lfilter([1], [1, -pole], noise + 1j * random.standard_normal(shape) if np.iscomplexobj(x) else noise, 0)
+    y = x[train] + level * noise / noise.std(axis=0)
     if tier.dirty:
-        y += (random.random(len(y)) < 0.03) * random.uniform(-10, 10, len(y)) * x.std()
-        y[random.random(len(y)) < 0.05] = np.nan
+        y += (random.random(shape) < 0.03) * random.uniform(-10, 10, shape) * x.std(axis=0)
+        y[random.random(shape) < 0.05] = np.nan
     return Plant(structure, ", ".join(words), u[train], y, u[test], x[test], level)
+
+
+def random_channels(seed, tier=TIERS["base"]):
+    """Two or three inputs and one or two outputs, in mixed units. A third input has no effect."""
+    random = np.random.default_rng(seed)
+    structure = ["linear", "wiener", "hammerstein", "nln"][seed % 4]
+    kinds = random.choice(["white", "coloured", "stepped"], random.integers(2, 4)).tolist()
+    u = np.array([random_input(random, kind, 2 * SETTLING + tier.samples + 4000) for kind in kinds])
+
+    def bent(x, where):
+        name, curve = random_curve(random) if structure in where else ("straight", np.positive)
+        kinds.append(name)
+        return curve((x - x.mean()) / x.std())
+
+    def path(x):
+        b, a = random_filter(random, tier)
+        x = lfilter(np.r_[np.zeros(random.integers(*tier.delays)), b], a, x)
+        return x / x.std() * random.uniform(0.4, 1)
+
+    inner = [bent(x, ("hammerstein", "nln")) for x in u[:2]]
+    y = np.array([bent(sum(map(path, inner)), ("wiener", "nln")) for _ in range(random.integers(1, 3))])
+    u, y = (side.T * 10 ** random.uniform(-3, 3, len(side)) for side in (u, y))
+    return measured(random, structure, kinds, u, y.squeeze(), tier)
+
+
+def random_amplifier(seed, tier=TIERS["base"]):
+    """Complex baseband: a cascade or a memory polynomial, half of them behind an unbalanced modulator."""
+    random = np.random.default_rng(seed)
+    structure = ["wiener", "hammerstein", "lnl", "parallel"][seed % 4]
+
+    def gaussian(*shape):
+        return random.standard_normal((*shape, 2)) @ [1, 1j] / np.sqrt(2)
+
+    def memory(x):
+        b = np.r_[1, 0.3 * gaussian(random.integers(1, 4))]
+        return lfilter(b, [1, 0.5 * random.random() * np.exp(6j * random.random()) * random.integers(2)], x)
+
+    def compressed(x):
+        power = np.abs(x / x.std()) ** 2 * random.uniform(0.05, 0.3)
+        return x / (1 + power) * np.exp(1j * random.uniform(-1, 1) * power / (1 + power))
+
+    band = random.choice([0.3, 1])
+    u = lfilter(firwin(41, band) if band < 1 else [1], 1, gaussian(2 * SETTLING + tier.samples + 4000))
+    image = 0.05 * gaussian() * random.integers(2)
+    x = lfilter(np.r_[np.zeros(random.integers(*tier.delays)), 1], 1, u + image * u.conj()) / u.std()
+    if structure == "parallel":
+        x = memory(x) + sum(0.2**k * gaussian() * memory(x * np.abs(x) ** (2 * k)) / k**2 for k in (1, 2))
+    for letter in STRUCTURES.get(structure, ""):
+        x = memory(x) if letter == "L" else compressed(x)
+    return measured(random, structure, [f"band {band}, image {abs(image):.3f}"], u, x, tier)
+
+
+KINDS = {"cascades": random_plant, "channels": random_channels, "baseband": random_amplifier}

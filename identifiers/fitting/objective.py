@@ -95,7 +95,7 @@ class Objective:
     def _counts(self) -> Array:
         return np.asarray(sum(record.measured(self.skip) for record in self.records))
 
-    def _squares(self, values: Array, whiteners: Sequence[Whitener]) -> Array:
+    def squares(self, values: Array, whiteners: Sequence[Whitener]) -> Array:
         """Each output's weighted sum of squares."""
         totals = np.zeros(len(whiteners))
         for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
@@ -109,13 +109,13 @@ class Objective:
     def output_errors(self, values: Array) -> Array:
         """Each output's root-mean-square error, unweighted."""
         scales = np.array([abs(whitener.table[0, 0]) for whitener in self.whiteners])
-        squares = self._squares(values, [Whitener.white(1 / scale) for scale in scales])
+        squares = self.squares(values, [Whitener.white(1 / scale) for scale in scales])
         return np.asarray(np.sqrt(squares / np.maximum(self._counts(), 1)) / scales)
 
     @np.errstate(all="ignore")
     def cost(self, values: Array) -> float:
         """The weighted sum of squares, with the penalty."""
-        total = self._squares(values, self.whiteners).sum()
+        total = self.squares(values, self.whiteners).sum()
         if self.penalty:
             distance = values[: len(self.penalty.centre)] - self.penalty.centre
             total += distance @ self.penalty.matrix @ distance

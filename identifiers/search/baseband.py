@@ -15,7 +15,7 @@ from .knowledge import BLOCKS
 from .linear import fir_fits, rational_fits, regression, simplest, solved
 from .models import with_delay
 from .networks import branches, split
-from .orders import delayed, filter_of
+from .orders import filter_of, lengthened
 from .search import Search
 from .starts import SAMPLES, response
 from .workbench import EXACT, Candidate
@@ -50,7 +50,14 @@ class BasebandSearch(Search):
         if winner := self.race((0.0, start) for start in starts):
             self.offer(winner)
             winner = self._with_impairments(self.bench.fit(winner, 3, 0.3))
-            self.offer(self.refined(winner, 2) if winner.error < 1.5 * self.leader().error else winner)
+            self.offer(winner)
+            if self._deserves_refining(winner):
+                self.offer(self.refined(lengthened(self.bench, winner, self.knowledge.allows), 1))
+
+    def _deserves_refining(self, winner: Candidate) -> bool:
+        """The simple structures do, since the others grow from them. Those must gain something unrefined."""
+        simple = winner.structure in ("linear", "hammerstein", "wiener") or winner.structure == self.knowledge.structure
+        return simple or winner is self.leader() or winner.error < (1 - 4 * self.bench.price) * self.leader().error
 
     def _with_impairments(self, best: Candidate) -> Candidate:
         """The candidate with each of the impairments that pays for itself, the most rewarding first."""
@@ -140,7 +147,7 @@ class BasebandSearch(Search):
         for added in (series(static=curve, linear=back), series(linear1=_THROUGH, static=curve, linear2=back)):
             yield Candidate("parallel", _closed([*paths, added], ends))
         if fit.b[delay:].size > 1:
-            front, back = delayed(FIR([0.3 + 0j, 1]), 0), FIR(fit.b[:-1])
+            front, back = FIR([0.3 + 0j, 1]), FIR(fit.b[:-1])
             yield Candidate("parallel", _closed([*paths, series(linear1=front, static=curve, linear2=back)], ends))
 
     def revised_curve(self, candidate: Candidate, path: str) -> Candidate:

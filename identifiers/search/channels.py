@@ -90,7 +90,7 @@ class ChannelSearch(Search):
     def _late(self, output: int, number: int, block: Filter) -> Filter:
         return delayed(block, block.delay + int(self.frame.lags[output, number]))
 
-    def _backfitted(self, curved: bool) -> Parts:
+    def _backfitted(self, curved: bool, order: int = 4) -> Parts:
         """Fit each input's path, in turn and again, to what the other inputs leave (Hastie and Tibshirani, 1986)."""
         inputs, y = self._signals({}), self.bench.joined.y[:, :SAMPLES]
         shares, parts = np.zeros((len(inputs), *y.shape)), Parts({}, {}, {}, {})
@@ -103,18 +103,16 @@ class ChannelSearch(Search):
                 x = parts.first[i](u) if curved else u
                 for j, rest in enumerate(rests):
                     pair = self._pair(j, i, x, rest)
-                    parts.filters[j, i] = self._late(j, i, pair.filter(pair.u, rest))
+                    parts.filters[j, i] = self._late(j, i, pair.filter(pair.u, rest, order))
                     shares[i, j] = response(parts.filters[j, i], x)
         return parts._replace(levels=dict(enumerate(np.nanmean(y - shares.sum(axis=0), axis=1))))
 
-    def _with_output_curves(self, guide: Parts, even: bool = True) -> Parts:
+    def _with_output_curves(self, guide: Parts) -> Parts:
         """The guide's input curves, and for each output the better of its filters and those that see even curves."""
         signals, parts = self._signals(guide.first), Parts(guide.first, {}, {}, {})
         for j, y in enumerate(self.bench.joined.y[:, :SAMPLES]):
-            rows = [{i: guide.filters[j, i] for i in range(len(signals))}]
-            rows += [self._even_row(j, signals, y)] if even else []
             fits = []
-            for row in rows:
+            for row in ({i: guide.filters[j, i] for i in range(len(signals))}, self._even_row(j, signals, y)):
                 inner = np.sum([response(block, signals[i]) for i, block in row.items()], axis=0)
                 size = inner.std() or 1.0
                 fits.append((*Starts(inner, y, 1).curve(inner / size, y), row, size))
@@ -144,9 +142,9 @@ class ChannelSearch(Search):
             yield found["linear"]._replace(first=self._straight())
 
     def _wiener(self, found: dict[str, Parts]) -> Iterator[Parts]:
-        yield self._with_output_curves(self._backfitted(curved=False))
+        yield self._with_output_curves(self._backfitted(curved=False, order=1))  # a strong curve suggests false modes
         if "linear" in found:
-            yield self._with_output_curves(found["linear"], even=False)
+            yield self._with_output_curves(found["linear"])
 
     def _nln(self, found: dict[str, Parts]) -> Iterator[Parts]:
         yield self._with_output_curves(self._backfitted(curved=True))

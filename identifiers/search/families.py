@@ -170,12 +170,12 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
 def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
     """The candidate with the curve at `path` that scores best among the families."""
     x = bench.inspect(candidate).inputs[path]
-    if not np.ptp(x) > 0 or not np.isfinite(x).all():
+    if not _is_usable(x):
         return candidate
     flexible = _flexible(bench, candidate, path, x)
-    if not np.isfinite(flexible.error):
-        return candidate
     spline, x = flexible.graph[path], bench.inspect(flexible).inputs[path]
+    if not np.isfinite(flexible.error) or not _is_usable(x) or not _is_usable(spline(x)):
+        return candidate
     fits = [c for c in (candidate, flexible) if any(type(c.graph[path]) is FAMILIES[name] for name in families)]
     energy = np.mean([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
 
@@ -196,6 +196,11 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
                 continue
         fits.append(bench.fit(flexible.changed({path: option.curve}), 12, 0.1))
     return bench.best(*fits) if fits else flexible
+
+
+def _is_usable(x: Array) -> bool:
+    """Whether a signal varies, on a scale whose powers are numbers. That of an idle path may drift anywhere."""
+    return bool(1e-12 * max(np.abs(x).max(), 1) < np.ptp(x) < 1e12)
 
 
 def _coarser(spline: Spline, x: Array, intervals: int) -> Likeness:

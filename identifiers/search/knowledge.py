@@ -28,7 +28,7 @@ BLOCKS = {
 }
 """The structures, simplest first, and the names of their blocks."""
 
-_MOST_POLES, _MOST_GIVEN, _LONGEST = 12, 32, 24
+_MOST_POLES, _MOST_GIVEN, _LONGEST = 12, 32, 128
 
 
 class Knowledge:

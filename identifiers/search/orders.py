@@ -11,6 +11,7 @@ from ..normalisation import Filter, chain
 from .workbench import EXACT, Candidate, Workbench
 
 _ROUNDS = 14
+_LEAP = 24
 
 
 class Shape(NamedTuple):
@@ -75,15 +76,13 @@ def _sharing_delay(candidate: Candidate, filters: dict[str, Filter], turn: int) 
 
 
 class _Probe:
-    """The quadratic model of the cost around a candidate whose filters have a spare coefficient at every end."""
+    """The quadratic model of the cost around a candidate whose filters have spare coefficients."""
 
-    def __init__(self, bench: Workbench, candidate: Candidate, filters: dict[str, Filter], earlier: _Permits) -> None:
+    def __init__(
+        self, bench: Workbench, candidate: Candidate, filters: dict[str, Filter], spare: dict[str, Shape]
+    ) -> None:
         self.bench, self.candidate, self.filters = bench, candidate, filters
         self.shapes = {path: shape_of(block) for path, block in filters.items()}
-        spare = {
-            path: Shape(delay - earlier(path, Shape(delay - 1, stop, poles)), stop + 1, poles + 1)
-            for path, (delay, stop, poles) in self.shapes.items()
-        }
         self._objective, self._values = bench.objective(
             candidate.changed({path: reshaped(filters[path], shape) for path, shape in spare.items()})
         )
@@ -92,6 +91,7 @@ class _Probe:
         self._gram = equations.gram / self._scale / self._scale[:, np.newaxis]
         self._moment, self._energy = equations.moment / self._scale, equations.energy
         self._places: dict[str, list[tuple[int, bool, int]]] = {path: [] for path in filters}
+        self._scores: dict[tuple[Shape, ...], float] = {}
         self._anchors = np.zeros(len(self._values), bool)
         self._peaks = {path: int(np.argmax(np.abs(coefficients(block)[0]))) for path, block in filters.items()}
         for index, p in enumerate(self._objective.parameters):
@@ -117,10 +117,17 @@ class _Probe:
         cost = self._energy - step @ (2 * self._moment - self._gram @ step)
         return max(cost, 1e-3 * self._energy, EXACT * self.bench.count), self._values + step / self._scale, len(free)
 
+    def score(self, shapes: dict[str, Shape]) -> float:
+        """The score that is predicted for these shapes, but for a constant."""
+        key = tuple(shapes.values())
+        if key not in self._scores:
+            cost, _, size = self.step(shapes)
+            self._scores[key] = float(np.log(cost)) + self.bench.price * size
+        return self._scores[key]
+
     def gain(self, shapes: dict[str, Shape], over: dict[str, Shape]) -> float:
         """By how much the score is predicted to be lower with the first shapes than with the second."""
-        (cost, _, size), (other_cost, _, other_size) = self.step(shapes), self.step(over)
-        return float(np.log(other_cost / cost)) - self.bench.price * (size - other_size)
+        return self.score(over) - self.score(shapes)
 
     def smaller(self, path: str, shape: Shape) -> Iterator[Shape]:
         """The shapes with one coefficient fewer, or one zero and one pole fewer, that keep the largest coefficient."""
@@ -146,6 +153,12 @@ class _Probe:
         moved = self.bench.concluded(self.candidate, self._objective, values, self._energy)
         blocks: dict[str, Block] = {path: reshaped(moved.graph[path], shape) for path, shape in shapes.items()}
         return moved.changed(blocks)._replace(error=self.candidate.error)
+
+
+def _one_more(path: str, shape: Shape, allowed: _Permits) -> Shape:
+    """The shape with a spare coefficient at every end."""
+    earlier = allowed(path, shape._replace(delay=shape.delay - 1))
+    return Shape(shape.delay - earlier, shape.stop + 1, shape.poles + 1)
 
 
 def _growth(probe: _Probe, allowed: _Permits) -> tuple[dict[str, Shape], int]:
@@ -189,7 +202,8 @@ def revised_orders(bench: Workbench, candidate: Candidate, allowed: Allowed) -> 
 
     for turn in range(_ROUNDS):
         filters = _sharing_delay(candidate, free_filters(bench, candidate), turn)
-        if not filters or not (probe := _Probe(bench, candidate, filters, permits)).is_finite:
+        spare = {path: _one_more(path, shape_of(block), permits) for path, block in filters.items()}
+        if not filters or not (probe := _Probe(bench, candidate, filters, spare)).is_finite:
             break
         shapes, guesses = _growth(probe, permits) if growing else (probe.shapes, 0)
         if shapes != probe.shapes:
@@ -205,3 +219,22 @@ def revised_orders(bench: Workbench, candidate: Candidate, allowed: Allowed) -> 
             break
         candidate, best = better, bench.best(best, better)
     return best
+
+
+def lengthened(bench: Workbench, candidate: Candidate, allowed: Allowed) -> Candidate:
+    """The candidate with a much longer numerator wherever that pays. Single steps do not reach an echo."""
+    spare = min(_LEAP, bench.count // 40)
+    while candidate.error > EXACT and spare > 1 and (filters := free_filters(bench, candidate)):
+        shapes = {path: shape_of(block) for path, block in filters.items()}
+        longest = {path: shape._replace(stop=shape.stop + spare) for path, shape in shapes.items()}
+        longer = ((path, shape._replace(stop=shape.stop + n)) for path, shape in shapes.items() for n in range(2, spare))
+        options = [shapes | {path: shape} for path, shape in longer if allowed(candidate.structure, path, shape)]
+        if not options or not (probe := _Probe(bench, candidate, filters, longest)).is_finite:
+            break
+        option = min(options, key=probe.score)
+        if probe.gain(option, shapes) <= 0:
+            break
+        if (better := bench.best(candidate, bench.fit(probe.grown(option), 8, 0.1))) is candidate:
+            break
+        candidate = better
+    return candidate

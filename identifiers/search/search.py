@@ -15,7 +15,7 @@ from .families import FAMILIES, covering, revised_curve
 from .frame import Frame
 from .knowledge import Knowledge
 from .models import total_delay
-from .orders import revised_orders
+from .orders import lengthened, revised_orders
 from .residuals import gross_outliers, inflation, leave_out, outliers
 from .workbench import EXACT, Candidate, Workbench
 
@@ -42,7 +42,8 @@ class Search:
     def __init__(self, frame: Frame, knowledge: Knowledge, progress: Callable[[str], None]) -> None:
         self.frame, self.records, self.knowledge, self.progress = frame, frame.records, knowledge, progress
         frozen = () if self.records.is_complex else knowledge.frozen
-        self.bench = Workbench(excerpt(self.records, _EXPLORED_SAMPLES, frame.skip), frame.skip, frozen, _GAIN)
+        self._share = 3 if self.records.is_complex else 1  # a complex sample says more, and costs more
+        self.bench = Workbench(excerpt(self.records, _EXPLORED_SAMPLES // self._share, frame.skip), frame.skip, frozen, _GAIN)
         self.reach = 8 if knowledge.delay is None else 1
         """The delay that a start looks for is under this."""
         self.found: dict[str, Candidate] = {}
@@ -158,10 +159,10 @@ class Search:
 
     def finish(self) -> Candidate:
         """The leader, weighted by its noise's spectrum if that is safe, and fitted to all the samples."""
-        best = self.leader()
-        if not self._conforms(best):
+        best = lengthened(self.bench, self.leader(), self.knowledge.allows)
+        if best is not self.leader() or not self._conforms(best):
             best = self.refined(best)
-        for samples in (_REFINED_SAMPLES, max(self.records.samples // 8, _FITTED_AT_LEAST), self.records.samples):
+        for samples in (_REFINED_SAMPLES // self._share, max(self.records.samples // 8, _FITTED_AT_LEAST), self.records.samples):
             if self.bench.measured.samples < min(0.7 * samples, self.records.samples) or (
                 samples >= self.records.samples > self.bench.measured.samples
             ):
@@ -178,7 +179,7 @@ class Search:
         others, self.found = self.found, {best.structure: bench.fit(bench.started(best), 0)}
         self._judge_noise(self.found[best.structure])
         best, self.found = bench.fit(self.found[best.structure], 20, 0.3), others
-        return self.refined(best, 1) if samples <= _REFINED_SAMPLES else best
+        return self.refined(best, 1) if samples * self._share <= _REFINED_SAMPLES else best
 
     def _weighted(self, best: Candidate) -> Candidate:
         """Whiten coloured residuals, unless that raises the output error by more than chance would.
@@ -196,7 +197,7 @@ class Search:
         weighted = bench.fit(best._replace(error=1.0), 8, 0.3)
         if plain.fit(weighted._replace(error=best.error), 0).error <= allowed:
             bench.inflation = self._inflation(self.residuals(weighted))
-            revised = self.refined(weighted, 1) if plain.count <= _EXPLORED_SAMPLES else weighted
+            revised = self.refined(weighted, 1) if plain.count * self._share <= _EXPLORED_SAMPLES else weighted
             return revised if plain.fit(revised._replace(error=best.error), 0).error <= allowed else weighted
         self.bench = plain
         return best

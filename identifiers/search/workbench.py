@@ -22,8 +22,8 @@ from ..regression.curves import roughness
 EXACT = 1e-13
 """A mean squared error, over the output's variance, below which models are equally good."""
 
-_LEAST_PRICE = 1e-3
-"""However long the records, a parameter must lower the mean squared error by this share."""
+_LEAST_PRICE, _LEAST_BASEBAND_PRICE = 1e-3, 3e-3
+"""However long the records, a real parameter must lower the mean squared error by this share."""
 
 _WORK = 600_000
 """The most samples times iterations of one fit. Long records only confirm what their excerpts showed."""
@@ -160,7 +160,8 @@ class Workbench:
     @property
     def price(self) -> float:
         """What a parameter adds to the score."""
-        return max(float(np.log(self.independent) / self.independent), _LEAST_PRICE)
+        price = float(np.log(self.independent) / self.independent)
+        return max(price / 2, _LEAST_BASEBAND_PRICE) if self.records.is_complex else max(price, _LEAST_PRICE)
 
     def score(self, candidate: Candidate) -> float:
         """Lower is better. Parameters cost more as their number nears that of the samples, or of independent ones."""
@@ -194,11 +195,13 @@ class Workbench:
     def _state_keys(self, objective: Objective) -> list[tuple[Any, ...]]:
         return [(record, *name) for record in range(len(self.records)) for name in objective.model.state_names]
 
+    @np.errstate(all="ignore")
     def concluded(self, candidate: Candidate, objective: Objective, values: Array, cost: float) -> Candidate:
         """The candidate at other values of its objective, where the cost is known."""
         count = len(objective.parameters)
         if objective.penalty:
-            cost -= values[:count] @ objective.penalty.matrix @ values[:count]
+            penalty = values[:count] @ objective.penalty.matrix @ values[:count]
+            cost = cost - penalty if cost > 1.001 * penalty else objective.squares(values, objective.whiteners).sum()
         if not np.isfinite(cost):
             return candidate._replace(error=np.inf)
         states = dict(zip(self._state_keys(objective), values[count:].tolist(), strict=True))
