@@ -17,7 +17,7 @@ from blocktap.identifiers import OutputError, identify, validate
 from blocktap.identifiers.normalisation import scaled, signed_gain
 from blocktap.identifiers.plots.truth import aligned
 
-RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 120
+RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 80
 SAMPLES = 1000
 WHITE, COLOURED = GaussianNoise(0.05), ColouredNoise(IIR([1], [1, -0.9]), GaussianNoise(0.02))
 G, H, CUBIC = IIR([1, 0.5], [1, -0.6]), IIR([1, -0.4], [1, -0.7]), Polynomial([0, 1, 0.2, -0.05])
@@ -94,7 +94,7 @@ def coverage():
     for name, plant in PLANTS.items():
         monte_carlo(name, plant, lambda plant, u, y: OutputError(plant).fit(u, y), RUNS)
     for name, structure in ("Wiener", "wiener"), ("Hammerstein, coloured noise", "hammerstein"):
-        monte_carlo(f"{name}, by identify", PLANTS[name], lambda _, u, y, s=structure: identify(u, y, s), RUNS // 3)
+        monte_carlo(f"{name}, by identify", PLANTS[name], lambda _, u, y, s=structure: identify(u, y, s), RUNS // 4)
 
 
 def diagnosis():
@@ -122,7 +122,7 @@ def cost():
     start = lnl(IIR([0.5, 0], [1, 0]), Polynomial([0, 1, 0, 0]), IIR([1, 0], [1, -0.3]))
     fitters = {"OutputError": lambda u, y: OutputError(start).fit(u, y), "identify": lambda u, y: identify(u, y, "lnl")}
     for name, fitter in fitters.items():
-        for samples in 4000, 50_000:
+        for samples in 4000, 30_000:
             (u, y), fresh = (record(PLANTS["L-N-L, coloured noise"], seed, samples) for seed in (0, 1))
             fit = fitter(u, y)
             kept = dict(vars(fit.training_))

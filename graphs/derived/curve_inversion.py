@@ -31,7 +31,7 @@ _MARGIN = 100.0
 _SLOPES = (1e-4, 1e6)
 """In that margin it stops where the slope, relative to the mean slope, leaves these limits."""
 
-_MOST_KNOTS = {Spline: 600, PiecewiseLinear: 5000}
+_MOST_KNOTS: dict[type, int] = {Spline: 600, PiecewiseLinear: 5000}
 _HARD_LIMIT = 1e9
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from ...blocks import Block, Envelope, Rapp, Saleh, StateSpace
 from ...blocks.arrays import Array, as_signal, is_complex
 from ...blocks.linear.response import Rational
-from ...blocks.memoryless import Memoryless
 from ...blocks.settings import one_of, real
 from ...graphs.run import read_inputs
 from ...graphs.sensitivity import Sensitivities
 from ..identifier import simulate
 from .gradients import response_gradients, static_gradients
+from .probes import input_tap, is_curve
 from .training import Training
 
 _POINTS = 201
@@ -27,18 +27,6 @@ class Band(NamedTuple):
     upper: Array
 
 
-def input_tap(model: Any, name: str) -> str:
-    """A tap that carries the first input of the block `name`."""
-    netlist = model.plan().netlist
-    wire = next(node.sources[0] for node in netlist.nodes if node.path == name)
-    return str(next(tap for tap, carried in netlist.taps.items() if carried == wire))
-
-
-def is_curve(block: Any) -> bool:
-    """Whether a block is a static function of one signal."""
-    return isinstance(block, Memoryless) and block.inputs == 1
-
-
 def curve_band(training: Training, name: str, x: Any, level: float, part: str | None) -> Band:
     """See `GraphFit.curve_band`."""
     block = training.model[name]
@@ -47,14 +35,20 @@ def curve_band(training: Training, name: str, x: Any, level: float, part: str | 
     seen = training.tap(input_tap(training.model, name))
     points = np.linspace(*seen.extent, _POINTS) if x is None else as_signal(np.atleast_1d(x), "x")
     columns, own = _own(training, name)
-    y, rows, _ = static_gradients(block, own, points.astype(np.result_type(points, seen.samples)))
+    added = training.probed.columns.get(name, [])
+
+    def gradients(at: Array) -> tuple[Array, Array]:
+        y, rows, _ = static_gradients(block, own, at)
+        return y, np.vstack([rows, training.probed.curve_gradients(name, at)]) if added else rows
+
+    y, rows = gradients(points.astype(np.result_type(points, seen.samples)))
     if not np.isfinite(y).all():
         raise ValueError(f"block {name!r} is not finite at x = {points[np.argmin(np.isfinite(y))]:g}")
     if part == "phase" and isinstance(block, Envelope | Saleh | Rapp):  # the turn, which has a limit at 0
         near = np.where(points == 0, 1e-9 * seen.extent[1], points).astype(complex)
-        y, rows = (side / near for side in static_gradients(block, own, near)[:2])
+        y, rows = (side / near for side in gradients(near))
     part = ("magnitude" if is_complex(y) else "real") if part is None else part
-    return _band(training, points, y, columns, rows, level, part)
+    return _band(training, points, y, columns + added, rows, level, part)
 
 
 def response_band(training: Training, name: str, frequencies: Any, level: float, part: str) -> Band:
@@ -78,9 +72,9 @@ def output_band(training: Training, u: Any, level: float) -> Band:
     """See `GraphFit.output_band`."""
     quantile, estimate = _quantile(training, level), simulate(training.model, u)
     inputs, samples = read_inputs(u, training.model.inputs, None)
-    model = Sensitivities(training.graph, training.parameters, "rest", any(map(is_complex, inputs)))
-    widths = np.zeros((samples, len(model.columns)), estimate.dtype)
-    for chunks in model.chunks(training.values[: len(training.parameters)], inputs, samples):
+    model = Sensitivities(training.probed.graph, training.probed.parameters, "rest", any(map(is_complex, inputs)))
+    widths: Array = np.zeros((samples, len(model.columns)), estimate.dtype)
+    for chunks in model.chunks(training.probed.values(), inputs, samples):
         for width, (start, signal, columns, rows) in zip(widths.T, chunks, strict=True):
             span = slice(start, start + len(signal))
             width.real[span] = quantile * training.covariance.deviations(columns, rows.real)

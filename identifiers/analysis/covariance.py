@@ -4,6 +4,7 @@ cov = H⁻¹·M·H⁻¹, where H = JᵀJ is the curvature of the cost and M = co
 (Ljung, System Identification, 1999, chapter 9). A penalty counts as prior knowledge, and adds to both.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
@@ -22,12 +23,18 @@ _RINGING = 256
 
 
 class Information(NamedTuple):
-    """H and M; the number of real residuals; and the sum of their squares."""
+    """H, M and Jᵀe; the number of real residuals; and the sum of their squares."""
 
     curvature: Array
     scatter: Array
-    count: int
+    moment: Array
+    residuals: int
     energy: float
+
+    def about(self, chosen: Array) -> "Information":
+        """For some of the unknowns, with the others held."""
+        square = np.ix_(chosen, chosen)
+        return self._replace(curvature=self.curvature[square], scatter=self.scatter[square], moment=self.moment[chosen])
 
 
 def information(objective: Objective, values: Array, residuals: Sequence[Sequence[Array]]) -> Information:
@@ -41,12 +48,14 @@ def information(objective: Objective, values: Array, residuals: Sequence[Sequenc
     couplings = _couplings(colours, weighted)
     halves = 1 + is_complex(weighted[0][0])
     curvature, scatter = np.zeros((2, objective.size, objective.size))
+    moment = np.zeros(objective.size)
     for places, chunks in _jacobians(objective, values, weighted[0][0].dtype):
         pasts: dict[tuple[int, int], Array] = {}
-        for rows in chunks:
+        for rows, errors in chunks:
             grams = [_inner(own, own) for own in rows]
-            for place, gram in zip(places, grams, strict=True):
+            for place, gram, own, error in zip(places, grams, rows, errors, strict=True):
                 curvature[np.ix_(place, place)] += gram
+                moment[place] += _inner(own, error)[:, 0]
             for (a, b), coupling in couplings.items():
                 if a == b and not colours[a].order:
                     term = grams[a] / abs(colours[a].table[0, 0]) ** 2 / 2
@@ -63,7 +72,8 @@ def information(objective: Objective, values: Array, residuals: Sequence[Sequenc
         size = len(objective.penalty.centre)
         curvature[:size, :size] += objective.penalty.matrix
         scatter[:size, :size] += objective.penalty.matrix * energy / count
-    return Information(curvature, scatter, count, energy)
+        moment[:size] -= objective.penalty.matrix @ (values[:size] - objective.penalty.centre)
+    return Information(curvature, scatter, moment, count, energy)
 
 
 def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]]) -> dict[tuple[int, int], Any]:
@@ -78,20 +88,26 @@ def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]])
     return found
 
 
-def _jacobians(objective: Objective, values: Array, dtype: Any) -> Iterator[tuple[list[Array], Iterator[list[Array]]]]:
-    """For each record, the unknowns that reach each output, and their weighted derivatives chunk by chunk."""
+_Chunks = Iterator[tuple[list[Array], list[Array]]]
 
-    def chunks(record: Any, own: Array) -> Iterator[list[Array]]:
+
+def _jacobians(objective: Objective, values: Array, dtype: Any) -> Iterator[tuple[list[Array], _Chunks]]:
+    """For each record, the unknowns that reach each output; by chunks, their weighted derivatives and the error."""
+
+    def chunks(record: Any, own: Array) -> _Chunks:
         pasts: list[Any] = [None] * len(record.y)
         for outputs in objective.model.chunks(own, list(record.u), record.samples):
             weighted = []
             for i, (start, signal, _, rows) in enumerate(outputs):
+                error = record.y[i : i + 1, start : start + len(signal)] - signal
                 gaps = np.isnan(record.y[i, start : start + len(signal)])
                 gaps[: max(objective.skip - start, 0)] = True
-                white, pasts[i] = objective.whiteners[i].apply(rows.astype(dtype, copy=False), gaps, pasts[i])
+                both = np.concatenate([rows, error], dtype=dtype)
+                white, pasts[i] = objective.whiteners[i].apply(both, gaps, pasts[i])
                 weighted.append(white)
-            yield weighted
-        yield [np.zeros((len(columns), _RINGING), dtype) for columns in objective.model.columns]
+            yield [white[:-1] for white in weighted], [white[-1:] for white in weighted]
+        silence = [np.zeros((len(columns) + 1, _RINGING), dtype) for columns in objective.model.columns]
+        yield [rows[:-1] for rows in silence], [rows[-1:] for rows in silence]
 
     count, states = len(objective.parameters), len(objective.model.states)
     for number, record in enumerate(objective.records):
@@ -124,7 +140,7 @@ class Covariance:
     """
 
     def __init__(self, information: Information, held: Array, spare: Array) -> None:
-        curvature, scatter, count, energy = information
+        curvature, scatter, _, count, energy = information
         parameters = held.shape[1]
         scale = np.sqrt(curvature.diagonal())
         scale[scale == 0] = scale[scale > 0].min() if scale.any() else 1.0
@@ -136,6 +152,8 @@ class Covariance:
                 held = np.vstack([held, row])
                 values, firm, flat = _directions(curvature, held)
         whitened = firm / np.sqrt(values)
+        self.inverse: Array = (whitened / scale[:, np.newaxis]) @ (whitened / scale[:, np.newaxis]).T
+        """H⁻¹, over the moves that are allowed and determined."""
         variances, axes = np.linalg.eigh(whitened.T @ scatter @ whitened)
         self.freedom = max(count - len(values), 1)
         """The residuals' degrees of freedom."""
@@ -143,22 +161,27 @@ class Covariance:
         absorbed = variances.sum() / energy * count / self.freedom if energy else 0.0
         spread = np.sqrt(np.maximum(variances, 0) * (1 + absorbed))
         self._scale = scale[:parameters]
-        self._factor = (whitened @ axes * spread)[:parameters]
+        self.factor: Array = (whitened @ axes * spread / scale[:, np.newaxis])[:parameters]
+        """F, with F·Fᵀ the covariance along the directions that the records determine."""
         self._flat = flat[:parameters] if count > len(values) else np.eye(parameters)
+
+    def widened(self, errors: Array) -> "Covariance":
+        """With errors·errorsᵀ added. Rows beyond the parameters' are those of further parameters."""
+        twin, more = copy.copy(self), (0, len(errors) - len(self._scale))
+        twin._scale = np.pad(self._scale, more, constant_values=np.inf)
+        twin._flat = np.pad(self._flat, (more, (0, 0)))
+        twin.factor = np.hstack([np.pad(self.factor, (more, (0, 0))), errors])
+        return twin
 
     def deviations(self, columns: Any, gradients: Array) -> Array:
         """The standard deviations of quantities whose derivatives by parameter `columns[i]` are `gradients[i]`."""
         scaled = gradients.T / self._scale[columns]
         leaks = _row_norms(scaled @ self._flat[columns]) > _LEAK * _row_norms(scaled)
-        return np.where(leaks, np.inf, _row_norms(scaled @ self._factor[columns]))
-
-    def factor(self) -> Array:
-        """F, with F·Fᵀ the covariance along the directions that the records determine."""
-        return np.asarray(self._factor / self._scale[:, np.newaxis])
+        return np.where(leaks, np.inf, _row_norms(gradients.T @ self.factor[columns]))
 
     def standard_errors(self) -> Array:
         """The standard deviation of each parameter."""
-        return np.where(_row_norms(self._flat) > _LEAK, np.inf, _row_norms(self._factor) / self._scale)
+        return np.where(_row_norms(self._flat) > _LEAK, np.inf, _row_norms(self.factor))
 
 
 def _row_norms(matrix: Array) -> Array:

@@ -1,8 +1,7 @@
 """Signals that a residual would follow if its model lacked dynamics or nonlinearity.
 
-Some are lags and products of the input and of the prediction. The others come from probes: a zero filter beside
-each of the model's filters and a zero curve beside each curve. The output's derivatives by a probe's parameters
-are the errors that a fault in that block would make, wherever in the graph it lies.
+Some are lags and products of the input and of the prediction. The others are the output's derivatives by probes
+beside the model's filters and curves.
 """
 
 from collections.abc import Sequence
@@ -12,18 +11,22 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from ...blocks import FIR, Block, Delay, Envelope, Gain, Offset, PiecewiseLinear
+from ...blocks import FIR, Block, Delay, Gain
 from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.linear.response import Rational
-from ...graphs import Graph, parallel, series
-from ...graphs.parameters import Parameter, of_block
+from ...graphs import Graph
+from ...graphs.parameters import Parameter
 from ...graphs.sensitivity import Sensitivities
-from .bands import input_tap, is_curve
 from .free_run import FreeRun
+from .probes import Probed, curve_probe, curves_of, outside_feedback, spread_knots
 
 _MOST_LAGS = 12
 _OUTPUT_LAGS = (1, 2, 3, 6, 12, 24)
-_KNOT_QUANTILES = (0, 0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97, 1)
+_KNOTS = 8
+_EARLY = 2
+"""Lags begin this many samples before the model responds."""
+
+_FITTED, _OF_FILTER, _OF_CURVE = range(3)
 
 
 class Rows(NamedTuple):
@@ -36,12 +39,6 @@ class Rows(NamedTuple):
     columns: Array
 
 
-def curves_of(model: Graph) -> dict[str, str]:
-    """The tap that feeds each of a model's nonlinear curves, by the curve's path."""
-    bent = (path for path, block in model.blocks.items() if is_curve(block) and not isinstance(block, Gain | Offset))
-    return {path: input_tap(model, path) for path in bent}
-
-
 class Suspects:
     """The suspects for one model, on the stretches of its free run. `parameters` are those that were fitted."""
 
@@ -49,37 +46,29 @@ class Suspects:
         self._model, self._stretches, self.onsets = model, stretches, _onsets(model)
         samples = sum(stretch.record.samples - stretch.skipped for stretch in stretches)
         self._lags = int(np.clip(samples // (25 * len(model.inputs)), 3, _MOST_LAGS))
-        probes, curves = self._probes()
-        graph = model.with_blocks({path: parallel(own=model[path], probe=probe) for path, probe in probes.items()})
-        unknowns = [p._replace(path=f"{p.path}/own") if p.path in probes else p for p in parameters]
-        self._ends = [len(unknowns)]
-        for of_curves in (False, True):
-            for path in (path for path in probes if (path in curves) == of_curves):
-                unknowns += _probe_parameters(graph, path)
-            self._ends.append(len(unknowns))
-        self._values = np.array([p.value for p in unknowns])
-        self._derivatives = Sensitivities(graph, unknowns, "rest", is_complex(stretches[0].record.u))
+        probed = self._probed(parameters)
+        self._values, self._kinds = probed.values(), np.full(len(probed.parameters), _FITTED)
+        for path, columns in probed.columns.items():
+            self._kinds[columns] = _OF_FILTER if isinstance(probed.probes[path], FIR) else _OF_CURVE
+        self._derivatives = Sensitivities(probed.graph, probed.parameters, "rest", is_complex(stretches[0].record.u))
         self._scalings = {tap: _Scaling(self._joined(tap)) for tap in model.inputs + model.outputs}
 
     def _joined(self, tap: str) -> Array:
         return np.concatenate([stretch.taps[tap][stretch.skipped :] for stretch in self._stretches])
 
-    def _probes(self) -> tuple[dict[str, Graph], dict[str, str]]:
-        """The probe for each block outside feedback that has one, and the model's curves."""
-        model, probes, curves = self._model, {}, curves_of(self._model)
-        looped = {node.path for stage in model.plan().stages if stage.feeds_itself for node in stage.nodes}
-        for path, block in model.blocks.items():
-            if path in looped:
-                continue
+    def _probed(self, parameters: Sequence[Parameter]) -> Probed:
+        """In a linear model the filters need no probes, since lags of the input do as well."""
+        curves, probes, waits = curves_of(self._model), dict[str, Block](), dict[str, Block]()
+        for path in outside_feedback(self._model) if curves else ():
+            block = self._model[path]
             if path in curves:
-                x = self._joined(curves[path])
-                if len(knots := _knots(x)) > 1:
-                    curve = PiecewiseLinear(knots, np.zeros(len(knots)))
-                    probes[path] = series(zero=Envelope(curve) if is_complex(x) else curve)
-            elif curves and isinstance(block, Rational) and not isinstance(block, Gain | Delay):
-                wait = Delay(_dead_time(block) - 2) if _dead_time(block) > 2 else None
-                probes[path] = series(wait=wait, zero=FIR(np.zeros(self._lags)))
-        return probes, curves
+                if (probe := curve_probe(self._joined(curves[path]), _KNOTS)) is not None:
+                    probes[path] = probe
+            elif isinstance(block, Rational) and not isinstance(block, Gain | Delay):
+                probes[path] = FIR(np.zeros(self._lags))
+                if _dead_time(block) > _EARLY:
+                    waits[path] = Delay(_dead_time(block) - _EARLY)
+        return Probed(self._model, parameters, probes, waits)
 
     def rows(self, stretch: FreeRun) -> list[Rows]:
         """The suspects over a stretch, for each output."""
@@ -90,15 +79,17 @@ class Suspects:
         for number, name in enumerate(self._model.outputs):
             columns, derivatives = chunks[0][number].columns, np.hstack([chunk[number].rows for chunk in chunks])
             derivatives[~np.isfinite(derivatives)] = 0
-            kinds = np.searchsorted(self._ends, columns, side="right")
-            of_filters, of_curves = ([derivatives[i] for i in np.flatnonzero(kinds == kind)] for kind in (1, 2))
+            kinds = self._kinds[columns]
+            of_filters, of_curves = (
+                [derivatives[i] for i in np.flatnonzero(kinds == kind)] for kind in (_OF_FILTER, _OF_CURVE)
+            )
             scaling = self._scalings[name]
             predicted = scaling(stretch.taps[name])
-            delayed = [_lagged(x, max(onset - 2, 0)) for x, onset in zip(inputs, self.onsets[number], strict=True)]
+            delayed = [_lagged(x, max(onset - _EARLY, 0)) for x, onset in zip(inputs, self.onsets[number], strict=True)]
             dynamics = self._linear_terms(delayed, predicted) + of_filters
             nonlinearity = scaling.shapes(predicted) + of_curves + self._products(delayed, predicted)
             gain = [np.ones(len(predicted)), predicted]
-            found.append(Rows(gain, dynamics, nonlinearity, derivatives[kinds == 0], columns[kinds == 0]))
+            found.append(Rows(gain, dynamics, nonlinearity, derivatives[kinds == _FITTED], columns[kinds == _FITTED]))
         return found
 
     def _linear_terms(self, inputs: list[Array], predicted: Array) -> list[Array]:
@@ -130,7 +121,7 @@ class _Scaling:
     def __init__(self, sample: Array) -> None:
         self._centre = sample.mean()
         self._spread = rms(sample - self._centre) or 1.0
-        self._knots = _knots(self(sample))[1:-1]
+        self._knots = spread_knots(self(sample), _KNOTS)[1:-1]
 
     def __call__(self, x: Array) -> Array:
         return np.asarray((x - self._centre) / self._spread)
@@ -140,11 +131,6 @@ class _Scaling:
         if is_complex(x):
             return list(x * np.maximum(np.abs(x) - self._knots[:, np.newaxis], 0))
         return list(np.maximum(x - self._knots[:, np.newaxis], 0))
-
-
-def _knots(x: Array) -> Array:
-    ordered = np.sort(np.abs(x) if is_complex(x) else x)
-    return np.unique(ordered[(np.array(_KNOT_QUANTILES) * (len(x) - 1)).astype(int)])
 
 
 def _lagged(x: Array, lag: int) -> Array:
@@ -157,12 +143,7 @@ def _lags(x: Array, lags: Sequence[int]) -> list[Array]:
     return [line[most - lag : len(line) - lag] for lag in lags]
 
 
-def _probe_parameters(graph: Graph, path: str) -> list[Parameter]:
-    block = graph[inner := f"{path}/probe/zero"]
-    return of_block(graph, inner, [name for name in block.named_parameters() if name not in block.held])
-
-
-def _dead_time(block: Block) -> int:
+def _dead_time(block: Block | Rational) -> int:
     """The samples before a block's response becomes noticeable."""
     if not isinstance(block, Rational):
         return 0

@@ -15,6 +15,8 @@ from ..fitting.whitening import Whitener
 from ..records import Record
 from .ambiguity import conventions
 from .covariance import Covariance, Information, information
+from .form import form_errors, has_spline, normalised_moves, with_fine_splines
+from .probes import Probed, curves_of
 
 _KEPT_SAMPLES = 65536
 _NOISE_SAMPLES = 32768
@@ -37,9 +39,11 @@ class Training:
     """An objective at its minimum, in a form that pickles and whose size is bounded.
 
     Short records are copied, and studied when a result is first asked for. Long ones are studied at once.
+    Unless `forms_given`, the curves' forms were chosen from the records, and may be somewhat wrong.
     """
 
-    def __init__(self, objective: Objective, values: Array) -> None:
+    def __init__(self, objective: Objective, values: Array, forms_given: bool) -> None:
+        self._forms_given, self._state_names = forms_given, objective.model.state_names
         self.graph, self.values = objective.graph, values.copy()
         self.parameters = [p._replace(value=v) for p, v in zip(objective.parameters, values.tolist(), strict=False)]
         self.model = objective.graph_at(values)
@@ -79,9 +83,24 @@ class Training:
 
     @cached_property
     def _information(self) -> Information:
-        objective = Objective(self.graph, self.parameters, self._records, self._whiteners, self._start)
+        """About the parameters of `probed`, and the starting states."""
+        objective = Objective(self.probed.graph, self.probed.parameters, self._records, self._whiteners, self._start)
         objective.skip, objective.penalty = self._skip, self._penalty
-        return information(objective, self.values, self._residuals)
+        places = {name: place for place, name in enumerate(self._state_names)}
+        states = self.values[len(self.parameters) :].reshape(len(self._records), len(places))
+        states = states[:, [places[name] for name in objective.model.state_names]]
+        return information(objective, np.concatenate([self.probed.values(), *states]), self._residuals)
+
+    @cached_property
+    def _met(self) -> dict[str, Array]:
+        """Values of the input of each curve whose form is in doubt."""
+        curves = {} if self._forms_given else curves_of(self.model)
+        return {path: self._taps[tap].samples for path, tap in curves.items()}
+
+    @cached_property
+    def probed(self) -> Probed:
+        """The model, with a fine spline of zeros beside each curve whose form is in doubt."""
+        return with_fine_splines(self.model, self.parameters, self._met)
 
     @cached_property
     def _taps(self) -> dict[str, TapSummary]:
@@ -111,11 +130,26 @@ class Training:
             raise UnknownName("the model has no tap", name, self._taps)
         return self._taps[name]
 
+    def _added(self) -> Array:
+        """Which of the unknowns belong to the probes."""
+        places = np.arange(len(self._information.moment))
+        return (places >= len(self.parameters)) & (places < len(self.probed.parameters))
+
+    @cached_property
+    def noise_covariance(self) -> Covariance:
+        """The covariance of the parameters, if the model's form is right."""
+        samples = {name: summary.samples for name, summary in self._taps.items()}
+        return Covariance(self._information.about(~self._added()), *conventions(self.model, self.parameters, samples))
+
     @cached_property
     def covariance(self) -> Covariance:
-        """The covariance of the parameters."""
-        samples = {name: summary.samples for name, summary in self._taps.items()}
-        return Covariance(self._information, *conventions(self.model, self.parameters, samples))
+        """The mean square error of the parameters of `probed`."""
+        if not self.probed.columns:
+            return self.noise_covariance
+        moves = normalised_moves(self.model, self.probed, self._met)
+        inverse = self.noise_covariance.inverse
+        errors = form_errors(self._information, self._added(), moves, inverse, not has_spline(self.model))
+        return self.noise_covariance.widened(errors[: len(self.probed.parameters)])
 
 
 def _noise(residuals: list[Array], rmse: float) -> Noise:

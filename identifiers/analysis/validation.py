@@ -11,9 +11,10 @@ from ...blocks.settings import real
 from ...graphs import Graph
 from ..records import is_several, read_records
 from .free_run import FreeRun, free_run, longest_delay, model_of, starts_of, stretches
+from .probes import curves_of
 from .ranges import Range, compared, joint_extent, range_finding
 from .residual_tests import SIDE_EFFECT, Dependence, Evidence, Residual, least_of
-from .suspects import Rows, Suspects, curves_of
+from .suspects import Rows, Suspects
 from .training import Training
 
 _LEAST_SAMPLES = 20
@@ -189,7 +190,7 @@ def _sizes(runs: Sequence[FreeRun], output: int) -> tuple[float, float]:
 
 def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:
     suspects = Suspects(model, kept.parameters if kept else [], pieces)
-    factor = kept.covariance.factor() if kept else np.empty((0, 0))
+    factor = kept.noise_covariance.factor if kept else np.empty((0, 0))
     rows: list[Sequence[Rows]] = list(zip(*map(suspects.rows, pieces), strict=True))
     found = {}
     for number, name in enumerate(model.outputs):

@@ -16,7 +16,8 @@ class GraphFit(Identifier):
     A band holds the truth at each of its points with probability `level`, to first order and if the model's
     form is right. It allows for coloured noise, and is infinite where the records determine nothing. Where gain
     or offset can move between blocks, it is taken with each filter's energy and each curve's value at 0 held
-    as they are in `model_`, which is the normalisation of `normalise`.
+    as they are in `model_`, which is the normalisation of `normalise`. Where a search chose a curve's form, bands
+    and standard errors are widened by as much as the residual shows that form to be wrong.
 
     Attributes:
         model_: The fitted graph, without noise or identifiers.
@@ -28,9 +29,9 @@ class GraphFit(Identifier):
 
     accepts_complex = True
 
-    def _conclude(self, objective: Objective, values: Array) -> None:
+    def _conclude(self, objective: Objective, values: Array, forms_given: bool = False) -> None:
         """Set the results from the minimum, `values`. Free all that was estimated: ambiguous gains are seen to."""
-        self.training_ = training = Training(objective, values)
+        self.training_ = training = Training(objective, values, forms_given)
         self.model_ = training.model
         self.parameters_ = {str(p): float(v) for p, v in zip(objective.parameters, values, strict=False)}
         self.initial_states_ = objective.starting_states(values)
@@ -41,7 +42,7 @@ class GraphFit(Identifier):
     @property
     def standard_errors_(self) -> dict[str, float]:
         """The standard deviation of each of `parameters_`, by name."""
-        return dict(zip(self.parameters_, self.training_.covariance.standard_errors().tolist(), strict=True))
+        return dict(zip(self.parameters_, self.training_.covariance.standard_errors().tolist(), strict=False))
 
     def curve_band(self, name: str, x: Any = None, level: float = 0.95, part: str | None = None) -> Band:
         """The band of a static block at `x`, by default over the amplitudes that it met in training.

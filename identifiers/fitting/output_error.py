@@ -79,7 +79,7 @@ class OutputError(GraphFit):
         objective, solution = self._weighted_by_noise(*self._solve(graph, records, whiteners, start))
         if self.initial_state == "auto":
             objective, solution = self._weighted_by_noise(*self._with_start_if_needed(objective, solution))
-        self._conclude(objective, solution.values)
+        self._conclude(objective, solution.values, forms_given=True)
         self.converged_, self.stop_reason_, self.iterations_ = (
             solution.converged,
             solution.reason,

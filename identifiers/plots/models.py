@@ -9,8 +9,9 @@ from ...blocks import Block, Delay, Gain, Offset, Sum
 from ...blocks.arrays import Array
 from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
-from ..analysis.bands import Band, input_tap
+from ..analysis.bands import Band
 from ..analysis.free_run import model_of
+from ..analysis.probes import input_tap
 from ..fitting.graph_fit import GraphFit
 from ..records import is_several
 from .panels import legend, name_panel, panels

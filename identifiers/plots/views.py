@@ -8,7 +8,7 @@ from ...blocks import Block, Rapp, Saturation, StateSpace
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.response import Rational
 from ...graphs.derived.curve_inversion import ENVELOPES, own_span
-from ..analysis.bands import is_curve
+from ..analysis.probes import is_curve
 from ..analysis.training import extent
 
 _POINTS = 801

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 from scipy.signal import lfilter
 
-from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Saturation, Tanh, white
+from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Saturation, Static, Tanh, white
 from blocktap.graphs import Graph, hammerstein, lnl, series, wiener
 from blocktap.identifiers import IdentificationWarning, OutputError, identify
 from blocktap.identifiers.normalisation import scaled, signed_gain
@@ -63,6 +63,13 @@ def test_bands_cover_a_cascade_under_coloured_noise(plant):
     y = plant.simulate(U)["y"]
     shares = np.mean([shares_held(plant, OutputError(plant).fit(U, y + noise(s, 0.7))) for s in range(250)], axis=0)
     assert ((shares > 0.9) & (shares < 0.98)).all(), shares
+
+
+def test_bands_allow_for_the_error_of_a_form_that_the_search_chose():
+    plant = hammerstein(Static(lambda x: x + np.sin(1.5 * x)), G)
+    y = plant.simulate(U)["y"]
+    fits = [identify(U, y + noise(seed), "hammerstein", orders=1) for seed in range(15)]
+    assert_allclose(np.mean([shares_held(plant, fit)[:2] for fit in fits], axis=0), 0.94, atol=0.06)
 
 
 def test_bands_cover_a_complex_curve():
