@@ -228,7 +228,7 @@ class AllPole(History):
             dp[i], ds[i] = -s[i], -p[i]
 
     def admits(self, p: Array) -> bool:
-        return _is_stable(p)
+        return is_stable(p)
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
         order = next((order for order in _COMPILED_ORDERS if order >= len(p)), None)
@@ -243,20 +243,22 @@ class AllPole(History):
 
 def poles_within(a: Array, radius: float) -> bool:
     """Whether the roots of 1 + Σ a[i]·z^−(i+1) are all smaller than `radius`."""
-    return _is_stable(a / radius ** np.arange(1, len(a) + 1))
+    return is_stable(a / radius ** np.arange(1, len(a) + 1))
 
 
 @kernel
-def _is_stable(a: Array) -> bool:
+def is_stable(a: Array) -> bool:
     """The Schur-Cohn test: every reflection coefficient lies inside the unit circle."""
     a = a.copy()
     for order in range(len(a), 0, -1):
         reflection = a[order - 1]
         if not abs(reflection) < 1:
             return False
-        higher = a.copy()
-        for i in range(order - 1):
-            a[i] = (higher[i] - reflection * np.conj(higher[order - 2 - i])) / (1 - abs(reflection) ** 2)
+        scale = 1 / (1 - abs(reflection) ** 2)
+        for i in range(order // 2):
+            low, high = a[i], a[order - 2 - i]
+            a[i] = (low - reflection * np.conj(high)) * scale
+            a[order - 2 - i] = (high - reflection * np.conj(low)) * scale
     return True
 
 

@@ -158,6 +158,15 @@ def _measure(
     downdate(P, gain, 1 / forgetting)
 
 
+def _carry_states(S: Array, T: Array, widths: Array, first: int, step: Array) -> None:
+    """s += ∂s/∂θ·Δθ, as if the new parameters had always held. Otherwise a slow filter makes the steps overshoot."""
+    for i in range(len(S)):
+        change = S.dtype.type(0)
+        for c in range(widths[first + i]):
+            change += T[first + i, c] * step[c]
+        S[i] += change
+
+
 def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
     """One step, from the sensitivities that `output` left. A complex sample counts as two real ones."""
     values, P, vectors = borrowed(state[VALUES]), borrowed(state[_COVARIANCE]), borrowed(state[_VECTORS])
@@ -198,6 +207,10 @@ def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> No
         _measure(values, P, vectors, left, limit, 1.0 if part else forgetting, ceiling)
     if forgetting < 1:
         bound(P, vectors[_GAIN], ceiling, ceiling)
+    step = vectors[_GAIN]
+    for c in range(len(values)):
+        step[c] = values[c] - previous[c]
+    _carry_states(borrowed(state[_STATES]), borrowed(state[_TANGENTS]), state[_WIDTHS], len(state[_WIRES]), step)
     load_soundly(borrowed(state[_PARAMETERS]), values, previous, borrowed(state[_PLACES]), borrowed(state[_RULES]))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks import FIR, IIR, Affine, Polynomial
 from ...blocks.arrays import Array, Sample
-from ...blocks.linear.history import _is_stable
+from ...blocks.linear.history import is_stable
 from ...blocks.settings import one_of, real, whole
 from ...blocks.static.polynomial import _slope, _value
 from ...graphs import Graph
@@ -68,7 +68,7 @@ def _input_change(C: Array, last_inner: float, inner: float, output_change: floa
 def _step_filter(K: Array, U: Array, poles: int, factor: float) -> None:
     """K += factor·U, unless that makes the filter unstable."""
     add_conjugate(K, factor, U)
-    if poles and not _is_stable(K[:poles]):
+    if poles and not is_stable(K[:poles]):
         add_conjugate(K, -factor, U)
 
 
@@ -230,7 +230,7 @@ class LyapunovWiener(OnlineIdentifier):
 
     def _model(self) -> Graph:
         settings, (a, b, C) = self._settings, np.split(self._state[1], [self.poles, self.poles + self.length])
-        a = a if _is_stable(a) else self._state[0][: self.poles]  # a mean of stable filters need not be stable
+        a = a if is_stable(a) else self._state[0][: self.poles]  # a mean of stable filters need not be stable
         of_u, of_y = Affine(*settings[_INPUT_GAIN:_OUTPUT_GAIN]), Affine(*settings[_OUTPUT_GAIN:_COUNT])
         curve = Polynomial(C, polynomial_over(settings[[_LOWEST, _HIGHEST]], self.degree).limits)
         linear = IIR(b, np.append(1, a)) if self.poles else FIR(b)

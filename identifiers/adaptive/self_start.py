@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...blocks import FIR, Block, Curve, DeadZone, Offset, PiecewiseLinear, Saturation, Spline
+from ...blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseLinear, Saturation, Spline
 from ...blocks.arrays import Array, is_complex
 from ...blocks.settings import UnknownName
 from ...graphs import Graph, series
@@ -77,7 +77,8 @@ class SelfStart:
     def normalised(self, graph: Graph, u: Array) -> Graph:
         """A cascade in the usual normalisation for the input `u`, from which a recursion wanders."""
         blocks = chain(graph) or {}
-        if self._known or not blocks or not all(isinstance(it, Filter | Curve | Offset) for it in blocks.values()):
+        plain = all(isinstance(block, Filter | Curve | Envelope | Offset) for block in blocks.values())
+        if self._known or not blocks or not plain:
             return graph
         return cascade(u, **blocks)  # type: ignore[arg-type]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...blocks import Block
 from ...blocks.arrays import Array
-from ...blocks.linear.history import AllPole, _is_stable
+from ...blocks.linear.history import AllPole, is_stable
 from ...blocks.primitives import imaginary_unit
 from ...graphs.circuit import Circuit
 from ...graphs.tangents import Unknown
@@ -64,7 +64,7 @@ def load(P: Array, values: Array, places: Array, first: int, last: int) -> None:
 def _holds(rule: Array, P: Array) -> bool:
     kind, i, j = rule[0], rule[1], rule[2]
     if kind == _STABLE:
-        return _is_stable(P[i:j])
+        return is_stable(P[i:j])
     return bool((0.0 if i == _ZERO else P[i].real) < P[j].real)
 
 

@@ -83,10 +83,11 @@ def test_units_do_not_matter():
     assert_allclose(scaled, RecursiveOutputError(GUESS).fit(U, y).predict(FRESH), atol=0.2 * NOISE)
 
 
-def test_a_filter_stays_stable_where_the_plant_is_not():
-    y = noisy(lfilter([0.1], [1, -1], U))
-    poles = RecursiveOutputError(GUESS, free="linear", forgetting=0.99).fit(U, y).model_["linear"].poles()
-    assert 0.99 < np.abs(poles).max() < 1
+@pytest.mark.parametrize("pole", [0.995, 1])
+def test_a_pole_slower_than_the_forgetting_is_found_and_stays_stable(pole):
+    fit = RecursiveOutputError(GUESS, free="linear", forgetting=0.99).fit(U, noisy(lfilter([0.1], [1, -pole], U)))
+    assert_allclose(list(fit.parameters_.values()), [0.1, 0, -pole], atol=0.005)
+    assert abs(fit.model_["linear"].a[1]) < 1
 
 
 def loop(b, a, cube):
