@@ -61,7 +61,7 @@ def advance_slopes(node: Node, s: Array, x: Array, y: Array, paired: bool) -> tu
 
 def places(indices: Sequence[int] | Array, paired: bool) -> Array:
     """Where these numbers lie in the real layout."""
-    return np.add.outer((1 + paired) * np.array(indices, int), np.arange(1 + paired)).ravel()
+    return np.ravel(np.add.outer((1 + paired) * np.array(indices, int), np.arange(1 + paired)))
 
 
 def _sizes(values: Array, slopes: Array, given: int) -> Array:

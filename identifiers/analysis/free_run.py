@@ -65,7 +65,10 @@ def _transient(model: Graph, u: Array, predicted: Array, error: Array) -> int:
     count = min(u.shape[1] // 2, _SETTLING_SAMPLES + longest_delay(model))
     if count < 2:
         return 0
-    twice = model.simulate(np.tile(u[:, :count], 2).T)
+    try:
+        twice = model.simulate(np.tile(u[:, :count], 2).T)
+    except ValueError:  # the jump between the two copies upset a loop that the record itself does not
+        return 0
     skipped = 0
     for name, from_rest, residual in zip(model.outputs, predicted, error, strict=True):
         memory = np.maximum.accumulate(np.abs(twice[name][count:] - from_rest[:count])[::-1])[::-1]

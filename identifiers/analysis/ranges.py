@@ -8,7 +8,7 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex
 from .training import extent
 
-_TOLERATED = {0.01: 0.03, 0.1: 0.005, 0.3: 0.0}
+_TOLERATED = {0.01: 0.03, 0.1: 0.005, 0.15: 0.0}
 """The share of samples that may lie beyond each margin, which is a share of the range's width."""
 
 
@@ -16,7 +16,7 @@ class Range(NamedTuple):
     """A tap's extent in training and now (amplitudes, if complex), and the share of samples outside the first.
 
     Another draw of the same input usually sets a new extreme. So the range counts as `left` only if 3 % of the
-    samples are outside it by 1 % of its width, 0.5 % of them by 10 %, or any by 30 %.
+    samples are outside it by 1 % of its width, 0.5 % of them by 10 %, or any by 15 %.
     """
 
     training: tuple[float, float]

@@ -78,6 +78,7 @@ class Suspects:
         found = []
         for number, name in enumerate(self._model.outputs):
             columns, derivatives = chunks[0][number].columns, np.hstack([chunk[number].rows for chunk in chunks])
+            derivatives = derivatives if is_complex(stretch.taps[name]) else derivatives.real
             derivatives[~np.isfinite(derivatives)] = 0
             kinds = self._kinds[columns]
             of_filters, of_curves = (

@@ -137,7 +137,7 @@ def validate(
     kept: Training | None = getattr(fit, "training_", None)
     outputs = _tested(model, kept, stretches(runs, longest_delay(model)), rmse <= _ROUNDING * spread)
     extents = _training_extents(model, kept, training, taps)
-    ranges = {tap: compared(extent, [run.taps[tap] for run in runs]) for tap, extent in extents.items()}
+    ranges = {tap: compared(extent, [run.taps[tap][run.skipped :] for run in runs]) for tap, extent in extents.items()}
 
     def verdict(p_values: Sequence[float], tests: int) -> Verdict:
         p_value = least_of(min(p_values), len(outputs))

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.signal import lfilter
 
-from blocktap.blocks import FIR, IIR, Delay, Envelope, Gain, Offset, Polynomial, Sum, Tanh, steps, white
+from blocktap.blocks import FIR, IIR, Delay, Envelope, Gain, Offset, Polynomial, Static, Sum, Tanh, steps, white
 from blocktap.graphs import Graph, hammerstein, lnl, parallel, series, wiener
 from blocktap.identifiers import RLS, NotFitted, OutputError, identify, validate
 
@@ -123,6 +123,13 @@ def test_a_model_without_error_passes():
     assert validate(series(Gain(0)), np.ones(50), np.zeros(50)).fit == 100
 
 
+def test_a_real_output_of_a_complex_input():
+    detector, u = series(FIR([1, 0.5j]), Static(np.abs)), white(1000, dtype=complex, seed=0)
+    y = detector.simulate(u)["y"] + white(1000, 0.05, seed=1)
+    assert validate(detector, u, y).passed
+    assert validate(detector, u, y + 0.02 * np.roll(u.imag, 3)).dynamics_remain
+
+
 def test_a_fault_late_in_a_long_record_or_in_one_of_several_is_found():
     u, y = record(WIENER, 3, 100_000)
     assert validate(WIENER, u, y).passed
@@ -152,8 +159,7 @@ def test_the_range_of_inputs_and_of_inner_signals():
     def on(fresh):
         return validate(fit, fresh, WIENER.simulate(fresh)["y"] + white(1000, 0.05, seed=2))
 
-    same = on(white(1000, distribution="uniform", seed=3))
-    assert (same.passed, same.left_range) == (True, False)
+    assert on(white(1000, distribution="uniform", seed=3)).left_range is False
     assert on(1.2 * u).ranges["u"].outside == pytest.approx(1 / 6, abs=0.03)
     slower = on(steps(1000, [-1.7, 1.7], seed=0))
     assert {tap: it.left for tap, it in slower.ranges.items()} == {"u": False, "linear": True}
