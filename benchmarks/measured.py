@@ -22,6 +22,10 @@ class Split(NamedTuple):
     def rmse(self, fit):
         return float(np.sqrt(np.mean(np.abs(self.error(fit)) ** 2)))
 
+    def nmse(self, fit):
+        """In dB."""
+        return float(10 * np.log10(self.rmse(fit) ** 2 / np.mean(np.abs(self.y[INITIAL:]) ** 2)))
+
 
 def _splits(u, y, *spans):
     return [Split(u[start:stop], y[start:stop]) for start, stop in spans]

@@ -69,7 +69,7 @@ class _Outline:
     Other curves are compared after they are projected onto the spline's basis, since it cannot show their kinks.
     """
 
-    def __init__(self, spline: Spline, x: Array) -> None:
+    def __init__(self, spline: Spline | PiecewiseLinear, x: Array) -> None:
         self.samples = x = thinned(x, 4000)
         bins = np.minimum((x - x.min()) * (_BINS / (np.ptp(x) or 1)), _BINS - 1).astype(int)
         counts = np.bincount(bins)
@@ -117,14 +117,18 @@ class _Outline:
             centre, width = centres[best], widths[best]
         return Likeness(Tanh(weights[0], width, centre, offset), distance)
 
-    def kinked(self) -> Iterator[Likeness]:
-        lower, upper = (self.corners[side] for side in np.triu_indices(_CORNERS, 1))
+    def clipped(self, corners: Array) -> Iterator[Likeness]:
+        """The best saturation and the best dead zone between two of the corners."""
+        lower, upper = (corners[side] for side in np.triu_indices(len(corners), 1))
         clipped = np.clip(self.x, lower[:, None, None], upper[:, None, None])
         for family, options in ((Saturation, clipped), (DeadZone, self.x - clipped)):
             best, weights, offset, distance = self.closest(options)
             yield Likeness(family(lower[best], upper[best], weights[0], offset), distance)
+
+    def kinked(self) -> Iterator[Likeness]:
+        yield from self.clipped(self.corners)
         yield self._piecewise(self.corners[:, np.newaxis])
-        yield (two := self._piecewise(np.column_stack([lower, upper])[::2]))
+        yield (two := self._piecewise(self.corners[np.column_stack(np.triu_indices(_CORNERS, 1))[::2]]))
         assert isinstance(two.curve, PiecewiseLinear)
         kept = two.curve.knots[1:-1]
         yield self._piecewise(np.sort([[*kept, corner] for corner in self.corners if corner not in kept]))
@@ -195,7 +199,20 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
             if promise(option) > bench.score(flexible) + 0.2:
                 continue
         fits.append(bench.fit(flexible.changed({path: option.curve}), 12, 0.1))
-    return bench.best(*fits) if fits else flexible
+    return _recognised(bench, bench.best(*fits), path, families) if fits else flexible
+
+
+def _recognised(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
+    """The candidate with a saturation or a dead zone, if that is what its piecewise-linear curve has become."""
+    curve = candidate.graph[path]
+    if not isinstance(curve, PiecewiseLinear) or len(curve.knots) < 4 or len(families) == 1:
+        return candidate
+    nearest = min(
+        _Outline(curve, np.linspace(*curve.knots[[0, -1]], 500)).clipped(curve.knots[1:-1]), key=lambda it: it.distance
+    )
+    if nearest.distance > 0.02:
+        return candidate
+    return bench.best(bench.fit(candidate.changed({path: nearest.curve}), 8, 0.1), candidate)
 
 
 def _is_usable(x: Array) -> bool:

@@ -227,7 +227,9 @@ def lengthened(bench: Workbench, candidate: Candidate, allowed: Allowed) -> Cand
     while candidate.error > EXACT and spare > 1 and (filters := free_filters(bench, candidate)):
         shapes = {path: shape_of(block) for path, block in filters.items()}
         longest = {path: shape._replace(stop=shape.stop + spare) for path, shape in shapes.items()}
-        longer = ((path, shape._replace(stop=shape.stop + n)) for path, shape in shapes.items() for n in range(2, spare))
+        longer = (
+            (path, shape._replace(stop=shape.stop + n)) for path, shape in shapes.items() for n in range(2, spare)
+        )
         options = [shapes | {path: shape} for path, shape in longer if allowed(candidate.structure, path, shape)]
         if not options or not (probe := _Probe(bench, candidate, filters, longest)).is_finite:
             break

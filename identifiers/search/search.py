@@ -43,7 +43,9 @@ class Search:
         self.frame, self.records, self.knowledge, self.progress = frame, frame.records, knowledge, progress
         frozen = () if self.records.is_complex else knowledge.frozen
         self._share = 3 if self.records.is_complex else 1  # a complex sample says more, and costs more
-        self.bench = Workbench(excerpt(self.records, _EXPLORED_SAMPLES // self._share, frame.skip), frame.skip, frozen, _GAIN)
+        self.bench = Workbench(
+            excerpt(self.records, _EXPLORED_SAMPLES // self._share, frame.skip), frame.skip, frozen, _GAIN
+        )
         self.reach = 8 if knowledge.delay is None else 1
         """The delay that a start looks for is under this."""
         self.found: dict[str, Candidate] = {}
@@ -162,7 +164,11 @@ class Search:
         best = lengthened(self.bench, self.leader(), self.knowledge.allows)
         if best is not self.leader() or not self._conforms(best):
             best = self.refined(best)
-        for samples in (_REFINED_SAMPLES // self._share, max(self.records.samples // 8, _FITTED_AT_LEAST), self.records.samples):
+        for samples in (
+            _REFINED_SAMPLES // self._share,
+            max(self.records.samples // 8, _FITTED_AT_LEAST),
+            self.records.samples,
+        ):
             if self.bench.measured.samples < min(0.7 * samples, self.records.samples) or (
                 samples >= self.records.samples > self.bench.measured.samples
             ):
