@@ -15,6 +15,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from .notice import announce_compiling
+
+announce_compiling()
+
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 

@@ -1,0 +1,42 @@
+"""The notice that blocktap is compiling."""
+
+import itertools
+import sys
+
+import numba
+import numpy as np
+import pytest
+
+from blocktap.blocks import notice
+from blocktap.blocks.compiling import Program
+
+_SECONDS = itertools.count(step=0.2)
+
+
+@pytest.fixture
+def terminal(monkeypatch, capsys):
+    """Make stderr a terminal, or not, on a machine where every pass of the compiler is slow."""
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(notice, "monotonic", lambda start=notice.monotonic(): start + next(_SECONDS))
+    return lambda is_one: monkeypatch.setattr(sys.stderr, "isatty", lambda: is_one)
+
+
+def test_a_terminal_hears_of_the_first_call_only(terminal, capsys):
+    terminal(True)
+    triple = Program(lambda x: 3 * x).compiled
+    assert triple(2.0) == 6
+    assert "blocktap is compiling" in capsys.readouterr().err
+    assert triple(3.0) == 9
+    assert not capsys.readouterr().err
+
+
+def test_a_pipe_hears_nothing(terminal, capsys):
+    terminal(False)
+    assert Program(lambda x: 4 * x).compiled(2.0) == 8
+    assert not capsys.readouterr().err
+
+
+def test_other_code_that_numba_compiles_is_not_announced(terminal, capsys):
+    terminal(True)
+    assert numba.njit(lambda x: np.sqrt(x))(4.0) == 2
+    assert not capsys.readouterr().err
