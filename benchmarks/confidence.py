@@ -116,24 +116,29 @@ def all_bands(fit, u):
     return fit.standard_errors_, fit.curve_band("static"), fit.output_band(u)
 
 
+def costs(fitter, samples):
+    """The time of a fit, and over that: of its first bands, of a validation after them, and of one before them."""
+    (u, y), fresh = (record(PLANTS["L-N-L, coloured noise"], seed, samples) for seed in (0, 1))
+    fit = fitter(u, y)
+    unstudied = dict(vars(fit.training_))
+
+    def first(call, *arguments):
+        fit.training_.__dict__ = dict(unstudied)
+        call(fit, *arguments)
+
+    fitting = seconds(lambda: fitter(u, y), warm_up=False)
+    calls = lambda: first(all_bands, u), lambda: validate(fit, *fresh), lambda: first(validate, *fresh)
+    return round(1000 * fitting), *(seconds(call, 0.3) / fitting for call in calls)
+
+
 def cost():
-    print("\nTarget: bands and validation each cost less than the fit. Both include finding the covariance.")
-    table("Fit of the L-N-L plant", "Samples", "Fit, ms", "Bands ÷ fit", "Validation ÷ fit")
+    print("\nTarget: bands and validation each cost less than the fit. Whichever comes first finds the covariance.")
+    table("Fit of the L-N-L plant", "Samples", "Fit, ms", "Bands ÷ fit", "Validation ÷ fit", "The same, if first")
     start = lnl(IIR([0.5, 0], [1, 0]), Polynomial([0, 1, 0, 0]), IIR([1, 0], [1, -0.3]))
     fitters = {"OutputError": lambda u, y: OutputError(start).fit(u, y), "identify": lambda u, y: identify(u, y, "lnl")}
     for name, fitter in fitters.items():
-        for samples in 4000, 30_000:
-            (u, y), fresh = (record(PLANTS["L-N-L, coloured noise"], seed, samples) for seed in (0, 1))
-            fit = fitter(u, y)
-            kept = dict(vars(fit.training_))
-
-            def anew(call, *arguments, fit=fit, kept=kept):
-                fit.training_.__dict__ = dict(kept)
-                call(fit, *arguments)
-
-            fitting = seconds(lambda: fitter(u, y), 0.3, warm_up=False)  # noqa: B023
-            others = seconds(lambda: anew(all_bands, u), 0.2), seconds(lambda: anew(validate, *fresh), 0.2)  # noqa: B023
-            row(name, samples, round(1000 * fitting), *(time / fitting for time in others))
+        for samples in 4000, 100_000:
+            row(name, samples, *costs(fitter, samples))
 
 
 if __name__ == "__main__":

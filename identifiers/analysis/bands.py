@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks import Block, Envelope, Rapp, Saleh, StateSpace
-from ...blocks.arrays import Array, as_signal, is_complex
+from ...blocks.arrays import Array, as_numbers, as_signal, is_complex, refuse_huge
 from ...blocks.linear.response import Rational
 from ...blocks.settings import one_of, real
 from ...graphs.run import read_inputs
@@ -15,6 +15,7 @@ from .gradients import response_gradients, static_gradients
 from .probes import input_tap, is_curve
 from .training import Training
 
+_PARTS = ("magnitude", "phase", "real", "imag")
 _POINTS = 201
 
 
@@ -29,11 +30,12 @@ class Band(NamedTuple):
 
 def curve_band(training: Training, name: str, x: Any, level: float, part: str | None) -> Band:
     """See `GraphFit.curve_band`."""
-    block = training.model[name]
+    block, part = training.model[name], one_of(part, "part", (None, *_PARTS))
     if not is_curve(block):
         raise _wrong_kind(training, name, "a static block with one input", is_curve)
     seen = training.tap(input_tap(training.model, name))
-    points = np.linspace(*seen.extent, _POINTS) if x is None else as_signal(np.atleast_1d(x), "x")
+    points = np.linspace(*seen.extent, _POINTS) if x is None else as_signal(np.atleast_1d(as_numbers(x, "x")), "x")
+    refuse_huge(points, "x")
     columns, own = _own(training, name)
     added = training.probed.columns.get(name, [])
 
@@ -59,7 +61,7 @@ def response_band(training: Training, name: str, frequencies: Any, level: float,
     if frequencies is None:
         two_sided = is_complex(block.packed) or is_complex(training.tap(input_tap(training.model, name)).samples)  # type: ignore[union-attr]
         frequencies = np.linspace(-rate / 2 if two_sided else 0, rate / 2, _POINTS)
-    points = as_signal(np.atleast_1d(frequencies), "frequencies")
+    points = as_signal(np.atleast_1d(as_numbers(frequencies, "frequencies")), "frequencies")
     if is_complex(points):
         raise ValueError("frequencies must be real, but are complex")
     columns, own = _own(training, name)
@@ -72,6 +74,8 @@ def output_band(training: Training, u: Any, level: float) -> Band:
     """See `GraphFit.output_band`."""
     quantile, estimate = _quantile(training, level), simulate(training.model, u)
     inputs, samples = read_inputs(u, training.model.inputs, None)
+    for signal in inputs:
+        refuse_huge(signal, "u")
     model = Sensitivities(training.probed.graph, training.probed.parameters, "rest", any(map(is_complex, inputs)))
     widths: Array = np.zeros((samples, len(model.columns)), estimate.dtype)
     for chunks in model.chunks(training.probed.values(), inputs, samples):
@@ -104,7 +108,7 @@ def _quantile(training: Training, level: float) -> float:
 
 def _band(training: Training, x: Array, value: Array, columns: list[int], rows: Array, level: float, part: str) -> Band:
     """The band of one real part of `value`, whose derivatives by the parameters `columns` are `rows`."""
-    one_of(part, "part", ("magnitude", "phase", "real", "imag"))
+    one_of(part, "part", _PARTS)
     size, angle = np.abs(value), np.angle(value)
     estimate = {"magnitude": size, "phase": np.unwrap(angle, axis=0), "real": value.real, "imag": value.imag}[part]
     turned = rows * np.exp(-1j * angle) if part in ("magnitude", "phase") else rows

@@ -13,7 +13,7 @@ from ..records import Record, Records, is_several
 TESTED_SAMPLES = 16384
 _STRETCHES = 4
 _SETTLING_SAMPLES = 4096
-_LEAD = 1024
+_LEAD = 512
 
 
 class FreeRun(NamedTuple):

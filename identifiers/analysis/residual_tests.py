@@ -21,6 +21,7 @@ SIDE_EFFECT = 0.1
 _CLIP = 4.0
 _WHITENESS_LAGS = 20
 _MOST_ECHO = 4096
+_ROWS_IN_CACHE = 8
 _RANK_TOLERANCE = 1e-9
 
 
@@ -56,12 +57,18 @@ class Residual:
         for white, error in zip(self.white, errors, strict=True):
             white[np.convolve(~np.isnan(error), np.ones(len(table)))[: len(white)] < len(table)] = np.nan
 
-    def whitened_alike(self, rows: Array, stretch: int) -> Array:
-        """Signals over a stretch, filtered as the residual is and 0 at its gaps. `rows` may be overwritten."""
-        if self._whitener.order:
-            rows = self._whitener.apply(rows, np.zeros(rows.shape[1], bool))[0]
-        rows[:, np.isnan(self.white[stretch])] = 0
-        return rows
+    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Array:
+        """Signals over a stretch, filtered as the residual is and 0 at its gaps."""
+        gaps = np.isnan(self.white[stretch])
+        white = np.empty((len(rows), len(gaps)), self.white[stretch].dtype)
+        for first in range(0, len(rows), _ROWS_IN_CACHE):
+            some = white[first : first + _ROWS_IN_CACHE]
+            for target, row in zip(some, rows[first:], strict=False):
+                target[:] = row
+            if self._whitener.order:
+                some[:] = self._whitener.apply(some, np.zeros_like(gaps))[0]
+        white[:, gaps] = 0
+        return white
 
     def autocorrelation(self, lags: int) -> tuple[Array, Array]:
         """The correlations at lags 1 to `lags`, and the variance that each has if the residual is white."""
@@ -124,11 +131,11 @@ class Dependence:
         gram, moment = np.zeros((ends[-1], ends[-1]), dtype), np.zeros(ends[-1], dtype)
         coupling = np.zeros((ends[-1], len(rows[0].columns)), dtype)
         for number, (family, stretch, white) in enumerate(zip(families, rows, residual.white, strict=True)):
-            z = residual.whitened_alike(np.array([row for part in family for row in part], dtype), number)
+            z = residual.whitened_alike([row for part in family for row in part], number)
             conjugate = z.conj() if is_complex(z) else z
             gram += conjugate @ z.T
             moment += conjugate @ np.where(np.isnan(white), 0, white)
-            coupling += conjugate @ residual.whitened_alike(stretch.fitted.astype(dtype, copy=False), number).T
+            coupling += conjugate @ residual.whitened_alike(stretch.fitted, number).T
             suspects.append(z)
         doubts = coupling @ factor[rows[0].columns] / residual.unit
         self._left = self._energy = rms(np.concatenate(residual.white)) ** 2 * self._freedom

@@ -5,7 +5,7 @@ beside the model's filters and curves.
 """
 
 from collections.abc import Sequence
-from itertools import combinations, permutations
+from itertools import combinations, compress, permutations
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -26,7 +26,7 @@ _KNOTS = 8
 _EARLY = 2
 """Lags begin this many samples before the model responds."""
 
-_FITTED, _OF_FILTER, _OF_CURVE = range(3)
+_KINDS = _FITTED, _OF_FILTER, _OF_CURVE = range(3)
 
 
 class Rows(NamedTuple):
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     gain: list[Array]
     dynamics: list[Array]
     nonlinearity: list[Array]
-    fitted: Array
+    fitted: list[Array]
     columns: Array
 
 
@@ -81,16 +81,14 @@ class Suspects:
             derivatives = derivatives if is_complex(stretch.taps[name]) else derivatives.real
             derivatives[~np.isfinite(derivatives)] = 0
             kinds = self._kinds[columns]
-            of_filters, of_curves = (
-                [derivatives[i] for i in np.flatnonzero(kinds == kind)] for kind in (_OF_FILTER, _OF_CURVE)
-            )
+            fitted, of_filters, of_curves = (list(compress(derivatives, kinds == kind)) for kind in _KINDS)
             scaling = self._scalings[name]
             predicted = scaling(stretch.taps[name])
             delayed = [_lagged(x, max(onset - _EARLY, 0)) for x, onset in zip(inputs, self.onsets[number], strict=True)]
             dynamics = self._linear_terms(delayed, predicted) + of_filters
             nonlinearity = scaling.shapes(predicted) + of_curves + self._products(delayed, predicted)
             gain = [np.ones(len(predicted)), predicted]
-            found.append(Rows(gain, dynamics, nonlinearity, derivatives[kinds == _FITTED], columns[kinds == _FITTED]))
+            found.append(Rows(gain, dynamics, nonlinearity, fitted, columns[kinds == _FITTED]))
         return found
 
     def _linear_terms(self, inputs: list[Array], predicted: Array) -> list[Array]:

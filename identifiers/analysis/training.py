@@ -126,7 +126,7 @@ class Training:
 
     def tap(self, name: str) -> TapSummary:
         """What a tap did in training."""
-        if name not in self._taps:
+        if not isinstance(name, str) or name not in self._taps:
             raise UnknownName("the model has no tap", name, self._taps)
         return self._taps[name]
 

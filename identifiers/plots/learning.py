@@ -31,7 +31,10 @@ def plot_learning_curves(curves: Any, name: str | None = None, *, window: int = 
         curves = _averaged(curves, name)
     labelled = curves if isinstance(curves, Mapping) else {"": curves}
     whole(len(labelled), "the number of learning curves", 1, MAX_LINES)
-    levels = {str(label): _decibels(curve, f"the curve {label!r}", window) for label, curve in labelled.items()}
+    levels = {
+        str(label): _decibels(curve, f"curves[{label!r}]" if label != "" else "curves", window)
+        for label, curve in labelled.items()
+    }
     (panel,) = panels(1, axes, stacked=True)
     lines = [trace(panel, level, clock(None), label=label) for label, level in levels.items()]
     legend(panel, lines if any(levels) else [], outside=True)
