@@ -32,7 +32,7 @@ axes["P"].set(title="Pole", xlabel="sample")
 axes["P"].legend()
 
 x = np.linspace(-3, 3, 200)
-for model, style in ((tracker.model_, "-"), (normalise(wiener(last, DeadZone(0.3)), u), "k--")):
+for model, style in ((tracker.model_, "-"), (normalise(wiener(last, DeadZone(0.3)), u[:1000]), "k--")):
     axes["C"].plot(x, model["output_offset"](model["static"](x)), style)
 axes["C"].set(title="Curve at the end", xlabel="normalised filter output")
 plt.show()

@@ -47,7 +47,7 @@ class Learner(Protocol):
         """Learn from checked signals, and return the predictions made before each sample was learned."""
 
     def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
-        """The equations for a compiled loop, and for how many samples they hold: `FOREVER` after a warm-up."""
+        """The equations for a compiled loop, and how many samples to run: `FOREVER` if nothing will change."""
 
     def stepped(self, y: Array, predictions: Array) -> None:
         """Take note that a loop ran the recursion over these samples."""

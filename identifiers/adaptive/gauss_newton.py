@@ -21,7 +21,7 @@ from ...graphs.tabled import Table, tabled
 from ...graphs.tangents import Tangents
 from ..online.base import State
 from ..online.covariance import bound, downdate, restart, variance_along
-from ..online.vectors import energy
+from ..online.vectors import dot, energy
 from .review import blank_ring, keep
 from .soundness import load, load_soundly, places_of, rules_of
 
@@ -161,10 +161,7 @@ def _measure(
 def _carry_states(S: Array, T: Array, widths: Array, first: int, step: Array) -> None:
     """s += ∂s/∂θ·Δθ, as if the new parameters had always held. Otherwise a slow filter makes the steps overshoot."""
     for i in range(len(S)):
-        change = S.dtype.type(0)
-        for c in range(widths[first + i]):
-            change += T[first + i, c] * step[c]
-        S[i] += change
+        S[i] += dot(T[first + i][: widths[first + i]], step)
 
 
 def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:

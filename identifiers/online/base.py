@@ -13,6 +13,7 @@ from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.attachments import FOREVER, Estimate, Recursion
 from ...graphs.parameters import Parameter, select
+from ...graphs.progress import samples_at_once
 from ..identifier import Identifier, NotFitted
 from ..records import Records, is_several, real_only
 from .history import ParameterHistory, Tape, taping
@@ -21,6 +22,8 @@ from .loops import LEARN_CHUNK, LEARN_SAMPLE, WATCH, buffer_sample, compiled, co
 State = tuple[Array, ...]
 
 _CHUNK = 8192
+_MOST_WORK = 10**8
+"""Samples times entries of the state in one compiled call, during which Ctrl-C has to wait."""
 _NUMBERS: dict[type, Any] = {float: (int, float, np.integer, np.floating), complex: (int, float, complex, np.number)}
 
 
@@ -116,7 +119,7 @@ class OnlineIdentifier(Identifier):
 
     def fit(self, u: Any, y: Any, passes: int = 1) -> Self:
         """Forget, then learn from one record or a list of them, `passes` times over. NaN in `y` is a gap."""
-        passes, records = whole(passes, "passes"), self._read(u, y)
+        passes, records = whole(passes, "passes", 1, 10**6), self._read(u, y)
         records.require_substance(type(self).__name__)
         with self._all_or_nothing():
             self.reset()
@@ -271,7 +274,9 @@ class OnlineIdentifier(Identifier):
                 horizon += (len(tape.rows) - 1) * self._stride
         if self._review_period:
             horizon = min(horizon, self._review_period - self.samples_ % self._review_period)
-        return Recursion(*equations, self._settings, state, self._estimate()), horizon
+        if estimate := self._estimate():
+            horizon = min(horizon, _MOST_WORK // sum(array.size for array in self._state) + 1)
+        return Recursion(*equations, self._settings, state, estimate), horizon
 
     def _begin(self) -> None:
         self._warming = self.warm_up > 0
@@ -291,7 +296,8 @@ class OnlineIdentifier(Identifier):
         start = 0
         while start < len(u):
             recursion, horizon = self.recursion(dtype is complex)
-            part = slice(start, start := min(start + min(horizon, _CHUNK), len(u)))
+            most = min(horizon, _CHUNK, samples_at_once(sum([array.size for array in self._state])))
+            part = slice(start, start := min(start + most, len(u)))
             run = compiled(LEARN_CHUNK, recursion.output, recursion.advance)
             signals = u[part].astype(dtype, copy=False), y[part].astype(dtype, copy=False)
             self._count(len(signals[0]), run(self._settings, recursion.state, self._watch, *signals, predictions[part]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...blocks import FIR, Offset
 from ...blocks.arrays import Array, Sample, rms
-from ...blocks.settings import real, whole
+from ...blocks.settings import flag, real, whole
 from ...graphs import Graph, series
 from ...graphs.attachments import Estimate
 from .base import OnlineIdentifier, State
@@ -28,7 +28,7 @@ class AdaptiveFIR(OnlineIdentifier):
     centres_input = False
 
     def __init__(self, length: int, offset: bool, has_defaults: bool, most: int = MAX_LENGTH) -> None:
-        self.length, self.offset = whole(length, "length", 1, most), bool(offset)
+        self.length, self.offset = whole(length, "length", 1, most), flag(offset, "offset")
         self.warm_up = max(64, 2 * self.length) if has_defaults or self.offset else 0
 
     def _filter_state(self, u: Array) -> tuple[float, Array, Array]:

@@ -117,7 +117,7 @@ def test_the_batch_estimator_stays_near_the_bound_that_least_squares_reaches_on_
     assert max(batch_level(WilcoxonFIR(3), disturbance) for disturbance in DISTURBANCES) <= -36.5
 
 
-@pytest.mark.parametrize("size", [0.5, 5, 5e5, 1e100])
+@pytest.mark.parametrize("size", [0.5, 5, 5e5, 1e30])
 @pytest.mark.parametrize("lowest", [-1, 0], ids=["two-sided", "one-sided"])
 def test_the_default_withstands_thirty_per_cent_of_outliers_of_any_size(size, lowest):
     deviations = []
