@@ -1,7 +1,6 @@
 """What every online identifier does: chunks, single samples, the warm-up and the watch for divergence."""
 
 import copy
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -17,7 +16,7 @@ from ...graphs.progress import samples_at_once
 from ..identifier import Identifier, NotFitted
 from ..records import Records, is_several, real_only
 from .history import ParameterHistory, Tape, taping
-from .loops import LEARN_CHUNK, LEARN_SAMPLE, WATCH, buffer_sample, compiled, compiling_notice, predict_nothing
+from .loops import LEARN_CHUNK, LEARN_SAMPLE, WATCH, buffer_sample, compiled, predict_nothing
 
 State = tuple[Array, ...]
 
@@ -325,8 +324,7 @@ class OnlineIdentifier(Identifier):
         u, y = (buffer[: self._state[2][0]] for buffer in self._state[:2])
         self._start_on(u, y)
         self._watch[0] -= len(u)
-        with compiling_notice(type(self).__name__) if self._review_period else nullcontext():
-            self.learn(u, y)
+        self.learn(u, y)
 
     def _start_on(self, u: Array, y: Array) -> None:
         self._settings, self._state = self._start(u, y)

@@ -1,15 +1,11 @@
 """The compiled loops that run an online identifier's equations and watch for divergence."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 
 import numpy as np
-from numba.core import event
 
 from ...blocks.arrays import Array, Sample
 from ...blocks.compiling import Function, Program, generated
-from ...graphs.progress import progress_bar
 
 _DIVERGED = 1e9
 """A prediction this many times the largest output so far means divergence."""
@@ -58,27 +54,6 @@ def run(watch, y, predictions):
 def compiled(source: str, output: Function | None = None, advance: Function | None = None) -> Function:
     """One of the loops above, around an identifier's equations."""
     return Program(generated(source, np=np, is_sane=_is_sane, output=output, advance=advance), reorder=True).compiled
-
-
-class _Ticker(event.Listener):  # type: ignore[misc]
-    def __init__(self, tick: Callable[[], object]) -> None:
-        self._tick = tick
-
-    def on_start(self, _: object) -> None:
-        self._tick()
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-@contextmanager
-def compiling_notice(owner: str) -> Iterator[None]:
-    """On a terminal, say so if compiling takes more than a second."""
-    with (
-        progress_bar(desc=f"{owner} is compiling, once", bar_format="{desc} [{elapsed}]", delay=1) as bar,
-        event.install_listener("numba:compile", _Ticker(bar.update)),
-    ):
-        yield
 
 
 def predict_nothing(settings: Array, state: tuple[Array, ...], x: Sample) -> Sample:
