@@ -1,6 +1,6 @@
 """Tests of one output's residual: is it white, and does it depend on the input?
 
-Dependence is tested by regression on suspects (a score test; Ljung, System Identification, 1999, section 16.6).
+Dependence is tested by regression on suspects (a score test; Ljung, System Identification, 1999).
 The residual and the suspects are whitened alike, so that coloured noise raises no alarm. With Q an orthonormal
 basis of the suspects, the scores s = Qᵀe of a true model have the covariance σ²·I + (QᵀJ)·cov·(QᵀJ)ᵀ. The second
 term is the error that the training noise left in the parameters.
