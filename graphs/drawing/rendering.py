@@ -28,14 +28,15 @@ def _axes_for(diagram: Diagram, given: "Axes | None") -> "Axes":
     if given is not None and not isinstance(given, plt.Axes):
         raise ValueError(f"axes must be Matplotlib axes, but got {given!r}")
     inches = min(_FONT_POINTS / 72, _MOST_INCHES / max(diagram.width, diagram.height))
-    return given or plt.figure(figsize=(diagram.width * inches, diagram.height * inches)).add_axes((0, 0, 1, 1))
+    axes: Axes = given or plt.figure(figsize=(diagram.width * inches, diagram.height * inches)).add_axes((0, 0, 1, 1))
+    return axes
 
 
 def on_axes(diagram: Diagram, given: "Axes | None") -> "Axes":
     """Draw on the axes, with text scaled to fit them, or on a new figure of the diagram's own size."""
     plt, axes = pyplot(), _axes_for(diagram, given)
-    room = axes.get_window_extent().size * 72 / axes.figure.dpi
-    unit = min(room[0] / diagram.width, room[1] / diagram.height)  # in points
+    room = axes.get_window_extent()
+    unit = min(room.width / diagram.width, room.height / diagram.height) * 72 / axes.figure.dpi  # in points
     for wire in sorted(diagram.wires, key=lambda wire: not wire.watched):
         style = "--" if wire.watched else "-"
         axes.plot(*zip(*wire.points, strict=True), style, color=_ink(wire.watched), linewidth=_LINE * unit)

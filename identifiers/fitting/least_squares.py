@@ -106,7 +106,7 @@ def minimise(
         return Solution(values, cost, equations, iteration, converged, reason, damping)
 
     def moved(step: Array) -> Array:
-        return values + step * weight if bounds is None else np.clip(values + step * weight, *bounds)
+        return np.asarray(values + step * weight if bounds is None else np.clip(values + step * weight, *bounds))
 
     iteration = 0
     while iteration < iterations:

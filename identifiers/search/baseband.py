@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ class BasebandSearch(Search):
         if source not in self.found:
             return
         (path,), ends = _opened(self.found[source].graph)
-        x, made = self._signals[0], {}
+        x, made = self._signals[0], dict[str, Any]()
         for name, given in zip(BLOCKS[structure], blocks, strict=True):
             made[name] = block = flat_envelope(x) if given == "" else path[given] if isinstance(given, str) else given
             x = response(block, x) if isinstance(block, Filter) else block(x)
@@ -160,8 +161,8 @@ class BasebandSearch(Search):
         centre = -(before.shift + ends.get("input_offset", Offset(0)).parameter_values()[0]) / before.gain
         ends = ends | {"output_offset": Offset(after(ends["output_offset"].parameter_values()[0]))}
         ends |= {"input_offset": Offset(-centre)} if centre else {}
-        x, gains = self.frame.u[0, :100_000] - centre + 0j, (Affine(before.gain), Affine(after.gain))
-        cascades = (cascade(x, *gains, **with_delay(path.blocks, self.frame.shift)) for path in paths)
+        x, into, out = self.frame.u[0, :100_000] - centre + 0j, Affine(before.gain), Affine(after.gain)
+        cascades = (cascade(x, into, out, **with_delay(path.blocks, self.frame.shift)) for path in paths)
         return _closed([split(each)[0][0] for each in cascades], ends)
 
 
@@ -177,8 +178,8 @@ def _opened(graph: Graph) -> tuple[list[Graph], dict[str, Block]]:
     return split(graph)[0], ends
 
 
-def _closed(paths: list[Graph], ends: Mapping[str, Block]) -> Graph:
+def _closed(paths: list[Graph], ends: Mapping[str, Any]) -> Graph:
     """The model that `_opened` takes apart."""
     ahead, behind = ({name: ends[name] for name in names if name in ends} for names in (_AHEAD, _BEHIND))
     behind["output_offset"] = ends["output_offset"]
-    return series(**ahead, **paths[0].blocks, **behind) if len(paths) == 1 else branches(paths, behind, ahead)
+    return series(**{**ahead, **paths[0].blocks, **behind}) if len(paths) == 1 else branches(paths, behind, ahead)

@@ -23,17 +23,14 @@ def _innovations(signal: Array) -> Array:
 
 def _evidence(u: Array, y: Array, lags: Array) -> Array:
     """Squared correlations, in standard deviations, of the output with the input and with its size, at each lag."""
-    from scipy import fft
+    from scipy.signal import fftconvolve
 
     fresh, output = _innovations(u), _innovations(bridged(y))
     output = output / np.maximum(np.abs(output) / (4 * rms(output) or 1), 1)
-    if np.iscomplexobj(u):
-        features, forward, inverse = np.array([fresh]), fft.fft, fft.ifft
-    else:
-        features, forward, inverse = np.array([fresh, abs(fresh), _innovations(abs(u - u.mean()))]), fft.rfft, fft.irfft
+    is_real = not np.iscomplexobj(u)
+    features = np.array([fresh, np.abs(fresh), _innovations(np.abs(u - u.mean()))] if is_real else [fresh])
     features -= features.mean(axis=1, keepdims=True)
-    size = fft.next_fast_len(2 * len(u), real=True)
-    products = inverse(forward(features, size).conj() * forward(output, size), size)[:, lags % size]
+    products = fftconvolve(output[np.newaxis], features[:, ::-1].conj(), axes=1).take(lags + len(u) - 1, 1, mode="clip")
     variances = np.mean(np.abs(features) ** 2, axis=1, keepdims=True) * rms(output) ** 2 * len(u)
     return np.asarray(np.abs(products) ** 2 / np.maximum(variances, 1e-20 * len(u)) * (np.abs(lags) < len(u)))
 

@@ -25,6 +25,10 @@ _HIGHEST_DEGREE = 7
 _BINS, _CORNERS, _GRID = 96, 36, 120
 _GATHERING = 1.0
 
+_FREE_FORM = 0.05
+"""What a spline or a high degree must gain on a coloured residual, where it can also absorb the errors of other
+blocks. A simple curve extrapolates better."""
+
 
 def thinned(x: Array, count: int = 1500) -> Array:
     """About `count` of the values, with the least and the greatest."""
@@ -199,7 +203,13 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
             if promise(option) > bench.score(flexible) + 0.2:
                 continue
         fits.append(bench.fit(flexible.changed({path: option.curve}), 12, 0.1))
-    return _recognised(bench, bench.best(*fits), path, families) if fits else flexible
+    surcharge = _FREE_FORM * (1 - 1 / bench.inflation)
+    best = min(fits or [flexible], key=lambda fit: bench.score(fit) + surcharge * _is_free_form(fit.graph[path]))
+    return _recognised(bench, best, path, families)
+
+
+def _is_free_form(curve: Curve) -> bool:
+    return isinstance(curve, Spline) or (isinstance(curve, Polynomial) and curve.degree > 3)
 
 
 def _recognised(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
@@ -207,9 +217,8 @@ def _recognised(bench: Workbench, candidate: Candidate, path: str, families: Col
     curve = candidate.graph[path]
     if not isinstance(curve, PiecewiseLinear) or len(curve.knots) < 4 or len(families) == 1:
         return candidate
-    nearest = min(
-        _Outline(curve, np.linspace(*curve.knots[[0, -1]], 500)).clipped(curve.knots[1:-1]), key=lambda it: it.distance
-    )
+    outline = _Outline(curve, np.linspace(curve.knots[0], curve.knots[-1], 500))
+    nearest = min(outline.clipped(curve.knots[1:-1]), key=lambda likeness: likeness.distance)
     if nearest.distance > 0.02:
         return candidate
     return bench.best(bench.fit(candidate.changed({path: nearest.curve}), 8, 0.1), candidate)

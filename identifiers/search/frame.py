@@ -93,4 +93,4 @@ def _delays(records: Records, knowledge: Knowledge) -> Array:
     for output, row in zip(records.outputs, delays, strict=True):
         if row.max() < 0:
             raise leading_error(-int(row.max()), records.inputs[row.argmax()], output)
-    return np.maximum(delays, 0)
+    return delays.clip(0)

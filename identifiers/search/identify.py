@@ -88,7 +88,7 @@ class StructureSearch(GraphFit):
             search = kind(frame, self._knowledge, lambda step: bar.set_description(step, False) or bar.update())
             if np.nanstd(frame.records.joined().y, axis=1).max() > 0:
                 search.explore()
-            if not _explains(search):
+            if not search.explains():
                 self._explain_nothing(records, frame)
                 return
             self.candidates_ = _entries(search)
@@ -145,7 +145,7 @@ class StructureSearch(GraphFit):
         y = np.concatenate([y[:, skipped:] for _, y in self._shown], axis=1)
         rmse, spread = (np.array([rms(row) for row in rows]) for rows in (error, y - np.nanmean(y, axis=1)[:, None]))
         fit = 100 * (1 - rmse / np.where(spread > 0, spread, np.inf))
-        return FreeRun(*((fit, rmse) if len(y) > 1 else (fit.item(), rmse.item())), initial, skipped)
+        return FreeRun(fit.squeeze()[()], rmse.squeeze()[()], initial, skipped)
 
     def __str__(self) -> str:
         return report(self) if self._is_fitted() else repr(self)
@@ -198,16 +198,6 @@ def _search_for(records: Records, knowledge: Knowledge) -> type[Search]:
 
 def _centres(block: Block | Graph, sources: tuple[str, ...], model: Graph) -> bool:
     return isinstance(block, Offset) and sources[0] in model.inputs
-
-
-def _explains(search: Search) -> bool:
-    """Whether the leader beats y's mean by more than a search through many models could by chance."""
-    if not search.found:
-        return False
-    bench = search.bench
-    weights = np.array([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
-    variance = np.mean(weights * np.nanvar(bench.joined.y, axis=1))
-    return bool(bench.score(search.leader()) + bench.price < np.log(variance + 1e-300))
 
 
 def _entries(search: Search) -> list[Entry]:

@@ -68,7 +68,8 @@ def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
     gram = equations.gram[np.ix_(order, order)]
     factor = np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))
     explained = np.cumsum(np.abs(np.linalg.solve(factor, equations.moment[order])) ** 2)
-    return np.maximum(equations.energy - explained[:: -groups.shape[1]][: len(groups) + 1], 1e-12 * equations.energy)
+    costs: Array = equations.energy - explained[:: -groups.shape[1]][: len(groups) + 1]
+    return costs.clip(1e-12 * equations.energy)
 
 
 def onset(equations: NormalEquations, groups: Array) -> int:

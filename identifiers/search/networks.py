@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def split(graph: Graph) -> tuple[list[Graph], float]:
     offset = graph["output_offset"].offset if "output_offset" in graph else 0.0
     if "branch1" in graph:
         return [graph[name] for name in graph.entries if name.startswith("branch")], offset
-    kept = {name: block for name, block in graph.blocks.items() if not isinstance(block, Offset | IQImbalance)}
+    kept: dict[str, Any] = {name: it for name, it in graph.blocks.items() if not isinstance(it, Offset | IQImbalance)}
     return [series(**kept)], offset
 
 

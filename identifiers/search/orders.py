@@ -114,8 +114,12 @@ class _Probe:
         step, free = np.where(cut, -self._values * self._scale, 0.0), np.flatnonzero(~cut & ~self._anchors)
         gram = self._gram[free[:, np.newaxis], free] + 1e-9 * np.eye(len(free))
         step[free] = np.linalg.solve(gram, (self._moment - self._gram @ step)[free])
-        cost = self._energy - step @ (2 * self._moment - self._gram @ step)
-        return max(cost, 1e-3 * self._energy, EXACT * self.bench.count), self._values + step / self._scale, len(free)
+        cost = max(
+            self._energy - float(step @ (2 * self._moment - self._gram @ step)),
+            1e-3 * self._energy,
+            EXACT * self.bench.count,
+        )
+        return cost, self._values + step / self._scale, len(free)
 
     def score(self, shapes: dict[str, Shape]) -> float:
         """The score that is predicted for these shapes, but for a constant."""

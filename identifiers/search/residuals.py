@@ -14,6 +14,9 @@ _OUTLIER = 4.5
 _SMALLEST_OUTLIER = 0.01
 """Over the output's standard deviation."""
 
+EVIDENT = 3.5
+"""The `dependence` above which something is left to model."""
+
 _LAGS = 12
 _MOST_TESTED = 8000
 
@@ -63,12 +66,8 @@ def leave_out(bench: Workbench, excluded: Array) -> None:
 def autocorrelation(signal: Array, lags: int) -> Array:
     """At lags 0 to `lags` − 1, with gaps as zeros; 0 throughout for a signal of zeros."""
     signal = np.nan_to_num(signal[: 8 * _MOST_TESTED])
-    size = 1 << (len(signal) + lags).bit_length()
-    if np.iscomplexobj(signal):
-        products = np.fft.ifft(np.abs(np.fft.fft(signal, size)) ** 2)[:lags]
-    else:
-        products = np.fft.irfft(np.abs(np.fft.rfft(signal, size)) ** 2)[:lags]
-    return np.asarray(products / (products[0] or 1))
+    products = np.fft.ifft(np.abs(np.fft.fft(signal, 1 << (len(signal) + lags).bit_length())) ** 2)[:lags]
+    return np.asarray((products if np.iscomplexobj(signal) else products.real) / (products[0].real or 1))
 
 
 def inflation(residual: Array) -> float:
@@ -83,7 +82,7 @@ def dependence(residual: Array, u: Array, y: Array) -> float:
     """The strongest evidence, in standard deviations, that the residual or its size depends on the input.
 
     The whitened residual is regressed on lags of powers of the input and of the prediction, and on products of
-    the input's lags. Under 4 or so, nothing that they can see is left to model.
+    the input's lags.
     """
     residual, u, y = residual[:_MOST_TESTED], u[:_MOST_TESTED], y[:_MOST_TESTED]
     white = Whitener.estimated([residual]).whitened(residual)[_LAGS:]

@@ -1,6 +1,7 @@
 """The steps that a search is made of, whatever its structures."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -16,12 +17,13 @@ from .frame import Frame
 from .knowledge import Knowledge
 from .models import total_delay
 from .orders import lengthened, revised_orders
-from .residuals import gross_outliers, inflation, leave_out, outliers
+from .residuals import EVIDENT, dependence, gross_outliers, inflation, leave_out, outliers
 from .workbench import EXACT, Candidate, Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
 _MOST_STARTS = 8
 _GAIN = 3.0
+_CLEAR_WIN = 30
 
 _SIMPLICITY = 1.5
 """What each block of a structure costs, in parameters, when structures are compared."""
@@ -74,6 +76,23 @@ class Search:
     def leader(self) -> Candidate:
         """The best candidate of all."""
         return min(self.found.values(), key=self.rank)
+
+    def explains(self) -> bool:
+        """Whether the leader beats y's mean by more than a search through many models could by chance.
+
+        Unrelated slow signals fit each other well (Granger and Newbold, 1974), so a narrow win on a coloured
+        residual must also show in the whitened output.
+        """
+        if not self.found:
+            return False
+        bench, (u, y) = self.bench, self.bench.joined
+        weights = np.array([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
+        variance = np.mean(weights * np.nanvar(y, axis=1)) + 1e-300
+        margin = (np.log(variance) - bench.score(self.leader())) / bench.price
+        if margin < 1 or margin > _CLEAR_WIN or bench.inflation < 1.5:
+            return bool(margin >= 1)
+        pairs = ((np.roll(u[i].real, lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(self.frame.lags))
+        return any(dependence(part, x, part) > EVIDENT for x, row in pairs for part in (row.real, (1j * row).real))
 
     def offer(self, candidate: Candidate) -> bool:
         """Keep the candidate if it is the best of its structure, and say whether it is."""
@@ -153,11 +172,9 @@ class Search:
 
     def _conforms(self, candidate: Candidate) -> bool:
         """Whether the candidate's curves are of the families that were asked for."""
-        return all(
-            type(getattr(curve, "curve", curve))
-            in map(FAMILIES.get, self.knowledge.families(candidate.structure, path))
-            for path, curve in _curves(candidate).items()
-        )
+        families = partial(self.knowledge.families, candidate.structure)
+        kinds = {path: type(getattr(block, "curve", block)) for path, block in _curves(candidate).items()}
+        return all(any(kind is FAMILIES[name] for name in families(path)) for path, kind in kinds.items())
 
     def finish(self) -> Candidate:
         """The leader, weighted by its noise's spectrum if that is safe, and fitted to all the samples."""

@@ -7,10 +7,11 @@ import numpy as np
 from ...graphs import Graph
 from ..fitting.whitening import Whitener
 from .dealing import factors_of
-from .models import in_units, with_known
+from .known import with_known
+from .models import in_units
 from .networks import loop_starts, with_branch
 from .orders import free_filters, revised_orders
-from .residuals import dependence
+from .residuals import EVIDENT, dependence
 from .search import Search
 from .starts import Starts, as_linear, variations
 from .workbench import EXACT, Candidate
@@ -20,8 +21,6 @@ _EFFORTS = 3
 _MOST_BRANCHES = 3
 
 _CLOSE = 3e-5
-_EVIDENT = 3.5
-"""The `dependence` above which something is left to model."""
 
 
 class SingleSearch(Search):
@@ -39,15 +38,9 @@ class SingleSearch(Search):
         return self._starts[1]
 
     def explore(self) -> None:
-        structure, frame = self.knowledge.structure, self.frame
-        if self.knowledge.start is not None:
-            given = Candidate(str(structure), self.knowledge.start)
-            u, before, after = frame.before[0](frame.u[0]), frame.before[0].inverse(), frame.after[0].inverse()
-            start = given._replace(graph=in_units(given, u, before, after, -frame.shift))
-            self.offer(self.bench.fit(self.knowledge.imposed(start)))
-            if self.found:
-                self.offer(self.refined(self.leader()))
-                return
+        structure = self.knowledge.structure
+        if self.knowledge.start is not None and self._go_on_from(Candidate(str(structure), self.knowledge.start)):
+            return
         if structure is None:
             self._compare_structures()
         elif structure in _CASCADES:
@@ -60,13 +53,21 @@ class SingleSearch(Search):
             {"linear": self._linear, "feedback": self._feedback, "parallel": self._parallel}[structure]()
             self.found = {name: candidate for name, candidate in self.found.items() if name == structure}
 
+    def _go_on_from(self, start: Candidate) -> bool:
+        """Refine a model in the user's units, and say whether that could be done."""
+        (u,), (before,), (after,) = self.frame.u, self.frame.before, self.frame.after
+        graph = in_units(start, before(u), before.inverse(), after.inverse(), -self.frame.shift)
+        if self.offer(self.bench.fit(self.knowledge.imposed(start._replace(graph=graph)))):
+            self.offer(self.refined(self.leader()))
+        return bool(self.found)
+
     def _suspicion(self) -> tuple[bool, bool]:
         """Whether the leader's residual depends on the input, and whether it does so or is coloured."""
         leader = self.leader()
         if self._verdict is None or self._verdict[0] is not leader:
             u, y = self.bench.joined
             inexact = leader.error > EXACT
-            depends = inexact and dependence(self.residuals(leader)[0], u[0], y[0]) > _EVIDENT
+            depends = inexact and dependence(self.residuals(leader)[0], u[0], y[0]) > EVIDENT
             self._verdict = leader, depends, depends or (inexact and self.bench.inflation > 1.03)
         return self._verdict[1:]
 

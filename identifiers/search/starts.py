@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Curve, Offset, Polynomial
+from ...blocks import Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
 from ..normalisation import Filter, scaled, static_gain
@@ -26,7 +27,7 @@ def response(block: Filter, x: Array) -> Array:
     return filtered(*coefficients(block), x)
 
 
-def _cascade(structure: str, cost: float, **blocks: Block) -> tuple[float, Candidate]:
+def _cascade(structure: str, cost: float, **blocks: Any) -> tuple[float, Candidate]:
     return cost, Candidate(structure, series(**blocks))
 
 
@@ -143,7 +144,9 @@ class Starts:
             equations = regression(self.y, *((row, 0, 1) for row in features(response(block, x))))
             return equations.cost(solved(equations))
 
-        return sorted((self._random_filter(self._random.integers(self.reach)) for _ in range(40)), key=cost)[:count]
+        return sorted((self._random_filter(int(self._random.integers(self.reach))) for _ in range(40)), key=cost)[
+            :count
+        ]
 
     def wiener(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
         """The linear model and the even direction; with more effort, random filters."""
