@@ -84,10 +84,11 @@ class _Fingerprint:
     giving yesterday's answer.
     """
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, *functions: Function) -> None:
         self.foreign = False
+        self.user_functions: list[Function] = []
         self._seen: dict[int, int] = {}
-        self.key = self._of(function, ())
+        self.key = self._of(functions, ())
 
     def _of(self, value: Any, attributes: tuple[str, ...]) -> Hashable:
         value = getattr(value, "py_func", value)
@@ -95,6 +96,7 @@ class _Fingerprint:
             return self._of_function(value, (value.__qualname__, value.__doc__, _stamp(value.__code__.co_filename)))
         if _is_plain(value):
             self.foreign = True
+            self.user_functions.append(value)
             return self._of_function(value, value.__code__)
         if value is None or isinstance(value, int | float | complex | str | np.generic):
             return repr(value)
@@ -137,7 +139,7 @@ class _Recipe:
     def __init__(self, function: Function, inline: bool, reorder: bool) -> None:
         fingerprint = _Fingerprint(function)
         self.function, self.inline, self.reorder = cast(FunctionType, function), inline, reorder
-        self.foreign = fingerprint.foreign
+        self.foreign, self.user_functions = fingerprint.foreign, fingerprint.user_functions
         self.key = (fingerprint.key, inline, reorder)
 
     def __hash__(self) -> int:
@@ -171,21 +173,21 @@ def _callee(recipe: _Recipe) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _entry(recipe: _Recipe) -> tuple[Any, dict[Hashable, bool]]:
-    """The compiled function, and for each signature tried whether it compiled."""
+def _entry(recipe: _Recipe) -> tuple[Any, set[Hashable]]:
+    """The compiled function, and the signatures for which it has failed to compile."""
     function = recipe.relinked()
     function.__qualname__ = "run_" + hashlib.sha256(repr(recipe.key).encode()).hexdigest()[:32]
     cache = not recipe.foreign and not function.__closure__
     options = {"boundscheck": recipe.foreign, "no_cfunc_wrapper": True}
-    return _jit(function, cache=cache, reorder=recipe.reorder, **options), {}
+    return _jit(function, cache=cache, reorder=recipe.reorder, **options), set()
 
 
-def identity(function: Function) -> Hashable:
-    """A key that two functions share if they would compile to the same code."""
+def identity(*functions: Function) -> Hashable:
+    """A key that other functions share if they would compile to the same code."""
     try:
-        return _Fingerprint(function).key
+        return _Fingerprint(*functions).key
     except _Uncompilable:
-        return function
+        return functions
 
 
 class Program:
@@ -203,13 +205,21 @@ class Program:
         except _Uncompilable:
             self._recipe = None
         self.foreign = self._recipe is None or self._recipe.foreign
+        self._user_code = identity(*self._recipe.user_functions) if self._recipe else None
+
+    def current(self) -> "Program":
+        """This program or, if the globals of a user's code in it have changed, one with their present values."""
+        recipe = self._recipe
+        if recipe and recipe.user_functions and identity(*recipe.user_functions) != self._user_code:
+            return Program(self._function, inline=recipe.inline, reorder=recipe.reorder)
+        return self
 
     @cached_property
     def compiled(self) -> Function:
         """The fastest form of the function."""
         if self._recipe is None:
             return self.interpreted
-        self._dispatcher, self._compiles = _entry(self._recipe)
+        self._dispatcher, self._unsupported = _entry(self._recipe)
         return self._compiled_if_possible if self.foreign else cast(Function, self._dispatcher)
 
     def interpreted(self, *arguments: Any) -> Any:
@@ -218,11 +228,14 @@ class Program:
             return self._function(*arguments)
 
     def _compiled_if_possible(self, *arguments: Any) -> Any:
-        signature = tuple(self._dispatcher.typeof_pyval(argument) for argument in arguments)
-        if signature not in self._compiles:
+        if not (self._unsupported and self._signature(arguments) in self._unsupported):
             try:
-                self._dispatcher.compile(signature)
-                self._compiles[signature] = True
+                return self._dispatcher(*arguments)
             except Exception:  # Numba has no single exception for code that it does not support
-                self._compiles[signature] = False
-        return (self._dispatcher if self._compiles[signature] else self.interpreted)(*arguments)
+                if (signature := self._signature(arguments)) in self._dispatcher.overloads:
+                    raise  # it compiled, so this comes from the code itself
+                self._unsupported.add(signature)
+        return self.interpreted(*arguments)
+
+    def _signature(self, arguments: tuple[Any, ...]) -> Hashable:
+        return tuple(self._dispatcher.typeof_pyval(argument) for argument in arguments)

@@ -113,7 +113,7 @@ class Stream:
         context.horizon = start + count
         if context.horizon >= _LONG_RUN and not self._plan.tuned:
             self._adopt(self._graph, self.state, tuned=True)
-        recorded = {tap: np.empty(count) for tap in self._wires}
+        recorded = {tap: np.empty(0) for tap in self._wires}
         while (done := self.sample - start) < count:
             while self._switches and self._switches[0].sample == self.sample:
                 self.replace(*self._switches[0][1:])
@@ -123,8 +123,8 @@ class Stream:
             wires, context.sample = self._plan.wires(signals, done, length), self.sample
             self._plan.run(self._states, wires, set(self._wires.values()), context)
             for tap, wire in self._wires.items():
-                if is_complex(wires[wire]) and not is_complex(recorded[tap]):
-                    recorded[tap], earlier = np.empty(count, complex), recorded[tap][:done]
+                if not done or (is_complex(wires[wire]) and not is_complex(recorded[tap])):
+                    recorded[tap], earlier = np.empty(count, wires[wire].dtype), recorded[tap][:done]
                     recorded[tap][:done] = earlier
                 recorded[tap][done : done + length] = wires[wire]
             self.sample += length

@@ -4,8 +4,9 @@ from functools import cache, cached_property
 from typing import ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, Sample
+from ..arrays import Array, Sample, is_complex
 from ..block import Block
 from ..compiling import Function, Program, generated, kernel
 from ..primitives import registers
@@ -19,8 +20,8 @@ REGISTER_STATES = 16
 _COMPILED_ORDERS = (1, 2, 4, 6, 10, REGISTER_STATES)
 """A recursion is padded with zeros to one of these, so that a search over orders compiles few."""
 
-_FFT_LENGTH = 160
-_FFT_WORK = 2_000_000
+_FFT_PRODUCTS, _FFT_WORK = 160, 2_000_000
+"""The real multiplications, for a sample and for a chunk, from which the FFT is faster."""
 
 
 def remember(s: Array, newest: Sample) -> None:
@@ -160,12 +161,8 @@ class FIR(History):
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
         line = _after_history(s, x)
-        if len(p) < _FFT_LENGTH or len(p) * x.size < _FFT_WORK:
-            _convolve(p, line, y)
-        else:
-            from scipy.signal import oaconvolve
-
-            y[:] = oaconvolve(line[:, : x.shape[1] + len(p) - 1], p[np.newaxis], "valid", axes=1)
+        products = len(p) * (4 if is_complex(y) else 1)
+        (_convolve if products < _FFT_PRODUCTS or products * x.size < _FFT_WORK else _overlap_save)(p, line, y)
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return _lagged(s, x, self.delay, self.length - self.delay)
@@ -192,6 +189,19 @@ def _convolve(p: Array, line: Array, y: Array) -> None:
                 x = line[row, start + j :]
                 for k in range(len(tile)):
                     tile[k] = tile[k] + a * x[k] + b * x[k + 1] + c * x[k + 2] + d * x[k + 3]
+
+
+def _overlap_save(p: Array, line: Array, y: Array) -> None:
+    """The same as `_convolve`, by the FFTs of overlapping windows. SciPy's `oaconvolve` takes twice as long."""
+    count, overlap = y.shape[1], len(p) - 1
+    size = 2 ** (overlap + min(count, 2 * overlap)).bit_length()
+    step = size - overlap
+    forward, backward = (np.fft.fft, np.fft.ifft) if is_complex(y) else (np.fft.rfft, np.fft.irfft)
+    padded = np.concatenate((line[:, : overlap + count], np.zeros((len(y), -count % step))), axis=1)
+    with np.errstate(all="ignore"):  # the scheduler reports an overflow
+        spectra = forward(sliding_window_view(padded, size, axis=1)[:, ::step])
+        spectra *= forward(p, size)
+        y[:] = backward(spectra, size)[:, :, overlap:].reshape(len(y), -1)[:, :count]
 
 
 class AllPole(History):
