@@ -11,7 +11,6 @@ import time
 import tracemalloc
 
 import numpy as np
-from cca_zoo import nonparametric
 from scipy.linalg import toeplitz
 from scipy.signal import firwin, lfilter
 
@@ -105,6 +104,8 @@ def transcription(u, y, curve):
 
 
 def batch():
+    from cca_zoo import nonparametric
+
     u, y = record(PEER_SAMPLES)
     rows, ours = toeplitz(u, np.zeros(LENGTH)), KCCA(LENGTH)
     peer = nonparametric.KCCA(kernel=["linear", "rbf"], gamma=[None, 0.5 / WIDTH**2], shrinkage=1e-6)

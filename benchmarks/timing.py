@@ -14,11 +14,16 @@ def seconds(call, budget=0.5, warm_up=True):
     if warm_up:
         call()
     times = []
-    while sum(times) < budget:
+    while not times or sum(times) < budget:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def printed_by(code, **environment):
+    """What a new interpreter prints when it runs `code`."""
+    return subprocess.check_output([sys.executable, "-c", code], text=True, env=os.environ | environment)
 
 
 def fresh_process(code, repeats=3, **environment):
@@ -26,7 +31,7 @@ def fresh_process(code, repeats=3, **environment):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | environment)
+        printed_by(code, **environment)
         times.append(time.perf_counter() - start)
     return min(times)
 

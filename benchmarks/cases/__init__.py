@@ -1,0 +1,1 @@
+"""The cases of everything.py: each a blocktap object beside the code that a user would write without it."""

@@ -1,0 +1,269 @@
+"""Blocks and graphs, each beside plain NumPy, SciPy or Python."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy import signal, stats
+from scipy.interpolate import CubicSpline
+
+from blocktap import blocks as bt
+from blocktap.graphs import Follower, Graph, feedback, parallel, series
+from blocktap.identifiers import NLMS
+
+
+class System(NamedTuple):
+    """A graph from u to y. `plain()` starts the same system by hand, as a function from one chunk to the next.
+
+    With a `stretch`, the plain code is a Python loop, and is timed on that many samples. A `noisy` system agrees
+    with it only in the size of what it adds.
+    """
+
+    name: str
+    graph: Graph
+    plain: Callable
+    stretch: int | None = None
+    noisy: bool = False
+    real_only: bool = False
+
+
+def curve(block, plain, name="", real_only=False):
+    graph = Graph("u").add("y", block, *["u"] * block.inputs)
+    return System(f"`{type(block).__name__}`{name}", graph, lambda: plain, real_only=real_only or block.real_only)
+
+
+def noise(block, draw, shape=lambda: lambda e: e):
+    def plain():
+        random, shaped = np.random.default_rng(0), shape()
+        return lambda x: (
+            x
+            + shaped(draw(random, 2 * len(x)).view(complex) * 0.5**0.5 if x.dtype == complex else draw(random, len(x)))
+        )
+
+    return System(f"`{type(block).__name__}`", series(block), plain, noisy=True)
+
+
+def stateful(run, shape):
+    """A SciPy filter that carries its state from chunk to chunk."""
+    state = np.zeros(shape)
+
+    def push(x):
+        nonlocal state
+        y, state = run(x, state)
+        return y
+
+    return push
+
+
+def lfilter(b, a):
+    return stateful(lambda x, zi: signal.lfilter(b, a, x, zi=zi), max(len(b), len(a)) - 1)
+
+
+def sosfilt(sections):
+    return stateful(lambda x, zi: signal.sosfilt(sections, x, zi=zi), (len(sections), 2))
+
+
+def convolution(h):
+    def run(x, past):
+        line = np.concatenate([past, x])
+        convolve = signal.oaconvolve if len(h) > 50 and len(x) > 2000 else np.convolve
+        return convolve(line, h, "valid"), line[len(x) :]
+
+    return stateful(run, len(h) - 1)
+
+
+def delay(samples):
+    return stateful(lambda x, past: np.split(np.concatenate([past, x]), [len(x)]), samples)
+
+
+def chained(*steps):
+    return lambda x: reduce(lambda value, step: step(value), steps, x)
+
+
+def drifting_gain(first, last, stop):
+    return stateful(lambda x, k: (x * np.interp(k + np.arange(len(x)), [0, stop], [first, last]), k + len(x)), ())
+
+
+def looped(name, graph, steps, real_only=False):
+    """A case whose plain code is a generator, `steps(u)`, of one output after another."""
+    return System(name, graph, lambda: lambda u: np.array([*steps(u.tolist())]), 2000, real_only=real_only)
+
+
+def resonator_loop(function):
+    def steps(u):
+        y1 = y2 = e1 = e2 = 0.0
+        for x in u:
+            y1, y2 = 0.2 * e1 + 0.1 * e2 + 1.2 * y1 - 0.5 * y2, y1
+            e1, e2 = x - function(y1), e1
+            yield y1
+
+    return steps
+
+
+def echo_loop(u):
+    past = np.zeros(len(ECHO), type(u[0]))
+    for x in u:
+        y = ECHO @ past
+        past[1:], past[0] = past[:-1], x - y
+        yield y
+
+
+def nested_loops(u):
+    states = [0.0] * DEPTH
+    for x in u:
+        yield states[-1]
+        for i in range(DEPTH):
+            x -= 0.02 * states[-1]
+            states[i], x = 0.5 * states[i] + 0.5 * x, states[i]
+
+
+def nested_graph():
+    """Lags in series, with the last one's output fed back to the input of each."""
+    graph = feedback(LAG, bt.Gain(0.02))
+    for _ in range(DEPTH - 1):
+        graph = feedback(series(LAG, graph), bt.Gain(0.02))
+    return graph
+
+
+def saturating_loops(u):
+    states = [0.0] * LOOPS
+    for x in u:
+        for i, y in enumerate(states):
+            states[i], x = 0.5 * y + 0.5 * (x - 0.1 * math.tanh(y)), y
+        yield x
+
+
+def state_space(A, B, C):
+    def steps(u):
+        state = np.zeros(len(A))
+        for x in u:
+            yield C @ state
+            state = A @ state + B * x
+
+    return looped(f"`StateSpace`, order {len(A)}", series(bt.StateSpace(A, B, C)), steps)
+
+
+class Backlash(bt.Block):
+    width: float
+    states = 1
+    real_only = True
+
+    @staticmethod
+    def output(p, s, x):
+        return min(max(s[0], x - p[0] / 2), x + p[0] / 2)
+
+    @staticmethod
+    def advance(p, s, x, y):
+        s[0] = y
+
+
+def backlash(u):
+    y = 0.0
+    for x in u:
+        yield (y := min(max(y, x - 0.1), x + 0.1))
+
+
+def following(u):
+    w, past, y = np.zeros(16, type(u[0])), np.zeros(16, type(u[0])), 0.0
+    for x in u:
+        past[1:], past[0] = past[:-1], x
+        yield (prediction := w @ past)
+        w += 0.5 * (y - prediction) / (1e-3 + np.vdot(past, past).real) * past.conj()
+        y = 0.5 * y + 0.5 * x
+
+
+def follower_graph():
+    graph = Graph("u").add("plant", LAG, "u").attach(NLMS(16, 0.5, 1e-3), "u", "plant", name="nlms")
+    return graph.add("y", Follower("nlms"), "u")
+
+
+def branches():
+    each = [chained(lfilter([1], [1, -pole]), np.tanh) for pole in POLES]
+    return lambda x: sum(branch(x) for branch in each)
+
+
+def softsign(x):
+    return x / (1 + abs(x))
+
+
+def saleh(x):
+    power = np.abs(x) ** 2
+    return x * 2.1587 / (1 + 1.1517 * power) * np.exp(4.0033j * power / (1 + 9.1040 * power))
+
+
+def expansion(x):
+    return sum(weight * np.exp(-0.5 * ((x - centre) / 0.3) ** 2) for centre, weight in zip(KNOTS, VALUES, strict=True))
+
+
+def fir(length):
+    h = np.random.default_rng(length).normal(0, length**-0.5, length)
+    return System(f"`FIR`, length {length}", series(bt.FIR(h)), lambda: convolution(h))
+
+
+def iir(order):
+    b, a = np.linspace(1, 0.1, order + 1), np.append(1, 0.9 / order * np.cos(np.arange(order)))
+    return System(f"`IIR`, order {order}", series(bt.IIR(b, a)), lambda: lfilter(b, a))
+
+
+DEPTH, LOOPS = 8, 30
+LAG, RESONATOR = bt.IIR([0, 0.5], [1, -0.5]), bt.IIR([0, 0.2, 0.1], [1, -1.2, 0.5])
+KNOTS, POLES = np.linspace(-4, 4, 40), np.linspace(-0.8, 0.8, 20)
+VALUES, POWERS, ECHO = np.sin(KNOTS), 1 / np.arange(1, 13), 0.005 * 0.99 ** np.arange(500)
+SECTIONS, STUDENT = signal.ellip(14, 0.5, 60, 0.3, output="sos"), stats.t(8)
+ROTATION = 0.9 * stats.ortho_group.rvs(30, random_state=0)
+
+SYSTEMS = [
+    curve(bt.Constant(2.0), lambda x: np.full(np.shape(x), 2.0), real_only=True),
+    curve(bt.Ground(), np.zeros_like, real_only=True),
+    curve(bt.Wire(), np.copy),
+    curve(bt.Gain(2.0), lambda x: 2.0 * x),
+    curve(bt.Offset(2.0), lambda x: x + 2.0),
+    curve(bt.Sum("++"), lambda x: x + x),
+    curve(bt.Product(3), lambda x: x * x * x),
+    curve(bt.Saturation(0.5), lambda x: np.clip(x, -0.5, 0.5)),
+    curve(bt.DeadZone(0.5), lambda x: x - np.clip(x, -0.5, 0.5)),
+    curve(bt.Quantiser(0.1), lambda x: 0.1 * np.rint(x / 0.1)),
+    curve(bt.Tanh(2.0, 0.5), lambda x: 2.0 * np.tanh(x / 0.5)),
+    curve(bt.Polynomial(POWERS), lambda x: np.polynomial.polynomial.polyval(x, POWERS), ", degree 11"),
+    curve(bt.PiecewiseLinear(KNOTS, VALUES), lambda x: np.interp(x, KNOTS, VALUES), ", 40 knots"),
+    curve(bt.Spline.through(KNOTS, VALUES), CubicSpline(KNOTS, VALUES, bc_type="natural"), ", 40 knots"),
+    curve(bt.KernelExpansion(KNOTS, VALUES, 0.3), expansion, ", 40 centres"),
+    curve(bt.Static(softsign), softsign),
+    curve(bt.Static(math.erf), np.vectorize(math.erf), ", a function of numbers only", real_only=True),
+    curve(bt.Rescaled(bt.Static(softsign), [2, 1, 3, 4]), lambda x: 3 * softsign(2 * x + 1) + 4),
+    curve(bt.Envelope(bt.Polynomial([1, 0, -0.1])), lambda x: x * (1 - 0.1 * np.abs(x) ** 2)),
+    curve(bt.IQImbalance(0.1j), lambda x: x + 0.1j * np.conj(x)),
+    curve(bt.Saleh(), saleh),
+    curve(bt.Rapp(smoothness=1.7), lambda x: x / (1 + np.abs(x) ** 3.4) ** (1 / 3.4)),
+    noise(bt.GaussianNoise(0.1), lambda random, n: random.normal(0, 0.1, n)),
+    noise(bt.UniformNoise(0.1), lambda random, n: random.uniform(-0.1, 0.1, n)),
+    noise(bt.Outliers(0.05, 3), lambda random, n: (random.random(n) < 0.05) * random.uniform(-3, 3, n)),
+    noise(bt.DistributionNoise(STUDENT), lambda random, n: STUDENT.rvs(n, random_state=random)),
+    noise(bt.ColouredNoise(LAG), lambda random, n: random.standard_normal(n), lambda: lfilter(LAG.b, LAG.a)),
+    System("`Delay`, 1000 samples", series(bt.Delay(1000)), lambda: delay(1000)),
+    *(fir(length) for length in (7, 120, 400, 20_000)),
+    *(iir(order) for order in (2, 12, 40)),
+    System("`IIR`, 7 sections", series(bt.IIR.from_sections(SECTIONS)), lambda: sosfilt(SECTIONS)),
+    state_space(ROTATION, np.ones(30), np.ones(30)),
+    System("`Drift` of a gain", series(bt.Drift(bt.Gain(1), bt.Gain(2), 0, 10**6)), lambda: drifting_gain(1, 2, 10**6)),
+    System(
+        "Chain of 60 blocks",
+        series(*[LAG, bt.Gain(1.5), bt.Saturation()] * 20),
+        lambda: chained(*(chained(lfilter(LAG.b, LAG.a), lambda x: np.clip(1.5 * x, -1, 1)) for _ in range(20))),
+        real_only=True,
+    ),
+    System(
+        "20 parallel Wiener branches",
+        parallel(*(series(bt.IIR([1], [1, -pole]), bt.Tanh()) for pole in POLES)),
+        branches,
+        real_only=True,
+    ),
+    looped("Loop with a user's function", feedback(RESONATOR, softsign), resonator_loop(softsign)),
+    looped("Loop with an FIR of length 500", feedback(bt.FIR([0, *ECHO])), echo_loop),
+    looped(f"{DEPTH} nested loops", nested_graph(), nested_loops),
+    looped(f"{LOOPS} loops in series", series(*[feedback(LAG, bt.Tanh(0.1))] * LOOPS), saturating_loops, True),
+    looped("A user's stateful block", series(Backlash(0.2)), backlash, real_only=True),
+    looped("`Follower` of an `NLMS`", follower_graph(), following),
+]
