@@ -76,6 +76,7 @@ def at_length(call, record):
     """The columns that need no plain code, and the seconds a sample at each length. The code has been run before."""
     records = {samples: record(samples) for samples in (SHORT, LONG // 10, LONG)}
     call(*records[SHORT])
+    call(*records[LONG // 10])
     tracemalloc.start()
     traced = seconds(lambda: call(*records[LONG]), 0, warm_up=False)
     peak = tracemalloc.get_traced_memory()[1]
@@ -144,6 +145,7 @@ def estimator_figures(case, dtype):
         return figures
     graph = Graph(["u", "y"], ()).attach(identifier, "u", "y")
     u, y = record(LONG if times[LONG] * LONG < SLOW else LONG // 10)
+    graph.simulate(np.column_stack(record(SHORT)))
     figures["Attached"] = long / per_sample(lambda u, y: graph.simulate({"u": u, "y": y}), u, y)
     if isinstance(identifier, identifiers.OnlineIdentifier):
         push = partial(lambda stream, u, y: stream.push({"u": u, "y": y}), graph.stream())

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 
 from .notice import announce_compiling
 
@@ -42,6 +43,12 @@ def kernel(function: F) -> F:
 def summing_kernel(function: F) -> F:
     """A `kernel` whose sums may be reordered for speed."""
     return cast(F, _jit(function, cache=True, reorder=True))
+
+
+def out_of_line(function: F) -> F:
+    """Mark an equation that is large and called from several places: a copy at each would be slow to compile."""
+    function.large = True  # type: ignore[attr-defined]
+    return function
 
 
 @lru_cache(maxsize=1024)
@@ -163,13 +170,22 @@ class _Recipe:
         return FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, closure)
 
 
+class _LeftToCaller(Compiler):  # type: ignore[misc]
+    """Numba optimises a function again within each of its callers, so a callee need not be optimised on its own."""
+
+    def compile_extra(self, function: Function) -> Any:
+        library = self.state.library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library._optimize_final_module = lambda: None  # were Numba to rename this, compiling would only be slower
+        return super().compile_extra(function)
+
+
 @lru_cache(maxsize=4096)
 def _callee(recipe: _Recipe) -> Any:
     # Inlining before LLVM sees the code is what lets short filter states live in registers.
     inlining = {"inline": "always"} if recipe.inline else {"forceinline": True}
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    options = {"boundscheck": recipe.foreign, **inlining, **wrappers}
-    return _jit(recipe.relinked(), cache=False, reorder=recipe.reorder, **options)
+    options = {"boundscheck": recipe.foreign, **wrappers, **({} if hasattr(recipe.function, "large") else inlining)}
+    return _jit(recipe.relinked(), cache=False, reorder=recipe.reorder, pipeline_class=_LeftToCaller, **options)
 
 
 @lru_cache(maxsize=1024)

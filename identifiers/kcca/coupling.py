@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
-from ...blocks.compiling import Program
+from ...blocks.compiling import out_of_line
 from ...blocks.primitives import borrowed
 from ..online.base import State
 from ..online.covariance import recursive_least_squares
@@ -137,7 +137,8 @@ def _norm(weights: Array, metric: Array) -> float:
     return float(max(np.sqrt(power), 1e-6))
 
 
-def _regression_step(rls: Filter, signal: Array, centre: float, target: float) -> None:
+@out_of_line
+def _regress(rls: Filter, signal: Array, centre: float, target: float) -> None:
     """One RLS step of the target on the start of the signal, less its centre, and on a constant."""
     figures, covariance, rows = _three(rls)
     weights, regressor = rows[0], rows[1]
@@ -146,9 +147,6 @@ def _regression_step(rls: Filter, signal: Array, centre: float, target: float) -
     regressor[-1] = 1.0
     error = target - dot(weights, regressor)
     recursive_least_squares(figures, covariance, rows[2], weights, regressor, error)
-
-
-_regress = Program(_regression_step, reorder=True).compiled
 
 
 def follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...blocks import KernelExpansion
 from ...blocks.arrays import Array
-from ...blocks.compiling import Program, kernel
+from ...blocks.compiling import out_of_line
 from ...blocks.primitives import borrowed
 from ...blocks.static.expansion import continuation, similarity
 from ..online.vectors import dot
@@ -66,7 +66,8 @@ def _figures(shape: Kernel) -> Array:
     return figures
 
 
-def _evaluate(state: Filter, z: float) -> float:
+@out_of_line
+def evaluate(state: Filter, z: float) -> float:
     """The curve at z, continued beyond the range of the samples as `KernelExpansion` is."""
     f, table = borrowed(state[0]), borrowed(state[1])
     end, within, chords = continuation(z, f[_LOW], f[_HIGH])
@@ -77,7 +78,8 @@ def _evaluate(state: Filter, z: float) -> float:
     return total
 
 
-def _learn(state: Filter, z: float, target: float) -> None:
+@out_of_line
+def learn(state: Filter, z: float, target: float) -> None:
     """Take in a sample."""
     f, table, pairs = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
     seen = int(f[_SEEN])
@@ -100,6 +102,7 @@ def _learn(state: Filter, z: float, target: float) -> None:
         _measure_range(f, pairs)  # or the curve would sag to its level where the window no longer has samples
 
 
+@out_of_line
 def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
     """Put φ(z) in its row of the table, and return the span of the entries that count."""
     phi, v, degree, size = table[_FEATURES], (z - f[_ORIGIN]) / f[_WIDTH], int(f[_DEGREE]), int(f[_SIZE])
@@ -136,6 +139,7 @@ def _padded(size: int) -> int:
     return (size + 15) // 16 * 16
 
 
+@out_of_line
 def _combine(table: Array, matrix: int, first: int, stop: int, weights: int, result: int, size: int) -> None:
     """Put in the row `result` the sum of a matrix's rows from `first` to `stop`, each times its entry of `weights`."""
     total = table[result]
@@ -153,6 +157,7 @@ def _spread(table: Array, size: int, first: int, stop: int) -> float:
     return float(dot(table[_FEATURES, first:stop], table[_GAIN, first:stop]))
 
 
+@out_of_line
 def _rank_one(table: Array, size: int, first: int, stop: int, error: float, sign: float) -> bool:
     """Add (`sign` = 1) or remove (−1) a sample, unless that would lose too many digits."""
     denominator = 1.0 + sign * _spread(table, size, first, stop)
@@ -207,7 +212,7 @@ def _rebuild(f: Array, table: Array, pairs: Array) -> None:
     f[_DUE] = f[_SEEN] + min(f[_SEEN], f[_INTERVAL])
 
 
-@kernel
+@out_of_line
 def _measure_range(f: Array, pairs: Array) -> None:
     low, high = np.inf, -np.inf
     for k in range(len(pairs)):
@@ -215,7 +220,6 @@ def _measure_range(f: Array, pairs: Array) -> None:
     f[_LOW], f[_HIGH] = low, high
 
 
-@kernel
 def _survey(f: Array, pairs: Array) -> None:
     """Set the range, the targets' level, the kernel's width and origin, and the number of features."""
     _measure_range(f, pairs)
@@ -235,7 +239,6 @@ def _survey(f: Array, pairs: Array) -> None:
     f[_WIDTH], f[_LEVEL] = width, level
 
 
-@kernel
 def _principal_axes(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
     """The eigenvalues, the eigenvectors in rows, and the moment along each."""
     eigenvalues, columns = np.linalg.eigh(gram)
@@ -246,7 +249,6 @@ def _principal_axes(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
     return eigenvalues, vectors, moments
 
 
-@kernel
 def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, ridge: float, components: int) -> None:
     """P = Σ v·vᵀ/(eigenvalue + ridge) over the leading components. Later updates keep w within their span."""
     size = len(eigenvalues)
@@ -261,10 +263,6 @@ def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, rid
             table[_WEIGHTS, i] += weight * moments[m]
             for j in range(size):
                 row[j] += weight * vector[j]
-
-
-# Compiled on their own, since a copy inlined at each call would double the time that their callers take to compile.
-evaluate, learn = (Program(it, reorder=True).compiled for it in (_evaluate, _learn))
 
 
 def expansion(state: Filter) -> KernelExpansion:
