@@ -2,37 +2,15 @@
 
 import numpy as np
 
-from ...blocks.arrays import Array, rms
-from ..fitting.whitening import Whitener
-from .linear import bridged, costs_without_first, filtered, onset, rational_fits, regression, simplest
+from ...blocks.arrays import Array
+from ..influence import bridged, influences
+from .linear import costs_without_first, filtered, onset, rational_fits, regression, simplest
 
 _SIGNIFICANT = 5.5
 """In standard deviations of a correlation. Chance reaches this at one lag in thirty million."""
 
 _BEFORE, _AFTER = 24, 8
 _MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
-
-
-def _innovations(signal: Array) -> Array:
-    """The signal whitened, but for bands 30 dB below its mean level, which hold little but noise."""
-    signal = (signal - signal.mean()) / (signal.std() or 1)
-    head = signal[:_MOST_REGRESSED]
-    dither = 0.03 * np.random.default_rng(0).standard_normal(len(head))
-    return filtered(Whitener.estimated([head + dither], 8).table[-1], np.ones(1), signal)
-
-
-def _evidence(u: Array, y: Array, lags: Array) -> Array:
-    """Squared correlations, in standard deviations, of the output with the input and with its size, at each lag."""
-    from scipy.signal import fftconvolve
-
-    fresh, output = _innovations(u), _innovations(bridged(y))
-    output = output / np.maximum(np.abs(output) / (4 * rms(output) or 1), 1)
-    is_real = not np.iscomplexobj(u)
-    features = np.array([fresh, np.abs(fresh), _innovations(np.abs(u - u.mean()))] if is_real else [fresh])
-    features -= features.mean(axis=1, keepdims=True)
-    products = fftconvolve(output[np.newaxis], features[:, ::-1].conj(), axes=1).take(lags + len(u) - 1, 1, mode="clip")
-    variances = np.mean(np.abs(features) ** 2, axis=1, keepdims=True) * rms(output) ** 2 * len(u)
-    return np.asarray(np.abs(products) ** 2 / np.maximum(variances, 1e-20 * len(u)) * (np.abs(lags) < len(u)))
 
 
 def find_delay(pairs: list[tuple[Array, Array]]) -> int:
@@ -46,7 +24,7 @@ def find_delay(pairs: list[tuple[Array, Array]]) -> int:
         return 0
     longest = len(pairs[0][0])
     lags = np.arange(-(longest // 2), longest - longest // 8)
-    evidence = np.max(sum(_evidence(u, y, lags) for u, y in pairs), axis=0) - (len(pairs) - 1)
+    evidence = np.max(sum(influences(u, y, lags) for u, y in pairs), axis=0) - (len(pairs) - 1)
     typical = max(float(np.mean(np.abs(evidence))), 1.0)  # a sparse or periodic input correlates by chance
     if evidence.max() < _SIGNIFICANT**2 * typical and evidence[np.abs(lags - 6) <= 6].max() < 16:
         return 0

@@ -165,10 +165,14 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     curve = candidate.graph[path]
     intervals = len(curve.knots) - 1 if isinstance(curve, Spline) else FIRST_INTERVALS
     best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
-    for more in (count for count in _INTERVALS if intervals < count < bench.count / 12):
-        if (best.error > 1.3 * candidate.error and not isinstance(curve, Spline)) or best.error < EXACT:
+    finer = [count for count in _INTERVALS if intervals < count < bench.count / 12]
+    while finer and best.error > EXACT and (best.error < 1.3 * candidate.error or isinstance(curve, Spline)):
+        if not _is_usable(x := bench.inspect(best).inputs[path]):
             break
-        trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, more)}), 10, 0.2)
+        trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, finer.pop(0))}), 10, 0.2)
+        if bench.score(trial) >= bench.score(best) and finer[2:]:  # steps and ripples show only on many knots
+            trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, finer[-2])}), 1)
+            finer = finer[-1:]
         if bench.score(trial) >= bench.score(best):
             break
         best = trial

@@ -8,6 +8,7 @@ from ...blocks.arrays import Array
 from ...blocks.linear.history import poles_within
 from ..fitting.least_squares import NormalEquations
 from ..fitting.output_error import stable_denominator
+from ..influence import bridged
 from ..regression.linear import lags
 
 _RADIUS = 0.999
@@ -36,12 +37,6 @@ def filtered(b: Array, a: Array, signals: Array) -> Array:
 def stable(a: Array) -> Array:
     """`a`, with its poles drawn inside the unit circle if they are not."""
     return a if poles_within(a[1:], _RADIUS) else stable_denominator(a, _RADIUS)
-
-
-def bridged(y: Array) -> Array:
-    """The signal with straight lines across its gaps."""
-    known = np.flatnonzero(~np.isnan(y))
-    return y if len(known) in (0, len(y)) else np.asarray(np.interp(np.arange(len(y)), known, y[known]))
 
 
 def regression(target: Array, *terms: tuple[Array, int, int]) -> NormalEquations:

@@ -9,11 +9,12 @@ from ..fitting.whitening import Whitener
 from .dealing import factors_of
 from .known import with_known
 from .models import in_units
+from .neighbours import as_linear, variations, with_one_filter
 from .networks import loop_starts, with_branch
 from .orders import free_filters, revised_orders
 from .residuals import EVIDENT, dependence
 from .search import Search
-from .starts import Starts, as_linear, variations
+from .starts import Starts
 from .workbench import EXACT, Candidate
 
 _CASCADES = ("hammerstein", "wiener", "lnl", "nln")
@@ -96,6 +97,10 @@ class SingleSearch(Search):
         if self.leader().structure in ("lnl", "nln"):  # a simpler structure may have missed what this one found
             for structure in ("hammerstein", "wiener"):
                 self._try(structure, 0)
+        if self.leader().structure == "lnl":
+            for start in with_one_filter(self.leader(), self.starts.u):
+                if (fitted := self.bench.fit(start, 5, 0.3)).error < 1.5 * self.leader().error:
+                    self.offer(self.refined(fitted))
         if self.leader().structure in _CASCADES and (straight := as_linear(self.leader())):
             self._contend([(0.0, straight)])
 

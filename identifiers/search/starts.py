@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Curve, Offset, Polynomial
+from ...blocks import Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import series
-from ..normalisation import Filter, scaled, static_gain
+from ..normalisation import Filter, scaled
 from ..regression.curves import fitted, spline_over
 from ..regression.linear import lags
-from .dealing import deals, factors_of, features, product
+from .dealing import deals, features
 from .families import FIRST_INTERVALS, thinned
 from .linear import bridged, filtered, rational_fits, regression, simplest, solved
 from .orders import coefficients, delayed, filter_of
@@ -204,35 +204,3 @@ class Starts:
 def _with_whole_delay(candidate: Candidate, name: str) -> Filter:
     blocks = candidate.graph.blocks.values()
     return delayed(candidate.graph[name], sum(block.delay for block in blocks if isinstance(block, Filter)))
-
-
-def as_linear(cascade: Candidate) -> Candidate | None:
-    """The linear model that a cascade is if all its curves are straight."""
-    b, a, level = np.ones(1), np.ones(1), 0.0
-    for block in cascade.graph.blocks.values():
-        if isinstance(block, Filter):
-            b, a = map(np.convolve, (b, a), coefficients(block))
-            level *= static_gain(block)
-        elif isinstance(block, Offset) or (isinstance(block, Polynomial) and block.degree == 1):
-            b, level = b * (block(1.0) - block(0.0)), block(level)
-        else:
-            return None
-    return Candidate("linear", series(linear=filter_of(b, a), output_offset=Offset(level)))
-
-
-def variations(candidate: Candidate, filters: Mapping[str, Filter], modes: list[Array]) -> Iterator[Candidate]:
-    """Neighbours that no small step reaches: a zero mirrored in the unit circle, or one more mode.
-
-    Each of `modes` is a denominator, which enters together with a numerator that nearly cancels it.
-    """
-    for path, block in filters.items():
-        b, a = coefficients(block)
-        zeros = factors_of(b)
-        for i, zero in enumerate(zeros):
-            if 0.3 < abs(zero[-1]) ** (1 / (len(zero) - 1)) < 3.5 and len(zeros) <= 4:
-                mirrored = b[block.delay] * product([*zeros[:i], zero[::-1], *zeros[i + 1 :]])
-                mirrored *= np.sign(mirrored[0] * b[block.delay]) if abs(b.sum()) < 0.1 * np.abs(b).sum() else 1
-                yield candidate.restarted(path, delayed(filter_of(mirrored, a), block.delay))
-        for mode in modes:
-            nearly = mode * 0.998 ** np.arange(len(mode))
-            yield candidate.restarted(path, filter_of(np.convolve(b, nearly), np.convolve(a, mode)))

@@ -58,7 +58,10 @@ class Candidate(NamedTuple):
 
 
 class Inspection(NamedTuple):
-    """A candidate's residuals, with a row for each output, and each block's input. Records lie end to end."""
+    """A candidate's residuals, with a row for each output, and each block's input. Records lie end to end.
+
+    The inputs leave out the skipped samples, where a fitted starting state may take them anywhere.
+    """
 
     residuals: Array
     inputs: dict[str, Array]
@@ -123,7 +126,7 @@ class Workbench:
 
     def forget(self) -> None:
         """Drop what was derived from `records`, which have changed."""
-        for name in ("count", "joined", "short"):
+        for name in ("count", "counted", "joined", "short"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -132,15 +135,15 @@ class Workbench:
         return max(sum(int(record.measured(self.skip).sum()) for record in self.records), 1)
 
     @cached_property
+    def counted(self) -> Array:
+        """With the records end to end, which samples are not skipped."""
+        return np.concatenate([np.arange(record.samples) >= self.skip for record in self.records])
+
+    @cached_property
     def joined(self) -> Record:
         """The records end to end, with NaN for the outputs that are left out."""
-        return self.end_to_end(self.records)
-
-    def end_to_end(self, records: Records) -> Record:
-        """The records as one, in which each one's skipped outputs are gaps."""
-        u, y = records.joined()
-        position = np.concatenate([np.arange(record.samples) for record in records])
-        return Record(u, np.where(position < self.skip, np.nan, y))
+        u, y = self.records.joined()
+        return Record(u, np.where(self.counted, y, np.nan))
 
     @cached_property
     def short(self) -> "Workbench":
@@ -241,7 +244,8 @@ class Workbench:
         """The candidate's signals. The residuals include the outliers."""
         objective, values = self.objective(candidate)
         objective.records = self.measured
-        return Inspection(np.concatenate(objective.residuals(values), axis=1), objective.block_inputs(values))
+        inputs = {path: x[self.counted] for path, x in objective.block_inputs(values).items()}
+        return Inspection(np.concatenate(objective.residuals(values), axis=1), inputs)
 
 
 def _ambiguities(graph: Graph) -> int:

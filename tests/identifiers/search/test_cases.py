@@ -193,6 +193,13 @@ def test_curve_is_recognised(curve):
     assert error(fit, system) < 0.2
 
 
+def test_dead_zone_between_two_filters_is_recognised():
+    def system(u):
+        return lfilter([0, 1, 0.5], [1, -1.2, 0.7], DeadZone(0.1)(lfilter([0.4], [1, -0.6], u)))
+
+    assert isinstance(identify(*record(4000, system=system)).model_["static"], DeadZone)
+
+
 def test_given_orders_delay_and_family():
     fit = identify(*record(), "hammerstein", orders=2, delay=1, curve="spline")
     assert (len(fit.model_["linear"].a), fit.delay_, type(fit.model_["static"])) == (3, 1, Spline)
