@@ -66,6 +66,8 @@ def is_complex(array: Array) -> bool:
 
 def as_numbers(values: Any, name: str) -> Array:
     """`values` in double precision, real or complex. Masked and missing entries become NaN."""
+    if values is None:
+        raise ValueError(f"{name} must hold numbers, but got None")
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":

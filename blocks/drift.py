@@ -26,8 +26,8 @@ class Drift(Block):
     dynamic_states = 0
 
     def __post_init__(self) -> None:
-        start = whole(self.start, "Drift's start", 0)
-        self._set(start=start, stop=whole(self.stop, "Drift's stop", start + 1))
+        start = whole(self.start, "Drift's start", 0, 2**52)
+        self._set(start=start, stop=whole(self.stop, "Drift's stop", start + 1, 2**53))
         ends = (self.first, self.last)
         if not all(isinstance(end, Block) and not isinstance(end, Noise) and end.outputs == 1 for end in ends):
             raise ValueError(f"Drift takes two blocks with one output and no noise, but got {ends}")

@@ -1,11 +1,12 @@
 """Blocks without state, which can be called on arrays."""
 
+import warnings
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, as_numbers, is_complex
+from .arrays import Array, as_numbers, first_nonfinite, is_complex
 from .block import Block
 from .compiling import Function, Program, generated
 from .primitives import BecameComplex, as_sample, borrowed
@@ -31,18 +32,38 @@ class Memoryless(Block):
     """A block with one output and no state: y = f(x). It runs a chunk at a time, and is callable."""
 
     def __call__(self, *signals: Any) -> Any:
-        """f(x), for numbers or arrays of any shape."""
+        """f(x), for numbers or arrays of any shape.
+
+        As with NumPy's functions, a gap (NaN or masked) stays NaN, and any other result that is not finite comes
+        with a `RuntimeWarning`, unless `numpy.errstate` says to ignore it.
+        """
         inputs, shape = self._flattened(signals)
-        return self.run(self.packed, inputs).reshape(shape)[()]
+        return self._reported(self.run(self.packed, inputs), inputs).reshape(shape)[()]
+
+    def _reported(self, y: Array, inputs: tuple[Array, ...]) -> Array:
+        """`y` with the inputs' gaps, after a warning of any other entry that is not finite."""
+        if all(first_nonfinite(signal) < 0 for signal in (y, *inputs)):
+            return y
+        gaps = np.isnan(inputs).any(axis=0)
+        faults = np.flatnonzero(~np.isfinite(y) & ~gaps)
+        if len(faults) and "ignore" not in (np.geterr()["over"], np.geterr()["invalid"]):
+            given = ", ".join(f"{x[faults[0]]:g}" for x in inputs)
+            message = f"{self!r} is {y[faults[0]]} at entry {faults[0]} of its input, which is {given}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return np.where(gaps, np.nan, y)
 
     def _flattened(self, signals: tuple[Any, ...]) -> tuple[tuple[Array, ...], tuple[int, ...]]:
         name = type(self).__name__
         if len(signals) != max(self.inputs, 1):
             raise ValueError(f"{name} takes {self.inputs} inputs, but got {len(signals)}")
-        arrays = np.broadcast_arrays(*(as_numbers(signal, f"the input of {name}") for signal in signals))
+        given = [as_numbers(signal, f"the input of {name}") for signal in signals]
+        try:
+            arrays = np.broadcast_arrays(*given)
+        except ValueError:
+            raise ValueError(f"the inputs of {name} differ in shape: {[x.shape for x in given]}") from None
         dtype = np.result_type(self.packed, *arrays)
         if self.real_only and dtype.kind == "c":
-            raise ValueError(f"{name} is for real signals, but got a complex one; wrap it in Envelope")
+            raise ValueError(f"{name} is for real signals, but its input is complex; wrap it in Envelope")
         return tuple(np.array(array, dtype).ravel() for array in arrays), arrays[0].shape
 
     def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:

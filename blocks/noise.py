@@ -10,7 +10,7 @@ from .block import Block, Part
 from .linear.arithmetic import Gain, Sum
 from .linear.history import FIR
 from .linear.iir import IIR
-from .settings import real
+from .settings import flag, real
 
 
 class Noise(Block):
@@ -36,13 +36,18 @@ class Noise(Block):
         raise NotImplementedError
 
 
+def _level(level: float, name: str = "level") -> float:
+    """A size of noise, whose samples do not overflow."""
+    return real(real(level, name, at_least=0), name, below=1e300)
+
+
 class GaussianNoise(Noise):
     """White Gaussian noise of standard deviation `std`."""
 
     std: float = 1.0
 
     def __post_init__(self) -> None:
-        self._set(std=real(self.std, "GaussianNoise's std", at_least=0))
+        self._set(std=_level(self.std, "GaussianNoise's std"))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
         return self.std * random.standard_normal(samples)
@@ -52,7 +57,7 @@ class GaussianNoise(Noise):
         return self.std
 
     def with_level(self, level: float) -> Self:
-        return self.replace(std=level)
+        return self.replace(std=_level(level))
 
 
 class Outliers(Noise):
@@ -65,8 +70,8 @@ class Outliers(Noise):
     def __post_init__(self) -> None:
         self._set(
             probability=real(self.probability, "Outliers' probability", at_least=0, at_most=1),
-            amplitude=real(self.amplitude, "Outliers' amplitude", at_least=0),
-            one_sided=bool(self.one_sided),
+            amplitude=_level(self.amplitude, "Outliers' amplitude"),
+            one_sided=flag(self.one_sided, "Outliers' one_sided"),
         )
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
@@ -80,7 +85,7 @@ class Outliers(Noise):
         return self.amplitude * float(np.sqrt(self.probability / 3 - self.one_sided * self.probability**2 / 4))
 
     def with_level(self, level: float) -> Self:
-        return self.replace(amplitude=level / self.replace(amplitude=1).level) if self.probability else self
+        return self.replace(amplitude=_level(level) / self.replace(amplitude=1).level) if self.probability else self
 
 
 class UniformNoise(Noise):
@@ -89,7 +94,7 @@ class UniformNoise(Noise):
     amplitude: float = 1.0
 
     def __post_init__(self) -> None:
-        self._set(amplitude=real(self.amplitude, "UniformNoise's amplitude", at_least=0))
+        self._set(amplitude=_level(self.amplitude, "UniformNoise's amplitude"))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
         return random.uniform(-self.amplitude, self.amplitude, samples)
@@ -99,7 +104,7 @@ class UniformNoise(Noise):
         return self.amplitude / float(np.sqrt(3))
 
     def with_level(self, level: float) -> Self:
-        return self.replace(amplitude=level * np.sqrt(3))
+        return self.replace(amplitude=_level(level) * np.sqrt(3))
 
 
 class DistributionNoise(Noise):
@@ -114,7 +119,7 @@ class DistributionNoise(Noise):
                 "DistributionNoise takes a frozen distribution, such as scipy.stats.t(3), "
                 f"but got {self.distribution!r}"
             )
-        self._set(scale=real(self.scale, "DistributionNoise's scale", at_least=0))
+        self._set(scale=_level(self.scale, "DistributionNoise's scale"))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
         return np.asarray(self.scale * self.distribution.rvs(size=samples, random_state=random), dtype=float)
@@ -126,7 +131,12 @@ class DistributionNoise(Noise):
     def with_level(self, level: float) -> Self:
         if not 0 < self.distribution.std() < np.inf:
             raise ValueError(f"the {self.distribution.dist.name} distribution has no finite variance to set")
-        return self.replace(scale=level / self.distribution.std())
+        return self.replace(scale=_level(level) / self.distribution.std())
+
+    def __repr__(self) -> str:
+        it = self.distribution
+        arguments = ", ".join([*map(str, it.args), *(f"{name}={value}" for name, value in it.kwds.items())])
+        return f"{type(self).__name__}(distribution={it.dist.name}({arguments}), scale={self.scale:.6g})"
 
 
 class ColouredNoise(Noise):
@@ -158,4 +168,4 @@ class ColouredNoise(Noise):
         return self.white.level * self.filter.noise_gain()
 
     def with_level(self, level: float) -> Self:
-        return self.replace(white=self.white.with_level(level / self.filter.noise_gain()))
+        return self.replace(white=self.white.with_level(_level(level) / self.filter.noise_gain()))

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import sys
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -11,6 +12,9 @@ import numpy as np
 from .arrays import Array, as_numbers
 
 T = TypeVar("T")
+
+MAX_SAMPLES = 4 * 10**9
+"""The length of the longest signal that is made in one piece, which takes 32 GB."""
 
 
 class UnknownName(KeyError, ValueError):
@@ -35,8 +39,26 @@ def names(value: Any, name: str) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else given
 
 
+def _unwrapped(value: Any) -> Any:
+    """A NumPy scalar, or an array of no dimensions, as Python's own number."""
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+
+
+def flag(value: Any, name: str) -> bool:
+    """`value` as a bool. Text such as "no" would otherwise count as true."""
+    if not (isinstance(value := _unwrapped(value), int) and value in (0, 1)):
+        raise ValueError(f"{name} must be True or False, but got {value!r}")
+    return bool(value)
+
+
+def sample_count(value: Any, name: str = "samples", at_least: int = 0) -> int:
+    """`value` as the length of a signal."""
+    return whole(value, name, at_least, MAX_SAMPLES)
+
+
 def whole(value: Any, name: str, at_least: int = 1, at_most: int | None = None) -> int:
     """`value` as an int within the limits."""
+    value = _unwrapped(value)
     integral = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if not integral or isinstance(value, bool) or value < at_least:
         raise ValueError(f"{name} must be a whole number of at least {at_least}, but got {value!r}")
@@ -55,7 +77,9 @@ def real(
     below: float = math.inf,
 ) -> float:
     """`value` as a finite float within the limits."""
-    if isinstance(value, Real) and above < float(value) < below and at_least <= float(value) <= at_most:
+    value = _unwrapped(value)
+    is_finite = isinstance(value, Real) and abs(value) <= sys.float_info.max
+    if is_finite and above < float(value) < below and at_least <= float(value) <= at_most:
         return float(value)
     limits = {"above": above, "at least": at_least, "at most": at_most, "below": below}
     wanted = " and".join(f" {words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))

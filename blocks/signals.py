@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
-from .settings import constants, one_of, real, whole
+from .settings import constants, flag, one_of, real, sample_count, whole
 
 Seed = int | np.random.Generator | None
 
@@ -21,7 +21,7 @@ def white(
 ) -> Array:
     """Independent samples of mean 0, "gaussian" or "uniform"; circular if `dtype` is complex."""
     parts = 1 + (one_of(dtype, "dtype", (float, complex)) is complex)
-    count, std = parts * whole(samples, "samples", 0), real(std, "std", at_least=0) / np.sqrt(parts)
+    count, std = parts * sample_count(samples), real(std, "std", at_least=0) / np.sqrt(parts)
     if one_of(distribution, "distribution", ("gaussian", "uniform")) == "gaussian":
         return _random(seed).normal(0, std, count).view(dtype)
     return _random(seed).uniform(-std * 3**0.5, std * 3**0.5, count).view(dtype)
@@ -34,7 +34,7 @@ def prbs(samples: int, amplitude: float = 1.0, *, bits: int | None = None, hold:
     """
     from scipy.signal import max_len_seq
 
-    samples, hold = whole(samples, "samples", 0), whole(hold, "hold")
+    samples, hold = sample_count(samples), sample_count(hold, "hold", 1)
     count = -(-samples // hold)
     bits = max(count.bit_length(), 2) if bits is None else whole(bits, "bits", 2, 32)
     state = None if seed is None else (_random(seed).integers(1, 2**bits) >> np.arange(bits)) & 1
@@ -44,11 +44,11 @@ def prbs(samples: int, amplitude: float = 1.0, *, bits: int | None = None, hold:
 
 def steps(samples: int, levels: Any = None, *, hold: int | tuple[int, int] = 10, seed: Seed = None) -> Array:
     """Random steps: uniform on [−1, 1], or drawn from `levels`. Each lasts `hold` samples, or a range of them."""
-    samples, random = whole(samples, "samples", 0), _random(seed)
-    shortest, longest = hold if isinstance(hold, tuple | list) else (hold, hold)
-    shortest = whole(shortest, "hold")
+    samples, random = sample_count(samples), _random(seed)
+    shortest, longest = hold if isinstance(hold, tuple | list) and len(hold) == 2 else (hold, hold)
+    shortest = sample_count(shortest, "hold", 1)
     count = -(-samples // shortest)
-    ends = np.cumsum(random.integers(shortest, whole(longest, "the longest hold", shortest) + 1, count))
+    ends = np.cumsum(random.integers(shortest, sample_count(longest, "the longest hold", shortest) + 1, count))
     values = random.uniform(-1, 1, count) if levels is None else random.choice(constants(levels, "levels", 1), count)
     return values[np.searchsorted(ends, np.arange(samples), side="right")]
 
@@ -58,7 +58,7 @@ def _band(band: Any, sample_rate: float) -> tuple[float, float]:
     rate = real(sample_rate, "sample_rate", above=0)
     edges = np.array([0, 0.5]) if band is None else constants(band, "band", 1, real_only=True) / rate
     if len(edges) != 2 or edges.min() < 0 or edges.max() > 0.5:
-        raise ValueError(f"band must be two frequencies from 0 to {rate / 2:g}, but got {band!r}")
+        raise ValueError(f"band must be two frequencies from 0 to half the sample_rate, {rate / 2:g}, but got {band!r}")
     return edges[0], edges[1]
 
 
@@ -73,8 +73,8 @@ def chirp(
     """A sine that sweeps from band[0] to band[1]; by default from 0 to half the sample rate."""
     from scipy import signal
 
-    samples, (first, last) = whole(samples, "samples", 0), _band(band, sample_rate)
-    if logarithmic and min(first, last) == 0:
+    samples, (first, last) = sample_count(samples), _band(band, sample_rate)
+    if flag(logarithmic, "logarithmic") and min(first, last) == 0:
         raise ValueError("a logarithmic chirp needs a band above 0")
     sweep = signal.chirp(
         np.arange(samples), first, max(samples, 1), last, "logarithmic" if logarithmic else "linear", -90
@@ -93,12 +93,12 @@ def multisine(
     seed: Seed = None,
 ) -> Array:
     """Sines of equal amplitude and random phase at every harmonic of 1/period in the band, or every odd one."""
-    samples, (low, high) = whole(samples, "samples"), _band(band, sample_rate)
-    period = samples if period is None else whole(period, "period")
-    lines = np.arange(1, (period + 1) // 2, 2 if odd else 1)
+    samples, (low, high) = sample_count(samples, at_least=1), _band(band, sample_rate)
+    period = samples if period is None else sample_count(period, "period", 1)
+    lines = np.arange(1, (period + 1) // 2, 2 if flag(odd, "odd") else 1)
     lines = lines[(lines >= low * period - 1e-9) & (lines <= high * period + 1e-9)]
     if not len(lines):
-        raise ValueError(f"no harmonic of a period of {period} samples lies in the band; widen either")
+        raise ValueError(f"no harmonic of a period of {period} samples is in the band at this sample_rate; widen one")
     spectrum = np.zeros(period // 2 + 1, complex)
     spectrum[lines] = np.exp(2j * np.pi * _random(seed).random(len(lines)))
     cycle = np.fft.irfft(spectrum, period)

@@ -231,6 +231,8 @@ class Graph:
 
     def with_blocks(self, blocks: Mapping[str, Any]) -> Self:
         """A copy in which the blocks at these paths are others with the same ports."""
+        if not isinstance(blocks, Mapping):
+            raise ValueError(f"blocks must map names to their new blocks, but got {blocks!r}")
         twin = self.copy()
         twin._plans = {}
         for path, block in blocks.items():

@@ -9,6 +9,7 @@ import numpy as np
 from ..blocks.arrays import Array
 from ..blocks.linear.history import History
 from .netlist import Netlist, Node
+from .progress import samples_at_once
 from .stages import Context, Wires, stage_for
 from .unrolled import slides
 
@@ -30,7 +31,9 @@ class Plan:
         self.stages = [stage_for(nodes, tuned) for nodes in _groups(netlist.nodes, tuned)]
         self.parameters = [stage.parameters for stage in self.stages]
         longest = max((node.block.states for node in netlist.nodes), default=0)
-        self.chunk = min(max(_CHUNK, 128 * longest), len(_SILENCE))  # a long filter pays for its history per chunk
+        wanted = max(_CHUNK, 128 * longest)  # a long filter pays for its history per chunk
+        dearest = max((stage.operations for stage in self.stages), default=0)
+        self.chunk = min(wanted, samples_at_once(dearest), len(_SILENCE))
         places = {
             node: (number, span)
             for number, stage in enumerate(self.stages)

@@ -1,7 +1,16 @@
-"""The progress bar of long jobs."""
+"""Long jobs show a progress bar, and return from compiled code often enough for Ctrl-C to stop them."""
 
 import sys
 from typing import Any
+
+from ..blocks.settings import flag
+
+_OPERATIONS = 10**8
+
+
+def samples_at_once(operations: int) -> int:
+    """How many samples of so many operations each take compiled code about a tenth of a second."""
+    return _OPERATIONS // max(operations, 1) + 1
 
 
 def progress_bar(show: bool | None = None, **options: Any) -> Any:
@@ -10,4 +19,4 @@ def progress_bar(show: bool | None = None, **options: Any) -> Any:
 
     if show is None:
         show = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return tqdm(disable=not show, leave=False, **options)
+    return tqdm(disable=not flag(show, "progress"), leave=False, **options)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ..blocks.arrays import Array, as_channels, as_signal
-from ..blocks.settings import UnknownName, whole
+from ..blocks.settings import UnknownName, sample_count
 
 
 class _Arrays(Mapping[str, Array]):
@@ -105,10 +105,10 @@ def read_inputs(signals: Any, names: Sequence[str], samples: int | None) -> tupl
     if not names:
         if samples is None or (signals is not None and not (isinstance(signals, Mapping) and not signals)):
             raise ValueError("the graph has no inputs: give samples=N, and no signal")
-        return [], whole(samples, "samples", 0)
+        return [], sample_count(samples)
     if signals is None:
         raise ValueError(f"no signal is given for the graph's inputs {list(names)}")
     inputs = read_signals(signals, names, "input")
-    if samples is not None and samples != len(inputs[0]):
+    if samples is not None and sample_count(samples) != len(inputs[0]):
         raise ValueError(f"samples is {samples}, but the input has {len(inputs[0])}; leave samples out")
     return inputs, len(inputs[0])

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..blocks import Noise
 from ..blocks.arrays import Array, rms
+from ..blocks.settings import names
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -18,7 +19,7 @@ def noise_for_snr(graph: "Graph", snr: float, inputs: Any, samples: int | None, 
         raise ValueError("the graph has no noise block to set; add one, such as GaussianNoise()")
     if not any(noise.level for noise in noises.values()):
         noises = {path: noise.with_level(1.0) for path, noise in noises.items()}
-    graph, tap = graph.detached(), tap or graph.outputs[0]
+    graph, tap = graph.detached(), (*names(tap, "tap"), *graph.outputs)[0]
 
     def signal(of: "Graph") -> Array:
         return of.simulate(inputs, samples=samples, taps=tap, seed=0)[tap]

@@ -8,13 +8,14 @@ import numpy as np
 
 from ..blocks.arrays import Array, first_nonfinite, is_complex
 from ..blocks.compiling import Function, Program
-from ..blocks.linear.history import History
+from ..blocks.linear.history import FIR, History
 from ..blocks.memoryless import Memoryless
 from ..blocks.primitives import BecameComplex
 from .attachments import FOREVER, Learner
 from .circuit import Circuit
 from .netlist import ZERO, Node
 from .noise_source import NoiseSource
+from .progress import samples_at_once
 from .tabled import Table, tabled
 from .unrolled import slides, unrolled
 
@@ -51,6 +52,11 @@ class Stage(Circuit):
         last_part = {node.path: i for i, node in enumerate(nodes)}
         self._watched = [(nodes[i].targets[j], nodes[i]) for i, j in self.order if last_part[nodes[i].path] == i]
         self._real_only = [node for node in nodes if node.block.real_only]
+
+    @property
+    def operations(self) -> int:
+        """Roughly, the arithmetic for one sample."""
+        return len(self.parameters)
 
     def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
         """Write the target wires and return the state, which is `s` itself unless it became complex."""
@@ -104,6 +110,10 @@ class MemorylessStage(Stage):
 
 class HistoryStage(Stage):
     """One delay or filter outside feedback."""
+
+    @property
+    def operations(self) -> int:
+        return 1 if isinstance(self.nodes[0].block, FIR) else super().operations  # a long FIR goes through the FFT
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         block: Any = self.nodes[0].block
@@ -214,7 +224,7 @@ class LoopStage(Stage):
         equations, arguments, horizon = {}, list[Any](), FOREVER
         for i, node in self._learning:
             recursion, samples = context.learners[str(node.learner)].recursion(is_complex(s))
-            horizon = min(horizon, samples)
+            horizon = min(horizon, samples, samples_at_once(sum(array.size for array in recursion.state)))
             if node.learns:
                 equations[i] = (recursion.output, recursion.advance)
                 arguments.append((recursion.settings, recursion.state))

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import sys
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
@@ -13,6 +12,7 @@ from typing import Any
 
 from ..blocks.arrays import Array, as_numbers
 from ..blocks.settings import whole
+from .progress import progress_bar
 from .study_results import UNNAMED, Study, Trial
 
 MAX_TRIALS = 1_000_000
@@ -62,7 +62,7 @@ def study(
     jobs = [(seed, {name: value for name, (_, value) in cell.items()}) for cell in cells for seed in chosen]
     running = _in_turn(experiment, jobs) if executor is None else _on(executor, experiment, jobs)
     with closing(running):
-        outcomes = dict(_with_progress(running, len(jobs), progress))
+        outcomes = dict(progress_bar(progress, iterable=running, total=len(jobs), unit="trial"))
     trials = [
         Trial(seed, {name: label for name, (label, _) in cell.items()}, *outcomes[index])
         for index, (cell, seed) in enumerate(product(cells, chosen))
@@ -136,14 +136,6 @@ def _on(executor: Any, experiment: Callable[..., Any], jobs: list[Job]) -> Gener
     finally:
         for future in futures:
             future.cancel()
-
-
-def _with_progress(outcomes: Iterable[Any], total: int, progress: bool | None) -> Iterable[Any]:
-    from tqdm import tqdm
-
-    if progress is None:
-        progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return tqdm(outcomes, total=total, unit="trial", leave=False) if progress else outcomes
 
 
 def _report_failures(results: Study) -> None:

@@ -1,7 +1,7 @@
 """The labelled results of a study."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -100,7 +100,7 @@ class Study:
         names = self.names
         if name is None and len(names) != 1:
             raise ValueError(f"the study has the results {list(names)}: name one")
-        if name is not None and name not in names:
+        if name is not None and not (isinstance(name, Hashable) and name in names):
             raise UnknownName("the study has no result", name, map(str, names))
         return names[0] if name is None else name
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..blocks import FIR, GaussianNoise, Noise, Tanh, white
-from ..blocks.arrays import Array, rms
+from ..blocks.arrays import Array, as_numbers, rms
 from ..graphs import Graph, wiener
 from .identifier import IdentificationWarning, Identifier
+from .records import is_several
 
 
 def check_identifier(identifier: Identifier, u: Any = None, y: Any = None) -> None:
@@ -27,10 +28,15 @@ def check_identifier(identifier: Identifier, u: Any = None, y: Any = None) -> No
     if u is None:
         u = white(2000, 0.5, seed=0)
         y = wiener(FIR(np.array([1, 0.4, -0.2])), Tanh(), GaussianNoise(0.01)).simulate(u, seed=0)["y"]
+    u, y = _as_arrays(u, "u"), _as_arrays(y, "y")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", IdentificationWarning)
         for rule in _broken_rules(identifier, u, y):
             raise ValueError(f"{identifier!r} breaks the identifier protocol: {rule}")
+
+
+def _as_arrays(signals: Any, name: str) -> Array | list[Array]:
+    return [as_numbers(record, name) for record in signals] if is_several(signals) else as_numbers(signals, name)
 
 
 def _refuses(call: Callable[..., Any], *arguments: Any) -> bool:

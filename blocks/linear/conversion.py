@@ -44,7 +44,10 @@ def from_system(system: Any, sample_rate: float | None = None, method: str = "zo
     if rate is None:
         raise ValueError("the system is in continuous time: give a sample_rate at which to discretise it")
     discretise: Any = signal.cont2discrete
-    A, B, C, D = discretise(matrices, 1 / rate, method)[:4]
+    with np.errstate(all="ignore"):
+        A, B, C, D = discretise(matrices, 1 / rate, method)[:4]
+    if not np.isfinite(A).all():
+        raise ValueError(f"the system overflows within one sample at the sample_rate {rate:g}; sample it faster")
     if hasattr(system, "A") or D.size > 1 or len(A) > _POLYNOMIAL_ORDER:
         return StateSpace(A, B, C, D)
     a = np.poly(A)

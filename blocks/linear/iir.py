@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, as_numbers
 from ..block import Block, Part
 from ..settings import constants, whole
 from .history import FIR, MAX_DELAY, AllPole
@@ -30,7 +30,8 @@ class IIR(Block, Rational):
             raise ValueError(f"IIR's b and a need one row for each section, but have shapes {b.shape} and {a.shape}")
         if not a[..., 0].all():
             raise ValueError("IIR's a[0] is 0, so the output is undefined; coefficients are in powers of z⁻¹")
-        self._set(b=constants(b / a[..., :1], "IIR's b"), a=constants(a / a[..., :1], "IIR's a"))
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._set(b=constants(b / a[..., :1], "IIR's b / a[0]"), a=constants(a / a[..., :1], "IIR's a / a[0]"))
 
     @classmethod
     def from_sections(cls, sections: Any) -> Self:
@@ -45,7 +46,8 @@ class IIR(Block, Rational):
         """H = gain·z^−delay·Π(1 − zeros[i]·z⁻¹)/Π(1 − poles[i]·z⁻¹), kept as sections."""
         from scipy.signal import zpk2sos
 
-        roots = [constants(np.append(r, 0), name, 1)[:-1] for name, r in (("zeros", zeros), ("poles", poles))]
+        given = {"zeros": zeros, "poles": poles}
+        roots = [constants(np.append(as_numbers(r, name), 0), name, 1)[:-1] for name, r in given.items()]
         factor = constants(gain, "gain", 0).item()
         try:
             sections: Array = zpk2sos(roots[0], roots[1], 1.0)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, as_numbers, rms
-from ..settings import real, whole
+from ..settings import constants, real, whole
+
+MAX_RESPONSE = 10**8
 
 
 class Rational:
@@ -17,19 +19,23 @@ class Rational:
         raise NotImplementedError
 
     def frequency_response(self, frequencies: Any, sample_rate: float = 1.0) -> Array:
-        """H(e^{2πjf/sample_rate}). With no sample rate, frequencies are in cycles per sample."""
+        """H(e^{2πjf/sample_rate}). With no sample rate, frequencies are in cycles per sample.
+
+        It is infinite at a pole.
+        """
         delay = 1 / unit_circle(frequencies, sample_rate)
-        responses = (np.polyval(b[::-1], delay) / np.polyval(a[::-1], delay) for b, a in self.factors())
-        return reduce(np.multiply, responses)
+        pairs = [(np.polyval(b[::-1], delay), np.polyval(a[::-1], delay)) for b, a in self.factors()]
+        response = reduce(np.multiply, (b / np.where(a == 0, 1, a) for b, a in pairs))
+        return np.where(np.any([a == 0 for _, a in pairs], axis=0), np.inf, response)[()]
 
     def impulse_response(self, samples: int = 100) -> Array:
         """The first samples of the response to a unit impulse at sample 0."""
         from scipy.signal import lfilter
 
-        response: Array = np.eye(1, whole(samples, "samples"))[0]
+        response: Array = np.eye(1, whole(samples, "samples", 1, MAX_RESPONSE))[0]
         for b, a in self.factors():
             response = lfilter(b, a, response)
-        return response
+        return finite_response(response, self)
 
     def whole_impulse_response(self) -> Array:
         """The impulse response until it has decayed to rounding, or for a million samples."""
@@ -70,8 +76,17 @@ def _in_powers_of_z(b: Array, a: Array) -> tuple[Array, Array]:
 
 def unit_circle(frequencies: Any, sample_rate: float) -> Array:
     """z = e^{2πjf/sample_rate}."""
-    cycles = as_numbers(frequencies, "frequencies") / real(sample_rate, "sample_rate", above=0)
-    return np.asarray(np.exp(2j * np.pi * cycles))
+    given, rate = as_numbers(frequencies, "frequencies"), real(sample_rate, "sample_rate", above=0)
+    if given.size:
+        constants(given, "frequencies", real_only=True)
+    return np.asarray(np.exp(2j * np.pi * (np.fmod(given.real, rate) / rate)))
+
+
+def finite_response(response: Array, block: object) -> Array:
+    """An impulse response, unless it has overflowed."""
+    if len(overflows := np.argwhere(~np.isfinite(response))):
+        raise ValueError(f"{block!r} is unstable, and overflows at sample {overflows[0, 0]}; ask for fewer samples")
+    return response
 
 
 def scipy_system(sample_rate: float | None, *system: Any) -> Any:

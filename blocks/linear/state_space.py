@@ -11,7 +11,7 @@ from ..compiling import Function
 from ..primitives import port
 from ..settings import constants, whole
 from .arithmetic import MAX_PORTS
-from .response import scipy_system, unit_circle
+from .response import MAX_RESPONSE, finite_response, scipy_system, unit_circle
 
 
 class StateSpace(Block):
@@ -76,15 +76,19 @@ class StateSpace(Block):
     def frequency_response(self, frequencies: Any, sample_rate: float = 1.0) -> Array:
         """C(zI − A)⁻¹B + D at z = e^{2πjf/sample_rate}; frequencies by outputs by inputs if there are several."""
         z = unit_circle(frequencies, sample_rate)[..., np.newaxis, np.newaxis]
-        return self._squeezed(self.C @ np.linalg.solve(z * np.eye(len(self.A)) - self.A, self.B) + self.D)
+        identity = np.eye(len(self.A))
+        at_pole = (np.linalg.slogdet(z * identity - self.A).sign == 0)[..., np.newaxis, np.newaxis]
+        response = self.C @ np.linalg.solve(np.where(at_pole, identity, z * identity - self.A), self.B) + self.D
+        return self._squeezed(np.where(at_pole, np.inf, response))
 
     def impulse_response(self, samples: int = 100) -> Array:
         """D, CB, CAB, …; samples by outputs by inputs if there are several."""
         response, reached = [self.D], self.B
-        for _ in range(whole(samples, "samples") - 1):
-            response.append(self.C @ reached)
-            reached = self.A @ reached
-        return self._squeezed(np.array(response))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(whole(samples, "samples", 1, MAX_RESPONSE) - 1):
+                response.append(self.C @ reached)
+                reached = self.A @ reached
+        return self._squeezed(finite_response(np.array(response), self))
 
     def _squeezed(self, response: Array) -> Array:
         return response[..., 0, 0] if self.D.size == 1 else response

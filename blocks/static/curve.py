@@ -33,7 +33,8 @@ class Curve(Memoryless):
     def slope(self, x: Any) -> Any:
         """df/dx, for a number or an array."""
         inputs, shape = self._flattened((x,))
-        return self.run_partials(self.packed, inputs, len(self.parameter_values()))[1][0].reshape(shape)[()]
+        slopes = self.run_partials(self.packed, inputs, len(self.parameter_values()))[1][0]
+        return self._reported(slopes, inputs).reshape(shape)[()]
 
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> "Curve":
         """The curve x ↦ outer(f(inner(x))), in the same family where that is closed under such maps."""
@@ -70,7 +71,7 @@ class Rescaled(CurveWrapper, Curve):
     def __post_init__(self) -> None:
         self._set(maps=constants(self.maps, "Rescaled's maps", 1, real_only=self.real_only))
         if not isinstance(self.curve, Curve) or len(self.maps) != 4:
-            raise ValueError(f"Rescaled takes a curve and four numbers, but got {self.curve!r} and {self.maps}")
+            raise ValueError(f"Rescaled takes a curve and maps of four numbers, but got {self.curve!r} and {self.maps}")
 
     @property
     def real_only(self) -> bool:

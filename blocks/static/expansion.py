@@ -48,11 +48,13 @@ class KernelExpansion(Curve):
             centres=constants(self.centres, "KernelExpansion's centres", 1, real_only=True),
             coefficients=constants(self.coefficients, "KernelExpansion's coefficients", 1, real_only=True),
             width=real(self.width, "KernelExpansion's width", above=0),
-            offset=real(np.asarray(self.offset)[()], "KernelExpansion's offset"),
+            offset=real(self.offset, "KernelExpansion's offset"),
             kernel=one_of(self.kernel, "KernelExpansion's kernel", KERNELS),
             degree=whole(self.degree, "KernelExpansion's degree", 1, MAX_DEGREE),
             origin=real(self.origin, "KernelExpansion's origin"),
         )
+        if float(np.abs(self.centres - self.origin).max()) / self.width == np.inf:
+            raise ValueError(f"KernelExpansion's width, {self.width:g}, is too small for its centres and origin")
         if len(self.centres) != len(self.coefficients):
             raise ValueError(
                 f"KernelExpansion has {len(self.centres)} centres, but {len(self.coefficients)} coefficients"

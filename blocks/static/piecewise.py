@@ -10,11 +10,19 @@ from ..settings import constants
 from .curve import IDENTITY, Affine, Curve
 
 
-def _checked_knots(knots: Any, owner: str) -> Array:
-    knots = constants(knots, f"{owner}'s knots", 1, real_only=True)
-    if len(knots) < 2 or not (np.diff(knots) > 0).all():
-        raise ValueError(f"{owner}'s knots must be two or more increasing numbers, but got {knots}")
+def _checked_knots(knots: Any, name: str) -> Array:
+    knots = constants(knots, name, 1, real_only=True)
+    if len(knots) < 2 or not (knots[1:] > knots[:-1]).all():
+        raise ValueError(f"{name} must be two or more increasing numbers, but got {knots}")
     return np.asarray(knots)
+
+
+def _cubic_knots(knots: Any, name: str) -> Array:
+    """Knots whose distances can be cubed."""
+    checked = _checked_knots(knots, name)
+    if np.abs(checked).max() > 1e100 or np.diff(checked).min() < 1e-100:
+        raise ValueError(f"{name} must be within ±1e100 and at least 1e-100 apart, but got {checked}; use other units")
+    return checked
 
 
 def _interval(p: Array, first: int, intervals: int, x: float) -> int:
@@ -36,7 +44,7 @@ class PiecewiseLinear(Curve):
     real_only = True
 
     def __post_init__(self) -> None:
-        knots = _checked_knots(self.knots, "PiecewiseLinear")
+        knots = _checked_knots(self.knots, "PiecewiseLinear's knots")
         self._set(knots=knots, values=constants(self.values, "PiecewiseLinear's values", 1))
         if len(self.values) != len(knots):
             raise ValueError(f"PiecewiseLinear has {len(knots)} knots, but {len(self.values)} values")
@@ -76,7 +84,7 @@ class Spline(Curve):
     real_only = True
 
     def __post_init__(self) -> None:
-        knots = _checked_knots(self.knots, "Spline")
+        knots = _cubic_knots(self.knots, "Spline's knots")
         self._set(knots=knots, coefficients=constants(self.coefficients, "Spline's coefficients", 1))
         if len(self.coefficients) != len(knots) + 2:
             raise ValueError(
@@ -89,10 +97,11 @@ class Spline(Curve):
         """The natural cubic spline through the points (x[i], y[i])."""
         from scipy.interpolate import make_interp_spline
 
-        knots, values = _checked_knots(x, "Spline"), constants(y, "y", 1)
+        knots, values = _cubic_knots(x, "x"), constants(y, "y", 1)
         if len(values) != len(knots):
             raise ValueError(f"x has {len(knots)} points, but y has {len(values)}")
-        return cls(knots, make_interp_spline(knots, values, bc_type="natural").c)
+        unit = 2.0 ** np.frexp(np.ptp(knots))[1]  # the end conditions are second derivatives, so they have units
+        return cls(knots, make_interp_spline(knots / unit, values, bc_type="natural").c)
 
     def constants(self) -> Array:
         return np.concatenate([self.knots, _basis_table(self.knots.tobytes())])

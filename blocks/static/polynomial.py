@@ -44,6 +44,8 @@ class Polynomial(Curve):
         return self._complete(_limited_value, partials=_limited_partials)
 
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
+        if inner.gain and self.degree * abs(np.log10(abs(inner.gain))) > 200:  # the powers of x would overflow
+            return super().transformed(inner, outer)
         coefficients = self.coefficients[-1:]
         for coefficient in self.coefficients[-2::-1]:  # Horner's rule, on polynomials
             coefficients = np.convolve(coefficients, [inner.shift, inner.gain])

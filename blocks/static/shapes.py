@@ -14,7 +14,7 @@ class _Shape(Curve):
 
     def __post_init__(self) -> None:
         for name, value in self.fields().items():
-            self._set(**{name: real(np.asarray(value)[()], f"{type(self).__name__}'s {name}")})
+            self._set(**{name: real(value, f"{type(self).__name__}'s {name}")})
 
 
 class _TwoKinks(_Shape):
@@ -26,7 +26,7 @@ class _TwoKinks(_Shape):
 
     def __post_init__(self) -> None:
         if self.upper is None:
-            limit = 1.0 if self.lower is None else real(self.lower, f"{type(self).__name__}'s one limit", at_least=0)
+            limit = 1.0 if self.lower is None else real(self.lower, f"{type(self).__name__}'s lower", at_least=0)
             self._set(lower=-limit, upper=limit)
         elif self.lower is None:
             self._set(lower=-real(self.upper, f"{type(self).__name__}'s upper", at_least=0))

@@ -156,6 +156,8 @@ class Reader:
         keywords = {name: _number(item) for name, item in _typed(value["keywords"], dict, "keywords").items()}
         with np.errstate(all="ignore"):
             frozen = family(*map(_number, self._list(value["arguments"], "arguments")), **keywords)
+            if np.array([*frozen.args, *keywords.values()]).dtype == object:
+                raise ValueError(f"an argument of the distribution {family.name!r} is too large")
             if np.isnan(frozen.support()).any():
                 raise ValueError(f"the distribution {family.name!r} does not take these arguments")
         return frozen

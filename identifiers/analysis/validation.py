@@ -129,6 +129,7 @@ def validate(
         raise ValueError(f"validate needs a model with inputs and outputs, but got {model!r}")
     records = read_records(u, y, "validate", model.inputs, model.outputs, accepts_complex=True)
     records.require_samples(_LEAST_SAMPLES, "validate")
+    records.require_substance("validate")
     taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
     runs = [free_run(model, *pair, taps) for pair in zip(records, starts_of(records, initial), strict=True)]
     scored = records.like([run.record._replace(y=run.error) for run in runs])

@@ -57,6 +57,8 @@ class OutputError(GraphFit):
     ) -> None:
         self.graph = fittable(graph)
         self.free, self.frozen = None if free is None else names(free, "free"), names(frozen, "frozen")
+        if not (bounds is None or isinstance(bounds, Mapping)):
+            raise ValueError(f"bounds must map parameters' names to (lower, upper), but got {bounds!r}")
         self.bounds = bounds
         self.initial_state = one_of(initial_state, "initial_state", ("auto", "rest", "estimate"))
         self.iterations = whole(iterations, "iterations")

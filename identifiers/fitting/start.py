@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks.arrays import Array, rms
+from ...blocks.arrays import LARGEST, Array, rms
 from ...graphs import Graph
 from ...graphs.run import read_inputs, read_signals
 from ..records import Record, Records
@@ -35,6 +35,7 @@ def estimated_state(model: Graph, u: Any, initial: Any) -> dict[str, Array]:
         return {}
     sizes = objective.model.state_sizes([signal[: max(count, _SIZING_SAMPLES)] for signal in inputs])
     errors = [rms(error) for error in objective.residuals(rest)[0]]
+    sizes[sizes < LARGEST**-2] = 0.0  # their squares would underflow
     sizes[sizes == 0] = sizes.max() or max(errors) or 1.0
     objective.penalty = Penalty(np.diag(sizes**-2), rest)
     levels = np.array([0.03 * error or 1.0 for error in errors])

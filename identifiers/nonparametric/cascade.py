@@ -10,7 +10,7 @@ import numpy as np
 from ...blocks import FIR, IIR, Affine, Curve, GaussianNoise
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import MAX_DELAY
-from ...blocks.settings import real, whole
+from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade
 from ..records import Record, Records
@@ -58,7 +58,7 @@ class NonparametricCascade(Identifier):
             raise ValueError(
                 f"regression must be a KernelRegression, a SeriesRegression or a StaticCurve, but got {regression!r}"
             )
-        self.regression, self.refine = regression, bool(refine)
+        self.regression, self.refine = regression, flag(refine, "refine")
         self.delay = None if delay is None else whole(delay, "delay", 0, MAX_DELAY)
 
     def _memory(self, samples: int) -> int:
@@ -84,7 +84,8 @@ class NonparametricCascade(Identifier):
         chain = self._best_chain(lags)
         unsettled = _is_unsettled(chain, lags)
         wild = _is_wild(residuals(chain, lags), lags.y[lags.rows]) & ~unsettled
-        if (wild | unsettled).any():
+        wild &= np.ptp(lags.y[lags.rows[~(wild | unsettled)]]) > 0  # rare events may be all that y does
+        if (wild | unsettled).any() and np.ptp(lags.y[lags.rows[~(wild | unsettled)]]):
             lags = lags.without(lags.rows[wild | unsettled])
             chain = self._best_chain(lags)
         errors = residuals(chain, lags)

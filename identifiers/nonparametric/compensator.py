@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...blocks import Affine, Curve, Polynomial
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, refuse_huge, refuse_tiny
 from ...blocks.settings import constants
 from ..fitting.least_squares import NormalEquations
 
@@ -29,6 +29,7 @@ def noise_compensator(inverse: Callable[[Array], Any], noise: Any, outputs: tupl
             least squared bias plus 10⁻³ of its variance, and `inverse` is evaluated only in that range.
     """
     z = constants(noise, "noise", 1, real_only=True)
+    refuse_huge(z, "noise")
     if outputs is None:
         if not isinstance(inverse, Polynomial) or inverse.limits is not None:
             raise ValueError("give outputs, the range of the noise-free output, unless inverse is a plain Polynomial")
@@ -41,6 +42,8 @@ def noise_compensator(inverse: Callable[[Array], Any], noise: Any, outputs: tupl
         raise ValueError(f"outputs must be (lowest, highest), but got {outputs!r}")
     if not callable(inverse):
         raise ValueError(f"inverse must be a function or a static block, but got {inverse!r}")
+    refuse_huge(ends, "outputs")
+    refuse_tiny([ends], "outputs")
     s = np.linspace(ends[0], ends[1], _OUTPUTS)
     x = constants(inverse(s), "inverse over the range of outputs", 1, real_only=True)
     noisy = s[:, np.newaxis] + np.quantile(z, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)

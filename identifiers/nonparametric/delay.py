@@ -1,4 +1,4 @@
-"""Find the lags at which an input acts on an output, through any curve."""
+"""Place a filter of a given length over the lags at which the input acts."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,31 +7,16 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
+from ..influence import influences
 from .lag_vectors import LagVectors
 
 _SEARCHED = 2**16
-_WHITENING_ORDER = 8
 
 
 def influence(u: Array, y: Array) -> Array:
-    """N times the share of y[k + lag] that a cubic in tanh u[k] explains. Negative lags count from the end.
-
-    The signals are standardised. If u is coloured, both first pass through the filter that whitens it. Where
-    there is no influence, the figure is about χ² with three degrees of freedom.
-    """
-    from scipy.fft import irfft, next_fast_len, rfft
-
-    u, y = u[:_SEARCHED], np.nan_to_num(y[:_SEARCHED])
-    past = LagVectors.of([(np.append(0, u[:-1]), u)], _WHITENING_ORDER).equations()
-    weights = past.solve(1e-3 * len(u) * np.eye(_WHITENING_ORDER + 1))
-    if len(u) > 20 * _WHITENING_ORDER and past.cost(weights) < 0.9 * past.energy:
-        u, y = (np.convolve(signal, np.append(1, -weights[:-1]), "valid") for signal in (u, y))
-    powers = np.vander(np.tanh(u / (u.std() or 1.0)), 4, increasing=True)
-    features, triangle = np.linalg.qr(powers)
-    features = (features * (np.abs(triangle.diagonal()) > 1e-6))[:, 1:]
-    size = next_fast_len(2 * len(u), real=True)
-    spectrum = rfft((y - y.mean()) / (y.std() or 1.0), size)
-    return np.asarray((irfft(spectrum * rfft(features.T, size).conj(), size) ** 2).sum(axis=0))
+    """The strongest of the `influences` at every lag. Negative lags count from the end."""
+    u, y = u[:_SEARCHED], y[:_SEARCHED]
+    return np.asarray(influences(u, y, np.r_[0 : len(u), -len(u) : 0]).max(axis=0))
 
 
 def first_lag(u: Array, y: Array, length: int) -> int:

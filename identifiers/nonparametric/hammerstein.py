@@ -143,10 +143,10 @@ class NonparametricHammerstein(NonparametricCascade):
         return curve
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
-        if evidence := lags.dependence():
+        if not self.refine and (evidence := lags.dependence()):
             yield (
-                f"the regression needs an input of independent samples, but {evidence}, which distorts the curve "
-                "before any refinement; identify(u, y, 'hammerstein') needs no such input"
+                f"the regression needs an input of independent samples, but {evidence}, which distorts the curve; "
+                "refine=True and identify(u, y, 'hammerstein') need no such input"
             )
         if lags.levels == 2:
             yield "the input has two levels, so the curve is known at two points only"

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from ...blocks import FIR, Affine, Curve, Polynomial
-from ...blocks.arrays import Array
-from ...blocks.settings import constants, whole
+from ...blocks.arrays import Array, refuse_huge, refuse_tiny
+from ...blocks.settings import constants, sample_count, whole
 from ...graphs import Graph
 from ..regression.curves import fitted, polynomial_over, spline_over
 from ..regression.linear import standardiser
@@ -116,10 +116,12 @@ class NonparametricNLN(CensoringCascade):
             raise ValueError(f"conduct takes a graph with one input and one output, but got {graph!r}")
         ends, samples = (
             constants(limits, "limits", 1, real_only=True),
-            whole(samples, "samples", 50 * self.length + 200),
+            sample_count(samples, "samples", 50 * self.length + 200),
         )
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise ValueError(f"limits must be (lowest, highest), but got {limits!r}")
+        refuse_huge(ends, "limits")
+        refuse_tiny([ends], "limits")
         random = np.random.default_rng(None if seed is None else whole(seed, "seed", 0))
 
         def response(u: Array) -> Array:

@@ -156,7 +156,8 @@ class OnlineIdentifier(Identifier):
         elif fast and isinstance(u, numbers := _NUMBERS[fast[4]]) and isinstance(y, numbers):
             return self.update(fast[4](u), fast[4](y))
         if np.size(u) != 1 or np.size(y) != 1:
-            raise ValueError(f"update takes one sample of each, but got {np.size(u)} and {np.size(y)}; use partial_fit")
+            sizes = f"{np.size(u)} and {np.size(y)}"
+            raise ValueError(f"update takes one sample of u and one of y, but got {sizes}; use partial_fit")
         prediction = self._learn_or_refuse(np.ravel(u), np.ravel(y)).item()
         if not self._warming:
             step = compiled(LEARN_SAMPLE, *self._equations())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...blocks import Block, Delay, Gain, Offset, Sum
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, refuse_huge
 from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
 from ..analysis.bands import Band
@@ -96,6 +96,8 @@ def _signals_met(fit: Any, model: Graph, u: Any) -> dict[str, Array]:
     signals = {tap: np.concatenate([run[tap] for run in runs]) for tap in taps}
     if not all(map(len, signals.values())):
         raise ValueError("u is empty")
+    for name in model.inputs:
+        refuse_huge(signals[name], "u")
     samples = max(map(len, signals.values()), default=0)
     kept = np.sort(np.random.default_rng(0).integers(samples, size=_MOST_SAMPLES)) if samples > _MOST_SAMPLES else ...
     return {tap: signal[kept] for tap, signal in signals.items()}

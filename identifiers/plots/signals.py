@@ -25,6 +25,8 @@ def plot_run(run: Mapping[str, Any], taps: str | Iterable[str] | None = None, *,
     if not isinstance(run, Mapping):
         raise ValueError(f"run must be a run, or a mapping such as {{'y': y}}, but got a {type(run).__name__}")
     chosen = tuple(run) if taps is None else names(taps, "taps")
+    if not chosen:
+        raise ValueError("there are no taps to plot: the run or taps is empty")
     if unknown := [tap for tap in chosen if tap not in run]:
         raise UnknownName("the run has not recorded the tap", unknown[0], map(str, run))
     signals = [as_signal(run[tap], f"tap {tap!r}", gaps=True) for tap in chosen]

@@ -64,7 +64,8 @@ def roughness(curve: LinearCurve) -> Array:
     if isinstance(curve, Spline):  # each B-spline's weight belongs at the mean of its inner knots
         padded = np.concatenate([sites[[0, 0]], sites, sites[[-1, -1]]])
         sites = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
-    slopes = np.diff(np.eye(len(sites)), axis=0) / (np.diff(sites) / np.mean(np.diff(sites)))[:, np.newaxis]
+    spacing = np.maximum(np.diff(sites) / np.mean(np.diff(sites)), 1e-12)  # knots may differ by rounding alone
+    slopes = np.diff(np.eye(len(sites)), axis=0) / spacing[:, np.newaxis]
     bends = np.diff(slopes, axis=0)
     return np.asarray(bends.T @ bends)
 

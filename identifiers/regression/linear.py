@@ -31,7 +31,7 @@ def lags(signal: Array, first: int, count: int, start: int, stop: int) -> Array:
 def arx_equations(pairs: list[tuple[Array, Array]], poles: int, length: int, delay: int) -> NormalEquations:
     """The regression of y[k] on `length` inputs from u[k − delay] back, on `poles` past outputs, and on 1."""
     size = length + poles + 1
-    equations = NormalEquations(size, np.result_type(*(side for pair in pairs for side in pair)).type)
+    equations = NormalEquations(size, np.result_type(float, *(side for pair in pairs for side in pair)).type)
     chunk = max(_CHUNK_ENTRIES // size, 4 * size)
     for u, y in pairs:
         for start in range(max(delay + length - 1, poles), len(y), chunk):

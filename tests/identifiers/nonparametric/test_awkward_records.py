@@ -105,7 +105,7 @@ def mild(u):
 @pytest.mark.parametrize(
     ("identifier", "u", "system", "message"),
     [
-        (NonparametricHammerstein(3), COLOURED, mild, "independent samples.*identify"),
+        (NonparametricHammerstein(3, refine=False), COLOURED, mild, "independent samples.*identify"),
         (NonparametricHammerstein(3), BINARY, mild, "two points only"),
         (NonparametricHammerstein(3), UNIFORM, lambda u: GAUSSIAN, "unrelated"),
         (NonparametricHammerstein(3, method="input_correlation"), UNIFORM, np.square, "nearly even"),
@@ -166,8 +166,7 @@ def test_a_held_input_does_not_blur_the_delay(delay):
 
 def test_a_held_input_is_not_taken_for_a_lead():
     clean = lfilter([1, 0.1], [1, -1, 0.7], np.tanh(2 * HELD))
-    with pytest.warns(IdentificationWarning, match="independent samples"):
-        fit = NonparametricHammerstein(2, poles=2).fit(HELD, clean + np.resize(GAUSSIAN, 4000) / 50)
+    fit = NonparametricHammerstein(2, poles=2).fit(HELD, clean + np.resize(GAUSSIAN, 4000) / 50)
     assert rms((fit.predict(HELD) - clean)[100:]) < 0.005
 
 
