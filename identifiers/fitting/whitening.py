@@ -6,7 +6,7 @@ import numpy as np
 
 from ...blocks import IIR, ColouredNoise, GaussianNoise, Noise
 from ...blocks.arrays import Array, is_complex
-from ...blocks.compiling import kernel
+from ...blocks.compiling import kernel, summing_kernel
 
 
 class Whitener:
@@ -27,25 +27,18 @@ class Whitener:
     @classmethod
     def estimated(cls, residuals: Sequence[Array], most_order: int = 12) -> "Whitener":
         """From residuals with gaps, by Burg's method, with the order that the Bayesian criterion prefers."""
-        forward = backward = np.concatenate([np.append(residual, np.nan) for residual in residuals])
+        forward = np.concatenate([part for residual in residuals for part in (residual, [np.nan])])
         count = int(np.count_nonzero(~np.isnan(forward)))
         variance = float(np.nansum(np.abs(forward) ** 2)) / max(count, 1) or 1e-300
-        predictors, variances = [np.ones(1, forward.dtype)], [variance]
-        for _ in range(min(most_order, count // 20)):
-            forward, backward = forward[1:], backward[:-1]
-            known = ~np.isnan(forward + backward)
-            f, b = forward[known], backward[known]
-            power = np.vdot(f, f).real + np.vdot(b, b).real
-            if len(f) < count // 4 or not power > 1e-12 * variance * count:
-                break
-            reflection = -2 * np.vdot(b, f) / power * (1 - 1e-9)
-            forward, backward = forward + reflection * backward, backward + np.conj(reflection) * forward
-            longer = np.append(predictors[-1], 0)
-            predictors.append(longer + reflection * longer[::-1].conj())
-            variances.append(variances[-1] * (1 - abs(reflection) ** 2))
+        reflections = np.zeros(min(most_order, count // 20), forward.dtype)
+        reflections = reflections[: _burg(forward, forward.copy(), count // 4, 1e-12 * variance * count, reflections)]
+        variances = np.cumprod([variance, *(1 - np.abs(reflections) ** 2)])
         order = int(np.argmin(count * np.log(variances) + 1.5 * np.log(max(count, 2)) * np.arange(len(variances))))
-        rows = [np.pad(predictors[m], (0, order - m)) / np.sqrt(variances[m]) for m in range(order + 1)]
-        return cls(np.array(rows))
+        predictors = np.eye(1, order + 1, dtype=forward.dtype).repeat(order + 1, axis=0)
+        for m in range(1, order + 1):
+            shorter = predictors[m - 1, : m + 1]
+            predictors[m, : m + 1] = shorter + reflections[m - 1] * shorter[::-1].conj()
+        return cls(predictors / np.sqrt(variances[: order + 1, np.newaxis]))
 
     @property
     def order(self) -> int:
@@ -70,6 +63,27 @@ class Whitener:
         """One record's residual whitened, with its gaps kept."""
         gaps = np.isnan(residual)
         return np.where(gaps, np.nan, self.apply(residual[np.newaxis], gaps)[0][0])
+
+
+@summing_kernel
+def _burg(forward: Array, backward: Array, least_pairs: int, least_power: float, reflections: Array) -> int:
+    """Fill `reflections` for as long as the prediction errors support them, and return how many that is."""
+    for m in range(len(reflections)):
+        forward, backward = forward[1:], backward[:-1]
+        pairs, power, product = 0, 0.0, reflections[m]
+        for k in range(len(forward)):
+            f, b = forward[k], backward[k]
+            if f + b == f + b:
+                pairs += 1
+                power += (f * f.conjugate() + b * b.conjugate()).real
+                product += f * b.conjugate()
+        if pairs < least_pairs or not power > least_power:
+            return m
+        reflections[m] = reflection = -2 * product / power * (1 - 1e-9)
+        for k in range(len(forward)):
+            f, b = forward[k], backward[k]
+            forward[k], backward[k] = f + reflection * b, b + reflection.conjugate() * f
+    return len(reflections)
 
 
 @kernel

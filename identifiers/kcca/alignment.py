@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...blocks.arrays import Array
+from ..influence import influences
 from .canonical import Pairs, Scatter, canonical_pair, correlation, summed
 from .features import Features, Kernel
 
@@ -10,7 +11,7 @@ STRUCTURES = ("wiener", "hammerstein")
 
 _STRETCH = 2**17
 _SEARCHED = 8192
-_WHITENING_ORDER = 8
+_LEAST_REACH = 8
 _MOST_WINDOWS = 24
 
 
@@ -25,38 +26,21 @@ def first_lag(structure: str, delay: int) -> int:
 
 
 def strongest_lag(structure: str, pairs: Pairs) -> int:
-    """The lag at which y responds most to u, from their prewhitened cross-correlation; negative if y leads.
+    """The lag at which y responds most to u; negative if y leads.
 
     The earliest near-equal peak is taken, because a periodic input repeats it.
     """
     u, y = max(pairs, key=lambda pair: len(pair[0]))
-    middle = slice(start := max(len(u) - _STRETCH, 0) // 2, start + _STRETCH)
-    u, y = u[middle], np.nan_to_num(y[middle])
-    reach, size = len(u) // 2, 1 << (3 * len(u) // 2 + _WHITENING_ORDER).bit_length()
-    output, response = np.fft.rfft(y - y.mean(), size), np.zeros(size)
-    for source in (u,) if structure == "wiener" else (u, np.abs(u)):  # an even curve hides u itself
-        source = source - source.mean()
-        if reach > _WHITENING_ORDER and source.std() > 1e-6:
-            spectrum = np.fft.rfft(source, size).conj()
-            response += np.fft.irfft(output * spectrum * _whitening(source, size), size) ** 2
-    later, earlier = response[: reach + 1], response[: -reach - 1 : -1]
-    if earlier.max(initial=0) > max(2 * later.max(), 50 * response.mean()):
+    start = max(len(u) - _STRETCH, 0) // 2
+    u, y = u[start : start + _STRETCH], y[start : start + _STRETCH]
+    reach = len(u) // 2
+    if reach <= _LEAST_REACH:
+        return 0
+    response = influences(u, y, np.arange(-reach, reach + 1), even=structure == "hammerstein").max(axis=0)
+    later, earlier = response[reach:], response[reach - 1 :: -1]
+    if earlier.max() > max(2 * later.max(), 50 * response.mean()):
         return -1 - int(np.argmax(earlier))
     return int(np.argmax(later >= 0.5 * later.max()))
-
-
-def _whitening(signal: Array, size: int) -> Array:
-    """The power response of the filter that turns the signal into white noise of unit energy."""
-    covariance = _autocovariance(signal, _WHITENING_ORDER + 1) * len(signal)
-    inverse = np.linalg.inv(covariance + 1e-3 * covariance[0, 0] * np.eye(len(covariance)))[0]
-    return np.asarray(np.abs(np.fft.rfft(inverse, size)) ** 2 / np.sqrt(inverse[0]) ** 3)
-
-
-def _autocovariance(signal: Array, length: int) -> Array:
-    """The covariance matrix of `length` successive samples of a signal of mean 0."""
-    padded, index = np.concatenate([signal, np.zeros(length)]), np.arange(length)
-    products = np.array([signal @ padded[lag : lag + len(signal)] for lag in index]) / len(signal)
-    return np.asarray(products[np.abs(index - index[:, np.newaxis])])
 
 
 def usual_delay(structure: str, length: int) -> int:
