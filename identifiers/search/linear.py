@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks.arrays import Array
 from ...blocks.linear.history import poles_within
 from ..fitting.least_squares import NormalEquations
-from ..fitting.output_error import stable_denominator
+from ..fitting.preparation import stable_denominator
 from ..influence import bridged
 from ..regression.linear import lags
 
@@ -60,11 +60,7 @@ def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
     """The least cost when the first 0, 1, 2, … rows of `groups`, each a set of regressors, are left out."""
     rest = np.setdiff1d(np.arange(len(equations.moment)), groups)
     order = np.concatenate([rest, groups[::-1].ravel()])
-    gram = equations.gram[np.ix_(order, order)]
-    factor = np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))
-    explained = np.cumsum(np.abs(np.linalg.solve(factor, equations.moment[order])) ** 2)
-    costs: Array = equations.energy - explained[:: -groups.shape[1]][: len(groups) + 1]
-    return costs.clip(1e-12 * equations.energy)
+    return equations.nested_costs(order)[:: -groups.shape[1]][: len(groups) + 1]
 
 
 def onset(equations: NormalEquations, groups: Array) -> int:

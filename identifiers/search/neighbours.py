@@ -1,15 +1,17 @@
 """Starts that come from a fitted model: simpler structures, and neighbours that no small step reaches."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ...blocks import Affine, Curve, Offset, Polynomial
+from ...blocks import FIR, Affine, Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
 from ..normalisation import Filter, scaled, signed_gain, static_gain
 from .dealing import factors_of, product
-from .orders import coefficients, delayed, filter_of
+from .linear import regression, solved, stable
+from .orders import coefficients, delayed, filter_of, shape_of
 from .starts import response
 from .workbench import Candidate
 
@@ -59,3 +61,30 @@ def variations(candidate: Candidate, filters: Mapping[str, Filter], modes: list[
         for mode in modes:
             nearly = mode * 0.998 ** np.arange(len(mode))
             yield candidate.restarted(path, filter_of(np.convolve(b, nearly), np.convolve(a, mode)))
+
+
+def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:
+    """Filters that do to x nearly what this one does: the smallest within `tolerance`, and for a large one an FIR.
+
+    An input of narrow band lets a filter wander to a form from which single steps do not lead back.
+    """
+    delay, stop, poles = shape_of(block)
+    size, x = stop - delay + poles, x[:2000] - x[:2000].mean()
+    if size < 3 or len(x) < delay + 100 or not 0 < x.std() < np.inf:
+        return
+    y, first = response(block, x), max(delay - 3, 0)
+    equations, columns = regression(y, (x, first, 9), (y, 1, 3)), np.eye(13)
+    for small in range(1, min(size, 6)):
+        fits = []
+        for lead, order in itertools.product(range(6), range(max(small - 3, 0), min(small, 4))):
+            part = equations.projected(columns[:, [*range(lead, lead + small - order), *range(9, 9 + order), 12]])
+            fits.append((part.cost(solution := solved(part)), lead, np.split(solution[:-1], [small - order])))
+        _, lead, (b, past) = min(fits, key=lambda fit: fit[0])
+        form = filter_of(np.r_[np.zeros(first + lead), b], stable(np.r_[1, -past]))
+        if np.var(response(form, x) - y) < 3 * tolerance * np.var(y):
+            yield form
+            break
+    if poles and size > 12:
+        taps = block.impulse_response(delay + 64)
+        tail = np.cumsum(np.abs(taps[::-1]) ** 2)[::-1]
+        yield FIR(taps[: max(np.count_nonzero(tail > 0.03 * min(tolerance, 1) * tail[0]), delay + 1)])

@@ -1,5 +1,7 @@
 """What a candidate's residuals say: which samples are outliers, how coloured the noise is, and what is left."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ...blocks.arrays import Array, rms
@@ -21,10 +23,11 @@ _LAGS = 12
 _MOST_TESTED = 8000
 
 
-def outliers(residual: Array, y: Array) -> Array:
+def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
     """Where the residual is far larger than is usual overall, nearby in time, and at similar outputs.
 
-    A model's own errors gather in time or at some outputs, most of all the extreme ones, and outliers do not.
+    A model's own errors gather in time or at some outputs, most of all the extreme ones, and at the extremes of the
+    `inner` signals that enter its curves. Outliers do not.
     """
     from scipy.ndimage import median_filter
 
@@ -41,6 +44,9 @@ def outliers(residual: Array, y: Array) -> Array:
         suspect[order] &= size[order] > _OUTLIER * median_filter(size[order], 11, mode="mirror")
         extreme = np.concatenate([order[:5], order[-5:]])
         suspect[extreme] &= size[extreme] > 0.3 * np.abs(predicted[extreme] - np.median(predicted))
+        for order in (np.argsort(np.abs(x[known]) if np.iscomplexobj(x) else x[known]) for x in inner):
+            extreme = np.concatenate([order[:8], order[-8:]])
+            suspect[extreme] &= size[extreme] > 1.5 * predicted.std()
     found[known[suspect]] = True
     return found
 

@@ -16,7 +16,8 @@ from .families import FAMILIES, covering, revised_curve
 from .frame import Frame
 from .knowledge import Knowledge
 from .models import total_delay
-from .orders import lengthened, revised_orders
+from .neighbours import other_forms
+from .orders import free_filters, lengthened, revised_orders, shape_of
 from .residuals import EVIDENT, dependence, gross_outliers, inflation, leave_out, outliers
 from .workbench import EXACT, Candidate, Workbench
 
@@ -106,8 +107,11 @@ class Search:
 
     def _judge_noise(self, leader: Candidate) -> None:
         bench = self.bench
-        residuals, y = bench.inspect(leader).residuals, bench.measured.joined().y
-        excluded = np.array([outliers(*pair) for pair in zip(residuals, y, strict=True)])
+        (residuals, inputs), y = bench.inspect(leader), bench.measured.joined().y[:, bench.counted]
+        inner, excluded = [inputs[path] for path in _curves(leader)], np.zeros(residuals.shape, bool)
+        excluded[:, bench.counted] = [
+            outliers(*pair, inner) for pair in zip(residuals[:, bench.counted], y, strict=True)
+        ]
         if not np.array_equal(np.isnan(residuals) | excluded, np.isnan(bench.joined.y)):
             leave_out(bench, excluded)
             self.found = {name: bench.fit(candidate, 0) for name, candidate in self.found.items()}
@@ -164,6 +168,19 @@ class Search:
                 and shaped.error > 0.7 * before.error
             ):
                 break
+        return self._recast(candidate) if np.isfinite(candidate.error) else candidate
+
+    def _recast(self, candidate: Candidate) -> Candidate:
+        """The candidate with each filter in a quite different form, wherever that scores better."""
+        bench, allows = self.bench, self.knowledge.allows
+        inputs = bench.inspect(candidate).inputs
+        for path, block in free_filters(bench, candidate).items():
+            for form in other_forms(block, inputs[path], candidate.error):
+                if allows(candidate.structure, path, shape_of(form)):
+                    trial = bench.fit(candidate.restarted(path, form), 6, 0.1)
+                    if bench.best(candidate, trial) is trial:
+                        candidate = revised_orders(bench, trial, allows)
+                        break
         return candidate
 
     def revised_curve(self, candidate: Candidate, path: str) -> Candidate:
