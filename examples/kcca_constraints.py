@@ -18,8 +18,8 @@ QUICK = "--quick" in sys.argv
 SNRS = [10, 30] if QUICK else [0, 10, 20, 30, 40, 50]
 CONSTRAINTS = {
     "kernel CCA": {},
-    "first tap fixed": {"constraint": "tap"},
-    "centre tap fixed": {"constraint": "tap", "fixed_tap": 8},
+    "first coefficient fixed": {"constraint": "coefficient"},
+    "centre coefficient fixed": {"constraint": "coefficient", "fixed_lag": 8},
     "norm fixed": {"constraint": "norm"},
 }
 PLANT = wiener(FIR(firwin(17, [0.25, 0.75], pass_zero=False)), Static(lambda r: 0.2 * r + np.tanh(r)), GaussianNoise())

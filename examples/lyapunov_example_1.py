@@ -15,9 +15,9 @@ from blocktap.identifiers import LyapunovWiener, RecursiveOutputError, SVDWiener
 PLANT = wiener(FIR([1, 2]), Polynomial([0.0001, 0.001, 0.015, -0.0005, -0.0001]))
 SAMPLES = 5000
 METHODS = {
-    "paper's law": LyapunovWiener(2, 4, law="paper"),
-    "clipped law": LyapunovWiener(2, 4, law="clipped"),
-    "back-propagation": LyapunovWiener(2, 4, law="backpropagation"),
+    "paper's law": LyapunovWiener(2, 4, method="paper"),
+    "clipped law": LyapunovWiener(2, 4, method="clipped"),
+    "back-propagation": LyapunovWiener(2, 4, method="backpropagation"),
     "scale-free law": LyapunovWiener(2, 4),
     "SVD": SVDWiener(2, 4),
     "Gauss-Newton": RecursiveOutputError(wiener(FIR([1, 1]), Polynomial(np.zeros(5)))),

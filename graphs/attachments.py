@@ -21,6 +21,10 @@ class Estimate(NamedTuple):
     states: int
 
 
+def no_advance(p: Any, s: Array, x: Sample, y: Sample) -> None:
+    """The `advance` of an `Estimate` that has no state, or whose `output` moves it."""
+
+
 class Recursion(NamedTuple):
     """An online identifier as a stateful block with the inputs x = (u, y).
 

@@ -99,6 +99,11 @@ class Netlist:
             raise UnknownName(f"{reader} names the unknown tap", tap, [*self.taps, *self._aliases.keys() - {tap}])
         return self.taps[tap]
 
+    @cached_property
+    def first_sources(self) -> dict[str, int]:
+        """The wire of each block's first input, by path."""
+        return {node.path: node.sources[0] for node in reversed(self.nodes)}
+
     def _new_wires(self, count: int) -> tuple[int, ...]:
         self.wires += count
         return tuple(range(self.wires - count, self.wires))

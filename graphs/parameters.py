@@ -82,7 +82,6 @@ def with_values(graph: Graph, parameters: Sequence[Parameter], values: Array) ->
         fields = changed.setdefault(parameter.path, {})
         if parameter.name not in fields:
             fields[parameter.name] = graph[parameter.path].named_parameters()[parameter.name].copy()
-        (fields[parameter.name].imag if parameter.imaginary else fields[parameter.name].real)[parameter.position] = (
-            value
-        )
+        entries = fields[parameter.name]
+        (entries.imag if parameter.imaginary else entries.real)[parameter.position] = value
     return graph.with_blocks({path: graph[path].with_parameters(fields) for path, fields in changed.items()})

@@ -30,6 +30,8 @@ class Plan:
         self.netlist, self.tuned = netlist, tuned
         self.stages = [stage_for(nodes, tuned) for nodes in _groups(netlist.nodes, tuned)]
         self.parameters = [stage.parameters for stage in self.stages]
+        self.looped = {node.path for stage in self.stages if stage.feeds_itself for node in stage.nodes}
+        """The paths of the blocks that are inside feedback."""
         longest = max((node.block.states for node in netlist.nodes), default=0)
         wanted = max(_CHUNK, 128 * longest)  # a long filter pays for its history per chunk
         dearest = max((stage.operations for stage in self.stages), default=0)
@@ -54,10 +56,8 @@ class Plan:
         for path, values in memory.items():
             for number, span in self._state_places.get(path, ()):
                 states[number] = states[number].astype(np.result_type(states[number], values), copy=False)
-                states[number][span], values = (
-                    values[: span.stop - span.start],
-                    values[span.stop - span.start :],
-                )
+                states[number][span] = values[: span.stop - span.start]
+                values = values[span.stop - span.start :]
         return states
 
     def memory(self, states: Sequence[Array]) -> dict[str, Array]:

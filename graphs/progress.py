@@ -1,8 +1,8 @@
 """Long jobs show a progress bar, and return from compiled code often enough for Ctrl-C to stop them."""
 
-import sys
 from typing import Any
 
+from ..blocks.notice import is_watched
 from ..blocks.settings import flag
 
 _OPERATIONS = 10**8
@@ -18,5 +18,5 @@ def progress_bar(show: bool | None = None, **options: Any) -> Any:
     from tqdm import tqdm
 
     if show is None:
-        show = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        show = is_watched()
     return tqdm(disable=not flag(show, "progress"), leave=False, **options)

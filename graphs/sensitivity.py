@@ -1,6 +1,7 @@
 """Exact derivatives of a graph's signals with respect to its parameters and its starting state."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -175,7 +176,7 @@ class Sensitivities:
     def block_inputs(self, values: Array, inputs: Sequence[Array]) -> dict[str, Array]:
         """The first input of every block, by path, over a whole record."""
         states, samples = self._started(values), len(inputs[0])
-        sources = {node.path: node.sources[0] for node in reversed(self._plan.netlist.nodes)}
+        sources = self._plan.netlist.first_sources
         starts = range(0, samples, self._plan.chunk)
         runs = [self._run(states, inputs, start, min(self._plan.chunk, samples - start)) for start in starts]
         return {path: np.concatenate([wires[wire] for wires in runs]) for path, wire in sources.items()}
@@ -184,7 +185,7 @@ class Sensitivities:
         """The taps with their derivatives, chunk by chunk."""
         states = self._started(values)
         memories = [each.memory(state.dtype.type) for each, state in zip(self._passes, states, strict=True)]
-        length = -(-samples // -(-samples // self._chunk)) if samples else 1  # chunks of equal length
+        length = ceil(samples / ceil(samples / self._chunk)) if samples else 1  # chunks of equal length
         for start in range(0, samples, length):
             wires = self._plan.wires(inputs, start, min(length, samples - start))
             rows = [np.empty((0, len(wires[0])))] * len(wires)

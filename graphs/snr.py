@@ -52,10 +52,8 @@ def _deviation(signal: Array) -> float:
 def _all_added_at(graph: "Graph", tap: str, noises: dict[str, Noise]) -> bool:
     """Whether the noise blocks form a chain, outside feedback, that ends at the tap."""
     plan = graph.plan()
-    looped = {node.path for stage in plan.stages if stage.feeds_itself for node in stage.nodes}
-    by_wire = {plan.netlist.taps[path]: path for path in noises.keys() - looped}
-    first_source = {node.path: node.sources[0] for node in reversed(plan.netlist.nodes)}
+    by_wire = {plan.netlist.taps[path]: path for path in noises.keys() - plan.looped}
     wire, passed = plan.netlist.wire(tap), 0
     while wire in by_wire:
-        wire, passed = first_source[by_wire[wire]], passed + 1
+        wire, passed = plan.netlist.first_sources[by_wire[wire]], passed + 1
     return passed == len(noises)

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -70,9 +70,7 @@ class Identifier:
         model = self.model_
         if not is_several(u):
             return simulate(model, u, initial)
-        if initial is not None and not (is_several(initial) and len(initial) == len(u)):
-            raise ValueError(f"u holds {len(u)} records, so initial must be a list of as many arrays")
-        return [simulate(model, *record) for record in zip(u, initial or [None] * len(u), strict=True)]
+        return [simulate(model, *record) for record in zip(u, starts_of(u, initial), strict=True)]
 
     def reset(self) -> None:
         """Forget all that has been learned."""
@@ -112,8 +110,19 @@ class Identifier:
 
     def __repr__(self) -> str:
         arguments = inspect.signature(type(self)).parameters.items()
-        given = ((name, vars(self).get(name, it.default), it.default) for name, it in arguments)
-        return f"{type(self).__name__}({', '.join(f'{n}={v!r}' for n, v, usual in given if repr(v) != repr(usual))})"
+        settings = ((name, vars(self).get(name, it.default), it.default) for name, it in arguments)
+        changed = [f"{name}={value!r}" for name, value, default in settings if repr(value) != repr(default)]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def starts_of(records: Sized, initial: Any) -> list[Any]:
+    """The argument `initial`, record by record."""
+    if initial is None:
+        return [None] * len(records)
+    starts = list(initial) if is_several(initial) else [initial]
+    if len(starts) != len(records):
+        raise ValueError(f"u holds {len(records)} records, so initial must be a list of as many arrays")
+    return starts
 
 
 def simulate(model: Graph, u: Any, initial: Any = None) -> Array:

@@ -70,6 +70,14 @@ class Records:
             self[0] if len(self) == 1 else Record(*(np.concatenate(side, axis=1) for side in zip(*self, strict=True)))
         )
 
+    def points(self) -> tuple[Array, Array, Array]:
+        """The first input and output wherever that is measured, and those samples' indices. The input must vary."""
+        u, y = self.joined()
+        known = np.flatnonzero(~np.isnan(y[0]))
+        u, y = u[:1, known], y[:1, known]
+        self.like([Record(u, y)]).require_variation()
+        return u[0], y[0], known
+
     def like(self, records: Sequence[Record]) -> "Records":
         """Other records of the same channels."""
         return Records(records, self.inputs, self.outputs)

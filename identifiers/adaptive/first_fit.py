@@ -11,6 +11,7 @@ from ...graphs.parameters import Parameter
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective, Penalty
 from ..fitting.whitening import Whitener
+from ..outliers import bulk_of
 from ..records import Record, Records
 from .gauss_newton import Scales
 
@@ -24,21 +25,11 @@ def quiet_lead(u: Array) -> int:
     return lead if lead > len(u) // 10 else 0
 
 
-def without_spikes(y: Array) -> Array:
-    """y with gaps in place of the samples that lie far outside the bulk of the others."""
-    known = y[~np.isnan(y)]
-    if len(known) < 10:
-        return y
-    distance = np.abs(y - (np.median(known) if np.iscomplexobj(y) else np.median(known.real)))
-    bulk = np.nanquantile(distance, 0.7)
-    return np.where(distance > 30 * bulk, np.nan, y) if bulk else y
-
-
 class FirstFit:
     """A graph's parameters on one short record."""
 
     def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
-        self._y, trusted = y, without_spikes(y)
+        self._y, trusted = y, bulk_of(y)
         known = trusted[~np.isnan(trusted)]
         self._size = (rms(known - known.mean()) or rms(known) or 1.0) if len(known) else 1.0
         self._record = Record(u[np.newaxis], trusted[np.newaxis].copy())

@@ -13,7 +13,7 @@ from ...blocks.arrays import Array, Sample
 from ...blocks.compiling import Program, generated
 from ...blocks.primitives import borrowed
 from ...graphs import Graph
-from ...graphs.attachments import Estimate
+from ...graphs.attachments import Estimate, no_advance
 from ...graphs.circuit import Circuit
 from ...graphs.parameters import Parameter
 from ...graphs.sensitivity import in_order, locate
@@ -240,10 +240,6 @@ def run(p, s, x):
 """
 
 
-def _stay(p: tuple[Array, State], s: Array, x: Sample, y: Sample) -> None:
-    """A follower's `output` has moved its state already."""
-
-
 class GaussNewton:
     """The equations for one graph, and the arrays that they start from."""
 
@@ -261,7 +257,7 @@ class GaussNewton:
         self.advance = Program(_advance, reorder=True).compiled
         """Compiled apart from `output`, since it is the same for every graph."""
         follow = generated(_FOLLOW, simulate=tabled(Table(circuit)), borrowed=borrowed, np=np)
-        self.estimate = Estimate(follow, _stay, len(circuit.row) + len(circuit.rest) + 1)
+        self.estimate = Estimate(follow, no_advance, len(circuit.row) + len(circuit.rest) + 1)
 
     def start(
         self, u: Array, y: Array, scales: Scales, origin: Array, forgetting: float, stretch: int

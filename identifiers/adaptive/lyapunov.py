@@ -8,13 +8,14 @@ from ...blocks.linear.history import is_stable
 from ...blocks.settings import one_of, real, whole
 from ...blocks.static.polynomial import _slope, _value
 from ...graphs import Graph
-from ...graphs.attachments import Estimate
+from ...graphs.attachments import Estimate, no_advance
 from ..normalisation import cascade
 from ..online.base import OnlineIdentifier, State
 from ..online.vectors import add_conjugate, dot, energy, shift
+from ..outliers import bulk_of
 from ..regression.curves import polynomial_over
 from ..regression.linear import standardiser
-from .first_fit import quiet_lead, without_spikes
+from .first_fit import quiet_lead
 from .review import Review, blank_ring, keep, latest
 from .wiener_start import wiener_start
 
@@ -51,10 +52,6 @@ def _predict(settings: Array, parameters: Array, signals: Array, u: float) -> Sa
 
 def _follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
     return _predict(p[0], p[1][1], s, x)
-
-
-def _stay(p: tuple[Array, State], s: Array, x: Sample, y: Sample) -> None:
-    """A follower's `output` has moved its state already."""
 
 
 def _input_change(C: Array, last_inner: float, inner: float, output_change: float) -> float:
@@ -100,7 +97,7 @@ class LyapunovWiener(OnlineIdentifier):
         g = step/f′ where |f′| > threshold, and step·sign(f′) elsewhere
 
     The paper leaves out the law's proof and its constants, so this is a reconstruction from its Lemma 1. ε is the
-    change of error that the new input alone would cause, and `law` says how it is used:
+    change of error that the new input alone would cause, and `method` says how it is used:
 
     - "scale-free" learns the system in any units. It has ε = 0 and g = step·sign(f′)/max(|f′|, threshold), on
       standardised signals, with e limited to ±3, ‖b‖ held fixed, and a constant added to UᵀU and XᵀX. It starts from
@@ -118,7 +115,7 @@ class LyapunovWiener(OnlineIdentifier):
         length: The number of coefficients in b.
         degree: The polynomial's degree.
         poles: The number of coefficients in a, after its leading 1.
-        law: One of the four above.
+        method: One of the four above.
         step, curve_step, threshold: The paper's η_K, η_c and δ.
         limit: The largest ε of the "clipped" law.
         average: Whether `model_` is a mean over the estimates so far, weighted by the cube of time, which removes
@@ -132,7 +129,7 @@ class LyapunovWiener(OnlineIdentifier):
         length: int,
         degree: int = 3,
         poles: int = 0,
-        law: str = "scale-free",
+        method: str = "scale-free",
         step: float | None = None,
         curve_step: float | None = None,
         threshold: float | None = None,
@@ -140,12 +137,12 @@ class LyapunovWiener(OnlineIdentifier):
         average: bool = True,
     ) -> None:
         self.length, self.degree = whole(length, "length", 1, 1024), whole(degree, "degree", 1, 15)
-        self.poles, self.law = whole(poles, "poles", 0, 32), one_of(law, "law", _LAWS)
+        self.poles, self.method = whole(poles, "poles", 0, 32), one_of(method, "method", _LAWS)
         self.step = None if step is None else real(step, "step", at_least=0, below=2)
         self.curve_step = None if curve_step is None else real(curve_step, "curve_step", above=0, below=2)
         self.threshold = None if threshold is None else real(threshold, "threshold", above=0)
         self.limit, self.average = real(limit, "limit", at_least=0), one_of(average, "average", (True, False))
-        self.warm_up = max(500, 20 * self.length) if law == "scale-free" else 0
+        self.warm_up = max(500, 20 * self.length) if method == "scale-free" else 0
         self._review_period = 2 * self.warm_up
 
     def _useless_lead(self, u: Array, y: Array) -> int:
@@ -154,14 +151,21 @@ class LyapunovWiener(OnlineIdentifier):
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         K, C, of_u, of_y = np.zeros(self.poles + self.length), np.zeros(self.degree + 1), Affine(), Affine()
         K[self.poles], usual = 0.45, (0.02, 0.05, 0.2)
-        if self.law == "scale-free":
+        if self.method == "scale-free":
             usual = (0.03, 0.2, 2.0)
             if not np.isnan(y).all():
-                of_u, of_y = standardiser(u), standardiser(y := without_spikes(y))
+                of_u, of_y = standardiser(u), standardiser(y := bulk_of(y))
                 K, C = wiener_start(of_u(u), of_y(y), self.poles, self.length, self.degree, _INNER_SIZE)
         given = (self.step, self.curve_step, self.threshold)
         rates = [default if rate is None else rate for rate, default in zip(given, usual, strict=True)]
-        fixed = [_LAWS.index(self.law), self.poles, *rates, self.limit, self.average, np.linalg.norm(K[self.poles :])]
+        fixed = [
+            _LAWS.index(self.method),
+            self.poles,
+            *rates,
+            self.limit,
+            self.average,
+            np.linalg.norm(K[self.poles :]),
+        ]
         settings = np.array([*fixed, *of_u, *of_y, 0, 0, 0, np.nan, 0], float)
         self._last_review = Review.first(u if len(u) else np.zeros(1), 0.0)
         signals = np.zeros(len(K) + 1), np.zeros(1), blank_ring(self.warm_up or 1)
@@ -220,7 +224,12 @@ class LyapunovWiener(OnlineIdentifier):
         self._state[2][:], self._state[-1][:], self._settings[_LAST_ERROR] = 0, 0, np.nan
 
     def _estimate(self) -> Estimate:
-        return Estimate(_follow, _stay, self.poles + self.length + 1)
+        return Estimate(_follow, no_advance, self.poles + self.length + 1)
+
+    @property
+    def coefficients_(self) -> Array:
+        """The filter of `model_`; with `poles`, its numerator."""
+        return np.asarray(self.model_["linear"].factors()[0][0])
 
     @property
     def posterior_error_(self) -> float:

@@ -13,12 +13,13 @@ from ...blocks.settings import names, real, whole
 from ...graphs import Graph
 from ...graphs.attachments import Estimate
 from ...graphs.parameters import Parameter, select, with_values
-from ..fitting.output_error import fittable, free_parameters, stabilised
+from ..fitting.preparation import fittable, free_parameters, stabilised
 from ..identifier import Identifier, doubt
 from ..online.base import OnlineIdentifier, State
+from ..outliers import bulk_of
 from ..records import Record, Records
 from ..search import StructureSearch
-from .first_fit import FirstFit, quiet_lead, without_spikes
+from .first_fit import FirstFit, quiet_lead
 from .gauss_newton import RING, SIGNALS, VALUES, GaussNewton, begin_record, is_lost, usual_error
 from .review import Review, fits_better, latest
 from .self_start import SelfStart, mean_model, one_record
@@ -109,7 +110,7 @@ class RecursiveOutputError(OnlineIdentifier):
     def _useless_lead(self, u: Array, y: Array) -> int:
         if (lead := quiet_lead(u)) or not self._search or self._found:
             return lead
-        trusted = without_spikes(y)
+        trusted = bulk_of(y)
         spread = rms(trusted - np.nanmean(trusted))
         if self._idle_spread is None:
             if found := self._search.found(one_record(u, y)):

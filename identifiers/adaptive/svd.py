@@ -6,7 +6,7 @@ from math import comb, factorial, prod
 
 import numpy as np
 
-from ...blocks import FIR
+from ...blocks import FIR, GaussianNoise
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import whole
 from ..fitting.least_squares import NormalEquations
@@ -39,6 +39,8 @@ class SVDWiener(Identifier):
 
     Attributes:
         model_: The blocks "linear" and "static" between two offsets.
+        coefficients_: Its filter.
+        noise_: White noise of the residual's size.
     """
 
     def __init__(self, length: int, degree: int = 3) -> None:
@@ -64,8 +66,10 @@ class SVDWiener(Identifier):
         y = np.concatenate([y[first:] for _, y in pairs])
         x = np.concatenate([np.convolve(u, b, "valid") for u, _ in pairs])[~np.isnan(y)]
         size = rms(x) or 1.0
-        curve, _ = fitted(polynomial_over(x / size, self.degree), x / size, y[~np.isnan(y)])
+        curve, cost = fitted(polynomial_over(x / size, self.degree), x / size, y[~np.isnan(y)])
         self.model_ = cascade(inputs, of_u, of_y.inverse(), linear=FIR(b / size), static=curve)
+        self.coefficients_ = self.model_["linear"].coefficients
+        self.noise_ = GaussianNoise(np.sqrt(cost / len(x)) / of_y.gain)
 
     def _expansion(self, pairs: list[tuple[Array, Array]]) -> dict[Product, float]:
         """Each product's weight in a regression for y, divided by its multinomial coefficient."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, Offset
+from ...blocks import FIR, GaussianNoise, Offset
 from ...blocks.arrays import Array, Sample, rms
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.primitives import borrowed
@@ -21,11 +21,11 @@ from ..records import Records
 from ..regression.linear import arx_equations, standardiser
 from .decorrelation import add_whitened, colour_table, note_colour, whiten
 
-_VARIANTS = ("wilcoxon", "sign", "sign-sign")
+_METHODS = ("wilcoxon", "sign", "sign-sign")
 _RANK, _SIGN, _SIGN_SIGN = range(3)
 
 # The settings, which also hold the running figures. The step is _LARGEST_STEP, or one from the sizes, times _SHARE.
-_VARIANT, _LARGEST_STEP, _GROWTH, _MOMENTUM, _CENTRE, _FIRST_SPREAD, _FIRST_POWER, _SHARE = range(8)
+_METHOD, _LARGEST_STEP, _GROWTH, _MOMENTUM, _CENTRE, _FIRST_SPREAD, _FIRST_POWER, _SHARE = range(8)
 _ERRORS, _SPREAD, _POWER, _PEAK_POWER, _OUTPUT_POWER = range(8, 13)
 
 _ROOT_12 = 12**0.5
@@ -57,7 +57,7 @@ def _step_for_sizes(settings: Array, newest: float, direction: Array, filtered: 
     unexplained = _MEDIAN_TO_STD * min(settings[_SPREAD], settings[_FIRST_SPREAD])
     size = np.sqrt(settings[_OUTPUT_POWER] + unexplained * unexplained)
     usual_energy = max(length * settings[_PEAK_POWER], 0.25 * energy(direction))
-    if settings[_VARIANT] == _SIGN_SIGN:
+    if settings[_METHOD] == _SIGN_SIGN:
         return float(0.12 * size / np.sqrt(length * usual_energy))
     return float(0.035 * size / usual_energy)
 
@@ -106,7 +106,7 @@ class Wilcoxon(OnlineIdentifier):
 
     Args:
         length: The number of coefficients.
-        variant: One of the three updates.
+        method: One of the three updates.
         step: The step, or its largest value if it varies.
         variable_step: Whether the step varies. By default it does unless `step` is given.
         window: How many errors are ranked; by default max(20, 4·length). Slower errors pass for an offset.
@@ -115,13 +115,13 @@ class Wilcoxon(OnlineIdentifier):
     def __init__(
         self,
         length: int,
-        variant: str = "sign",
+        method: str = "sign",
         step: float | None = None,
         variable_step: bool | None = None,
         window: int | None = None,
     ) -> None:
         self.length = whole(length, "length", 1, MAX_LENGTH)
-        self.variant = one_of(variant, "variant", _VARIANTS)
+        self.method = one_of(method, "method", _METHODS)
         self.step = None if step is None else real(step, "step", above=0)
         self.variable_step = one_of(variable_step, "variable_step", (None, True, False))
         self.window = None if window is None else whole(window, "window", 2, 4 * MAX_LENGTH)
@@ -134,7 +134,7 @@ class Wilcoxon(OnlineIdentifier):
         varies = self.step is None if self.variable_step is None else self.variable_step
         settings = np.zeros(_OUTPUT_POWER + 1)
         growth, momentum = (0.2, 0.0) if self.step else (0.22 / self.length**0.3, 1 - 1 / self.length)
-        settings[:_FIRST_SPREAD] = _VARIANTS.index(self.variant), self.step or 0.0, growth * varies, momentum, centre
+        settings[:_FIRST_SPREAD] = _METHODS.index(self.method), self.step or 0.0, growth * varies, momentum, centre
         settings[[_FIRST_SPREAD, _SPREAD]] = _median_distance(known) or 1.0
         settings[[_FIRST_POWER, _POWER]] = (rms(u - centre) or 1.0) ** 2
         settings[_SHARE] = 1.0
@@ -157,11 +157,11 @@ class Wilcoxon(OnlineIdentifier):
             return
         error, filtered = x[1] - prediction, prediction - weights[-1]
         score = _rank_score(settings, errors, x[1] - filtered)
-        score = score if settings[_VARIANT] == _RANK else _sign(score)
+        score = score if settings[_METHOD] == _RANK else _sign(score)
 
         whiten(colour, order, regressor, direction)
         step = settings[_LARGEST_STEP] or _step_for_sizes(settings, regressor[0], direction, filtered)
-        if settings[_VARIANT] == _SIGN_SIGN:
+        if settings[_METHOD] == _SIGN_SIGN:
             for i in range(len(direction)):
                 direction[i] = _sign(direction[i])
         step *= _varied_share(settings, score, direction, trend)
@@ -215,6 +215,7 @@ class WilcoxonFIR(Identifier):
     Attributes:
         model_: The block "linear" between two offsets.
         coefficients_: h, after `delay` zeros.
+        noise_: White noise of the errors' robust spread, which leaves the outliers out.
     """
 
     def __init__(self, length: int, delay: int = 0) -> None:
@@ -236,13 +237,14 @@ class WilcoxonFIR(Identifier):
         # End to end, with gaps where a sample's past is not in its record.
         u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
         y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])
-        h, level = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
+        h, errors = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
         self.coefficients_ = np.concatenate([np.zeros(self.delay), h * of_u.gain])
-        self.model_ = _offset_filter(of_u.inverse().shift, self.coefficients_, level)
+        self.model_ = _offset_filter(of_u.inverse().shift, self.coefficients_, np.median(errors))
+        self.noise_ = GaussianNoise(_MEDIAN_TO_STD * _median_distance(errors))
 
 
-def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, float]:
-    """The filter and the offset, given the inverse Gram matrix of the centred regressors."""
+def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, Array]:
+    """The filter and its errors, given the inverse Gram matrix of the centred regressors."""
     from scipy.stats import rankdata
 
     known, scores = ~np.isnan(y), np.zeros(len(y))
@@ -258,4 +260,4 @@ def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, float]:
         h, last_slope = h + share * _MEDIAN_TO_STD * spread * step, slope
         errors = (y - np.convolve(u, h, "valid"))[known]
         spread = float(np.median(np.abs(errors - np.median(errors))))
-    return h, float(np.median(errors))
+    return h, errors

@@ -18,6 +18,7 @@ from ...blocks.memoryless import Memoryless
 from ...blocks.static.curve import CurveWrapper
 from ...graphs import Graph
 from ...graphs.parameters import Parameter
+from ..fitting.least_squares import null_space
 from .gradients import Linear, response_gradients, static_gradients
 
 _TOLERANCE = 1e-6
@@ -62,13 +63,13 @@ def conventions(model: Graph, parameters: Sequence[Parameter], samples: Mapping[
         forbidden.append(refused @ ports)
         rules += [_Rule(rank, by_moves @ ports, by_own @ unknowns[columns]) for rank, by_moves, by_own in offered]
         spare += [row @ unknowns[columns] for row in _spare_rules(block, own, looped, signals[sources[0]])]
-    ambiguous, held = _null_space(np.vstack(forbidden)), []
+    ambiguous, held = null_space(np.vstack(forbidden), _TOLERANCE), []
     for rule in sorted(rules, key=lambda rule: rule.precedence):
         for part in (np.real, np.imag):
             effect = part(rule.by_moves) @ ambiguous
             if np.linalg.norm(effect) > 100 * _TOLERANCE and part(rule.by_parameters).any():
                 held.append(part(rule.by_parameters))
-                ambiguous = ambiguous @ _null_space(effect[np.newaxis] / np.linalg.norm(effect))
+                ambiguous = ambiguous @ null_space(effect[np.newaxis] / np.linalg.norm(effect))
     spare = [part(row) for row in spare for part in (np.real, np.imag)]
     return np.reshape(held, (len(held), len(parameters))), np.reshape(spare, (len(spare), len(parameters)))
 
@@ -81,11 +82,6 @@ def _ports(model: Graph) -> dict[str, tuple[list[int], list[int], bool]]:
         inner = {wire for node in nodes[:-1] for wire in node.targets}
         found[path] = [wire for node in nodes for wire in node.sources if wire not in inner], list(nodes[-1].targets)
     return {node.path: (*found[node.path], stage.feeds_itself) for stage in plan.stages for node in stage.nodes}
-
-
-def _null_space(rows: Array) -> Array:
-    _, sizes, basis = np.linalg.svd(rows)
-    return basis[np.count_nonzero(sizes > _TOLERANCE) :].T
 
 
 def _unabsorbed(needed: Array, available: Array) -> Array:
@@ -115,7 +111,8 @@ def _filter_freedom(block: Linear, own: Sequence[Parameter], x: Array, y: Array)
     if not own:
         return np.vstack([_GAIN_MOVE.real, _GAIN_MOVE.imag, offsets]), []
     radius = np.abs(block.poles()).max(initial=0.0)
-    count = max(2 * block.states, 32) + int(min(12 / max(abs(1 - radius), 1e-9), 16384) * (radius > 0))  # type: ignore[union-attr]
+    ringing = int(min(12 / max(abs(1 - radius), 1e-9), 16384)) if radius else 0
+    count = max(2 * block.states, 32) + ringing  # type: ignore[union-attr]
     cycles = (np.arange(count) + 0.5) / count
     response, rows = response_gradients(block, own, cycles)
     size = rms(response) or 1.0

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
-from ..fitting.objective import Objective
+from ..fitting.least_squares import RANK_TOLERANCE, null_space
+from ..fitting.objective import Objective, Weighted
 from ..fitting.whitening import Whitener
 
-_RANK_TOLERANCE = 1e-13
 _LEAK = 1e-4
 """A quantity is undetermined if more than this share of its gradient lies where the cost is flat."""
 
@@ -49,13 +49,14 @@ def information(objective: Objective, values: Array, residuals: Sequence[Sequenc
     halves = 1 + is_complex(weighted[0][0])
     curvature, scatter = np.zeros((2, objective.size, objective.size))
     moment = np.zeros(objective.size)
-    for places, chunks in _jacobians(objective, values, weighted[0][0].dtype):
+    for places, chunks in objective.weighted(values):
         pasts: dict[tuple[int, int], Array] = {}
-        for rows, errors in chunks:
+        for outputs in _rung_out(chunks, weighted[0][0].dtype):
+            rows, errors = zip(*outputs, strict=True)
             grams = [_inner(own, own) for own in rows]
             for place, gram, own, error in zip(places, grams, rows, errors, strict=True):
                 curvature[np.ix_(place, place)] += gram
-                moment[place] += _inner(own, error)[:, 0]
+                moment[place] += _inner(own, error[np.newaxis])[:, 0]
             for (a, b), coupling in couplings.items():
                 if a == b and not colours[a].order:
                     term = grams[a] / abs(colours[a].table[0, 0]) ** 2 / 2
@@ -88,31 +89,13 @@ def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]])
     return found
 
 
-_Chunks = Iterator[tuple[list[Array], list[Array]]]
-
-
-def _jacobians(objective: Objective, values: Array, dtype: Any) -> Iterator[tuple[list[Array], _Chunks]]:
-    """For each record, the unknowns that reach each output; by chunks, their weighted derivatives and the error."""
-
-    def chunks(record: Any, own: Array) -> _Chunks:
-        pasts: list[Any] = [None] * len(record.y)
-        for outputs in objective.model.chunks(own, list(record.u), record.samples):
-            weighted = []
-            for i, (start, signal, _, rows) in enumerate(outputs):
-                error = record.y[i : i + 1, start : start + len(signal)] - signal
-                gaps = np.isnan(record.y[i, start : start + len(signal)])
-                gaps[: max(objective.skip - start, 0)] = True
-                both = np.concatenate([rows, error], dtype=dtype)
-                white, pasts[i] = objective.whiteners[i].apply(both, gaps, pasts[i])
-                weighted.append(white)
-            yield [white[:-1] for white in weighted], [white[-1:] for white in weighted]
-        silence = [np.zeros((len(columns) + 1, _RINGING), dtype) for columns in objective.model.columns]
-        yield [rows[:-1] for rows in silence], [rows[-1:] for rows in silence]
-
-    count, states = len(objective.parameters), len(objective.model.states)
-    for number, record in enumerate(objective.records):
-        unknowns = np.concatenate([np.arange(count), count + states * number + np.arange(states)])
-        yield [unknowns[columns] for columns in objective.model.columns], chunks(record, values[unknowns])
+def _rung_out(chunks: Iterator[list[Weighted]], dtype: Any) -> Iterator[list[Weighted]]:
+    """A record's chunks, and then silence in which the noise's filter rings out."""
+    outputs: list[Weighted] = []
+    for outputs in chunks:
+        yield outputs
+    if outputs:
+        yield [Weighted(np.zeros((len(it.rows), _RINGING), dtype), np.zeros(_RINGING, dtype)) for it in outputs]
 
 
 def _coloured(colour: Whitener, rows: Array, pasts: dict[tuple[int, int], Array], key: tuple[int, int]) -> Array:
@@ -195,8 +178,7 @@ def _unit_rows(matrix: Array) -> Array:
 
 def _directions(curvature: Array, held: Array) -> tuple[Array, Array, Array]:
     """Among the moves that change nothing held: the curvatures, their directions, and the directions without any."""
-    _, sizes, basis = np.linalg.svd(held)
-    allowed = basis[np.count_nonzero(sizes > 1e-9) :].T
+    allowed = null_space(held)
     values, vectors = np.linalg.eigh(allowed.T @ curvature @ allowed)
-    firm = values > _RANK_TOLERANCE * values.max(initial=0.0)
+    firm = values > RANK_TOLERANCE * values.max(initial=0.0)
     return values[firm], allowed @ vectors[:, firm], allowed @ vectors[:, ~firm]

@@ -14,6 +14,7 @@ from ...blocks import Curve, Envelope, Spline
 from ...blocks.arrays import Array, is_complex
 from ...graphs import Graph
 from ...graphs.parameters import Parameter
+from ..fitting.least_squares import null_space
 from .covariance import Information
 from .probes import Probed, curve_probe, outside_feedback
 
@@ -48,8 +49,7 @@ def normalised_moves(model: Graph, probed: Probed, met: Mapping[str, Array]) -> 
         origin, spread = rows[:, -1], rows[:, :-1] @ np.conj(y - y.mean())
         held += [origin.real, origin.imag, spread.real, spread.imag]
     added = [column for columns in probed.columns.values() for column in columns]
-    _, sizes, basis = np.linalg.svd(np.array([row[added] / (np.linalg.norm(row) or 1) for row in held]))
-    return np.asarray(basis[np.count_nonzero(sizes > 1e-9) :].T)
+    return null_space(np.array([row[added] / (np.linalg.norm(row) or 1) for row in held]))
 
 
 def form_errors(information: Information, added: Array, moves: Array, inverse: Array, may_be_exact: bool) -> Array:

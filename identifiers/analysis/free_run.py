@@ -8,7 +8,7 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..fitting.start import estimated_state
-from ..records import Record, Records, is_several
+from ..records import Record
 
 TESTED_SAMPLES = 16384
 _STRETCHES = 4
@@ -33,14 +33,6 @@ def model_of(fit: Any) -> Graph:
         raise ValueError(f"fit must be a fitted identifier or a graph, but got {fit!r}")
     model: Graph = fit.model_
     return model
-
-
-def starts_of(records: Records, initial: Any) -> list[Any]:
-    """The argument `initial`, record by record."""
-    starts = [None] * len(records) if initial is None else list(initial) if is_several(initial) else [initial]
-    if len(starts) != len(records):
-        raise ValueError(f"u holds {len(records)} records, so initial must be a list of as many arrays")
-    return starts
 
 
 def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str]) -> FreeRun:

@@ -14,13 +14,14 @@ from ...blocks.arrays import Array, is_complex
 from ...blocks.memoryless import Memoryless
 from ...graphs import Graph, parallel, series
 from ...graphs.parameters import Parameter, of_block
+from ..regression.curves import knots_over
 from .gradients import static_gradients
 
 
 def input_tap(model: Any, name: str) -> str:
     """A tap that carries the first input of the block `name`."""
     netlist = model.plan().netlist
-    wire = next(node.sources[0] for node in netlist.nodes if node.path == name)
+    wire = netlist.first_sources[name]
     return str(next(tap for tap, carried in netlist.taps.items() if carried == wire))
 
 
@@ -36,10 +37,9 @@ def curves_of(model: Graph) -> dict[str, str]:
 
 
 def spread_knots(x: Array, count: int) -> Array:
-    """Knots halfway between the quantiles of x, or of its amplitude, and an even spacing."""
-    ordered = np.sort(np.abs(x) if is_complex(x) else x)
-    quantiles = ordered[np.linspace(0, len(x) - 1, count).astype(int)]
-    return np.unique((quantiles + np.linspace(ordered[0], ordered[-1], count)) / 2)
+    """The `knots_over` x or, if it is complex, over its amplitude; only one if that is constant."""
+    x = np.abs(x) if is_complex(x) else x
+    return np.unique(knots_over(x, count - 1) if np.ptp(x) else x[:1])
 
 
 def curve_probe(x: Array, count: int, dtype: type = float) -> Block | None:
@@ -52,8 +52,7 @@ def curve_probe(x: Array, count: int, dtype: type = float) -> Block | None:
 
 def outside_feedback(model: Graph) -> list[str]:
     """The blocks that can have a probe. In a loop, one would have to be compiled."""
-    looped = {node.path for stage in model.plan().stages if stage.feeds_itself for node in stage.nodes}
-    return [path for path in model.blocks if path not in looped]
+    return [path for path in model.blocks if path not in model.plan().looped]
 
 
 class Probed:

@@ -6,12 +6,13 @@ basis of the suspects, the scores s = Qᵀe of a true model have the covariance 
 term is the error that the training noise left in the parameters.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
+from ...blocks.compiling import kernel
 from ..fitting.whitening import Whitener
 from .suspects import Rows
 
@@ -21,7 +22,7 @@ SIDE_EFFECT = 0.1
 _CLIP = 4.0
 _WHITENESS_LAGS = 20
 _MOST_ECHO = 4096
-_ROWS_IN_CACHE = 8
+_CHUNK_ENTRIES = 2**16
 _RANK_TOLERANCE = 1e-9
 
 
@@ -57,18 +58,25 @@ class Residual:
         for white, error in zip(self.white, errors, strict=True):
             white[np.convolve(~np.isnan(error), np.ones(len(table)))[: len(white)] < len(table)] = np.nan
 
-    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Array:
-        """Signals over a stretch, filtered as the residual is and 0 at its gaps."""
-        gaps = np.isnan(self.white[stretch])
-        white = np.empty((len(rows), len(gaps)), self.white[stretch].dtype)
-        for first in range(0, len(rows), _ROWS_IN_CACHE):
-            some = white[first : first + _ROWS_IN_CACHE]
-            for target, row in zip(some, rows[first:], strict=False):
-                target[:] = row
-            if self._whitener.order:
-                some[:] = self._whitener.apply(some, np.zeros_like(gaps))[0]
-        white[:, gaps] = 0
-        return white
+    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Iterator[tuple[Array, Array]]:
+        """Signals over a stretch, filtered as the residual is, and that residual: in chunks, and 0 at its gaps.
+
+        Each chunk overwrites the one before it, so that all the work stays within the processor's cache.
+        """
+        white, b = self.white[stretch], self._whitener.table[-1]
+        rows, room = [np.ascontiguousarray(row, white.dtype) for row in rows], max(_CHUNK_ENTRIES // len(rows), 512)
+        buffer = np.empty(len(rows) * room, white.dtype)
+        for start in range(len(b) - 1, len(white), room):  # the samples before that are gaps
+            own = white[start : start + room]
+            chunk, gaps = buffer[: len(rows) * len(own)].reshape(len(rows), -1), np.isnan(own)
+            for row, into in zip(rows, chunk, strict=True):
+                _filter_row(b, row, start, into)
+            chunk[:, gaps] = 0
+            yield chunk, np.where(gaps, 0, own)
+
+    def without(self, signal: Array, stretch: int) -> Array:
+        """The whitened residual over a stretch, less a signal that is whitened alike."""
+        return np.asarray(self.white[stretch] - np.convolve(signal, self._whitener.table[-1])[: len(signal)])
 
     def autocorrelation(self, lags: int) -> tuple[Array, Array]:
         """The correlations at lags 1 to `lags`, and the variance that each has if the residual is white."""
@@ -105,6 +113,17 @@ class Residual:
         return products / np.where(deviations > 0, deviations, np.inf)
 
 
+@kernel
+def _filter_row(b: Array, x: Array, start: int, y: Array) -> None:
+    """y[k] = (b∗x)[start + k]."""
+    for k in range(len(y)):
+        y[k] = 0
+    for lag in range(len(b)):
+        weight, lagged = b[lag], x[start - lag :]
+        for k in range(len(y)):
+            y[k] += weight * lagged[k]
+
+
 def _spaced(pieces: Sequence[Array], gap: int) -> Array:
     """The pieces end to end, with zeros between them and for NaN."""
     joined = np.concatenate([part for piece in pieces for part in (piece, np.zeros(gap))])
@@ -127,16 +146,16 @@ class Dependence:
         most = self._freedom // (4 if is_complex(residual.white[0]) or not is_complex(residual.inputs[0]) else 8)
         families = [[_fitting(family[:most], dtype) for family in stretch[:3]] for stretch in rows]
         ends = np.cumsum([len(family) for family in families[0]])
-        suspects = []
+        suspects = [[row for family in stretch for row in family] for stretch in families]
         gram, moment = np.zeros((ends[-1], ends[-1]), dtype), np.zeros(ends[-1], dtype)
         coupling = np.zeros((ends[-1], len(rows[0].columns)), dtype)
-        for number, (family, stretch, white) in enumerate(zip(families, rows, residual.white, strict=True)):
-            z = residual.whitened_alike([row for part in family for row in part], number)
-            conjugate = z.conj() if is_complex(z) else z
-            gram += conjugate @ z.T
-            moment += conjugate @ np.where(np.isnan(white), 0, white)
-            coupling += conjugate @ residual.whitened_alike(stretch.fitted, number).T
-            suspects.append(z)
+        for number, (own, stretch) in enumerate(zip(suspects, rows, strict=True)):
+            for chunk, white in residual.whitened_alike([*own, *stretch.fitted], number):
+                z, fitted = chunk[: len(own)], chunk[len(own) :]
+                conjugate = z.conj() if is_complex(z) else z
+                gram += conjugate @ z.T
+                moment += conjugate @ white
+                coupling += conjugate @ fitted.T
         doubts = coupling @ factor[rows[0].columns] / residual.unit
         self._left = self._energy = rms(np.concatenate(residual.white)) ** 2 * self._freedom
         bases = _orthonormal(gram, ends)
@@ -151,7 +170,8 @@ class Dependence:
             if alone < min(SIDE_EFFECT * self.nonlinearity.share, self.dynamics.share):
                 self.dynamics = self.dynamics._replace(share=alone)
         weights = sum(basis @ (basis.conj().T @ moment) for basis in bases)
-        rest = [white - weights @ z for white, z in zip(residual.white, suspects, strict=True)]
+        explained = (sum(weight * row for weight, row in zip(weights, own, strict=True)) for own in suspects)
+        rest = [residual.without(signal, number) for number, signal in enumerate(explained)]
         self.echo, self.echo_lag = _echo(residual, rest)
 
     def _evidence(self, scores: Array, doubts: Array) -> Evidence:

@@ -70,16 +70,25 @@ class Suspects:
                     waits[path] = Delay(_dead_time(block) - _EARLY)
         return Probed(self._model, parameters, probes, waits)
 
+    @np.errstate(all="ignore")
+    def _all_derivatives(self, stretch: FreeRun) -> list[Array]:
+        """For each output, a row for each parameter that reaches it, with 0 where that is not finite."""
+        samples, outputs = stretch.record.samples, zip(self._model.outputs, self._derivatives.columns, strict=True)
+        found = [np.empty((len(columns), samples), stretch.taps[name].dtype) for name, columns in outputs]
+        for chunks in self._derivatives.chunks(self._values, list(stretch.record.u), samples):
+            for into, (start, signal, _, rows) in zip(found, chunks, strict=True):
+                rows = rows if is_complex(into) else rows.real
+                finite = rows if np.isfinite(rows.sum()) else np.where(np.isfinite(rows), rows, 0)
+                into[:, start : start + len(signal)] = finite
+        return found
+
     def rows(self, stretch: FreeRun) -> list[Rows]:
         """The suspects over a stretch, for each output."""
-        with np.errstate(all="ignore"):
-            chunks = list(self._derivatives.chunks(self._values, list(stretch.record.u), stretch.record.samples))
+        every = self._all_derivatives(stretch)
         inputs = [self._scalings[name](stretch.taps[name]) for name in self._model.inputs]
         found = []
         for number, name in enumerate(self._model.outputs):
-            columns, derivatives = chunks[0][number].columns, np.hstack([chunk[number].rows for chunk in chunks])
-            derivatives = derivatives if is_complex(stretch.taps[name]) else derivatives.real
-            derivatives[~np.isfinite(derivatives)] = 0
+            columns, derivatives = self._derivatives.columns[number], every[number]
             kinds = self._kinds[columns]
             fitted, of_filters, of_curves = (list(compress(derivatives, kinds == kind)) for kind in _KINDS)
             scaling = self._scalings[name]

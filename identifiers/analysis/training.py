@@ -136,6 +136,12 @@ class Training:
         return (places >= len(self.parameters)) & (places < len(self.probed.parameters))
 
     @cached_property
+    def output_factor(self) -> Array:
+        """A `Covariance.factor` that is right for the output, which no convention on gains and offsets changes."""
+        nothing = np.empty((0, len(self.parameters)))
+        return Covariance(self._information.about(~self._added()), nothing, nothing).factor
+
+    @cached_property
     def noise_covariance(self) -> Covariance:
         """The covariance of the parameters, if the model's form is right."""
         samples = {name: summary.samples for name, summary in self._taps.items()}

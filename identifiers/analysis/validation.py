@@ -1,6 +1,6 @@
 """One call that says what a model is worth on fresh data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,11 +9,13 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import real
 from ...graphs import Graph
+from ..identifier import starts_of
 from ..records import is_several, read_records
-from .free_run import FreeRun, free_run, longest_delay, model_of, starts_of, stretches
+from .findings import OutputTests, colour_finding, faults_in
+from .free_run import FreeRun, free_run, longest_delay, model_of, stretches
 from .probes import curves_of
 from .ranges import Range, compared, joint_extent, range_finding
-from .residual_tests import SIDE_EFFECT, Dependence, Evidence, Residual, least_of
+from .residual_tests import Dependence, Residual, least_of
 from .suspects import Rows, Suspects
 from .training import Training
 
@@ -21,39 +23,12 @@ _LEAST_SAMPLES = 20
 _ROUNDING = 1e-8
 """A residual below this share of the output's standard deviation is not tested."""
 
-_LINEAR_SHARES = 0.2, 0.6, 0.2
-"""How the linear test spends its false alarms on the gain, the dynamics and far lags."""
-
-_HEADLINES = {
-    "gain": "A gain or an offset is wrong",
-    "dynamics": "Dynamics remain",
-    "nonlinearity": "Nonlinearity remains",
-}
-
 
 class Verdict(NamedTuple):
     """The chance that a true model gives a residual this suspicious, and whether that is too small to believe."""
 
     p_value: float
     passed: bool
-
-
-class OutputTests(NamedTuple):
-    """What was found in one output's residual. The last two fields are what `plot_residuals` draws."""
-
-    whiteness: float
-    gain: Evidence
-    dynamics: Evidence
-    echo: Evidence
-    echo_lag: int
-    nonlinearity: Evidence
-    residual: Residual
-    predicted: Array
-
-    def linear_parts(self) -> list[float]:
-        """The p-values for the gain, the dynamics and far lags, each allowing for the other two."""
-        parts = self.gain, self.dynamics, self.echo
-        return [least_of(part.p_value, 1 / share) for part, share in zip(parts, _LINEAR_SHARES, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +126,11 @@ def validate(
     linear = verdict([min(tests.linear_parts()) for tests in outputs.values()], 2)
     nonlinear = verdict([tests.nonlinearity.p_value for tests in outputs.values()], 2)
     skipped = sum(run.skipped for run in runs)
-    faults = [
-        fault for name, tests in outputs.items() for fault in _faults(tests, f" in {name}" * (len(outputs) > 1), fails)
-    ]
+    places = {name: f" in {name}" if len(outputs) > 1 else "" for name in outputs}
+    faults = [fault for name, tests in outputs.items() for fault in faults_in(tests, places[name], fails)]
     kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]
     findings = findings or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
-    findings += [_colour_finding(whiteness, linear.passed and nonlinear.passed), range_finding(ranges)]
+    findings += [colour_finding(whiteness.passed, linear.passed and nonlinear.passed), range_finding(ranges)]
     if skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
     with np.errstate(all="ignore"):
@@ -191,7 +165,7 @@ def _sizes(runs: Sequence[FreeRun], output: int) -> tuple[float, float]:
 
 def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:
     suspects = Suspects(model, kept.parameters if kept else [], pieces)
-    factor = kept.noise_covariance.factor if kept else np.empty((0, 0))
+    factor = kept.output_factor if kept else np.empty((0, 0))
     rows: list[Sequence[Rows]] = list(zip(*map(suspects.rows, pieces), strict=True))
     found = {}
     for number, name in enumerate(model.outputs):
@@ -217,35 +191,3 @@ def _training_extents(
     if not any(len(run[taps[0]]) for run in runs):
         raise ValueError("training must be the input to which the model was fitted, but is empty")
     return {tap: joint_extent([run[tap] for run in runs]) for tap in taps}
-
-
-def _faults(tests: OutputTests, where: str, fails: Callable[[float], bool]) -> Iterator[tuple[str, str]]:
-    """The kind of each dependence, the strongest first, and a sentence on it."""
-    gain, dynamics, echo = tests.linear_parts()
-    suspected = [
-        ("gain", gain, tests.gain.share, "has a mean or follows the prediction"),
-        ("dynamics", dynamics, tests.dynamics.share, "depends linearly on the input's past"),
-        ("dynamics", echo, tests.echo.share, f"follows the input {tests.echo_lag} samples earlier"),
-        ("nonlinearity", *tests.nonlinearity, "depends nonlinearly on the input"),
-    ]
-    found = [fault for fault in suspected if fails(fault[1])]
-    # Almost any other fault also moves the best gain, so a wrong gain has to stand out.
-    found.sort(key=lambda fault: -fault[2] / (3 if fault[0] == "gain" else 1))
-    strongest = max((fault[2] for fault in found), default=0)
-    for rank, (kind, p_value, share, symptom) in enumerate(found):
-        evidence = f"({stated(p_value)}, {100 * share:.2g} % of its whitened power)"
-        if not rank or (kind != "gain" and share >= SIDE_EFFECT * strongest):
-            yield kind, f"{_HEADLINES[kind]}{where}: the residual {symptom} {evidence}."
-        else:
-            yield "side effect", f"It also {symptom} {evidence}, which may be a side effect."
-
-
-def stated(p_value: float) -> str:
-    """A p-value as text."""
-    return f"p = {p_value:.2g}" if p_value >= 1e-9 else "p < 1e-09"
-
-
-def _colour_finding(whiteness: Verdict, passed: bool) -> str:
-    if whiteness.passed:
-        return "The residual is white."
-    return f"The residual is not white{', so the noise is coloured; that is no fault of the model' * passed}."

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...blocks.arrays import Array
 
-_RANK_TOLERANCE = 1e-13
+RANK_TOLERANCE = 1e-13
 
 
 class NormalEquations:
@@ -45,13 +45,26 @@ class NormalEquations:
         cost = self.energy + np.vdot(x, self.gram @ x - 2 * self.moment).real
         return max(float(cost), 1e-15 * self.energy)
 
+    def nested_costs(self, order: Array) -> Array:
+        """The least cost with only the first 1, 2, … of the unknowns, taken in this order."""
+        gram = self.gram[np.ix_(order, order)]
+        factor = np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))
+        explained = np.cumsum(np.abs(np.linalg.solve(factor, self.moment[order])) ** 2)
+        return np.asarray(np.maximum(self.energy - explained, 1e-12 * self.energy))
+
+
+def null_space(rows: Array, tolerance: float = 1e-9) -> Array:
+    """An orthonormal basis, in columns, of the directions in which the rows are smaller than `tolerance`."""
+    _, sizes, basis = np.linalg.svd(rows)
+    return np.asarray(basis[np.count_nonzero(sizes > tolerance) :].T)
+
 
 def pseudo_inverse(gram: Array) -> tuple[Array, int]:
     """The inverse of a Gram matrix over the directions that it determines, in any units, and their number."""
     scale = np.sqrt(np.abs(gram.diagonal()))
     scale[scale == 0] = 1
     values, vectors = np.linalg.eigh(gram / scale / scale[:, np.newaxis])
-    kept = values > _RANK_TOLERANCE * values.max(initial=0.0)
+    kept = values > RANK_TOLERANCE * values.max(initial=0.0)
     basis = vectors[:, kept] / scale[:, np.newaxis]
     return (basis / values[kept]) @ basis.conj().T, int(kept.sum())
 

@@ -1,6 +1,6 @@
 """The output error of a graph on records, as a least-squares problem."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,13 @@ class Penalty(NamedTuple):
 
     matrix: Array
     centre: Array
+
+
+class Weighted(NamedTuple):
+    """One output over a chunk: W·∂ŷ/∂x, with a row for each unknown that reaches it, and W·(y − ŷ)."""
+
+    rows: Array
+    error: Array
 
 
 class Objective:
@@ -125,9 +132,12 @@ class Objective:
     def linearised(self, values: Array) -> NormalEquations:
         """The normal equations at these values. A complex sample counts as two real ones."""
         total = NormalEquations(self.size)
-        for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
-            for columns, part in self._of_record(record, values[unknowns]):
-                place = unknowns[columns]
+        for places, chunks in self.weighted(values):
+            parts = [NormalEquations(len(place)) for place in places]
+            for outputs in chunks:
+                for part, (rows, error) in zip(parts, outputs, strict=True):
+                    part.add(rows.view(float), error.view(float), gaps=False)
+            for place, part in zip(places, parts, strict=True):
                 total.gram[place[:, np.newaxis], place] += part.gram
                 total.moment[place] += part.moment
                 total.energy += part.energy
@@ -139,15 +149,19 @@ class Objective:
             total.energy += float(distance @ self.penalty.matrix @ distance)
         return total
 
-    def _of_record(self, record: Record, values: Array) -> list[tuple[Array, NormalEquations]]:
-        """For each output, the unknowns that reach it and their normal equations."""
-        parts = [(columns, NormalEquations(len(columns))) for columns in self.model.columns]
-        pasts: list[Any] = [(None, None)] * len(parts)
+    def weighted(self, values: Array) -> Iterator[tuple[list[Array], Iterator[list[Weighted]]]]:
+        """For each record: the unknowns that reach each output, and chunk by chunk the `Weighted` of each."""
+        for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
+            yield [unknowns[columns] for columns in self.model.columns], self._weighted(record, values[unknowns])
+
+    def _weighted(self, record: Record, values: Array) -> Iterator[list[Weighted]]:
+        error_pasts: list[Any] = [None] * len(self.whiteners)
+        rows_pasts = error_pasts.copy()
         for chunks in self.model.chunks(values, list(record.u), record.samples):
-            for output, ((start, signal, _, rows), whitener) in enumerate(zip(chunks, self.whiteners, strict=True)):
-                error, gaps = self._error(record, output, start, signal)
-                white, error_past = whitener.apply(error, gaps, pasts[output][0])
-                rows, rows_past = whitener.apply(rows.astype(white.dtype, copy=False), gaps, pasts[output][1])
-                pasts[output] = error_past, rows_past
-                parts[output][1].add(rows.view(float), white[0].view(float), gaps=False)
-        return parts
+            outputs = []
+            for i, ((start, signal, _, rows), whitener) in enumerate(zip(chunks, self.whiteners, strict=True)):
+                error, gaps = self._error(record, i, start, signal)
+                error, error_pasts[i] = whitener.apply(error, gaps, error_pasts[i])
+                rows, rows_pasts[i] = whitener.apply(rows.astype(error.dtype, copy=False), gaps, rows_pasts[i])
+                outputs.append(Weighted(rows, error[0]))
+            yield outputs

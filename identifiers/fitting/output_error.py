@@ -1,21 +1,22 @@
 """Fit the parameters of any graph to records."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
 
-from ...blocks import IIR
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import names, one_of, real, whole
 from ...graphs import Graph
-from ...graphs.parameters import Parameter, matching, select, with_values
+from ...graphs.parameters import Parameter, matching, select
 from ...graphs.sensitivity import Start
 from ..identifier import Identifier, doubt
 from ..records import Records
 from .graph_fit import GraphFit
 from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
+from .preparation import fittable, free_parameters, stabilised
 from .whitening import Whitener
 
 _REWEIGHTINGS = 8
@@ -71,9 +72,8 @@ class OutputError(GraphFit):
     def _fit(self, records: Records) -> None:
         graph = stabilised(self.graph, select(self.graph, self.free, self.frozen))
         count = len(self._limits[0])
-        records.require_samples(
-            -(-count // len(records.outputs) // (1 + records.is_complex)), f"fitting {count} parameters"
-        )
+        numbers_per_sample = len(records.outputs) * (1 + records.is_complex)
+        records.require_samples(ceil(count / numbers_per_sample), f"fitting {count} parameters")
         if all(not record.u.any() for record in records) and graph.inputs and self.initial_state == "rest":
             records.require_variation()
         whiteners = [Whitener.white(spread) for spread in _spreads(records)]
@@ -82,16 +82,10 @@ class OutputError(GraphFit):
         if self.initial_state == "auto":
             objective, solution = self._weighted_by_noise(*self._with_start_if_needed(objective, solution))
         self._conclude(objective, solution.values, forms_given=True)
-        self.converged_, self.stop_reason_, self.iterations_ = (
-            solution.converged,
-            solution.reason,
-            solution.iterations,
-        )
-        unseen = [
-            str(p)
-            for p, weight in zip(objective.parameters, solution.equations.gram.diagonal(), strict=False)
-            if not weight
-        ]
+        self.converged_, self.stop_reason_ = solution.converged, solution.reason
+        self.iterations_ = solution.iterations
+        weights = zip(objective.parameters, solution.equations.gram.diagonal(), strict=False)
+        unseen = [str(parameter) for parameter, weight in weights if not weight]
         if not solution.converged:
             doubt(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
         elif unseen:
@@ -149,26 +143,6 @@ class OutputError(GraphFit):
         return started, better._replace(iterations=solution.iterations + better.iterations)
 
 
-def fittable(start: Any) -> Graph:
-    """A graph or an identifier's model, without noise and identifiers, checked as far as can be without data."""
-    graph = start.model_ if isinstance(start, Identifier) else start
-    if not isinstance(graph, Graph):
-        raise ValueError(f"graph must be a Graph or a fitted identifier, but got {start!r}; wrap a block in series()")
-    graph = graph.detached().without_noise()
-    if graph.plan().netlist.switches:
-        raise ValueError("a graph with switches cannot be fitted; fit each stretch with a graph of its own")
-    return graph
-
-
-def free_parameters(graph: Graph, free: Iterable[str] | None, frozen: Iterable[str]) -> list[Parameter]:
-    """The parameters to fit, of which there must be some."""
-    parameters = select(graph, free, frozen)
-    if not parameters:
-        raise ValueError(f"nothing is left to fit with free={free!r} and frozen={frozen!r}")
-    whole(len(parameters), "the number of free parameters", 1, MAX_UNKNOWNS)
-    return parameters
-
-
 def _limits(graph: Graph, parameters: list[Parameter], bounds: Mapping[str, Any]) -> tuple[Array, Array]:
     lower, upper = np.full(len(parameters), -np.inf), np.full(len(parameters), np.inf)
     for selector, pair in bounds.items():
@@ -186,29 +160,6 @@ def _limits(graph: Graph, parameters: list[Parameter], bounds: Mapping[str, Any]
         if not (lower <= upper).all():
             raise ValueError(f"the bounds of {selector!r} must be (lower, upper) and leave room, but got {pair!r}")
     return lower, upper
-
-
-def stable_denominator(a: Array, radius: float = 0.9999) -> Array:
-    """`a` with its poles outside the unit circle mirrored inside, and none beyond `radius`."""
-    poles = np.roots(a)
-    if not (np.abs(poles) > radius).any():
-        return a
-    size = np.maximum(np.abs(poles), 1e-300)
-    inside = np.poly(poles / size * np.minimum(np.minimum(size, 1 / size), radius))
-    return np.asarray(inside if np.iscomplexobj(a) else inside.real)
-
-
-def stabilised(graph: Graph, parameters: list[Parameter]) -> Graph:
-    """Mirror unstable poles that are free. A filter inside feedback may be unstable by design, and is left."""
-    looped = {node.path for stage in graph.plan().stages if stage.feeds_itself for node in stage.nodes}
-    values = np.array([parameter.value for parameter in parameters])
-    for path, block in graph.blocks.items():
-        if isinstance(block, IIR) and path not in looped and np.abs(block.poles()).max(initial=0) > 1 + 1e-6:
-            a = np.reshape([stable_denominator(row) for row in np.atleast_2d(block.a)], block.a.shape)
-            for i, parameter in enumerate(parameters):
-                if (parameter.path, parameter.name) == (path, "a"):
-                    values[i] = (a.imag if parameter.imaginary else a.real)[parameter.position]
-    return with_values(graph, parameters, values)
 
 
 def _refuse_start(objective: Objective, values: Array) -> None:

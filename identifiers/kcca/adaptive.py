@@ -10,6 +10,7 @@ from ...graphs.attachments import Estimate
 from ..identifier import doubt
 from ..online.base import State
 from ..online.covariance import covariance_settings
+from ..outliers import without_spikes
 from ..records import Records
 from ..regression.linear import lags
 from . import coupling, diagnosis
@@ -93,7 +94,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         return self.window or max(round(1.5 / max(1 - self._forgetting, 1.5e-4)), 150)
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        y = diagnosis.without_spikes(y)
+        y = without_spikes(y)
         of_u, of_y = self._standardisers(u, y)
         wiener, length = self.structure == "wiener", self.length
         u, y = (of_u(u), of_y(y)) if len(u) else (np.zeros(1), np.zeros(1))

@@ -16,8 +16,9 @@ from ..regression.linear import standardiser
 from . import canonical, diagnosis
 from .alignment import STRUCTURES, best_delay, first_lag, sides, strongest_lag
 from .canonical import Pairs, Scatter
+from .channel import channel
 from .features import Features, Kernel, KernelSettings, dictionary
-from .models import Equaliser, InnerSignal, Match, channel
+from .models import Equaliser, InnerSignal, Match
 from .smoothing import kernel_ridge
 
 MAX_LENGTH = 512
@@ -25,6 +26,7 @@ MAX_DENSE_SAMPLES = 2000
 
 _FOLDS = 4
 _FILLING_ROUNDS = 4
+_SCREENING_ROUNDS = 3
 
 
 class KCCA(Identifier, KernelSettings):
@@ -52,9 +54,9 @@ class KCCA(Identifier, KernelSettings):
         components: How many "pca" keeps.
         threshold: The squared distance ν from the span of its dictionary at which "ald" adds a sample.
         solver: "direct", or "iterative" for the paper's two coupled regressions.
-        constraint: "power" is kernel CCA. The paper's baselines are "tap", which fixes h[fixed_tap], and "norm",
-            which fixes the norm of all coefficients and needs the whole kernel matrix.
-        fixed_tap: See `constraint`.
+        constraint: "power" is kernel CCA. The paper's baselines are "coefficient", which fixes h[fixed_lag], and
+            "norm", which fixes the norm of all coefficients and needs the whole kernel matrix.
+        fixed_lag: See `constraint`.
 
     Attributes:
         model_: The normalised cascade of "linear" and "static".
@@ -63,7 +65,7 @@ class KCCA(Identifier, KernelSettings):
         inverse_: The graph from y back to that signal. A Hammerstein system's lags by `delay_`.
         correlation_, held_out_correlation_: Of the two outputs, on the training samples and across four folds.
         delay_, regularisation_, iterations_: What was used.
-        outliers_: The number of samples that were set aside.
+        outliers_: For each record, the indices of the samples that were left out as outliers.
         noise_: White noise of the residual's size.
     """
 
@@ -82,7 +84,7 @@ class KCCA(Identifier, KernelSettings):
         threshold: float = 1e-2,
         solver: str = "direct",
         constraint: str = "power",
-        fixed_tap: int = 0,
+        fixed_lag: int = 0,
     ) -> None:
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.structure = one_of(structure, "structure", STRUCTURES)
@@ -90,8 +92,8 @@ class KCCA(Identifier, KernelSettings):
         self._choose_kernel(kernel, width, degree)
         self._choose_method(method, regularisation, components, threshold)
         self.solver = one_of(solver, "solver", ("direct", "iterative"))
-        self.constraint = one_of(constraint, "constraint", ("power", "tap", "norm"))
-        self.fixed_tap = whole(fixed_tap, "fixed_tap", 0, self.length - 1)
+        self.constraint = one_of(constraint, "constraint", ("power", "coefficient", "norm"))
+        self.fixed_lag = whole(fixed_lag, "fixed_lag", 0, self.length - 1)
         if constraint != "power" and (solver, method) != ("direct", "l2"):
             raise ValueError(f"constraint={constraint!r} goes only with solver='direct' and method='l2'")
 
@@ -111,23 +113,25 @@ class KCCA(Identifier, KernelSettings):
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
-        records.require_samples(self._least_samples(), f"KCCA of length {self.length}")
+        records.require_samples(2 * self.length + 10, f"KCCA of length {self.length}")
         if self.constraint == "norm" and records.samples > MAX_DENSE_SAMPLES:
             raise ValueError(
                 f"constraint='norm' needs the whole kernel matrix, so it is limited to {MAX_DENSE_SAMPLES} samples, "
                 f"but got {records.samples}; the other constraints have no limit"
             )
-        pairs, self.outliers_ = records.pairs(), 0
+        pairs = records.pairs()
+        self.outliers_: list[Array] = [np.empty(0, int) for _ in pairs]
         predictions, doubts = self._identify(pairs)
-        wild = diagnosis.outliers([y for _, y in pairs], predictions, len(self.coefficients_))
-        if count := sum(int(marks.sum()) for marks in wild):
-            pairs = [(u, np.where(marks, np.nan, y)) for (u, y), marks in zip(pairs, wild, strict=True)]
-            self.outliers_, (predictions, doubts) = count, self._identify(pairs)
+        for _ in range(_SCREENING_ROUNDS):  # outliers spoil the first model, which then misjudges some samples
+            wild = diagnosis.outliers([y for _, y in pairs], predictions, len(self.coefficients_))
+            if all(map(np.array_equal, wild, self.outliers_)):
+                break
+            self.outliers_, screened = wild, [(u, y.copy()) for u, y in pairs]
+            for (_, y), indices in zip(screened, wild, strict=True):
+                y[indices] = np.nan
+            predictions, doubts = self._identify(screened)
         for message in doubts:
             doubt(message)
-
-    def _least_samples(self) -> int:
-        return 2 * self.length + 10
 
     def _identify(self, given: Pairs) -> tuple[list[Array], list[str]]:
         """Set all results. Returns the model's output for each record, and the reasons to doubt it."""
@@ -222,8 +226,8 @@ class KCCA(Identifier, KernelSettings):
 
     def _solved(self, scatter: Scatter, basis: Array) -> tuple[Array, Array]:
         scatter = scatter.projected(basis)
-        if self.constraint == "tap":
-            h, w = canonical.fixed_tap(scatter, self.regularisation_, self.fixed_tap)
+        if self.constraint == "coefficient":
+            h, w = canonical.fixed_coefficient(scatter, self.regularisation_, self.fixed_lag)
         elif self.solver == "iterative":
             h, w, self.iterations_ = canonical.coupled_least_squares(scatter, self.regularisation_)
         else:

@@ -138,7 +138,7 @@ def coupled_least_squares(scatter: Scatter, ridge: float) -> tuple[Array, Array,
     return *equal_power(scatter, h, w), rounds
 
 
-def fixed_tap(scatter: Scatter, ridge: float, index: int) -> tuple[Array, Array]:
+def fixed_coefficient(scatter: Scatter, ridge: float, index: int) -> tuple[Array, Array]:
     """The h and w that minimise ‖X·h − F·w‖² + c·‖w‖² with h[index] = 1."""
     to_w = scatter.regression(scatter.xf.T, ridge)
     cost, free = scatter.xx - scatter.xf @ to_w, np.arange(len(scatter.xx)) != index

@@ -50,6 +50,11 @@ class Coupled(NamedTuple):
     """A ring of u, y and both estimates of the inner signal."""
 
 
+# Where each recursion's arrays begin in the plain tuple, and where the others lie.
+_CURVE, _FORWARD_CURVE, _FILTER, _CHANNEL, _METRIC = range(0, 15, 3)
+_FILTER_ROWS, _CHANNEL_ROWS, _PAST, _RING = _FILTER + 2, _CHANNEL + 2, _METRIC + 1, _METRIC + 2
+
+
 def _three(arrays: Any) -> Filter:
     """A recursion's arrays, borrowed so that passing them on counts no references."""
     return borrowed(arrays[0]), borrowed(arrays[1]), borrowed(arrays[2])
@@ -57,21 +62,21 @@ def _three(arrays: Any) -> Filter:
 
 def forward(settings: Array, state: Any, past: Array, u: float) -> tuple[float, float]:
     """The inner signal and the output for this input. `past` holds earlier inputs, or for Hammerstein inner samples."""
-    weights = borrowed(state[8] if settings[WIENER] else state[11])[0]
+    weights = borrowed(state[_FILTER_ROWS] if settings[WIENER] else state[_CHANNEL_ROWS])[0]
     delay, length = int(settings[DELAY if settings[WIENER] else CHANNEL_DELAY]), len(weights) - 1
     centre = settings[CENTRE] * settings[WIENER]
-    newest = u if settings[WIENER] else evaluate(_three(state[0:3]), u) / settings[BETA]
+    newest = u if settings[WIENER] else evaluate(_three(state[_CURVE:_FORWARD_CURVE]), u) / settings[BETA]
     total = weights[0] * ((past[delay - 1] if delay else newest) - centre)
     for i in range(1, length):
         total += weights[i] * (past[delay + i - 1] - centre)
     if settings[WIENER]:
-        return total / settings[BETA], evaluate(_three(state[3:6]), total / settings[BETA])
+        return total / settings[BETA], evaluate(_three(state[_FORWARD_CURVE:_FILTER]), total / settings[BETA])
     return newest, total + weights[length]
 
 
 def output(settings: Array, state: State, x: Sample) -> Sample:
     """The forward model's output."""
-    past = borrowed(state[13])[0 if settings[WIENER] else 2]
+    past = borrowed(state[_PAST])[0 if settings[WIENER] else 2]
     settings[FORWARD], y = forward(settings, state, past, standardised(settings, U_GAIN, x[0]))
     return restored(settings, y)
 
@@ -83,13 +88,16 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
     """
     prediction = standardised(settings, Y_GAIN, prediction)
     y = _screened(settings, standardised(settings, Y_GAIN, x[1]), prediction)
-    _remember(settings, borrowed(state[13]), borrowed(state[14]), standardised(settings, U_GAIN, x[0]), y, prediction)
-    weights, metric, past = borrowed(state[8])[0], borrowed(state[12]), borrowed(state[13])
+    _remember(
+        settings, borrowed(state[_PAST]), borrowed(state[_RING]), standardised(settings, U_GAIN, x[0]), y, prediction
+    )
+    weights, metric, past = borrowed(state[_FILTER_ROWS])[0], borrowed(state[_METRIC]), borrowed(state[_PAST])
     wiener, delay, length = settings[WIENER] > 0, int(settings[DELAY]), len(weights) - 1
     needed = length + delay if wiener else max(length, delay + 1)
     if y != y or settings[AGE] < needed or settings[STILL] > settings[PATIENCE]:
         return
-    row, z = past[0 if wiener else 1, delay * wiener :], y if wiener else past[0, delay]
+    row = past[0, delay:] if wiener else past[1]
+    z = y if wiener else past[0, delay]
     settings[STEPS] += 1
     gain = max(1 / (settings[STEPS] + settings[LEAD_IN]), settings[LEAST_GAIN])
     settings[CENTRE] += gain * (row[0] - settings[CENTRE])
@@ -97,16 +105,19 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
     h, linear = metric[length] if leading else weights, 0.0
     for i in range(length):
         linear += h[i] * (row[i] - settings[CENTRE]) / settings[BETA]
-    kernel = min(max(evaluate(_three(state[0:3]), z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
-    state[14][(int(settings[SEEN]) - 1 - delay * (not wiener)) % len(state[14]), 3] = kernel if wiener else linear
+    kernel = min(
+        max(evaluate(_three(state[_CURVE:_FORWARD_CURVE]), z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER
+    )
+    ring, instant = state[_RING], int(settings[SEEN]) - 1 - (0 if wiener else delay)
+    ring[instant % len(ring), 3] = kernel if wiener else linear
     target = linear if leading else (linear + kernel) / 2
-    _regress(_three(state[6:9]), row, settings[CENTRE], target)
-    learn(_three(state[0:3]), z, target)
+    _regress(_three(state[_FILTER:_CHANNEL]), row, settings[CENTRE], target)
+    learn(_three(state[_CURVE:_FORWARD_CURVE]), z, target)
     settings[BETA] = 1.0 if leading else _norm(weights[:length], metric)
     if wiener:
-        learn(_three(state[3:6]), linear, y)
+        learn(_three(state[_FORWARD_CURVE:_FILTER]), linear, y)
     else:
-        _regress(_three(state[9:12]), past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
+        _regress(_three(state[_CHANNEL:_METRIC]), past[2, int(settings[CHANNEL_DELAY]) :], 0.0, y)
 
 
 def _screened(settings: Array, y: float, prediction: float) -> float:
@@ -157,4 +168,4 @@ def follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
 def advance_follower(p: tuple[Array, Any], s: Array, x: Sample, y: Sample) -> None:
     """Keep what `follow` needs of that signal."""
     u = standardised(p[0], U_GAIN, x)
-    shift(s, u if p[0][WIENER] else evaluate(p[1][0:3], u) / p[0][BETA])
+    shift(s, u if p[0][WIENER] else evaluate(p[1][_CURVE:_FORWARD_CURVE], u) / p[0][BETA])

@@ -4,11 +4,11 @@ import numpy as np
 
 from ...blocks import Curve
 from ...blocks.arrays import Array, Sample, rms
+from ..outliers import wild_errors
 from .canonical import Pairs
 from .models import filtered
 
 _LEAST_CORRELATION = 0.25
-_SAMPLED = 4096
 
 _NO_INVERSE = "KCCA needs a Wiener curve that has an inverse; identify(u, y, 'wiener') does not"
 
@@ -63,32 +63,19 @@ def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
 
 
 def outliers(outputs: list[Array], predictions: list[Array], transient: int) -> list[Array]:
-    """Marks on the samples whose error is far beyond the usual, and too large to be a misjudged swing of the model.
+    """For each record, the indices of its `wild_errors`.
 
-    In a record's `transient` the prediction says nothing, so the model's largest swing stands for it.
+    In a record's `transient` the prediction says nothing, so there an error must also exceed the model's range.
     """
     y, predicted = np.concatenate(outputs), np.concatenate(predictions)
-    known = np.flatnonzero(~np.isnan(y))
-    known = known[:: len(known) // _SAMPLED + 1]
-    centre = np.median(y[known])
-    swing, noise = (1.48 * np.median(np.abs(v)) for v in (y[known] - centre, y[known] - predicted[known]))
-    swing, peak, marks = max(swing, predicted.std()), np.abs(predicted - centre).max(), []
-    for y, p in zip(outputs, predictions, strict=True):
-        reach = np.abs(p - centre)
-        reach[:transient] = 2 * peak
-        marks.append(np.abs(y - p) > largest_error(noise, reach, swing))
-    return marks
+    known, wild = ~np.isnan(y), np.zeros(len(y), bool)
+    wild[known] = wild_errors((y - predicted)[known], y[known])
+    marks = np.split(wild, np.cumsum([len(record) for record in outputs])[:-1])
+    for marked, record, prediction in zip(marks, outputs, predictions, strict=True):
+        marked[:transient] &= np.abs(record[:transient] - prediction[:transient]) > np.ptp(predicted)
+    return [np.flatnonzero(marked) for marked in marks]
 
 
 def largest_error(noise: float, reach: Sample, swing: float) -> Sample:
     """The most that a sound sample errs by, given the errors' deviation, the prediction's reach and y's deviation."""
     return np.maximum(6 * noise, reach + 2 * swing)
-
-
-def without_spikes(y: Array) -> Array:
-    """y with gaps for the samples that lie far beyond nearly all others, for use before there is a model."""
-    known = y[~np.isnan(y)]
-    if not len(known):
-        return y
-    distance = np.abs(y - np.median(known))
-    return np.where(distance > 3 * (np.nanquantile(distance, 0.95) or np.inf), np.nan, y)

@@ -6,7 +6,7 @@ from ...blocks import Affine, Curve
 from ...blocks.arrays import Array, Sample
 from ...blocks.settings import whole
 from ...graphs import Graph, series
-from ...graphs.attachments import Estimate, Recursion
+from ...graphs.attachments import Estimate, Recursion, no_advance
 from ..online.base import OnlineIdentifier, State
 from ..regression.linear import standardiser
 from .features import KernelSettings
@@ -83,7 +83,7 @@ class KernelRLS(OnlineKernelIdentifier):
             learn((state[0], state[1], state[2]), u, y)
 
     def _estimate(self) -> Estimate:
-        return Estimate(_follow, _remember_nothing, 0)
+        return Estimate(_follow, no_advance, 0)
 
     @property
     def curve_(self) -> Curve:
@@ -102,10 +102,6 @@ def _curve(settings: Array, state: State, u: float) -> float:
 
 def _follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
     return _curve(p[0], p[1], x)
-
-
-def _remember_nothing(p: tuple[Array, State], s: Array, x: Sample, y: Sample) -> None:
-    pass
 
 
 class SlidingWindowKRLS(KernelRLS):

@@ -7,14 +7,12 @@ import numpy as np
 from ...blocks import FIR, Affine, Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
-from ..fitting.least_squares import NormalEquations
 from ..identifier import doubt
 from ..normalisation import cascade, signed_gain
-from ..regression.linear import arx_equations, lags
-from .canonical import Pairs, Scatter, summed
+from ..regression.linear import lags
+from .canonical import Scatter, summed
 from .smoothing import kernel_ridge
 
-_MAX_CHANNEL = 512
 _MOST_UNEXPLAINED = 0.2
 _STRETCH = 2**15
 
@@ -136,36 +134,3 @@ class Match(NamedTuple):
 
 def _centring(standardiser: Affine) -> Offset:
     return Offset(standardiser.shift / standardiser.gain)
-
-
-def channel(pairs: Pairs, length: int, delay: int) -> tuple[FIR, float]:
-    """The filter and the constant that best give y from r, for pairs (r, y), given the inverse's length and delay.
-
-    Its first and last lags are chosen by the Bayesian criterion, so it may be much longer than its inverse.
-    """
-    first = max(delay - 2 * length, 0)
-    longest = max(pairs, key=lambda pair: len(pair[0]))
-    middle = slice(start := max(len(longest[0]) - first - _STRETCH, 0) // 2, start + first + _STRETCH)
-    searched = [(longest[0][middle], longest[1][middle])] if start else pairs
-    measured = sum(int(np.count_nonzero(~np.isnan(y[first:]))) for _, y in searched)
-    most = max(min(max(_MAX_CHANNEL, 3 * length), measured // 4, (len(longest[0]) - first) // 2), 1)
-    size = min(delay - first + length, most)
-    while True:
-        equations = arx_equations(searched, 0, size, first)
-        stop = _worthwhile(equations, np.arange(size))
-        if stop <= 0.75 * size or size == most:
-            break
-        size = min(2 * size, most)
-    count = _worthwhile(equations, np.arange(stop)[::-1])
-    solution = arx_equations(pairs, 0, count, first + stop - count).solve()
-    return delayed(solution[:-1], first + stop - count), solution[-1]
-
-
-def _worthwhile(equations: NormalEquations, order: Array) -> int:
-    """How many of the unknowns, taken in this order after the constant, the Bayesian criterion keeps."""
-    order, samples = np.concatenate([[-1], order]), max(equations.samples, 2)
-    gram = equations.gram[np.ix_(order, order)]
-    factor = np.linalg.cholesky(gram + 1e-10 * (gram.trace() + 1) / len(gram) * np.eye(len(gram)))
-    costs = equations.energy - np.cumsum(np.linalg.solve(factor, equations.moment[order]) ** 2)[1:]
-    scores = samples * np.log(np.maximum(costs, 1e-12 * samples)) + np.log(samples) * np.arange(len(costs))
-    return int(np.argmin(scores)) + 1

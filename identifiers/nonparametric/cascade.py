@@ -8,11 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from ...blocks import FIR, IIR, Affine, Curve, GaussianNoise
-from ...blocks.arrays import Array, rms
+from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade
+from ..outliers import split_indices, wild_errors
 from ..records import Record, Records
 from ..regression.curves import StaticCurve
 from ..regression.linear import standardiser
@@ -47,7 +48,7 @@ class NonparametricCascade(Identifier):
         coefficients_: Its filter's coefficients, if it has one FIR filter.
         delay_: The number of zeros before the first filter's coefficients.
         noise_: White noise of the residual's size.
-        outliers_: The number of outputs that were left out as wild.
+        outliers_: For each record, the indices of the samples that were left out as outliers.
     """
 
     _input_curve: ClassVar[str | None] = None
@@ -77,21 +78,23 @@ class NonparametricCascade(Identifier):
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
-        records = _cut_at_far_inputs(records)
+        lengths = [record.samples for record in records]
+        records, origins = _cut_at_far_inputs(records)
         u, y = (side[0] for side in records.joined())
         self._of_u, self._of_y = standardiser(u), standardiser(y)
         lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
         chain = self._best_chain(lags)
         unsettled = _is_unsettled(chain, lags)
-        wild = _is_wild(residuals(chain, lags), lags.y[lags.rows]) & ~unsettled
+        wild = wild_errors(residuals(chain, lags), lags.y[lags.rows]) & ~unsettled
         wild &= np.ptp(lags.y[lags.rows[~(wild | unsettled)]]) > 0  # rare events may be all that y does
+        self.outliers_ = _by_record(lags.rows[wild], lags.ends, origins + self.delay_, lengths)
         if (wild | unsettled).any() and np.ptp(lags.y[lags.rows[~(wild | unsettled)]]):
             lags = lags.without(lags.rows[wild | unsettled])
             chain = self._best_chain(lags)
         errors = residuals(chain, lags)
         after = Affine(1 / self._of_y.gain, self._of_y.inverse()(errors.mean()))
         self.model_ = cascade(u, self._of_u, after, **_delayed(chain, self.delay_))
-        self.noise_, self.outliers_ = GaussianNoise(errors.std() * after.gain), int(wild.sum())
+        self.noise_ = GaussianNoise(errors.std() * after.gain)
         if "linear" in chain and isinstance(chain["linear"], FIR):
             self.coefficients_ = self.model_["linear"].coefficients
         for message in [*self._misfits(lags, chain, errors), *self._doubts(lags, chain)]:
@@ -154,7 +157,7 @@ class NonparametricCascade(Identifier):
         except ValueError:
             return np.inf
         errors = residuals(chain, lags)
-        return float(errors[~_is_wild(errors, lags.y[lags.rows]) & ~_is_unsettled(chain, lags)].var())
+        return float(errors[~wild_errors(errors, lags.y[lags.rows]) & ~_is_unsettled(chain, lags)].var())
 
     def _best_chain(self, lags: LagVectors) -> Chain:
         chain = self._estimate(lags)
@@ -219,10 +222,13 @@ def unit_filter(direction: Array) -> FIR:
     return FIR(np.where(direction == 0, 1e-12, direction) / (np.linalg.norm(direction) or 1e-12))
 
 
-def _cut_at_far_inputs(records: Records) -> Records:
-    """The stretches between inputs so far from the others that no curve could be estimated out to them."""
+def _cut_at_far_inputs(records: Records) -> tuple[Records, Array]:
+    """The stretches between inputs so far from the others that no curve could be estimated out to them.
+
+    With them comes the sample at which each starts, counted through the records end to end.
+    """
     low, high = np.quantile(records.joined().u, [0.02, 0.98])
-    fence, stretches = _FENCE * (high - low) or np.inf, []
+    fence, stretches, origins, before = _FENCE * (high - low) or np.inf, [], [], 0
     for number, (u, y) in enumerate(records):
         far = np.flatnonzero((u[0] < low - fence) | (u[0] > high + fence))
         if len(far):
@@ -230,18 +236,19 @@ def _cut_at_far_inputs(records: Records) -> Records:
                 f"u is {u[0, far[0]]:g} at sample {far[0]} of record {number}, far outside its usual range of "
                 f"{low:.3g} to {high:.3g}; such samples ({len(far)}) are left out"
             )
-        bounds = zip(np.append(0, far + 1), np.append(far, u.shape[1]), strict=True)
-        stretches += [Record(u[:, start:stop], y[:, start:stop]) for start, stop in bounds]
+        for start, stop in zip(np.append(0, far + 1), np.append(far, u.shape[1]), strict=True):
+            stretches.append(Record(u[:, start:stop], y[:, start:stop]))
+            origins.append(before + start)
+        before += u.shape[1]
     kept = records.like(stretches)
     kept.require_samples(1, "without its far inputs, the fit")
-    return kept
+    return kept, np.array(origins)
 
 
-def _is_wild(errors: Array, y: Array) -> Array:
-    """Which errors are far beyond both the others and the spread of the model's own output."""
-    size = np.abs(errors - np.median(errors))
-    wild = size > max(10 * np.median(size), 1.5 * rms(y - errors - np.mean(y - errors)))
-    return np.asarray(wild & (wild.mean() < 0.1))
+def _by_record(rows: Array, ends: Array, origins: Array, lengths: list[int]) -> list[Array]:
+    """Rows of stretches that stop at `ends`, as indices into the records, where those stretches start at `origins`."""
+    stretch = np.searchsorted(ends, rows, side="right")
+    return split_indices(rows - np.append(0, ends)[stretch] + origins[stretch], lengths)
 
 
 def _is_unsettled(chain: Chain, lags: LagVectors) -> Array:

@@ -9,7 +9,8 @@ from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations
-from ..fitting.output_error import OutputError, stable_denominator
+from ..fitting.output_error import OutputError
+from ..fitting.preparation import stable_denominator
 from ..records import Records
 from .backfitting import Chain, through
 from .cascade import MAX_LENGTH, NonparametricCascade, Regression

@@ -109,7 +109,7 @@ class KernelRegression(Smoother):
         curve_: That block.
         bandwidth_, degree_: Those used.
         noise_: White noise of the size of the leave-one-out error.
-        outliers_: The number of lone outputs that were left out, for lying far beyond the span of the others.
+        outliers_: For each record, the indices of lone outputs that were left out, for lying far beyond the others.
     """
 
     def __init__(self, bandwidth: float | None = None, kernel: str = "gaussian", degree: int | None = None) -> None:

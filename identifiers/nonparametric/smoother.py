@@ -6,7 +6,8 @@ from ...blocks import Curve, GaussianNoise, PiecewiseLinear, Spline
 from ...blocks.arrays import Array
 from ...graphs import series
 from ..identifier import Identifier
-from ..records import Record, Records
+from ..outliers import split_indices
+from ..records import Records
 from ..regression.curves import fitted
 from .cells import COUNT, YY, Y, points
 
@@ -19,18 +20,18 @@ class Smoother(Identifier):
     """An estimate of E[y | x] that assumes no formula. A subclass gives `_smooth`."""
 
     def _fit(self, records: Records) -> None:
-        x, y = (side[0] for side in records.joined())
-        x, y = x[~np.isnan(y)], y[~np.isnan(y)]
         records.require_samples(2, type(self).__name__)
-        records.like([Record(x[np.newaxis], y[np.newaxis])]).require_variation()
-        self.fit_cells(points(x, y))
+        x, y, known = records.points()
+        stray = self.fit_cells(points(x, y))
+        indices = known[np.argsort(x)[stray]] if stray.any() else known[:0]
+        self.outliers_ = split_indices(indices, [record.samples for record in records])
 
-    def fit_cells(self, cells: Array) -> None:
-        """Learn from points that are summarised as `cells`."""
+    def fit_cells(self, cells: Array) -> Array:
+        """Learn from points that are summarised as `cells`, and return which cells were left out as stray."""
         stray = _is_stray(cells)
-        self.outliers_ = int(cells[stray, COUNT].sum())
-        self.curve_, error = self._smooth(cells[~stray] if self.outliers_ else cells)
+        self.curve_, error = self._smooth(cells[~stray] if stray.any() else cells)
         self.model_, self.noise_ = series(static=self.curve_), GaussianNoise(np.sqrt(error))
+        return stray
 
     def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
         """The curve, and its mean squared leave-one-out error."""

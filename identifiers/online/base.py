@@ -127,7 +127,7 @@ class OnlineIdentifier(Identifier):
 
     def _fit(self, records: Records) -> None:
         for number, (u, y) in enumerate(records.pairs()):
-            if number and self._warming and self._state[2][0] and self._can_start_early():
+            if number and self._warming and self._buffered and self._can_start_early():
                 self._end_warm_up()
             if number and not self._warming:
                 self._forget_signals()
@@ -262,9 +262,7 @@ class OnlineIdentifier(Identifier):
             self._state = self._buffers(complex) if self._warming else self._promoted()
             self._complex, self._fast = True, None
         if self._warming:
-            return Recursion(predict_nothing, buffer_sample, self._settings, self._state), self.warm_up - self._state[
-                2
-            ][0]
+            return Recursion(predict_nothing, buffer_sample, self._settings, self._state), self.warm_up - self._buffered
         equations, state, horizon = self._equations(), self._state, FOREVER
         if self._stride:
             horizon = self._stride - self.samples_ % self._stride
@@ -286,6 +284,11 @@ class OnlineIdentifier(Identifier):
         else:
             self._settings, self._state = self._start(np.empty(0), np.empty(0))
 
+    @property
+    def _buffered(self) -> int:
+        """The samples in the warm-up so far. Meanwhile the state is a buffer for u, one for y, and this count."""
+        return int(self._state[2][0])
+
     def _buffers(self, dtype: type) -> State:
         return (*(buffer.astype(dtype) for buffer in self._state[:2]), self._state[2])
 
@@ -297,7 +300,8 @@ class OnlineIdentifier(Identifier):
         while start < len(u):
             recursion, horizon = self.recursion(dtype is complex)
             most = min(horizon, _CHUNK, samples_at_once(sum([array.size for array in self._state])))
-            part = slice(start, start := min(start + most, len(u)))
+            part = slice(start, start + most)
+            start += most
             run = compiled(LEARN_CHUNK, recursion.output, recursion.advance)
             signals = u[part].astype(dtype, copy=False), y[part].astype(dtype, copy=False)
             self._count(len(signals[0]), run(self._settings, recursion.state, self._watch, *signals, predictions[part]))
@@ -314,15 +318,16 @@ class OnlineIdentifier(Identifier):
         self._twin = None
         if not self._warming:
             self._attend()
-        elif self._state[2][0] == self.warm_up:
+        elif self._buffered == self.warm_up:
             u, y, count = self._state
-            if useless := self.warm_up if np.isnan(y).all() else self._useless_lead(u, y):
+            useless = self.warm_up if np.isnan(y).all() else self._useless_lead(u, y)
+            if useless:
                 u[:], y[:], count[0] = np.roll(u, -useless), np.roll(y, -useless), self.warm_up - useless
             else:
                 self._end_warm_up()
 
     def _end_warm_up(self) -> None:
-        u, y = (buffer[: self._state[2][0]] for buffer in self._state[:2])
+        u, y = (buffer[: self._buffered] for buffer in self._state[:2])
         self._start_on(u, y)
         self._watch[0] -= len(u)
         self.learn(u, y)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
-from ..analysis.validation import OutputTests, Validation, stated, validate
+from ..analysis.findings import OutputTests, stated
+from ..analysis.validation import Validation, validate
 from .panels import legend, name_panel, panels
 
 if TYPE_CHECKING:

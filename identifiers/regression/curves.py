@@ -111,9 +111,7 @@ class StaticCurve(Identifier):
 
     def _fit(self, records: Records) -> None:
         records.require_samples(2, "StaticCurve")
-        u, y = (side[0] for side in records.joined())
-        u, y = u[~np.isnan(y)], y[~np.isnan(y)]
-        records.like([records[0]._replace(u=u[np.newaxis], y=y[np.newaxis])]).require_variation()
+        u, y, _ = records.points()
         of_u, of_y = standardiser(u), standardiser(y)
         _, cost, curve = min(self._candidates(of_u(u), of_y(y)), key=lambda candidate: candidate[0])
         far = abs(of_u.shift) > 4 and isinstance(curve, Polynomial)  # its powers of u itself would cancel

@@ -58,13 +58,13 @@ def posterior_errors(identifier, samples):
 
 
 def test_the_papers_law_shrinks_the_posterior_error_as_its_theorem_says():
-    errors = posterior_errors(LyapunovWiener(2, 4, law="paper", step=0, curve_step=0.05), 100)
+    errors = posterior_errors(LyapunovWiener(2, 4, method="paper", step=0, curve_step=0.05), 100)
     assert abs(errors[0]) > 1e-3
     assert_allclose(errors[1:], 0.95 * errors[:-1], atol=1e-10, rtol=0)
 
 
 def test_the_papers_law_tracks_the_output_but_does_not_find_the_filter():
-    identifier = LyapunovWiener(2, 4, law="paper")
+    identifier = LyapunovWiener(2, 4, method="paper")
     assert np.abs(posterior_errors(identifier, 1100)[1000:]).max() < 1e-10
     assert filter_error(identifier, *FILTERS["two"]) > 0.5
 
@@ -81,14 +81,14 @@ def test_the_papers_law_tracks_the_output_but_does_not_find_the_filter():
     ],
 )
 def test_the_laws_that_learn(system, law, average, least_fit, most_error):
-    fit, _, error = medians(LyapunovWiener(**orders(system), law=law, average=average), system, passes=3)
+    fit, _, error = medians(LyapunovWiener(**orders(system), method=law, average=average), system, passes=3)
     assert fit > least_fit
     assert error < most_error
 
 
 @pytest.mark.parametrize("system", FILTERS)
 def test_backpropagation_is_exact_without_noise(system):
-    identifier = LyapunovWiener(**orders(system), law="backpropagation", step=0.05, curve_step=0.5, average=False)
+    identifier = LyapunovWiener(**orders(system), method="backpropagation", step=0.05, curve_step=0.5, average=False)
     assert medians(identifier, system, np.inf, passes=3)[2] < 1e-6
 
 
@@ -118,7 +118,7 @@ def test_the_default_law_starts_again_when_the_input_grows(level):
 def test_divergence_names_the_sample_and_the_settings():
     u, y, _ = record("two", 0)
     with pytest.raises(ValueError, match=r"diverged at sample \d+: lower its step"):
-        LyapunovWiener(2, 4, law="clipped", limit=1e300, step=1.9, curve_step=1.9, threshold=1e-9).fit(u, y)
+        LyapunovWiener(2, 4, method="clipped", limit=1e300, step=1.9, curve_step=1.9, threshold=1e-9).fit(u, y)
 
 
 def test_a_follower_applies_the_model():

@@ -159,7 +159,7 @@ def test_the_offset_is_followed():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"length": 0}, {"variant": "signs"}, {"step": -1}, {"window": 1}, {"variable_step": "yes"}]
+    "setting", [{"length": 0}, {"method": "signs"}, {"step": -1}, {"window": 1}, {"variable_step": "yes"}]
 )
 def test_bad_settings_are_refused_by_name(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):

@@ -50,13 +50,13 @@ def test_inner_signal_against_snr(snr, limits, settings):
 
 @pytest.mark.parametrize(
     ("settings", "limit"),
-    [({"method": "pca"}, -22.5), ({"method": "ald"}, -23), (L2 | {"constraint": "tap", "fixed_tap": 8}, -23.5)],
+    [({"method": "pca"}, -22.5), ({"method": "ald"}, -23), (L2 | {"constraint": "coefficient", "fixed_lag": 8}, -23.5)],
 )
 def test_other_regularisations_and_a_well_chosen_tap(settings, limit):
     assert inner_errors(**PAPER | settings)[0] <= limit
 
 
-@pytest.mark.parametrize("constraint", ["tap", "norm"])
+@pytest.mark.parametrize("constraint", ["coefficient", "norm"])
 def test_the_baselines_are_far_worse_and_say_so(constraint):
     with pytest.warns(UserWarning, match="reaches a correlation of|explains next to none|turns back"):
         assert inner_errors(**L2, constraint=constraint)[0] >= inner_errors(**L2)[0] + 10

@@ -67,9 +67,9 @@ def test_ald_is_cca_with_the_dictionary():
     assert error(fitted(method="ald"), linear_cca(gaussian(Z, centres, WIDTH))[0]) < 1e-6
 
 
-def test_a_fixed_tap_is_the_constrained_minimum():
+def test_a_fixed_coefficient_is_the_constrained_minimum():
     h = np.linalg.inv(cost(gaussian(Z, Z, WIDTH))[0])[8]
-    assert error(fitted(regularisation=RIDGE, constraint="tap", fixed_tap=8), h) < 1e-7
+    assert error(fitted(regularisation=RIDGE, constraint="coefficient", fixed_lag=8), h) < 1e-7
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -194,7 +194,7 @@ def test_the_adaptive_loop_survives_silence(structure):
         (lambda: KCCA(4, "lnl"), "structure.*hammerstein"),
         (lambda: KCCA(4, width=0), "width"),
         (lambda: KCCA(4, method="pca", regularisation=1), "belongs to the method 'l2'"),
-        (lambda: KCCA(4, constraint="tap", fixed_tap=4), "fixed_tap"),
+        (lambda: KCCA(4, constraint="coefficient", fixed_lag=4), "fixed_lag"),
         (lambda: KCCA(4, constraint="norm", solver="iterative"), "goes only with"),
         (lambda: AdaptiveKCCA(4, forgetting=1.1), "forgetting"),
         (lambda: AdaptiveKCCA(4, kernel="cubic"), "kernel.*polynomial"),

@@ -74,7 +74,9 @@ def test_outliers_gaps_and_several_records(case):
     y[50::100] += 10
     y[::7] = np.nan
     it.fit([u[1000:2200], u[:1000], u[2200:]], [y[1000:2200], y[:1000], y[2200:]])
-    assert rms((it.predict(u) - clean)[3:]) < 0.005 and it.outliers_ == 30
+    assert rms((it.predict(u) - clean)[3:]) < 0.005
+    found = np.concatenate([start + own for start, own in zip((1000, 0, 2200), it.outliers_, strict=True)])
+    assert len(found) == 30 and (found % 100 == 50).all()
 
 
 def test_a_delay_is_found_and_a_lead_is_refused(case):

@@ -1,0 +1,47 @@
+"""Tell outliers in an output: before there is a model, and from a model's errors."""
+
+import numpy as np
+
+from ..blocks.arrays import Array, is_complex
+
+
+def spikes(y: Array) -> Array:
+    """Which samples are lone and far outside the output's usual range. It is safe for any curve."""
+    if is_complex(y):
+        return np.asarray(spikes(y.real) | spikes(y.imag + 0 * y.real))
+    known = y[~np.isnan(y)]
+    low, high = np.quantile(known, [0.05, 0.95]) if len(known) else (0, 0)
+    far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
+    return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
+
+
+def without_spikes(y: Array) -> Array:
+    """y with gaps in place of its `spikes`."""
+    return np.where(spikes(y), np.nan, y)
+
+
+def bulk_of(y: Array) -> Array:
+    """y with gaps in place of the samples that lie far from its median, of which there may be 30 %.
+
+    A dead zone's sound outputs can go too, so this only starts a fit that then judges every sample again.
+    """
+    known = y[~np.isnan(y)]
+    if len(known) < 10:
+        return y
+    distance = np.abs(y - np.median(known))
+    bulk = np.nanquantile(distance, 0.7)
+    return np.where(distance > 30 * bulk, np.nan, y) if bulk else y
+
+
+def wild_errors(errors: Array, y: Array) -> Array:
+    """Which errors are far beyond both the others and the spread of the model's own output. There are no gaps."""
+    size = np.abs(errors - np.median(errors))
+    wild = size > max(10 * np.median(size), 1.5 * np.std(y - errors))
+    return np.asarray(wild & (wild.mean() < 0.25))
+
+
+def split_indices(indices: Array, lengths: list[int]) -> list[Array]:
+    """Indices into records of these lengths end to end, as `outliers_` gives them: in order, for each record."""
+    indices, starts = np.sort(indices), np.cumsum([0, *lengths[:-1]])
+    pieces = np.split(indices, np.searchsorted(indices, starts[1:]))
+    return [piece - start for piece, start in zip(pieces, starts, strict=True)]
