@@ -14,7 +14,7 @@ from .primitives import BecameComplex, as_sample, borrowed
 _OUTPUTS = """
 def run(p, s, inputs, y):
     {names}, = inputs
-    zero = y.dtype.type(0)
+    p, s, zero = borrowed(p), borrowed(s), y.dtype.type(0)
     for k in range(len(y)):
         y[k] = as_sample(output(p, s, ({samples})), zero)
 """
@@ -91,14 +91,12 @@ class Memoryless(Block):
         if template not in self._programs:
             equations = self.equations()
             step = equations.output if template is _OUTPUTS else equations.partials
-            program = _chunk_program(template, step, max(self.inputs, 1))
-            if program.foreign:  # a user's globals may have changed since the last call
-                return _chunk_program.__wrapped__(template, step, max(self.inputs, 1)).compiled
-            self._programs[template] = program.compiled
-        return self._programs[template]
+            self._programs[template] = _chunk_program(template, step, max(self.inputs, 1))
+        self._programs[template] = program = self._programs[template].current()
+        return program.compiled
 
     @cached_property
-    def _programs(self) -> dict[str, Function]:
+    def _programs(self) -> dict[str, Program]:
         return {}
 
 

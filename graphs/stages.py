@@ -152,14 +152,12 @@ class LoopStage(Stage):
         return Table(self)
 
     def _program(self, key: Hashable, context: Context, build: Callable[[], Program]) -> Program:
-        """A user's code is built anew for each run, since its globals may have changed."""
-        program = self._programs.get(key) or context.programs.get((self, key))
+        """A run keeps to the values that the globals of a user's code had when it began."""
+        program = context.programs.get((self, key))
         if program is None:
-            program = build()
+            self._programs[key] = program = (self._programs.get(key) or build()).current()
             if program.foreign:
                 context.programs[self, key] = program
-            else:
-                self._programs[key] = program
         return program
 
     def _target_rows(self, s: Array, wires: Wires) -> Array:
@@ -246,7 +244,7 @@ def stage_for(nodes: list[Node], tuned: bool) -> Stage:
     if len(nodes) == 1 and not set(node.sources) & set(node.targets):
         if isinstance(node.block, Memoryless):
             return MemorylessStage(nodes)
-        if isinstance(node.block, History):
+        if isinstance(node.block, History) and not (tuned and node.block.recursive and slides(node)):
             return HistoryStage(nodes)
         if node.learns:
             return LearnerStage(nodes)

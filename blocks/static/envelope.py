@@ -171,6 +171,6 @@ class Rapp(Memoryless):
 
 def _rapp(drive: float, exponent: float) -> tuple[float, float]:
     """(1 + q)^(−1/exponent) and q/(1 + q) for q = drive^exponent, which is never formed where it could overflow."""
-    small = (drive if drive < 1 else 1 / drive) ** exponent
-    compression = (1 + small) ** (-1 / exponent)
+    small = np.exp(-exponent * abs(np.log(drive)))  # faster than a power
+    compression = np.exp(-np.log(1 + small) / exponent)
     return (compression, small / (1 + small)) if drive < 1 else (compression / drive, 1 / (1 + small))

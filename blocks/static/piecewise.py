@@ -26,12 +26,15 @@ def _cubic_knots(knots: Any, name: str) -> Array:
 
 
 def _interval(p: Array, first: int, intervals: int, x: float) -> int:
-    """Which interval of the knots at p[first:] holds x, by a bisection with no branch to mispredict."""
+    """Which interval of the knots at p[first:] holds x. Among a few, counting is faster than bisection."""
     found, width = 0, intervals
-    while width > 1:
+    while width > 64:
         half = width >> 1
         found += half * (x >= p[first + found + half].real)
         width -= half
+    knots = p[first + found + 1 : first + found + width]
+    for i in range(len(knots)):
+        found += x >= knots[i].real
     return found
 
 
