@@ -8,7 +8,6 @@ Each case is checked against its plain code before it is timed. The cases are in
 import argparse
 import tracemalloc
 import warnings
-from functools import partial
 
 from timing import rate, row, seconds, table
 
@@ -35,6 +34,8 @@ with the result (8 / 16 for a signal).
 
 † The plain code was timed on a shorter stretch, and its time taken as proportional to the length.
 ≈ The plain code is a simpler estimator of the same model, and their outputs agree to within a tenth of their spread.
+‡ blocktap does more. It finds the delay and a start, which the plain code is told, and the nonparametric methods choose
+the curve's bandwidth too. Kernel CCA also fits a forward model.
 """
 
 
@@ -148,14 +149,20 @@ def estimator_figures(case, dtype):
     graph.simulate(np.column_stack(record(SHORT)))
     figures["Attached"] = long / per_sample(lambda u, y: graph.simulate({"u": u, "y": y}), u, y)
     if isinstance(identifier, identifiers.OnlineIdentifier):
-        push = partial(lambda stream, u, y: stream.push({"u": u, "y": y}), graph.stream())
-        figures |= {f"{chunk:,}": long / per_chunk(push, chunk, u, y) for chunk in CHUNKS}
+        stream = graph.stream()
+        for chunk in CHUNKS:
+            figures[f"{chunk:,}"] = long / per_chunk(lambda u, y: stream.push({"u": u, "y": y}), chunk, u, y)
         figures["A call"] = long / per_chunk(identifier.update, None, u, y)
     return figures
 
 
 def shown(column, value):
     return rate(value) if column == "Samples/s" else f"{value:.0f}" if value >= 9.95 else f"{value:.2g}"
+
+
+def marked(case):
+    marks = {"†": case.stretch, "≈": getattr(case, "tolerance", 0) > 0.01, "‡": getattr(case, "does_more", False)}
+    return " ".join([case.name, *(mark for mark, holds in marks.items() if holds)])
 
 
 def main():
@@ -177,7 +184,7 @@ def main():
         for case in chosen:
             results = [measure(case, dtype) for dtype in (float, complex)[: 2 - case.real_only]]
             cells = (" / ".join(shown(name, each[name]) for each in results if name in each) for name in columns)
-            row(case.name + " †" * bool(case.stretch) + " ≈" * (getattr(case, "tolerance", 0) > 0.01), *cells)
+            row(marked(case), *cells)
             slower += [case.name] * any(each["10⁶"] < 1 for each in results)
     print(f"{LEGEND}\nSlower than the plain code at 10⁶ samples (target: none): {'; '.join(slower) or 'none'}.")
 

@@ -25,7 +25,8 @@ class Estimator(NamedTuple):
     """An identifier, the `plant` that it learns, and `plain(u, y)`, which returns a function like `predict`.
 
     The plain code runs on at most `stretch` samples. On `PROBE`, the two agree to within `tolerance` of the output's
-    spread: where that is not tiny, the algorithms differ. `reading` takes the place of `predict`.
+    spread: where that is not tiny, the algorithms differ. `reading` takes the place of `predict`. An identifier
+    that `does_more` finds something that the plain code is told, or leaves out.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Estimator(NamedTuple):
     tolerance: float = 0.1
     reading: Callable | None = None
     inputs: Callable | None = None
+    does_more: bool = False
 
     @property
     def real_only(self):
@@ -229,11 +231,15 @@ def case(identifier, detail, *rest, **more):
     return Estimator(f"`{type(identifier).__name__}`{detail and ', ' + detail}", identifier, *rest, **more)
 
 
+def searching(*arguments, **more):
+    return case(*arguments, does_more=True, **more)
+
+
 def of_kcca(identifier, plain, stretch):
     def plant(u):
         return np.tanh(lfilter(kcca.CHANNEL, 1, u))
 
-    return case(identifier, "length 17", plant, plain, stretch, reading=lambda fit: filtering(fit.coefficients_))
+    return searching(identifier, "length 17", plant, plain, stretch, reading=lambda fit: filtering(fit.coefficients_))
 
 
 EXACT, LOOP = 1e-6, 4000
@@ -281,7 +287,7 @@ ESTIMATORS = [
         output_error(loop_model, [0, 0]),
         LOOP,
     ),
-    case(it.StructureSearch("linear", orders=2), "linear, order given", resonator, _LINEAR_FIT, 10**5),
+    searching(it.StructureSearch("linear", orders=2), "linear, order given", resonator, _LINEAR_FIT, 10**5),
     of_kcca(it.KCCA(kcca.LENGTH), canonical_filter, None),
     case(it.KernelRegression(0.03), "", bend, nadaraya_watson, 10**5),
     case(it.SeriesRegression(12), "12 terms", np.tanh, partial(Legendre.fit, deg=11)),
@@ -289,16 +295,16 @@ ESTIMATORS = [
         it.KernelDensity(0.04), "", bend, lambda x, _: stats.gaussian_kde(x, 0.04 / x.std()), 10**4, inputs=triangular
     ),
     case(it.SeriesDensity(12), "12 terms", bend, cosine_density, inputs=triangular),
-    case(it.NonparametricHammerstein(3), "", lambda u: channel(bend(u)), kernel_hammerstein, 10**5),
-    case(it.NonparametricWiener(3), "", wiener_plant, kernel_wiener, 10**5),
-    case(
+    searching(it.NonparametricHammerstein(3), "", lambda u: channel(bend(u)), kernel_hammerstein, 10**5),
+    searching(it.NonparametricWiener(3), "", wiener_plant, kernel_wiener, 10**5),
+    searching(
         it.NonparametricLNL(),
         "",
         partial(lnl_model, [-0.4, 0.5, 0, 1, 0.3]),
         output_error(lnl_model, [0, 0, 0, 1, 0.1, 0]),
         10**5,
     ),
-    case(
+    searching(
         it.NonparametricNLN(3),
         "",
         partial(nln_model, [0.6, 0.3, 0.4, 0, 1, 0, 0.05]),
