@@ -26,8 +26,8 @@ _MOST_STARTS = 8
 _GAIN = 3.0
 _CLEAR_WIN = 30
 
-_SIMPLICITY = 1.5
-"""What each block of a structure costs, in parameters, when structures are compared."""
+_SIMPLICITY, _NEAR_TIE = 1.5, 0.03
+"""What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
 
 
 class Search:
@@ -72,7 +72,7 @@ class Search:
     def rank(self, candidate: Candidate) -> float:
         """The score, with a preference for fewer blocks."""
         blocks = sum(path.rpartition("/")[2].startswith(("linear", "static")) for path in candidate.graph.blocks)
-        return self.bench.score(candidate) + _SIMPLICITY * self.bench.price * blocks
+        return self.bench.score(candidate) + min(_SIMPLICITY * self.bench.price, _NEAR_TIE) * blocks
 
     def leader(self) -> Candidate:
         """The best candidate of all."""
