@@ -53,7 +53,8 @@ def out_of_line(function: F) -> F:
 
 @lru_cache(maxsize=1024)
 def _parsed(source: str) -> CodeType:
-    return compile(source, __file__, "exec")  # Numba caches only code that names a real file
+    """Numba caches only code that names a real file. Its lines lie past the end, or `inspect` would parse this text."""
+    return compile("\n" * 10_000 + source, __file__, "exec")
 
 
 def generated(source: str, /, **names: Any) -> Function:

@@ -1,5 +1,7 @@
 """Arbitrary floating-point numbers, from subnormal to the largest, in signals of any short length."""
 
+import inspect
+
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
@@ -10,6 +12,7 @@ from robustness.entry_points import ENTRIES
 from robustness.outcomes import attempt, numbers_in, unclear
 
 from blocktap.blocks import FIR, IIR, Polynomial, Spline, StateSpace, Tanh
+from blocktap.blocks.compiling import generated
 from blocktap.graphs import feedback, lnl
 
 
@@ -65,6 +68,12 @@ def test_any_chunk_is_run_or_refused_at_a_sample_and_the_stream_goes_on(graph, c
             outputs.append(run["y"])
     assert np.isfinite(np.concatenate(outputs)).all()
     assert_allclose(np.concatenate(outputs), graph.simulate(np.concatenate(accepted))["y"], rtol=1e-12)
+
+
+def test_generated_code_has_no_source_to_misread():
+    """From Python 3.13, Numba's cache fails on source that does not parse."""
+    with pytest.raises(OSError, match="out of bounds"):
+        inspect.getsourcelines(generated("def run(x): return x"))
 
 
 @pytest.mark.parametrize("integrator", [IIR([0, 1], [1, -1]), StateSpace(1, 1, 1)], ids=repr)
