@@ -35,7 +35,7 @@ tank.add("held", Saturation(0, 10), "volume")
 tank.add("spill", Sum("+-"), "volume", "held")
 tank.add("level", Delay(1), "held")
 
-rig = Graph(inputs="u", outputs="y", sample_rate=0.25)
+rig = Graph(inputs="u", outputs="y")
 rig.add("pump", Gain(0.05), "u").add("upper", tank, "pump")
 rig.add("pipe", Gain(1), "upper/outflow").add("splash", Gain(0.5), "upper/spill")
 rig.add("inflow", Sum("++"), "pipe", "splash").add("lower", tank, "inflow")
