@@ -24,6 +24,13 @@ from ..graphs import Graph, series
 Filter = FIR | IIR
 
 
+def standardiser(signal: Array) -> Affine:
+    """The map that gives a signal with gaps mean 0 and standard deviation 1 (if it is constant, only the mean)."""
+    known = signal[~np.isnan(signal)]
+    centre = known[0] + np.mean(known - known[0])
+    return Affine(rms(known - centre) or 1.0, centre.item()).inverse()
+
+
 def scaled(block: Filter, factor: complex) -> Filter:
     """The filter times a number."""
     if isinstance(block, FIR):

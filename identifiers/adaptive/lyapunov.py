@@ -9,12 +9,11 @@ from ...blocks.settings import one_of, real, whole
 from ...blocks.static.polynomial import _slope, _value
 from ...graphs import Graph
 from ...graphs.attachments import Estimate, no_advance
-from ..normalisation import cascade
+from ..normalisation import cascade, standardiser
 from ..online.base import OnlineIdentifier, State
 from ..online.vectors import add_conjugate, dot, energy, shift
 from ..outliers import bulk_of
 from ..regression.curves import polynomial_over
-from ..regression.linear import standardiser
 from .first_fit import quiet_lead
 from .review import Review, blank_ring, keep, latest
 from .wiener_start import wiener_start

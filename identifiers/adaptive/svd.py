@@ -11,10 +11,10 @@ from ...blocks.arrays import Array, rms
 from ...blocks.settings import whole
 from ..fitting.least_squares import NormalEquations
 from ..identifier import Identifier
-from ..normalisation import cascade
+from ..normalisation import cascade, standardiser
 from ..records import Records
 from ..regression.curves import fitted, polynomial_over
-from ..regression.linear import lags, standardiser
+from ..regression.linear import lags, require_rows
 
 MAX_PRODUCTS = 2000
 _CHUNK = 4096
@@ -83,9 +83,5 @@ class SVDWiener(Identifier):
                 for row, product in enumerate(products[1:], 1):
                     np.multiply(rows[row_of[product[:-1]]], past[product[-1]], out=rows[row])
                 equations.add(rows, y[start:stop])
-        if equations.samples < len(products):
-            raise ValueError(
-                f"{self!r} has {len(products)} unknowns, but only {equations.samples} samples have a complete past; "
-                "give a longer record, or lower the length or the degree"
-            )
+        require_rows(equations, self, "a lower length or degree")
         return {product: w / _orderings(product) for product, w in zip(products, equations.solve(), strict=True)}

@@ -14,11 +14,12 @@ from ...graphs.attachments import Estimate
 from ..fitting.least_squares import pseudo_inverse
 from ..fitting.objective import MAX_UNKNOWNS
 from ..identifier import Identifier, doubt
+from ..normalisation import standardiser
 from ..online.base import OnlineIdentifier, State
 from ..online.filters import MAX_LENGTH, weight_names
 from ..online.vectors import dot, energy, shift
 from ..records import Records
-from ..regression.linear import arx_equations, standardiser
+from ..regression.linear import arx_equations, require_rows, too_few_frequencies
 from .decorrelation import add_whitened, colour_table, note_colour, whiten
 
 _METHODS = ("wilcoxon", "sign", "sign-sign")
@@ -226,14 +227,10 @@ class WilcoxonFIR(Identifier):
         of_u, first = standardiser(records.joined().u[0]), self.delay + self.length - 1
         pairs = [(of_u(u), y) for u, y in records.pairs() if len(u) > first]
         equations = arx_equations([(u, 0 * y) for u, y in pairs], 0, self.length, self.delay)
-        if equations.samples <= self.length:
-            raise ValueError(
-                f"{self!r} has {self.length + 1} unknowns, but only {equations.samples} samples have a complete "
-                "past; give a longer record or a shorter filter"
-            )
+        require_rows(equations, self)
         inverse, rank = pseudo_inverse(equations.gram)
         if rank <= self.length:
-            doubt(f"the input has too few frequencies to determine {self.length} coefficients")
+            doubt(too_few_frequencies(self.length))
         # End to end, with gaps where a sample's past is not in its record.
         u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
         y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])

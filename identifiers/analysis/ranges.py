@@ -58,4 +58,5 @@ def range_finding(ranges: Mapping[str, Range]) -> str:
     if left:
         return f"The data left the range seen in training, so the model extrapolates: {'; '.join(left)}."
     most = max(it.outside for it in ranges.values())
-    return f"The data stayed in the range seen in training{f', but for {100 * most:.2g} % just outside' * (most > 0)}."
+    exception = f", but for {100 * most:.2g} % just outside" if most else ""
+    return f"The data stayed in the range seen in training{exception}."

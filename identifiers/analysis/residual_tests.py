@@ -169,9 +169,9 @@ class Dependence:
             alone = float(np.linalg.norm(last.conj().T @ moment[order])) ** 2 / self._energy
             if alone < min(SIDE_EFFECT * self.nonlinearity.share, self.dynamics.share):
                 self.dynamics = self.dynamics._replace(share=alone)
-        weights = sum(basis @ (basis.conj().T @ moment) for basis in bases)
-        explained = (sum(weight * row for weight, row in zip(weights, own, strict=True)) for own in suspects)
-        rest = [residual.without(signal, number) for number, signal in enumerate(explained)]
+        basis = np.hstack(bases)
+        weights = basis @ (basis.conj().T @ moment)
+        rest = [residual.without(_combined(weights, own), number) for number, own in enumerate(suspects)]
         self.echo, self.echo_lag = _echo(residual, rest)
 
     def _evidence(self, scores: Array, doubts: Array) -> Evidence:
@@ -190,6 +190,11 @@ class Dependence:
         statistic = np.sum((scores - axes @ along) ** 2) / variance + np.sum(along**2 / (variance + sizes**2))
         p_value = fdtrc(len(scores), self._halves * self._freedom, statistic / len(scores))
         return Evidence(float(p_value), max(float(explained - len(scores) * variance) / self._energy, 0.0))
+
+
+def _combined(weights: Array, rows: list[Array]) -> Array:
+    """Σ weights[i]·rows[i], without stacking the rows."""
+    return np.asarray(sum(weight * row for weight, row in zip(weights, rows, strict=True)))
 
 
 def _fitting(rows: list[Array], dtype: np.dtype[np.generic]) -> list[Array]:

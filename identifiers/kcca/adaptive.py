@@ -42,7 +42,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
     from a coarse batch fit to the warm-up, which is max(150, 8·length) samples, plus any given delay.
 
     Args:
-        length, structure, kernel, width, degree, regularisation, components, threshold: As for `KCCA`.
+        length, structure, kernel, width, degree, regularisation, components, threshold: As for `KCCA`, but that
+            the Gaussian kernel's default width is 0.6 standard deviations.
         delay: As for `KCCA`. By default it is found from the warm-up.
         method: The kernel RLS: "l2" is `SlidingWindowKRLS`, "pca" `PrincipalKRLS`, and "ald" `SparseKRLS`.
         forgetting: The linear RLS's. By default 0.99, and for a length above 17 as much nearer 1.

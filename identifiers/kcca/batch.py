@@ -11,8 +11,8 @@ from ...blocks.settings import one_of, whole
 from ...graphs import Graph
 from ..fitting.least_squares import NormalEquations
 from ..identifier import Identifier, doubt, simulate
+from ..normalisation import standardiser
 from ..records import Records
-from ..regression.linear import standardiser
 from . import canonical, diagnosis
 from .alignment import STRUCTURES, best_delay, first_lag, sides, strongest_lag
 from .canonical import Pairs, Scatter

@@ -5,6 +5,7 @@ import numpy as np
 from ...blocks import Curve
 from ...blocks.arrays import Array, Sample, rms
 from ..outliers import wild_errors
+from ..regression.linear import too_few_frequencies
 from .canonical import Pairs
 from .models import filtered
 
@@ -28,8 +29,10 @@ def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> l
     if lag < 0 and (held_out < 0.95 or rms(errors) > 0.3):
         lead = f"{-lag} sample{'s' * (lag < -1)}"
         return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
-    useless = ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
-    return weak_match(structure, held_out, max(len(errors), 1)) or useless * (rms(errors) > 0.98)
+    doubts = weak_match(structure, held_out, max(len(errors), 1))
+    if not doubts and rms(errors) > 0.98:
+        return ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
+    return doubts
 
 
 def is_echoed(u: Array, y: Array, lag: int) -> bool:
@@ -51,9 +54,9 @@ def turns_back(curve: Curve, r: Array) -> list[str]:
 def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list[str]:
     """Doubt an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
     if structure == "wiener":
-        return [f"the input has too few frequencies to determine {length} coefficients"] * (excited < length)
-    two_levels = bool(((z == z.min()) | (z == z.max())).all())
-    return ["the input has two levels, so the curve is known at two points only"] * two_levels
+        return [too_few_frequencies(length)] if excited < length else []
+    two_levels = ((z == z.min()) | (z == z.max())).all()
+    return ["the input has two levels, so the curve is known at two points only"] if two_levels else []
 
 
 def has_scattered_gaps(pairs: Pairs, length: int) -> bool:

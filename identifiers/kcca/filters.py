@@ -7,8 +7,8 @@ from ...blocks.arrays import Array, Sample
 from ...blocks.settings import whole
 from ...graphs import Graph, series
 from ...graphs.attachments import Estimate, Recursion, no_advance
+from ..normalisation import standardiser
 from ..online.base import OnlineIdentifier, State
-from ..regression.linear import standardiser
 from .features import KernelSettings
 from .recursions import Filter, dictionary_filter, evaluate, expansion, learn, window_filter
 

@@ -12,23 +12,22 @@ from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
-from ..normalisation import cascade
-from ..outliers import split_indices, wild_errors
-from ..records import Record, Records
+from ..normalisation import cascade, standardiser
+from ..outliers import wild_errors
+from ..records import Records
 from ..regression.curves import StaticCurve
-from ..regression.linear import standardiser
 from .backfitting import Chain, partial_residuals, polished, residuals
 from .censoring import Window, censored_window
 from .delay import best_fitting_lag, chance_influence, first_lag, influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
+from .screening import by_record, cut_at_far_inputs, is_unsettled
 from .smoother import Smoother, condensed
 
 MAX_LENGTH = 512
 Regression = Smoother | StaticCurve
 
 _ROUNDS = 4
-_FENCE = 5
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
 _LOWEST_PRICE = 1e-9
 
@@ -79,15 +78,15 @@ class NonparametricCascade(Identifier):
     def _fit(self, records: Records) -> None:
         records.require_variation()
         lengths = [record.samples for record in records]
-        records, origins = _cut_at_far_inputs(records)
+        records, origins = cut_at_far_inputs(records)
         u, y = (side[0] for side in records.joined())
         self._of_u, self._of_y = standardiser(u), standardiser(y)
         lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
         chain = self._best_chain(lags)
-        unsettled = _is_unsettled(chain, lags)
+        unsettled = is_unsettled(chain, lags)
         wild = wild_errors(residuals(chain, lags), lags.y[lags.rows]) & ~unsettled
         wild &= np.ptp(lags.y[lags.rows[~(wild | unsettled)]]) > 0  # rare events may be all that y does
-        self.outliers_ = _by_record(lags.rows[wild], lags.ends, origins + self.delay_, lengths)
+        self.outliers_ = by_record(lags.rows[wild], lags.ends, origins + self.delay_, lengths)
         if (wild | unsettled).any() and np.ptp(lags.y[lags.rows[~(wild | unsettled)]]):
             lags = lags.without(lags.rows[wild | unsettled])
             chain = self._best_chain(lags)
@@ -157,7 +156,7 @@ class NonparametricCascade(Identifier):
         except ValueError:
             return np.inf
         errors = residuals(chain, lags)
-        return float(errors[~wild_errors(errors, lags.y[lags.rows]) & ~_is_unsettled(chain, lags)].var())
+        return float(errors[~wild_errors(errors, lags.y[lags.rows]) & ~is_unsettled(chain, lags)].var())
 
     def _best_chain(self, lags: LagVectors) -> Chain:
         chain = self._estimate(lags)
@@ -220,44 +219,6 @@ class CensoringCascade(NonparametricCascade):
 def unit_filter(direction: Array) -> FIR:
     """The filter of norm 1 along `direction`. It has no exact zeros in front, which a fit would take for a delay."""
     return FIR(np.where(direction == 0, 1e-12, direction) / (np.linalg.norm(direction) or 1e-12))
-
-
-def _cut_at_far_inputs(records: Records) -> tuple[Records, Array]:
-    """The stretches between inputs so far from the others that no curve could be estimated out to them.
-
-    With them comes the sample at which each starts, counted through the records end to end.
-    """
-    low, high = np.quantile(records.joined().u, [0.02, 0.98])
-    fence, stretches, origins, before = _FENCE * (high - low) or np.inf, [], [], 0
-    for number, (u, y) in enumerate(records):
-        far = np.flatnonzero((u[0] < low - fence) | (u[0] > high + fence))
-        if len(far):
-            doubt(
-                f"u is {u[0, far[0]]:g} at sample {far[0]} of record {number}, far outside its usual range of "
-                f"{low:.3g} to {high:.3g}; such samples ({len(far)}) are left out"
-            )
-        for start, stop in zip(np.append(0, far + 1), np.append(far, u.shape[1]), strict=True):
-            stretches.append(Record(u[:, start:stop], y[:, start:stop]))
-            origins.append(before + start)
-        before += u.shape[1]
-    kept = records.like(stretches)
-    kept.require_samples(1, "without its far inputs, the fit")
-    return kept, np.array(origins)
-
-
-def _by_record(rows: Array, ends: Array, origins: Array, lengths: list[int]) -> list[Array]:
-    """Rows of stretches that stop at `ends`, as indices into the records, where those stretches start at `origins`."""
-    stretch = np.searchsorted(ends, rows, side="right")
-    return split_indices(rows - np.append(0, ends)[stretch] + origins[stretch], lengths)
-
-
-def _is_unsettled(chain: Chain, lags: LagVectors) -> Array:
-    """Which rows are within seven time constants of their record's start, and in its first half."""
-    radii = [np.abs(block.poles()).max(initial=0) for block in chain.values() if isinstance(block, IIR)]
-    settling = 7 / (1 - min(max(radii), 0.9999)) if radii else 0
-    starts, record = np.append(0, lags.ends[:-1]), np.searchsorted(lags.ends, lags.rows, side="right")
-    unsettled = lags.rows < (starts + np.minimum(settling, (lags.ends - starts) / 2))[record]
-    return np.asarray(unsettled & (unsettled.mean() <= 0.5))
 
 
 def _delayed(chain: Chain, delay: int) -> Chain:

@@ -9,8 +9,8 @@ from ...blocks import FIR, Affine, Curve, Polynomial
 from ...blocks.arrays import Array, refuse_huge, refuse_tiny
 from ...blocks.settings import constants, sample_count, whole
 from ...graphs import Graph
+from ..normalisation import standardiser
 from ..regression.curves import fitted, polynomial_over, spline_over
-from ..regression.linear import standardiser
 from .backfitting import Chain, residuals, signals, through
 from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
 from .compensator import noise_compensator

@@ -44,7 +44,8 @@ class ParameterHistory:
         dtype = np.result_type(float, *{piece.values.dtype for piece in pieces})
         values, row = np.full((len(samples), len(column)), np.nan, dtype), 0
         for piece in pieces:
-            values[row : (row := row + len(piece.samples)), columns[piece.names]] = piece.values
+            values[row : row + len(piece.samples), columns[piece.names]] = piece.values
+            row += len(piece.samples)
         return cls(samples, values, tuple(column))
 
 

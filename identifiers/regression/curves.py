@@ -10,8 +10,8 @@ from ...blocks.settings import one_of, whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations
 from ..identifier import Identifier
+from ..normalisation import standardiser
 from ..records import Records
-from .linear import standardiser
 
 _CHUNK = 8192
 LinearCurve = Polynomial | Spline | PiecewiseLinear
@@ -94,7 +94,7 @@ class StaticCurve(Identifier):
     """Least squares on y[k] = f(u[k]) + e[k], with the family and size of f chosen by the Bayesian criterion.
 
     Args:
-        family: "polynomial", "spline" or "piecewise" (linear). By default, either of the first two.
+        curve: The family, "polynomial", "spline" or "piecewise" (linear). By default, either of the first two.
         size: The polynomial's degree, or the number of intervals between knots.
 
     Attributes:
@@ -103,11 +103,11 @@ class StaticCurve(Identifier):
         noise_: White noise of the residual's size.
     """
 
-    def __init__(self, family: str | None = None, size: int | None = None) -> None:
-        self.family = one_of(family, "family", (None, *_FORMS))
-        self.size = None if size is None else whole(size, "size", 1, 20 if family == "polynomial" else 1000)
-        if size is not None and family is None:
-            raise ValueError("size needs a family: 'polynomial', 'spline' or 'piecewise'")
+    def __init__(self, curve: str | None = None, size: int | None = None) -> None:
+        self.curve = one_of(curve, "curve", (None, *_FORMS))
+        self.size = None if size is None else whole(size, "size", 1, 20 if curve == "polynomial" else 1000)
+        if size is not None and curve is None:
+            raise ValueError("size needs a curve: 'polynomial', 'spline' or 'piecewise'")
 
     def _fit(self, records: Records) -> None:
         records.require_samples(2, "StaticCurve")
@@ -121,7 +121,7 @@ class StaticCurve(Identifier):
 
     def _candidates(self, x: Array, y: Array) -> Iterator[tuple[float, float, LinearCurve]]:
         """Each family's curves by growing size, with their scores and costs, while growing may still help."""
-        for family in [self.family] if self.family else ["polynomial", "spline"]:
+        for family in [self.curve] if self.curve else ["polynomial", "spline"]:
             form, sizes = _FORMS[family]
             scores: list[float] = []
             for size in [self.size] if self.size else sizes:

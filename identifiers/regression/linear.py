@@ -3,24 +3,18 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...blocks import FIR, IIR, Affine, ColouredNoise, GaussianNoise, Noise, Offset
-from ...blocks.arrays import Array, rms
+from ...blocks import FIR, IIR, ColouredNoise, GaussianNoise, Noise, Offset
+from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
 from ..fitting.objective import MAX_UNKNOWNS
 from ..identifier import Identifier, doubt
+from ..normalisation import standardiser
 from ..records import Records
 
 _CHUNK_ENTRIES = 2**17
-
-
-def standardiser(signal: Array) -> Affine:
-    """The map that gives a signal with gaps mean 0 and standard deviation 1 (if it is constant, only the mean)."""
-    known = signal[~np.isnan(signal)]
-    centre = known[0] + np.mean(known - known[0])
-    return Affine(rms(known - centre) or 1.0, centre.item()).inverse()
 
 
 def lags(signal: Array, first: int, count: int, start: int, stop: int) -> Array:
@@ -43,6 +37,20 @@ def arx_equations(pairs: list[tuple[Array, Array]], poles: int, length: int, del
                 target = target + 0 * rows[length:-1].sum(axis=0)  # a gap among the past outputs is a gap
             equations.add(rows, target)
     return equations
+
+
+def require_rows(equations: NormalEquations, owner: Identifier, remedy: str = "a shorter filter") -> None:
+    """Refuse a regression on past samples that has fewer rows than unknowns."""
+    if equations.samples < len(equations.moment):
+        raise ValueError(
+            f"{owner!r} has {len(equations.moment)} unknowns, but only {equations.samples} samples have a "
+            f"complete past; give a longer record or {remedy}"
+        )
+
+
+def too_few_frequencies(length: int) -> str:
+    """The reason to doubt a filter that its input does not excite."""
+    return f"the input has too few frequencies to determine {length} coefficients"
 
 
 class ARX(Identifier):
@@ -74,13 +82,9 @@ class ARX(Identifier):
         of_u, of_y = (standardiser(side[0]) for side in records.joined())
         pairs = [(of_u(u), of_y(y)) for u, y in records.pairs()]
         equations = arx_equations(pairs, self.poles, self.length, self.delay)
-        if equations.samples < len(equations.moment):
-            raise ValueError(
-                f"{self!r} has {len(equations.moment)} unknowns, but only {equations.samples} samples have a "
-                "complete past; give a longer record or a shorter filter"
-            )
+        require_rows(equations, self)
         if pseudo_inverse(equations.gram[: self.length, : self.length])[1] < self.length:
-            doubt(f"the input has too few frequencies to determine {self.length} coefficients")
+            doubt(too_few_frequencies(self.length))
         solution = equations.solve()
         self.b_ = np.concatenate([np.zeros(self.delay), solution[: self.length] * of_u.gain / of_y.gain])
         self.a_ = np.concatenate([[1.0], -solution[self.length : -1]])

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array
+from ..normalisation import standardiser
 from ..records import Record, Records
-from ..regression.linear import standardiser
 from .delay import find_delay, pair_delays
 from .knowledge import Knowledge
 from .models import total_delay

@@ -1,0 +1,56 @@
+"""What the identifiers share before they fit: the lags at which an input acts, and the outliers."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from blocktap.blocks import white
+from blocktap.identifiers import KCCA, IdentificationWarning, KernelRegression, NonparametricWiener, StructureSearch
+from blocktap.identifiers.influence import influences
+
+U = white(1500, seed=0)
+NOISE = white(1500, 0.02, seed=1)
+LAGS = np.arange(-500, 500)
+
+
+@pytest.mark.parametrize("curve", [np.tanh, np.abs])
+@pytest.mark.parametrize("lag", [-40, 0, 300])
+def test_influence_peaks_at_the_lag_despite_colour_and_an_even_curve(curve, lag):
+    u = lfilter([1], [1, -0.8], U)
+    assert LAGS[influences(u, np.roll(curve(u), lag) + NOISE, LAGS).max(axis=0).argmax()] == lag
+
+
+def test_chance_gives_unrelated_slow_signals_an_influence_of_about_one():
+    u, y = lfilter([1], [1, -0.9], [U, NOISE])
+    assert 0.6 < influences(u, y, LAGS).mean() < 1.2
+
+
+@pytest.mark.parametrize(
+    ("identifier", "b"),
+    [
+        (KCCA(4), [0] * 9 + [1, 0.5]),
+        (NonparametricWiener(2), [0] * 9 + [1, 0.5]),
+        (StructureSearch("wiener"), [0] * 9 + [1, 0.5]),
+        (KernelRegression(), [1]),
+    ],
+    ids=lambda it: type(it).__name__,
+)
+def test_outliers_are_given_as_indices_into_each_record(identifier, b):
+    y = np.tanh(lfilter(b, 1, U)) + NOISE
+    y[[100, 333, 1200]] += 10
+    y[::97] = np.nan
+    identifier.fit([U[:600], U[600:]], [y[:600], y[600:]])
+    assert [own.tolist() for own in identifier.outliers_] == [[100, 333], [600]]
+
+
+def test_outliers_keep_their_indices_where_a_far_input_cuts_the_record():
+    u, y = U.copy(), np.tanh(lfilter([0] * 9 + [1, 0.5], 1, U)) + NOISE
+    u[400], y[[100, 1200]] = 1e3, 10
+    with pytest.warns(IdentificationWarning, match="far outside"):
+        assert NonparametricWiener(2).fit(u, y).outliers_[0].tolist() == [100, 1200]
+
+
+def test_kcca_withstands_many_outliers_of_moderate_size():
+    clean = np.tanh(lfilter([1, 0.5], 1, U))
+    y = clean + NOISE + 3 * clean.std() * (np.arange(len(U)) % 20 == 15)
+    assert np.std(KCCA(4).fit(U, y).predict(U) - clean) < 0.01
