@@ -5,11 +5,11 @@ import numpy as np
 from ...blocks import Affine
 from ...blocks.arrays import Array
 from ..normalisation import standardiser
+from ..outliers import without_spikes
 from ..records import Record, Records
 from .delay import find_delay, pair_delays
 from .knowledge import Knowledge
 from .models import total_delay
-from .residuals import gross_outliers
 
 LEAST_SAMPLES = 20
 _MARGIN = 3
@@ -79,7 +79,7 @@ def _mapped(maps: list[Affine], rows: Array, kind: type) -> Array:
 
 
 def _without_spikes(y: Array) -> Array:
-    return np.array([np.where(gross_outliers(row), np.nan, row) for row in y])
+    return np.array([without_spikes(row) for row in y])
 
 
 def _delays(records: Records, knowledge: Knowledge) -> Array:

@@ -9,8 +9,9 @@ import numpy as np
 from ...blocks import FIR, IIR, Block, IQImbalance, Offset, Sum
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
+from ..influence import bridged
 from ..regression.curves import polynomial_over
-from .linear import bridged, regression, solved, stable
+from .linear import regression, solved, stable
 from .orders import coefficients
 from .starts import Starts
 from .workbench import Candidate

@@ -51,16 +51,6 @@ def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
     return found
 
 
-def gross_outliers(y: Array) -> Array:
-    """Lone samples far outside the output's usual range, which can be told before there is a model."""
-    if np.iscomplexobj(y):
-        return np.asarray(gross_outliers(y.real) | gross_outliers(y.imag + 0 * y.real))
-    known = y[~np.isnan(y)]
-    low, high = np.quantile(known, [0.05, 0.95])
-    far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
-    return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
-
-
 def leave_out(bench: Workbench, excluded: Array) -> None:
     """Make gaps of these samples, given with a row for each output and the records end to end, and of no others."""
     pieces = np.split(excluded, np.cumsum([record.samples for record in bench.measured])[:-1], axis=1)

@@ -11,6 +11,7 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..fitting.whitening import Whitener
+from ..outliers import spikes
 from ..records import Record, Records
 from .families import FAMILIES, covering, revised_curve
 from .frame import Frame
@@ -18,7 +19,7 @@ from .knowledge import Knowledge
 from .models import total_delay
 from .neighbours import other_forms
 from .orders import free_filters, lengthened, revised_orders, shape_of
-from .residuals import EVIDENT, dependence, gross_outliers, inflation, leave_out, outliers
+from .residuals import EVIDENT, dependence, inflation, leave_out, outliers
 from .workbench import EXACT, Candidate, Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
@@ -54,7 +55,7 @@ class Search:
         self.found: dict[str, Candidate] = {}
         self.revisions = 0
         """How often the outliers have changed enough to make earlier starts stale."""
-        leave_out(self.bench, np.array([gross_outliers(y) for y in self.bench.measured.joined().y]))
+        leave_out(self.bench, np.array([spikes(y) for y in self.bench.measured.joined().y]))
 
     def explore(self) -> None:
         """Fill `found`."""

@@ -9,12 +9,13 @@ import numpy as np
 from ...blocks import Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import series
+from ..influence import bridged
 from ..normalisation import Filter, scaled
 from ..regression.curves import fitted, spline_over
 from ..regression.linear import lags
 from .dealing import deals, features
 from .families import FIRST_INTERVALS, thinned
-from .linear import bridged, filtered, rational_fits, regression, simplest, solved
+from .linear import filtered, rational_fits, regression, simplest, solved
 from .orders import coefficients, delayed, filter_of
 from .workbench import Candidate
 
