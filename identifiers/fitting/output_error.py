@@ -1,18 +1,19 @@
 """Fit the parameters of any graph to records."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 from typing import Any
 
 import numpy as np
 
-from ...blocks.arrays import Array, rms
+from ...blocks.arrays import LARGEST, Array, rms
 from ...blocks.settings import names, one_of, real, whole
 from ...graphs import Graph
 from ...graphs.parameters import Parameter, matching, select
 from ...graphs.sensitivity import Start
 from ..identifier import Identifier, doubt
-from ..records import Records
+from ..records import Record, Records
 from .graph_fit import GraphFit
 from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
@@ -20,6 +21,7 @@ from .preparation import fittable, free_parameters, stabilised
 from .whitening import Whitener
 
 _REWEIGHTINGS = 8
+_GROWTH, _SIZING_SAMPLES = 8, 4096
 _WEIGHT_RATIO = 1e4
 """The most by which one output outweighs another, beyond their spreads. More would hide the other in rounding."""
 
@@ -97,13 +99,40 @@ class OutputError(GraphFit):
         objective = Objective(graph, select(graph, self.free, self.frozen), records, whiteners, start)
         if start != "rest":
             objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
-        return objective, self._minimised(objective, objective.start())
+        starts = [objective.start()]
+        if grown := self._grown(objective):
+            starts.append(grown.values)
+        return objective, min((self._minimised(objective, values) for values in starts), key=lambda it: it.cost)
 
-    def _minimised(self, objective: Objective, values: Array) -> Solution:
+    def _grown(self, objective: Objective) -> Solution | None:
+        """If the start's output is far too small, fits to y scaled down to that size, and then less and less.
+
+        One leap to the size of y would be shared among all the gains, and would drive any curve into saturation.
+        """
+        values, records = np.clip(objective.start(), *self._bounds(objective)), objective.records
+        silent, head = copy.copy(objective), np.s_[:, :_SIZING_SAMPLES]
+        silent.records = records.like([Record(u[head], 0 * y[head]) for u, y in records])
+        with np.errstate(all="ignore"):
+            outputs = np.concatenate(silent.residuals(values), axis=1) / _spreads(records)[:, np.newaxis]
+            share = max(rms(y - y[np.argmin(np.isnan(y))]) for y in outputs)
+        solution = None
+        while LARGEST**-2 < share < 1 / _GROWTH:
+            share *= _GROWTH
+            stage = copy.copy(objective)
+            stage.records = records.like([record._replace(y=record.y * share) for record in records])
+            solution = minimise(stage, values, 4, self.tolerance, self._bounds(objective))
+            values = solution.values
+        return solution
+
+    def _bounds(self, objective: Objective) -> tuple[Array, Array]:
         lower, upper = (
             np.pad(side, (0, objective.size - len(side)), constant_values=limit)
             for side, limit in zip(self._limits, (-np.inf, np.inf), strict=True)
         )
+        return lower, upper
+
+    def _minimised(self, objective: Objective, values: Array) -> Solution:
+        lower, upper = self._bounds(objective)
         values = np.clip(values, lower, upper)
         if not np.isfinite(objective.cost(values)):
             _refuse_start(objective, values)

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from robustness.entry_points import ENTRIES, U, Y
+from robustness.entry_points import ENTRIES, PLANT, U, Y
 from robustness.kinds import EQUIVALENT, EXTREME, FLAWED, MISSHAPEN, SETTINGS, SHORT
 from robustness.outcomes import attempt, numbers_in, unclear
 
@@ -111,6 +111,12 @@ def test_a_gap_passes_through_a_static_block_and_spoils_nothing_else(entry):
 
 FITS = [entry for entry in ENTRIES if entry.method == "fit" and "y" in entry.parameters]
 TEXTBOOK = (identifiers.LMS, identifiers.NLMS, identifiers.RLS)
+
+
+@pytest.mark.parametrize("gain", [1e-9, 1e2, 1e4, 1e30])
+def test_a_given_graph_is_fitted_to_an_output_in_any_units(gain):
+    fit = identifiers.OutputError(PLANT).fit(U, Y * gain)
+    assert_allclose(fit.predict(U) / gain, identifiers.OutputError(PLANT).fit(U, Y).predict(U), atol=0.01 * Y.std())
 
 
 @pytest.mark.filterwarnings("error")
