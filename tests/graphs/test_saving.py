@@ -48,6 +48,7 @@ BLOCKS = [
     B.Static(math.tanh),
     B.Static(special.expit),
     B.Envelope(B.Spline.through([0, 1, 2], [1, 0.5j, 0.2])),
+    B.IQImbalance(0.1 - 0.05j),
     B.Saleh(),
     B.Rapp(2, 1.5, 3),
     B.Drift(B.IIR([1], [1, -0.5]), B.IIR([2], [1, 0.5]), 5, 20),
