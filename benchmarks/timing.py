@@ -52,4 +52,5 @@ def row(*cells):
 
 def rate(per_second):
     """Samples per second, briefly."""
-    return f"{per_second / 1e6:.3g}M" if per_second >= 1e6 else f"{per_second / 1e3:.3g}k"
+    unit, letter = (1e9, "G") if per_second >= 0.9995e9 else (1e6, "M") if per_second >= 0.9995e6 else (1e3, "k")
+    return f"{per_second / unit:.3g}{letter}"

@@ -16,7 +16,12 @@ from .unrolled import slides
 _CHUNK = 12_120
 """Samples at a time. A few wires stay in the processor's cache, and as this is no power of two, in different sets."""
 
-_MOST_FUSED = 24
+_CACHED_WIRES = 24
+"""A graph with fewer wires takes longer chunks, and so spends less of its time between them."""
+
+_MOST_FUSED = 8
+"""The parts of a filter that share a loop. The states of more would not stay in registers."""
+
 _SILENCE = np.zeros(2**20)
 
 
@@ -33,7 +38,8 @@ class Plan:
         self.looped = {node.path for stage in self.stages if stage.feeds_itself for node in stage.nodes}
         """The paths of the blocks that are inside feedback."""
         longest = max((node.block.states for node in netlist.nodes), default=0)
-        wanted = max(_CHUNK, 128 * longest)  # a long filter pays for its history per chunk
+        cached = _CHUNK * max(_CACHED_WIRES // netlist.wires, 1)
+        wanted = max(cached, 16 * longest)  # a long filter pays for its history per chunk
         dearest = max((stage.operations for stage in self.stages), default=0)
         self.chunk = min(wanted, samples_at_once(dearest), len(_SILENCE))
         places = {
