@@ -64,7 +64,8 @@ class _ThroughCurve(Propagation):
         for i, slope in enumerate(dx[1:], 1):
             wire = node.sources[i % len(inputs)]
             if len(rows[wire]) and (i < len(inputs) or slope.any()):
-                dy[self._rows_of[wire]] += slope * (rows[wire] if i < len(inputs) else rows[wire].conj())
+                arriving = rows[wire] if i < len(inputs) else rows[wire].conj()
+                dy[self._rows_of[wire]] += arriving if (slope == 1).all() else slope * arriving
         dy[self._incoming :] = self._own_rows(dp)
         rows[node.targets[0]] = dy if is_complex(y) else dy.real
 

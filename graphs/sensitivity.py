@@ -35,8 +35,10 @@ class Chunk(NamedTuple):
 
 def locate(circuit: Circuit, parameters: Sequence[Parameter]) -> dict[Unknown, int]:
     """Those of the parameters that belong to the circuit's nodes, each with its index in `parameters`."""
-    found = {}
+    found, paths = {}, {node.path for node in circuit.nodes}
     for index, parameter in enumerate(parameters):
+        if parameter.path not in paths:
+            continue
         for i, node in enumerate(circuit.nodes):
             entry = parameter.place - node.first_place
             if node.path == parameter.path and 0 <= entry < node.parameter_count:

@@ -116,9 +116,10 @@ class Residual:
 @kernel
 def _filter_row(b: Array, x: Array, start: int, y: Array) -> None:
     """y[k] = (b∗x)[start + k]."""
+    weight, lagged = b[0], x[start:]
     for k in range(len(y)):
-        y[k] = 0
-    for lag in range(len(b)):
+        y[k] = weight * lagged[k]
+    for lag in range(1, len(b)):
         weight, lagged = b[lag], x[start - lag :]
         for k in range(len(y)):
             y[k] += weight * lagged[k]
@@ -210,8 +211,9 @@ def _orthonormal(gram: Array, ends: Array) -> list[Array]:
     unit = np.eye(len(gram)) / np.where(scale > 0, scale, np.inf)
     bases, before = [], np.zeros((len(gram), 0))
     for family in np.split(unit, ends[:-1], axis=1):
+        overlap = before.conj().T @ gram
         for _ in range(2):  # the second pass removes what rounding left
-            family = family - before @ (before.conj().T @ (gram @ family))
+            family = family - before @ (overlap @ family)
         powers, directions = np.linalg.eigh(family.conj().T @ gram @ family)
         firm = powers > _RANK_TOLERANCE
         bases.append(family @ directions[:, firm] / np.sqrt(powers[firm]))
