@@ -5,11 +5,10 @@ python benchmarks/everything.py [part of a case's name ...]
 Each case is checked against its plain code before it is timed. The cases are in cases/.
 """
 
-import argparse
 import tracemalloc
 import warnings
 
-from timing import rate, row, seconds, table
+from timing import chosen, rate, row, seconds, table
 
 # isort: split
 import numpy as np
@@ -166,9 +165,7 @@ def marked(case):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("only", nargs="*", help="run the cases whose names contain any of these")
-    only = parser.parse_args().only
+    names = chosen([case.name for case in SYSTEMS + ESTIMATORS])
     if missing := untimed_exports():
         raise SystemExit(f"no case times {', '.join(missing)}")
     warnings.simplefilter("ignore", identifiers.IdentificationWarning)
@@ -178,10 +175,10 @@ def main():
         ("Identifier", ESTIMATORS, estimator_figures, ["Attached"]),
     ]:
         columns = ["Samples/s", "10⁶", "10³", *attached, *streamed, "A call", "×10", "MB"]
-        chosen = [case for case in cases if not only or any(part in case.name for part in only)]
-        if chosen:
+        wanted = [case for case in cases if case.name in names]
+        if wanted:
             table(heading, *columns)
-        for case in chosen:
+        for case in wanted:
             results = [measure(case, dtype) for dtype in (float, complex)[: 2 - case.real_only]]
             cells = (" / ".join(shown(name, each[name]) for each in results if name in each) for name in columns)
             row(marked(case), *cells)

@@ -3,12 +3,12 @@
 python benchmarks/startup.py [part of a feature's name ...]
 
 Each feature runs in two new processes that share a cache, which starts empty. Times are of the processor.
+A silence ends when blocktap writes to the terminal.
 """
 
-import argparse
 import tempfile
 
-from timing import printed_by, row, table
+from timing import chosen, printed_by, row, table
 
 SILENCE = 10.0
 """The most seconds for which a first call may say nothing."""
@@ -63,20 +63,15 @@ FEATURES = {
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("only", nargs="*", help="run the features whose names contain any of these")
-    only = parser.parse_args().only
+    names, imports = chosen(FEATURES), []
     table("First call, seconds", "After installing", f"Longest silence (target: {SILENCE:g})", "In a later process")
-    imports = []
-    for name, call in FEATURES.items():
-        if not only or any(part in name for part in only):
-            with tempfile.TemporaryDirectory() as cache:
-                runs = [printed_by(PROCESS.format(call=call), NUMBA_CACHE_DIR=cache).split() for _ in range(2)]
-            (_, cold, silence), (imported, warm, _) = ([float(figure) for figure in run] for run in runs)
-            row(name, f"{cold:.1f}", f"{silence:.1f}", f"{warm:.1f}")
-            imports.append(imported)
-    if imports:
-        print(f"\nStarting Python and importing all of blocktap takes {min(imports):.2f} s more.")
+    for name in names:
+        with tempfile.TemporaryDirectory() as cache:
+            runs = [printed_by(PROCESS.format(call=FEATURES[name]), NUMBA_CACHE_DIR=cache).split() for _ in range(2)]
+        (_, cold, silence), (imported, warm, _) = ([float(figure) for figure in run] for run in runs)
+        row(name, f"{cold:.1f}", f"{silence:.1f}", f"{warm:.1f}")
+        imports.append(imported)
+    print(f"\nStarting Python and importing all of blocktap takes {min(imports):.2f} s more.")
 
 
 if __name__ == "__main__":

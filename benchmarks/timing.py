@@ -1,5 +1,6 @@
 """Timing and reporting for the benchmarks. Import it before NumPy, so that every peer runs on one thread."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -34,6 +35,16 @@ def fresh_process(code, repeats=3, **environment):
         printed_by(code, **environment)
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def chosen(names):
+    """Those of the names that contain any argument of the command line; with no argument, all of them."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", help="run only the cases whose names contain one of these")
+    parts = parser.parse_args().parts or [""]
+    if not (found := [name for name in names if any(part in name for part in parts)]):
+        parser.error(f"no case matches; they are {'; '.join(names)}")
+    return found
 
 
 def table(*headings):
