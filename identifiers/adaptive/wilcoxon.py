@@ -209,7 +209,7 @@ def _median_distance(values: Array) -> float:
 class WilcoxonFIR(Identifier):
     """The FIR filter that minimises the Wilcoxon norm over whole records: the batch rank estimator.
 
-    From h = 0 it repeats h ← h + τ·(XᵀX)⁻¹·Xᵀa, with X the centred regressors, a = √12·(rank/(N + 1) − ½) the
+    From least squares it repeats h ← h + τ·(XᵀX)⁻¹·Xᵀa, with X the centred regressors, a = √12·(rank/(N + 1) − ½) the
     errors' scores, and τ their robust spread. The offset is the median error. Under Gaussian noise it is nearly as
     accurate as `LeastSquaresFIR`, whose arguments it shares.
 
@@ -240,15 +240,23 @@ class WilcoxonFIR(Identifier):
         self.noise_ = GaussianNoise(_MEDIAN_TO_STD * _median_distance(errors))
 
 
+def _ranks(values: Array) -> Array:
+    """Ranks from 1, with ties sharing their mean: `scipy.stats.rankdata` without its slow, stable sort."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
+
+
 def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, Array]:
     """The filter and its errors, given the inverse Gram matrix of the centred regressors."""
-    from scipy.stats import rankdata
-
     known, scores = ~np.isnan(y), np.zeros(len(y))
-    h, last_slope, share, errors = np.zeros(len(inverse)), np.zeros(len(inverse)), 1.0, y[~np.isnan(y)]
-    size = spread = _median_distance(errors)
+    scores[known] = y[known] - y[known].mean()
+    h, size = inverse @ np.correlate(u, scores, "valid")[::-1], _median_distance(y[known])
+    errors = (y - np.convolve(u, h, "valid"))[known]
+    if (spread := _median_distance(errors)) > size:  # outliers have made least squares worse than no filter
+        h, errors, spread = 0 * h, y[known], size
+    last_slope, share = np.zeros(len(h)), 1.0
     for _ in range(200):
-        scores[known] = _ROOT_12 * (rankdata(errors) / (len(errors) + 1) - 0.5)
+        scores[known] = _ROOT_12 * (_ranks(errors) / (len(errors) + 1) - 0.5)
         slope = np.correlate(u, scores, "valid")[::-1]
         step = inverse @ slope
         share /= 2 if step @ last_slope < -0.5 * (step @ slope) else 1  # the last step went well past the minimum
