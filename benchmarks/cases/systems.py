@@ -145,24 +145,23 @@ def state_space(A, B, C):
     return looped(f"`StateSpace`, order {len(A)}", series(bt.StateSpace(A, B, C)), steps)
 
 
-class Backlash(bt.Block):
-    width: float
-    states = 1
-    real_only = True
+class RateLimit(bt.Block):
+    step: float
+    real_only, states = True, 1
 
     @staticmethod
     def output(p, s, x):
-        return min(max(s[0], x - p[0] / 2), x + p[0] / 2)
+        return s[0] + min(max(x - s[0], -p[0]), p[0])
 
     @staticmethod
     def advance(p, s, x, y):
         s[0] = y
 
 
-def backlash(u):
+def rate_limit(u):
     y = 0.0
     for x in u:
-        yield (y := min(max(y, x - 0.1), x + 0.1))
+        yield (y := y + min(max(x - y, -0.2), 0.2))
 
 
 def following(u):
@@ -264,6 +263,6 @@ SYSTEMS = [
     looped("Loop with an FIR of length 500", feedback(bt.FIR([0, *ECHO])), echo_loop),
     looped(f"{DEPTH} nested loops", nested_graph(), nested_loops),
     looped(f"{LOOPS} loops in series", series(*[feedback(LAG, bt.Tanh(0.1))] * LOOPS), saturating_loops, True),
-    looped("A user's stateful block", series(Backlash(0.2)), backlash, real_only=True),
+    looped("A user's stateful block", series(RateLimit(0.2)), rate_limit, real_only=True),
     looped("`Follower` of an `NLMS`", follower_graph(), following),
 ]
