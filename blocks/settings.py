@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def real(
 ) -> float:
     """`value` as a finite float within the limits."""
     value = _unwrapped(value)
-    is_finite = isinstance(value, Real) and abs(value) <= sys.float_info.max
+    is_finite = isinstance(value, Real) and abs(cast(float, value)) <= sys.float_info.max
     if is_finite and above < float(value) < below and at_least <= float(value) <= at_most:
         return float(value)
     limits = {"above": above, "at least": at_least, "at most": at_most, "below": below}
