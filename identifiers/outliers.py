@@ -36,8 +36,8 @@ def bulk_of(y: Array) -> Array:
 def wild_errors(errors: Array, y: Array) -> Array:
     """Which errors are far beyond both the others and the spread of the model's own output. There are no gaps."""
     size = np.abs(errors - np.median(errors))
-    wild = size > max(10 * np.median(size), 1.5 * np.std(y - errors))
-    return np.asarray(wild & (wild.mean() < 0.25))
+    median, most = np.quantile(size, [0.5, 0.8])
+    return np.asarray(size > max(10 * median, 3 * most, 1.5 * np.std(y - errors)))
 
 
 def split_indices(indices: Array, lengths: list[int]) -> list[Array]:

@@ -27,8 +27,6 @@ MAX_DENSE_SAMPLES = 2000
 _FOLDS = 4
 _FILLING_ROUNDS = 4
 _SCREENING_ROUNDS = 3
-_SETTLED = 0.01
-"""The share of the outliers that may change without another round."""
 
 
 class KCCA(Identifier, KernelSettings):
@@ -126,8 +124,7 @@ class KCCA(Identifier, KernelSettings):
         predictions, doubts = self._identify(pairs)
         for _ in range(_SCREENING_ROUNDS):  # outliers spoil the first model, which then misjudges some samples
             wild = diagnosis.outliers([y for _, y in pairs], predictions, len(self.coefficients_))
-            changed = sum(len(np.setxor1d(new, old)) for new, old in zip(wild, self.outliers_, strict=True))
-            if changed <= _SETTLED * sum(map(len, wild)):
+            if all(map(np.array_equal, wild, self.outliers_)):
                 break
             self.outliers_, screened = wild, [(u, y.copy()) for u, y in pairs]
             for (_, y), indices in zip(screened, wild, strict=True):

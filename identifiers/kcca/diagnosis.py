@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks import Curve
 from ...blocks.arrays import Array, Sample, rms
-from ..outliers import wild_errors
+from ..outliers import split_indices, wild_errors
 from ..regression.linear import too_few_frequencies
 from .canonical import Pairs
 from .models import filtered
@@ -66,17 +66,17 @@ def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
 
 
 def outliers(outputs: list[Array], predictions: list[Array], transient: int) -> list[Array]:
-    """For each record, the indices of its `wild_errors`.
+    """For each record, the indices of the `wild_errors` that also exceed half the prediction's swing from its mean.
 
-    In a record's `transient` the prediction says nothing, so there an error must also exceed the model's range.
+    A curve can misjudge its extremes by so much. In a record's `transient` it can be wrong by its whole range.
     """
-    y, predicted = np.concatenate(outputs), np.concatenate(predictions)
-    known, wild = ~np.isnan(y), np.zeros(len(y), bool)
-    wild[known] = wild_errors((y - predicted)[known], y[known])
-    marks = np.split(wild, np.cumsum([len(record) for record in outputs])[:-1])
-    for marked, record, prediction in zip(marks, outputs, predictions, strict=True):
-        marked[:transient] &= np.abs(record[:transient] - prediction[:transient]) > np.ptp(predicted)
-    return [np.flatnonzero(marked) for marked in marks]
+    y, predicted, lengths = np.concatenate(outputs), np.concatenate(predictions), [len(y) for y in outputs]
+    errors, known = y - predicted, np.flatnonzero(~np.isnan(y))
+    misjudged = np.abs(predicted - predicted.mean()) / 2
+    for start, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
+        misjudged[start : start + min(transient, length)] = np.ptp(predicted)
+    wild = known[wild_errors(errors[known], y[known])]
+    return split_indices(wild[np.abs(errors[wild]) > misjudged[wild]], lengths)
 
 
 def largest_error(noise: float, reach: Sample, swing: float) -> Sample:
