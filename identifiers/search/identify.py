@@ -122,7 +122,8 @@ class StructureSearch(GraphFit):
         self._shown = [Record(u[:, :_SHOWN_SAMPLES].copy(), y[:, :_SHOWN_SAMPLES].copy()) for u, y in [*kept][:20]]
 
     def _explain_nothing(self, records: Records, frame: Frame) -> None:
-        doubt("y does not depend on u in any way that identify can find, so the model is y's mean alone")
+        hint = "; if I and Q may be swapped in one of them, try u.conj()" * records.is_complex
+        doubt(f"y does not depend on u in any way that identify can find, so the model is y's mean alone{hint}")
         self.structure_, self.delay_, self.delays_, self.dropped_ = "linear", 0, {}, list(records.inputs)
         self.candidates_, self.outliers_, self._shown = [], [np.empty(0, int) for _ in records], []
         levels = {j: after.shift for j, after in enumerate(frame.after)}
