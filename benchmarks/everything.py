@@ -21,8 +21,8 @@ from blocktap.graphs import Graph
 SHORT, LONG = 10**3, 10**6
 CHUNKS = (65_536, 64, 1)
 BUDGET = 0.03
-SLOW = 2.0
-"""A run of more seconds than this is timed once, while its memory is traced, and is attached for a tenth as long."""
+SLOW = 1.0
+"""An identifier that takes more seconds than this for the long record is attached for a tenth of it."""
 
 BASES = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier"}
 LEGEND = """
@@ -73,16 +73,15 @@ def per_chunk(push, chunk, *signals):
 
 
 def at_length(call, record):
-    """The columns that need no plain code, and the seconds a sample at each length. The code has been run before."""
+    """The columns that need no plain code, and the seconds a sample at each length."""
     records = {samples: record(samples) for samples in (SHORT, LONG // 10, LONG)}
     call(*records[SHORT])
     call(*records[LONG // 10])
-    tracemalloc.start()
-    traced = seconds(lambda: call(*records[LONG]), 0, warm_up=False)
+    tracemalloc.start()  # which slows code that allocates, so this run is not timed
+    call(*records[LONG])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    times = {LONG: traced / LONG} if traced > SLOW else {}
-    times |= {samples: per_sample(call, *signals) for samples, signals in records.items() if samples not in times}
+    times = {samples: per_sample(call, *signals) for samples, signals in records.items()}
     return {"Samples/s": 1 / times[LONG], "×10": 10 * times[LONG] / times[LONG // 10], "MB": peak / 1e6}, times
 
 
