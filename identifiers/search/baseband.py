@@ -39,10 +39,11 @@ class BasebandSearch(Search):
 
     def explore(self) -> None:
         wanted = self.knowledge.structure
-        for structure in self.structures[:-1]:
+        makers = self._linear, self._hammerstein, self._wiener, self._lnl, self._nln
+        for structure, starts in zip(self.structures, makers, strict=False):
             if wanted in (None, structure) or structure == "linear" or (wanted, structure) in _STEPPING_STONES:
                 self.progress(structure)
-                self._contend(getattr(self, f"_{structure}")())
+                self._contend(starts())
         while wanted in (None, "parallel") and self.found and self._add_branch():
             pass
         self.found = {name: best for name, best in self.found.items() if wanted in (None, name)}

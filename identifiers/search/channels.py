@@ -35,11 +35,12 @@ class ChannelSearch(Search):
     def explore(self) -> None:
         wanted = self.knowledge.structure
         needed = {"linear", wanted} if wanted and wanted != "nln" else self.structures
+        makers = dict(zip(self.structures, (self._linear, self._hammerstein, self._wiener, self._nln), strict=True))
         for _ in range(3):
             revisions, whole = self.revisions, dict[str, Parts]()
             for structure in (name for name in self.structures if name in needed):
                 self.progress(structure)
-                starts = getattr(self, f"_{structure}")(whole)
+                starts = makers[structure](whole)
                 layout = self.layouts[structure]
                 if winner := self.race((0.0, Candidate(structure, layout.graph(parts))) for parts in starts):
                     whole[structure] = layout.parts(self._polished(winner).graph)

@@ -40,7 +40,7 @@ class Entry(NamedTuple):
     """The Bayesian criterion per sample, less the winner's. Lower is better."""
 
 
-class FreeRun(NamedTuple):
+class TrainingFit(NamedTuple):
     """How `predict(u, initial=y[:initial])` fits the training records after their first `skipped` samples."""
 
     fit: Any
@@ -135,10 +135,10 @@ class StructureSearch(GraphFit):
         self._conclude(*bench.objective(Candidate("linear", model)))
 
     @cached_property
-    def free_run_(self) -> FreeRun:
+    def free_run_(self) -> TrainingFit:
         """How `predict` fits the training records, given their first few outputs."""
         if not self._shown:
-            return FreeRun(0.0, self.rmse_, 0, 0)
+            return TrainingFit(0.0, self.rmse_, 0, 0)
         initial, longest = min(_INITIAL_SAMPLES, *(r.samples // 4 for r in self._shown)), max(self.delays_.values())
         skipped = initial if longest < initial // 2 else longest + initial
         errors = [y - simulate(self.model_, u.T, y[:, :initial].T).T for u, y in self._shown]
@@ -146,7 +146,7 @@ class StructureSearch(GraphFit):
         y = np.concatenate([y[:, skipped:] for _, y in self._shown], axis=1)
         rmse, spread = (np.array([rms(row) for row in rows]) for rows in (error, y - np.nanmean(y, axis=1)[:, None]))
         fit = 100 * (1 - rmse / np.where(spread > 0, spread, np.inf))
-        return FreeRun(fit.squeeze()[()], rmse.squeeze()[()], initial, skipped)
+        return TrainingFit(fit.squeeze()[()], rmse.squeeze()[()], initial, skipped)
 
     def __str__(self) -> str:
         return report(self) if self._is_fitted() else repr(self)

@@ -27,7 +27,7 @@ def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
     """Where the residual is far larger than is usual overall, nearby in time, and at similar outputs.
 
     A model's own errors gather in time or at some outputs, most of all the extreme ones, and at the extremes of the
-    `inner` signals that enter its curves. Outliers do not.
+    `inner` signals that enter its curves. Outliers do not, but for gross ones, which may come in bursts.
     """
     from scipy.ndimage import median_filter
 
@@ -40,7 +40,8 @@ def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
     suspect = size > max(_OUTLIER * 1.4826 * np.median(size), _SMALLEST_OUTLIER * predicted.std())
     if suspect.any():
         order = np.argsort(predicted)
-        suspect &= size > _OUTLIER * median_filter(size, 11, mode="mirror")
+        gross = size > max(predicted.std(), _OUTLIER**2 * np.median(size))
+        suspect &= gross | (size > _OUTLIER * median_filter(size, 11, mode="mirror"))
         suspect[order] &= size[order] > _OUTLIER * median_filter(size[order], 11, mode="mirror")
         extreme = np.concatenate([order[:5], order[-5:]])
         suspect[extreme] &= size[extreme] > 0.3 * np.abs(predicted[extreme] - np.median(predicted))

@@ -18,17 +18,20 @@ from .starts import Starts
 from .workbench import EXACT, Candidate
 
 _CASCADES = ("hammerstein", "wiener", "lnl", "nln")
-_EFFORTS = 3
+
+_CONTENDERS = {1: 6.0, 2: 2.0, 3: 1.2}
+"""For each level of extra effort, how many times the leader's error a structure may have and still get it."""
+
 _MOST_BRANCHES = 3
 
-_CLOSE = 3e-5
+_CLOSE, _COLOURED = 3e-5, 1.03
 
 
 class SingleSearch(Search):
     """Try the cheap starts of each structure, and spend more only while the residual shows that there is more."""
 
     _starts: tuple[int, Starts] | None = None
-    _verdict: tuple[Candidate, bool, bool] | None = None
+    _verdict: tuple[Candidate, bool] | None = None
 
     @property
     def starts(self) -> Starts:
@@ -45,10 +48,10 @@ class SingleSearch(Search):
         if structure is None:
             self._compare_structures()
         elif structure in _CASCADES:
-            for effort in range(_EFFORTS + 1):
+            for effort in (0, *_CONTENDERS):
                 before = self._error_of(structure)
                 self._try(structure, effort)
-                if self.found and (not self._suspicion()[effort < 2] or self._has_stalled(before)):
+                if self.found and (not self._is_worth(effort) or self._has_stalled(before)):
                     break
         else:
             {"linear": self._linear, "feedback": self._feedback, "parallel": self._parallel}[structure]()
@@ -62,15 +65,17 @@ class SingleSearch(Search):
             self.offer(self.refined(self.leader()))
         return bool(self.found)
 
-    def _suspicion(self) -> tuple[bool, bool]:
-        """Whether the leader's residual depends on the input, and whether it does so or is coloured."""
+    def _is_worth(self, effort: int) -> bool:
+        """Whether the leader's residual calls for this effort. Colour may be noise, so it calls for little."""
         leader = self.leader()
+        if leader.error <= EXACT:
+            return False
+        if effort < 2 and self.bench.inflation > _COLOURED:
+            return True
         if self._verdict is None or self._verdict[0] is not leader:
             u, y = self.bench.joined
-            inexact = leader.error > EXACT
-            depends = inexact and dependence(self.residuals(leader)[0], u[0], y[0]) > EVIDENT
-            self._verdict = leader, depends, depends or (inexact and self.bench.inflation > 1.03)
-        return self._verdict[1:]
+            self._verdict = leader, dependence(self.residuals(leader)[0], u[0], y[0]) > EVIDENT
+        return self._verdict[1]
 
     def _has_stalled(self, before: float) -> bool:
         """Whether more effort gained little on a model that is close. Measured data always leaves something."""
@@ -80,19 +85,16 @@ class SingleSearch(Search):
         self._linear()
         for structure in _CASCADES:
             self._try(structure, 0)
-        if self._suspicion()[0]:
+        if self._is_worth(2):
             self._feedback()
-        for effort in range(1, _EFFORTS + 1):
+        for effort, behind in _CONTENDERS.items():
             before = self.leader().error
             for structure in sorted(_CASCADES, key=self._error_of):
-                if (
-                    self._suspicion()[effort < 2]
-                    and self._error_of(structure) < (6, 2, 1.2)[effort - 1] * self.leader().error
-                ):
+                if self._is_worth(effort) and self._error_of(structure) < behind * self.leader().error:
                     self._try(structure, effort)
             if self._has_stalled(before):
                 break
-        if self._suspicion()[0]:
+        if self._is_worth(2):
             self._parallel()
         if self.leader().structure in ("lnl", "nln"):  # a simpler structure may have missed what this one found
             for structure in ("hammerstein", "wiener"):
@@ -132,7 +134,7 @@ class SingleSearch(Search):
             if (
                 winner.error > 0.9 * self.leader().error
                 and self.leader().structure != winner.structure
-                and not self._suspicion()[1]
+                and not self._is_worth(1)
             ):
                 self.offer(revised_orders(self.bench, winner, self.knowledge.allows))
                 if (
@@ -147,13 +149,13 @@ class SingleSearch(Search):
         """Try the candidate's distant neighbours. The residual's strongest mode may be one that it lacks."""
         noise = Whitener.estimated([self.residuals(candidate)[0]], 4).table[-1]
         strongest = sorted(factors_of(noise), key=lambda factor: -(abs(factor[-1]) ** (1 / (len(factor) - 1))))[:1]
-        modes = [*strongest, np.array([1, -0.95])] if self.bench.inflation > 1.03 else []
+        modes = [*strongest, np.array([1, -0.95])] if self.bench.inflation > _COLOURED else []
         neighbours = variations(candidate, free_filters(self.bench, candidate), modes)
         self._contend((0.0, neighbour) for neighbour in neighbours)
 
     def _linear(self) -> None:
         self._try("linear", 0)
-        if self.knowledge.structure == "linear" and self.found and self._suspicion()[1]:
+        if self.knowledge.structure == "linear" and self.found and self._is_worth(1):
             self._vary(self.found["linear"])
 
     def _feedback(self) -> None:
@@ -173,7 +175,7 @@ class SingleSearch(Search):
             self.progress("parallel")
             held = self.found.get("parallel")
             self._contend(start for base in bases for start in self._beside(base))
-            if self.leader() is not self.found.get("parallel") or self.leader() is held or not self._suspicion()[0]:
+            if self.leader() is not self.found.get("parallel") or self.leader() is held or not self._is_worth(2):
                 break
             bases = [self.leader()]
 

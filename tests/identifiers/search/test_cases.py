@@ -106,6 +106,14 @@ def test_outliers():
     assert fit.outliers_[0].tolist() == list(range(50, 1000, 100))
 
 
+def test_burst_of_outliers():
+    u, y = record()
+    y[300:320] = -4
+    fit = identify(u, y)
+    assert error(fit) < 0.2
+    assert fit.outliers_[0].tolist() == list(range(300, 320))
+
+
 def test_coloured_noise_is_modelled():
     u = record(4000)[0]
     fit = identify(u, base(u) + lfilter([NOISE], [1, -0.9], np.random.default_rng(1).standard_normal(4000)))
