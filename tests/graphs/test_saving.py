@@ -164,7 +164,7 @@ def test_a_function_is_saved_once_it_is_registered(path):
     with pytest.raises(ValueError, match=r"plant\.json: block 'inner/static' cannot be saved.*<lambda>.*register"):
         graph.save(path)
     assert path.read_text() == "old"
-    register(cube.function, "cube")
+    register(cube.function, "third power")
     graph.save(path)
     assert load(path) == graph
 
