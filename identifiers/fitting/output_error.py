@@ -92,6 +92,8 @@ class OutputError(GraphFit):
             doubt(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
         elif unseen:
             doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
+        elif np.any(self.rmse_ > 0.95 * _spreads(records)):
+            doubt("the fit is hardly better than y's mean; start nearer, in the data's units, or try identify")
 
     def _solve(
         self, graph: Graph, records: Records, whiteners: Sequence[Whitener], start: Start
@@ -100,8 +102,7 @@ class OutputError(GraphFit):
         if start != "rest":
             objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
         starts = [objective.start()]
-        if grown := self._grown(objective):
-            starts.append(grown.values)
+        starts += [other.values for other in (self._grown(objective), self._levelled(objective)) if other]
         return objective, min((self._minimised(objective, values) for values in starts), key=lambda it: it.cost)
 
     def _grown(self, objective: Objective) -> Solution | None:
@@ -123,6 +124,19 @@ class OutputError(GraphFit):
             solution = minimise(stage, values, 4, self.tolerance, self._bounds(objective))
             values = solution.values
         return solution
+
+    def _levelled(self, objective: Objective) -> Solution | None:
+        """If y lies far from 0, the fit of the last free offset alone. Else slow poles would chase that level."""
+        offsets = [i for i, parameter in enumerate(objective.parameters) if parameter.name == "offset"]
+        means = np.abs(np.nan_to_num(objective.records[0].y[:, :_SIZING_SAMPLES]).mean(axis=1))
+        if not offsets or (means < 2 * _spreads(objective.records)).all():
+            return None
+        lower, upper = self._bounds(objective)
+        values = np.clip(objective.start(), lower, upper)
+        free = np.isin(np.arange(len(values)), offsets[-len(means) * (1 + objective.records.is_complex) :])
+        return minimise(
+            objective, values, 4, 1e-12, (np.where(free, lower, values), np.where(free, upper, values)), 1e-9
+        )
 
     def _bounds(self, objective: Objective) -> tuple[Array, Array]:
         lower, upper = (

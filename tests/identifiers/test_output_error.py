@@ -12,6 +12,7 @@ from blocktap.blocks import (
     IIR,
     Envelope,
     GaussianNoise,
+    Offset,
     Polynomial,
     Saturation,
     Static,
@@ -182,3 +183,16 @@ def test_normalising_keeps_the_output_and_removes_the_ambiguity():
     assert_allclose(first.simulate(U)["y"][60:], plant(1).simulate(U)["y"][60:], atol=1e-9)
     assert_allclose(first["static"].coefficients, second["static"].coefficients, atol=1e-12)
     assert first["linear2"].noise_gain() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("level", [30, 1e3, 1e6])
+def test_start_that_lacks_the_outputs_level(level):
+    u = white(2000, seed=0)
+    y = level + np.tanh(lfilter([0.5], [1, -0.7], u))
+    fit = OutputError(series(IIR([1], [1, -0.3]), Tanh(), Offset(0)), frozen="block2").fit(u, y)
+    assert_allclose(fit.predict(u), y, rtol=0, atol=1e-6)
+
+
+def test_useless_fit_is_not_returned_in_silence():
+    with pytest.warns(IdentificationWarning, match="hardly better"):
+        OutputError(series(FIR([1, 0]))).fit(white(500, seed=0), white(500, seed=1))
