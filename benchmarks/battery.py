@@ -23,10 +23,8 @@ def trial(seed, tier, options):
     fit = identify(plant.u, plant.y, None if options.unknown else plant.structure)
     elapsed, error = time.process_time() - start, plant.error(fit.predict(plant.u_test))
     if options.verbose and error > tier.allowed:
-        training = np.max(fit.rmse_ / plant.noise)
-        print(
-            f"{seed} {plant.structure} as {fit.structure_}: {error:.2f}, in training {training:.2f}; {plant.description}"
-        )
+        errors = f"{error:.2f}, in training {np.max(fit.rmse_ / plant.noise):.2f}"
+        print(f"{seed} {plant.structure} as {fit.structure_}: {errors}; {plant.description}")
     return error <= tier.allowed, fit.structure_ == plant.structure, elapsed
 
 

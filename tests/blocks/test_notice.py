@@ -17,7 +17,8 @@ _SECONDS = itertools.count(step=0.2)
 def terminal(monkeypatch, capsys):
     """Make stderr a terminal, or not, on a machine where every pass of the compiler is slow."""
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    monkeypatch.setattr(notice, "monotonic", lambda start=notice.monotonic(): start + next(_SECONDS))
+    start = notice.monotonic()
+    monkeypatch.setattr(notice, "monotonic", lambda: start + next(_SECONDS))
     return lambda is_one: monkeypatch.setattr(sys.stderr, "isatty", lambda: is_one)
 
 
