@@ -40,7 +40,7 @@ def memory_polynomial(training, test, powers=7, memory=20):
 
 
 def dynonet(training, test):
-    """The error and time of dynonet at the settings of its own example for this record."""
+    """The error, size and time of dynonet at the settings of its own example for this record."""
     import torch
     from dynonet.lti import SisoLinearDynamicalOperator
     from dynonet.static import SisoStaticNonLinearity
@@ -57,7 +57,8 @@ def dynonet(training, test):
         ((model(u[:, :20_000]) - y[:, :20_000])[:, 500:] ** 2).mean().backward()
         optimiser.step()
     elapsed = time.perf_counter() - start
-    return np.sqrt(np.mean((model(u_test).detach().numpy().ravel() - test.y)[1000:] ** 2)), elapsed
+    error = (model(u_test).detach().numpy().ravel() - test.y)[1000:]
+    return np.sqrt(np.mean(error**2)), sum(weights.numel() for weights in model.parameters()), elapsed
 
 
 def main():
@@ -74,8 +75,8 @@ def main():
     show("Wiener-Hammerstein, structure given", given, given_time, f"{1e3 * test.rmse(given):.3f} mV", "0.28")
     show("Wiener-Hammerstein", found, found_time, f"{1e3 * test.rmse(found):.3f} mV", "0.28")
     if options.dynonet:
-        error, peer_time = dynonet(training, test)
-        row("Wiener-Hammerstein", "dynonet", 63, f"{1e3 * error:.2f} mV", "", peer_time)
+        error, size, peer_time = dynonet(training, test)
+        row("Wiener-Hammerstein", "dynonet", size, f"{1e3 * error:.2f} mV", "", peer_time)
 
     training, *tests = measured.silverbox()
     fit, seconds = timed(training)

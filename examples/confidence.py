@@ -2,7 +2,7 @@
 
 import matplotlib.pyplot as plt
 
-from blocktap.blocks import FIR, IIR, ColouredNoise, GaussianNoise, Polynomial, white
+from blocktap.blocks import FIR, IIR, ColouredNoise, GaussianNoise, Offset, Polynomial, white
 from blocktap.graphs import hammerstein, series
 from blocktap.identifiers import OutputError, plot_model, plot_residuals, validate
 
@@ -13,7 +13,7 @@ y, fresh_y = plant.simulate(u, seed=0)["y"], plant.simulate(fresh_u, seed=1)["y"
 
 guesses = {
     "right": hammerstein(Polynomial([0, 1, 0, 0]), IIR([1, 0], [1, 0])),
-    "no curve": series(linear=IIR([1, 0], [1, 0])),
+    "no curve": series(linear=IIR([1, 0], [1, 0]), offset=Offset(0)),
     "no pole": hammerstein(Polynomial([0, 1, 0, 0]), FIR([1, 0])),
 }
 fits = {name: OutputError(guess).fit(u, y) for name, guess in guesses.items()}

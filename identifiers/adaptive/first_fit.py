@@ -8,6 +8,7 @@ from ...blocks import PiecewiseLinear, Spline
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.parameters import Parameter
+from ..fitting.approach import nearer_starts
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective, Penalty
 from ..fitting.whitening import Whitener
@@ -49,6 +50,7 @@ class FirstFit:
         objective, start, variance = self._objective, self._values, 1.0
         if objective.counted() < 2:
             return
+        self._values = min([start, *nearer_starts(objective)], key=objective.cost)
         for _ in range(_ROUNDS):
             objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
             self._values = minimise(objective, self._values, iterations=25, tolerance=1e-3).values

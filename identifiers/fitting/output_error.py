@@ -1,19 +1,19 @@
 """Fit the parameters of any graph to records."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 from typing import Any
 
 import numpy as np
 
-from ...blocks.arrays import LARGEST, Array, rms
+from ...blocks.arrays import Array
 from ...blocks.settings import names, one_of, real, whole
 from ...graphs import Graph
 from ...graphs.parameters import Parameter, matching, select
 from ...graphs.sensitivity import Start
 from ..identifier import Identifier, doubt
-from ..records import Record, Records
+from ..records import Records
+from .approach import nearer_starts, spreads
 from .graph_fit import GraphFit
 from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
@@ -21,7 +21,6 @@ from .preparation import fittable, free_parameters, stabilised
 from .whitening import Whitener
 
 _REWEIGHTINGS = 8
-_GROWTH, _SIZING_SAMPLES = 8, 4096
 _WEIGHT_RATIO = 1e4
 """The most by which one output outweighs another, beyond their spreads. More would hide the other in rounding."""
 
@@ -78,7 +77,7 @@ class OutputError(GraphFit):
         records.require_samples(ceil(count / numbers_per_sample), f"fitting {count} parameters")
         if all(not record.u.any() for record in records) and graph.inputs and self.initial_state == "rest":
             records.require_variation()
-        whiteners = [Whitener.white(spread) for spread in _spreads(records)]
+        whiteners = [Whitener.white(spread) for spread in spreads(records)]
         start: Start = "recursive" if self.initial_state == "estimate" else "rest"
         objective, solution = self._weighted_by_noise(*self._solve(graph, records, whiteners, start))
         if self.initial_state == "auto":
@@ -92,7 +91,7 @@ class OutputError(GraphFit):
             doubt(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
         elif unseen:
             doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
-        elif np.any(self.rmse_ > 0.95 * _spreads(records)):
+        elif np.any(self.rmse_ > 0.95 * spreads(records)):
             doubt("the fit is hardly better than y's mean; start nearer, in the data's units, or try identify")
 
     def _solve(
@@ -101,42 +100,8 @@ class OutputError(GraphFit):
         objective = Objective(graph, select(graph, self.free, self.frozen), records, whiteners, start)
         if start != "rest":
             objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
-        starts = [objective.start()]
-        starts += [other.values for other in (self._grown(objective), self._levelled(objective)) if other]
+        starts = [objective.start(), *nearer_starts(objective, self._bounds(objective))]
         return objective, min((self._minimised(objective, values) for values in starts), key=lambda it: it.cost)
-
-    def _grown(self, objective: Objective) -> Solution | None:
-        """If the start's output is far too small, fits to y scaled down to that size, and then less and less.
-
-        One leap to the size of y would be shared among all the gains, and would drive any curve into saturation.
-        """
-        values, records = np.clip(objective.start(), *self._bounds(objective)), objective.records
-        silent, head = copy.copy(objective), np.s_[:, :_SIZING_SAMPLES]
-        silent.records = records.like([Record(u[head], 0 * y[head]) for u, y in records])
-        with np.errstate(all="ignore"):
-            outputs = np.concatenate(silent.residuals(values), axis=1) / _spreads(records)[:, np.newaxis]
-            share = max(rms(y - y[np.argmin(np.isnan(y))]) for y in outputs)
-        solution = None
-        while LARGEST**-2 < share < 1 / _GROWTH:
-            share *= _GROWTH
-            stage = copy.copy(objective)
-            stage.records = records.like([record._replace(y=record.y * share) for record in records])
-            solution = minimise(stage, values, 4, self.tolerance, self._bounds(objective))
-            values = solution.values
-        return solution
-
-    def _levelled(self, objective: Objective) -> Solution | None:
-        """If y lies far from 0, the fit of the last free offset alone. Else slow poles would chase that level."""
-        offsets = [i for i, parameter in enumerate(objective.parameters) if parameter.name == "offset"]
-        means = np.abs(np.nan_to_num(objective.records[0].y[:, :_SIZING_SAMPLES]).mean(axis=1))
-        if not offsets or (means < 2 * _spreads(objective.records)).all():
-            return None
-        lower, upper = self._bounds(objective)
-        values = np.clip(objective.start(), lower, upper)
-        free = np.isin(np.arange(len(values)), offsets[-len(means) * (1 + objective.records.is_complex) :])
-        return minimise(
-            objective, values, 4, 1e-12, (np.where(free, lower, values), np.where(free, upper, values)), 1e-9
-        )
 
     def _bounds(self, objective: Objective) -> tuple[Array, Array]:
         lower, upper = (
@@ -157,12 +122,12 @@ class OutputError(GraphFit):
         """Weight each output by its residual and fit again, until the weights stand still."""
         if len(objective.whiteners) == 1:
             return objective, solution
-        spreads = _spreads(objective.records)
+        sizes = spreads(objective.records)
         for _ in range(_REWEIGHTINGS):
-            shares = objective.output_errors(solution.values) / spreads
+            shares = objective.output_errors(solution.values) / sizes
             if shares.max() < 1e-12:
                 break
-            levels = spreads * np.maximum(shares / shares.max(), 1 / _WEIGHT_RATIO)
+            levels = sizes * np.maximum(shares / shares.max(), 1 / _WEIGHT_RATIO)
             if np.allclose(levels * [whitener.table[0, 0] for whitener in objective.whiteners], 1, atol=0.02):
                 break
             objective.whiteners = [Whitener.white(level) for level in levels]
@@ -213,14 +178,3 @@ def _refuse_start(objective: Objective, values: Array) -> None:
         except ValueError as error:
             raise ValueError(f"{advice}: {error}") from None
     raise ValueError(f"{advice}: its squared error overflows")
-
-
-def _spreads(records: Records) -> Array:
-    return np.array([_spread(records, output) for output in range(len(records.outputs))])
-
-
-def _spread(records: Records, output: int) -> float:
-    """An output's standard deviation, from up to a few thousand samples of each record."""
-    y = np.concatenate([record.y[output, :: record.samples // 4096 | 1] for record in records])
-    y = y[~np.isnan(y)]
-    return (rms(y - y.mean()) or rms(y) or 1.0) if len(y) else 1.0

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
-from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Sum, white
-from blocktap.graphs import Follower, Graph, wiener
+from blocktap.blocks import FIR, IIR, Envelope, Offset, Polynomial, Sum, white
+from blocktap.graphs import Follower, Graph, series, wiener
 from blocktap.identifiers import LyapunovWiener, OutputError, RecursiveOutputError, Wilcoxon
 
 NOISE = 0.02
@@ -159,3 +159,10 @@ def test_divergence_names_the_sample_and_changes_nothing():
 def test_bad_settings_are_refused_at_once(arguments, message):
     with pytest.raises(ValueError, match=message):
         RecursiveOutputError(**arguments)
+
+
+@pytest.mark.parametrize(("gain", "level"), [(1e6, 0), (1, 1e4)])
+def test_output_in_other_units_than_the_start(gain, level):
+    start = series(linear=GUESS["linear"], static=GUESS["static"], level=Offset(0))
+    fit = RecursiveOutputError(start, frozen="static.coefficients[0]").fit(U, gain * noisy(plant(U)) + level)
+    assert np.std((fit.predict(FRESH) - level) / gain - plant(FRESH)) < 0.2 * NOISE
