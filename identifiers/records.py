@@ -129,8 +129,11 @@ def _channel_names(signals: Any, role: str, stem: str, beside_several: bool = Fa
 
 
 def _found_channels(u: Any, y: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    several = len(_channel_names(u, "input", "u") + _channel_names(y, "output", "y")) > 2
-    inputs, outputs = _channel_names(u, "input", "u", several), _channel_names(y, "output", "y", several)
+    inputs, outputs = _channel_names(u, "input", "u"), _channel_names(y, "output", "y")
+    if len(inputs) == 1 < len(outputs):
+        inputs = _channel_names(u, "input", "u", beside_several=True)
+    elif len(outputs) == 1 < len(inputs):
+        outputs = _channel_names(y, "output", "y", beside_several=True)
     if shared := set(inputs) & set(outputs):
         raise ValueError(f"{shared.pop()!r} is the name of both an input and an output; rename one of them")
     return inputs, outputs

@@ -57,7 +57,7 @@ class Envelope(CurveWrapper):
         if not isinstance(self.curve, Curve):
             self._set(curve=Static(self.curve))
         if self.reach is not None:
-            self._set(reach=real(np.asarray(self.reach)[()], "Envelope's reach", above=0))
+            self._set(reach=real(self.reach, "Envelope's reach", above=0))
 
     def constants(self) -> Array:
         return np.append(self.curve.constants(), self.reach or np.finfo(float).max)
@@ -111,7 +111,7 @@ class Saleh(Memoryless):
     def __post_init__(self) -> None:
         for name, value in self.fields().items():
             least = 0 if name.startswith("beta") else -np.inf
-            self._set(**{name: real(np.asarray(value)[()], f"Saleh's {name}", at_least=least)})
+            self._set(**{name: real(value, f"Saleh's {name}", at_least=least)})
 
     def constants(self) -> Array:
         return np.array([1j])  # which also tells the scheduler that the output is complex
@@ -148,7 +148,7 @@ class Rapp(Memoryless):
 
     def __post_init__(self) -> None:
         for name, value in self.fields().items():
-            self._set(**{name: real(np.asarray(value)[()], f"Rapp's {name}", above=0)})
+            self._set(**{name: real(value, f"Rapp's {name}", above=0)})
 
     def admits(self, p: Array) -> bool:
         return bool(p.min() > 0)

@@ -8,7 +8,7 @@ from ...blocks import PiecewiseLinear, Spline
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.parameters import Parameter
-from ..fitting.approach import nearer_starts
+from ..fitting.approach import nearer_starts, spread
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective, Penalty
 from ..fitting.whitening import Whitener
@@ -31,8 +31,7 @@ class FirstFit:
 
     def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
         self._y, trusted = y, bulk_of(y)
-        known = trusted[~np.isnan(trusted)]
-        self._size = (rms(known - known.mean()) or rms(known) or 1.0) if len(known) else 1.0
+        self._size = spread(trusted)
         self._record = Record(u[np.newaxis], trusted[np.newaxis].copy())
         records = Records([self._record], graph.inputs, graph.outputs)
         self._objective = Objective(graph, parameters, records, [Whitener.white(self._size)])

@@ -9,7 +9,7 @@ import numpy as np
 from ...blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseLinear, Saturation, Spline
 from ...blocks.arrays import Array, is_complex
 from ...blocks.settings import UnknownName
-from ...graphs import Graph, series
+from ...graphs import Graph
 from ..identifier import IdentificationWarning, doubt
 from ..normalisation import Filter, cascade, chain
 from ..records import Record, Records
@@ -17,6 +17,7 @@ from ..regression.curves import knots_over
 from ..search import StructureSearch
 from ..search.families import spline_like
 from ..search.knowledge import BLOCKS
+from ..search.models import level_model
 
 _LEAST_SAMPLES = 40
 _INTERVALS = 10
@@ -91,7 +92,7 @@ def one_record(u: Array, y: Array) -> Records:
 def mean_model(y: Array) -> Graph:
     """All that can be said of an output that does not depend on the input."""
     known = y[~np.isnan(y)]
-    return series(linear=FIR([0]), output_offset=Offset(known.mean() if len(known) else 0))
+    return level_model(known.mean() if len(known) else 0)
 
 
 def _without_slivers(curve: PiecewiseLinear) -> Curve:

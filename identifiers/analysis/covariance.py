@@ -59,7 +59,7 @@ def information(objective: Objective, values: Array, residuals: Sequence[Sequenc
                 moment[place] += _inner(own, error[np.newaxis])[:, 0]
             for (a, b), coupling in couplings.items():
                 if a == b and not colours[a].order:
-                    term = grams[a] / abs(colours[a].table[0, 0]) ** 2 / 2
+                    term = grams[a] / colours[a].weight ** 2 / 2
                 else:
                     left = _coloured(colours[b], rows[a], pasts, (a, b))
                     right = left if a == b else coupling * _coloured(colours[a], rows[b], pasts, (b, a))

@@ -53,5 +53,10 @@ def _levelled(objective: Objective, values: Array, bounds: tuple[Array, Array]) 
 def spreads(records: Records) -> Array:
     """Each output's standard deviation, from up to a few thousand samples of each record; never 0."""
     outputs = np.concatenate([record.y[:, :: record.samples // _SAMPLES | 1] for record in records], axis=1)
-    known = (y[~np.isnan(y)] for y in outputs)
-    return np.array([(rms(y - y.mean()) or rms(y) or 1.0) if len(y) else 1.0 for y in known])
+    return np.array([spread(y) for y in outputs])
+
+
+def spread(y: Array) -> float:
+    """The standard deviation of a signal with gaps; if that is 0, its size; failing that, 1."""
+    known = y[~np.isnan(y)]
+    return (rms(known - known.mean()) or rms(known) or 1.0) if len(known) else 1.0

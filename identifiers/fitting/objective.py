@@ -115,7 +115,7 @@ class Objective:
 
     def output_errors(self, values: Array) -> Array:
         """Each output's root-mean-square error, unweighted."""
-        scales = np.array([abs(whitener.table[0, 0]) for whitener in self.whiteners])
+        scales = np.array([whitener.weight for whitener in self.whiteners])
         squares = self.squares(values, [Whitener.white(1 / scale) for scale in scales])
         return np.asarray(np.sqrt(squares / np.maximum(self._counts(), 1)) / scales)
 

@@ -128,7 +128,7 @@ class OutputError(GraphFit):
             if shares.max() < 1e-12:
                 break
             levels = sizes * np.maximum(shares / shares.max(), 1 / _WEIGHT_RATIO)
-            if np.allclose(levels * [whitener.table[0, 0] for whitener in objective.whiteners], 1, atol=0.02):
+            if np.allclose(levels * [whitener.weight for whitener in objective.whiteners], 1, atol=0.02):
                 break
             objective.whiteners = [Whitener.white(level) for level in levels]
             again = self._minimised(objective, solution.values)

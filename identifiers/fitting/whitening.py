@@ -45,6 +45,11 @@ class Whitener:
         """The order of A."""
         return len(self.table) - 1
 
+    @property
+    def weight(self) -> float:
+        """One over the noise's standard deviation, which is what a sample with no past is multiplied by."""
+        return float(abs(self.table[0, 0]))
+
     def noise(self, scale: float = 1.0) -> Noise:
         """The noise block that this filter whitens, times `scale`."""
         white = GaussianNoise(scale / float(self.table[-1, 0].real))

@@ -14,7 +14,7 @@ from .dealing import deals
 from .envelopes import envelope_like, flat_envelope, revised_envelope
 from .knowledge import BLOCKS
 from .linear import fir_fits, rational_fits, regression, simplest, solved
-from .models import with_delay
+from .models import total_delay, with_delay
 from .networks import branches, split
 from .orders import filter_of, lengthened
 from .search import Search
@@ -135,7 +135,7 @@ class BasebandSearch(Search):
         """The base with the best rank-one part of a memory polynomial for its residual, also behind a filter."""
         u, rest = self._signals[0], self.residuals(base)[0, :SAMPLES]
         paths, ends = _opened(base.graph)
-        delay = min(sum(block.delay for block in path.blocks.values() if isinstance(block, Filter)) for path in paths)
+        delay = total_delay(base.structure, base.graph)
         flat, length = flat_envelope(u), int(np.clip(len(u) // 100, 1, _BRANCH_LENGTH))
         rows = u * np.abs(u) ** np.arange(_POWERS)[:, np.newaxis]
         rows = np.linalg.qr(rows.T)[0].T

@@ -73,7 +73,7 @@ class ChannelSearch(Search):
         """Weight each output by its noise. The weights' product is 1, which keeps errors on the outputs' scale."""
         levels = np.array([max(rms(row), np.sqrt(EXACT)) for row in residuals])
         levels /= np.exp(np.log(levels).mean())
-        if np.abs(np.log(levels * [whitener.table[0, 0] for whitener in self.bench.whiteners])).max() < 0.05:
+        if np.abs(np.log(levels * [whitener.weight for whitener in self.bench.whiteners])).max() < 0.05:
             return False
         self.bench.whiteners = [Whitener.white(level) for level in levels]
         self.bench.forget()

@@ -189,7 +189,7 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
     if not np.isfinite(flexible.error) or not _is_usable(x) or not _is_usable(spline(x)):
         return candidate
     fits = [c for c in (candidate, flexible) if any(type(c.graph[path]) is FAMILIES[name] for name in families)]
-    energy = np.mean([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
+    energy = np.mean([whitener.weight**2 for whitener in bench.whiteners])
 
     def promise(likeness: Likeness) -> float:
         size = flexible.size - _form(spline)[1] + _form(likeness.curve)[1]

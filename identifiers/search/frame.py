@@ -87,7 +87,7 @@ def _delays(records: Records, knowledge: Knowledge) -> Array:
     if knowledge.start:
         return np.array([[total_delay(str(knowledge.structure), knowledge.start)]])
     if not records.has_several_channels:
-        return np.array([[find_delay([(u[0], _without_spikes(y)[0]) for u, y in records])]])
+        return np.array([[find_delay([(u[0], without_spikes(y[0])) for u, y in records])]])
     u, y = records.joined()
     delays = np.array([pair_delays(u, row) for row in _without_spikes(y)])
     for output, row in zip(records.outputs, delays, strict=True):

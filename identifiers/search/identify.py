@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import FIR, Block, Offset
+from ...blocks import Block, Offset
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import whole
-from ...graphs import Graph, series
+from ...graphs import Graph
 from ...graphs.progress import progress_bar
 from ..fitting.graph_fit import GraphFit
 from ..fitting.whitening import Whitener
@@ -20,6 +20,7 @@ from .channels import ChannelSearch
 from .frame import LEAST_SAMPLES, Frame, leading_error
 from .knowledge import Knowledge
 from .matrix import Layout, Parts
+from .models import level_model
 from .report import report
 from .search import Search
 from .single import SingleSearch
@@ -127,7 +128,7 @@ class StructureSearch(GraphFit):
         self.structure_, self.delay_, self.delays_, self.dropped_ = "linear", 0, {}, list(records.inputs)
         self.candidates_, self.outliers_, self._shown = [], [np.empty(0, int) for _ in records], []
         levels = {j: after.shift for j, after in enumerate(frame.after)}
-        model = series(linear=FIR([0]), output_offset=Offset(levels[0]))
+        model = level_model(levels[0])
         if records.has_several_channels:
             model = Layout("linear", records.inputs, records.outputs).graph(Parts({}, {}, {}, levels))
         bench = Workbench(records, 0, ["linear"])

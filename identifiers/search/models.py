@@ -4,15 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...blocks import Affine, Block, Offset
+from ...blocks import FIR, Affine, Block, Offset
 from ...blocks.arrays import Array
-from ...graphs import Graph
+from ...graphs import Graph, series
 from ..normalisation import Filter, cascade, chain, scaled, signed_gain
 from .networks import branches, loop, split
 from .orders import delayed
 from .workbench import Candidate
 
 _SETTLING = 5000
+
+
+def level_model(level: complex) -> Graph:
+    """The model of an output that does not depend on the input."""
+    return series(linear=FIR([0]), output_offset=Offset(level))
 
 
 def total_delay(structure: str, graph: Graph) -> int:

@@ -88,7 +88,7 @@ class Search:
         if not self.found:
             return False
         bench, (u, y) = self.bench, self.bench.joined
-        weights = np.array([abs(whitener.table[0, 0]) ** 2 for whitener in bench.whiteners])
+        weights = np.array([whitener.weight**2 for whitener in bench.whiteners])
         variance = np.mean(weights * np.nanvar(y, axis=1)) + 1e-300
         margin = (np.log(variance) - bench.score(self.leader())) / bench.price
         if margin < 1 or margin > _CLEAR_WIN or bench.inflation < 1.5:
