@@ -1,4 +1,4 @@
-"""The lags at which an input acts on an output, through any curve and before there is a model."""
+"""Correlations that need no model: of a signal with its past, and of an output with an input through any curve."""
 
 import numpy as np
 
@@ -17,6 +17,15 @@ def bridged(y: Array) -> Array:
     if not len(known):
         return np.zeros_like(y)
     return y if len(known) == len(y) else np.asarray(np.interp(np.arange(len(y)), known, y[known]))
+
+
+def lag_products(signal: Array, lags: int) -> Array:
+    """Σ conj(x[k])·x[k + lag] at lags 0 to `lags` − 1, with gaps as zeros."""
+    from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
+
+    forward, back = (fft, ifft) if is_complex(signal) else (rfft, irfft)
+    size = next_fast_len(len(signal) + lags, real=True)
+    return np.asarray(back(np.abs(forward(np.where(np.isnan(signal), 0, signal), size)) ** 2, size)[:lags])
 
 
 def _innovations(signal: Array) -> Array:

@@ -10,11 +10,12 @@ from ...blocks import FIR, GaussianNoise
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import whole
 from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import lags
 from ..identifier import Identifier
 from ..normalisation import cascade, standardiser
 from ..records import Records
 from ..regression.curves import fitted, polynomial_over
-from ..regression.linear import lags, require_rows
+from ..regression.linear import require_rows
 
 MAX_PRODUCTS = 2000
 _CHUNK = 4096

@@ -8,9 +8,9 @@ from ...blocks import IIR, Affine, Polynomial
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph, series, wiener
 from ...graphs.parameters import select
-from ..fitting.least_squares import NormalEquations, pseudo_inverse
+from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import hessian_direction, lags
 from ..regression.curves import fitted
-from ..regression.linear import lags
 from .first_fit import FirstFit
 
 _POLES = (0.0, 0.8, -0.6, 0.95)
@@ -20,13 +20,11 @@ def _filtered(pole: float, u: Array) -> Array:
     return series(IIR([1], [1, -pole])).simulate(u)["y"] if pole else u
 
 
-def _directions(rows: Array, y: Array) -> Iterator[Array]:
+def _directions(rows: Array, y: Array) -> tuple[Array, ...]:
     """The linear regression, which sees an odd curve, and the principal Hessian direction, which sees an even one."""
     equations = NormalEquations(len(rows))
     equations.add(rows, y)
-    linear = equations.solve()
-    values, vectors = np.linalg.eig(pseudo_inverse(equations.gram)[0] @ (rows * (y - linear @ rows)) @ rows.T)
-    yield from (linear, vectors[:, np.argmax(np.abs(values))].real, np.eye(1, len(rows))[0])
+    return equations.solve(), hessian_direction(rows, y), np.eye(1, len(rows))[0]
 
 
 def _candidates(u: Array, y: Array, poles: int, length: int, degree: int) -> Iterator[tuple[float, Graph]]:

@@ -25,6 +25,27 @@ class FreeRun(NamedTuple):
     skipped: int
 
 
+class Scores(NamedTuple):
+    """For each output, the root mean square of the error, and y's standard deviation over the same samples."""
+
+    rmse: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, runs: Sequence[FreeRun]) -> "Scores":
+        """The scores of all the runs together."""
+        errors = np.concatenate([run.error for run in runs], axis=1)
+        outputs = np.concatenate([run.record.y for run in runs], axis=1)
+        scored = [y[~np.isnan(error)] for y, error in zip(outputs, errors, strict=True)]
+        return cls(np.array([*map(rms, errors)]), np.array([rms(y - y.mean()) if len(y) else 0.0 for y in scored]))
+
+    @np.errstate(all="ignore")
+    def reported(self) -> list[Any]:
+        """The fit in percent, the RMSE and the NMSE in dB: numbers for one output, and arrays for several."""
+        ratio = np.where(self.rmse > 0, self.rmse / self.spread, 0)
+        return [it if len(it) > 1 else it.item() for it in (100 * (1 - ratio), self.rmse, 20 * np.log10(ratio))]
+
+
 def model_of(fit: Any) -> Graph:
     """A fitted identifier's model, or a graph without its noise and identifiers."""
     if isinstance(fit, Graph):

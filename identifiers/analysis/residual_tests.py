@@ -14,6 +14,7 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.compiling import kernel
 from ..fitting.whitening import Whitener
+from ..influence import lag_products
 from .suspects import Rows
 
 SIDE_EFFECT = 0.1
@@ -80,9 +81,8 @@ class Residual:
 
     def autocorrelation(self, lags: int) -> tuple[Array, Array]:
         """The correlations at lags 1 to `lags`, and the variance that each has if the residual is white."""
-        known, filled = (_spaced(side, lags) for side in ([~np.isnan(e) for e in self.centred], self.centred))
-        products = np.array([np.vdot(filled[: len(filled) - lag], filled[lag:]) for lag in range(lags + 1)])
-        pairs = np.array([known[:-lag] @ known[lag:] for lag in range(1, lags + 1)])
+        spaced = np.concatenate([part for error in self.centred for part in (error, np.full(lags, np.nan))])
+        products, pairs = lag_products(spaced, lags + 1), np.rint(lag_products(~np.isnan(spaced), lags + 1)[1:])
         return products[1:] / (products[0].real or 1), pairs / self.count / (self.count + 2)
 
     def whiteness(self) -> float:
@@ -123,12 +123,6 @@ def _filter_row(b: Array, x: Array, start: int, y: Array) -> None:
         weight, lagged = b[lag], x[start - lag :]
         for k in range(len(y)):
             y[k] += weight * lagged[k]
-
-
-def _spaced(pieces: Sequence[Array], gap: int) -> Array:
-    """The pieces end to end, with zeros between them and for NaN."""
-    joined = np.concatenate([part for piece in pieces for part in (piece, np.zeros(gap))])
-    return np.where(np.isnan(joined), 0, joined)
 
 
 class Dependence:

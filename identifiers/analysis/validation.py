@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks.arrays import Array, rms
+from ...blocks.arrays import Array
 from ...blocks.settings import real
 from ...graphs import Graph
 from ..identifier import starts_of
 from ..records import is_several, read_records
 from .findings import OutputTests, colour_finding, faults_in
-from .free_run import FreeRun, free_run, longest_delay, model_of, stretches
+from .free_run import FreeRun, Scores, free_run, longest_delay, model_of, stretches
 from .probes import curves_of
 from .ranges import Range, compared, joint_extent, range_finding
 from .residual_tests import Dependence, Residual, least_of
@@ -109,9 +109,9 @@ def validate(
     runs = [free_run(model, *pair, taps) for pair in zip(records, starts_of(records, initial), strict=True)]
     scored = records.like([run.record._replace(y=run.error) for run in runs])
     scored.require_samples(_LEAST_SAMPLES, "validate, after the start that it leaves out,")
-    rmse, spread = np.transpose([_sizes(runs, output) for output in range(len(model.outputs))])
+    scores = Scores.of(runs)
     kept: Training | None = getattr(fit, "training_", None)
-    outputs = _tested(model, kept, stretches(runs, longest_delay(model)), rmse <= _ROUNDING * spread)
+    outputs = _tested(model, kept, stretches(runs, longest_delay(model)), scores.rmse <= _ROUNDING * scores.spread)
     extents = _training_extents(model, kept, training, taps)
     ranges = {tap: compared(extent, [run.taps[tap][run.skipped :] for run in runs]) for tap, extent in extents.items()}
 
@@ -133,15 +133,8 @@ def validate(
     findings += [colour_finding(whiteness.passed, linear.passed and nonlinear.passed), range_finding(ranges)]
     if skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
-    with np.errstate(all="ignore"):
-        ratio = np.where(rmse > 0, rmse / spread, 0)
-        scores = [
-            score if len(score) > 1 else score.item() for score in (100 * (1 - ratio), rmse, 20 * np.log10(ratio))
-        ]
     return Validation(
-        fit=scores[0],
-        rmse=scores[1],
-        nmse=scores[2],
+        *scores.reported(),
         skipped=skipped,
         whiteness=whiteness,
         linear=linear,
@@ -154,13 +147,6 @@ def validate(
         inputs=model.inputs,
         outputs=outputs,
     )
-
-
-def _sizes(runs: Sequence[FreeRun], output: int) -> tuple[float, float]:
-    """The root mean square of an output's error, and its standard deviation over the same samples."""
-    error = np.concatenate([run.error[output] for run in runs])
-    y = np.concatenate([run.record.y[output] for run in runs])[~np.isnan(error)]
-    return rms(error), rms(y - y.mean())
 
 
 def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:

@@ -33,6 +33,10 @@ class NormalEquations:
         solution: Array = pseudo_inverse(self.gram + penalty)[0] @ self.moment
         return solution
 
+    def solve_with_ridge(self, ridge: float = 1e-10) -> Array:
+        """Nearly the same, and quicker: each unknown is shrunk by this share of its regressor's energy."""
+        return np.linalg.solve(_with_ridge(self.gram, ridge), self.moment)
+
     def projected(self, onto: Array) -> "NormalEquations":
         """The equations in z, where x = onto·z."""
         part = NormalEquations(0)
@@ -47,10 +51,13 @@ class NormalEquations:
 
     def nested_costs(self, order: Array) -> Array:
         """The least cost with only the first 1, 2, … of the unknowns, taken in this order."""
-        gram = self.gram[np.ix_(order, order)]
-        factor = np.linalg.cholesky(gram + np.diag(1e-9 * gram.diagonal() + (gram.diagonal() == 0)))
+        factor = np.linalg.cholesky(_with_ridge(self.gram[np.ix_(order, order)], 1e-9))
         explained = np.cumsum(np.abs(np.linalg.solve(factor, self.moment[order])) ** 2)
         return np.asarray(np.maximum(self.energy - explained, 1e-12 * self.energy))
+
+
+def _with_ridge(gram: Array, ridge: float) -> Array:
+    return np.asarray(gram + np.diag(ridge * gram.diagonal() + (gram.diagonal() == 0)))
 
 
 def null_space(rows: Array, tolerance: float = 1e-9) -> Array:

@@ -1,7 +1,6 @@
 """Linear models by least squares."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...blocks import FIR, IIR, ColouredNoise, GaussianNoise, Noise, Offset
 from ...blocks.arrays import Array
@@ -10,32 +9,22 @@ from ...blocks.settings import whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
 from ..fitting.objective import MAX_UNKNOWNS
+from ..fitting.regressors import lags as lags
+from ..fitting.regressors import regression
 from ..identifier import Identifier, doubt
 from ..normalisation import standardiser
 from ..records import Records
 
-_CHUNK_ENTRIES = 2**17
-
-
-def lags(signal: Array, first: int, count: int, start: int, stop: int) -> Array:
-    """A view whose rows are signal[k − first], signal[k − first − 1], …, for k from `start` to `stop` − 1."""
-    return sliding_window_view(signal[start - first - count + 1 : stop - first], stop - start)[::-1]
-
 
 def arx_equations(pairs: list[tuple[Array, Array]], poles: int, length: int, delay: int) -> NormalEquations:
     """The regression of y[k] on `length` inputs from u[k − delay] back, on `poles` past outputs, and on 1."""
-    size = length + poles + 1
-    equations = NormalEquations(size, np.result_type(float, *(side for pair in pairs for side in pair)).type)
-    chunk = max(_CHUNK_ENTRIES // size, 4 * size)
+    kind = np.result_type(float, *(side for pair in pairs for side in pair)).type
+    equations = NormalEquations(length + poles + 1, kind)
     for u, y in pairs:
-        for start in range(max(delay + length - 1, poles), len(y), chunk):
-            stop = min(start + chunk, len(y))
-            rows, target = np.ones((size, stop - start), equations.gram.dtype), y[start:stop]
-            rows[:length] = lags(u, delay, length, start, stop)
-            if poles:
-                rows[length:-1] = lags(y, 1, poles, start, stop)
-                target = target + 0 * rows[length:-1].sum(axis=0)  # a gap among the past outputs is a gap
-            equations.add(rows, target)
+        target, gaps = y, np.isnan(y)
+        if poles and gaps.any():  # a gap among the past outputs is a gap
+            target = np.where(np.convolve(gaps, np.ones(poles + 1))[: len(y)], np.nan, y)
+        regression(target, (u, delay, length), (y, 1, poles), into=equations)
     return equations
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from ...blocks import FIR, Affine, Block, IQImbalance, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
+from ..fitting.regressors import regression
 from ..normalisation import Filter, cascade, scaled
 from .dealing import deals
 from .envelopes import envelope_like, flat_envelope, revised_envelope
 from .knowledge import BLOCKS
-from .linear import fir_fits, rational_fits, regression, simplest, solved
+from .linear import fir_fits, rational_fits, simplest
 from .models import total_delay, with_delay
 from .networks import branches, split
 from .orders import filter_of, lengthened
@@ -113,7 +114,7 @@ class BasebandSearch(Search):
 
     def _rescaled(self, front: Filter, back: Filter) -> Filter:
         u, y = self._signals
-        return scaled(back, solved(regression(y, (response(back, response(front, u)), 0, 1)))[0] or 1e-6j)
+        return scaled(back, regression(y, (response(back, response(front, u)), 0, 1)).solve_with_ridge()[0] or 1e-6j)
 
     def _nln(self) -> Iterator[Candidate]:
         yield from self._grown("nln", "wiener", "", "linear", "static")
@@ -140,7 +141,7 @@ class BasebandSearch(Search):
         rows = u * np.abs(u) ** np.arange(_POWERS)[:, np.newaxis]
         rows = np.linalg.qr(rows.T)[0].T
         equations = regression(rest, *((row, delay, length) for row in rows))
-        weights = solved(equations, 1e-4)[:-1].reshape(_POWERS, length)
+        weights = equations.solve_with_ridge(1e-4)[:-1].reshape(_POWERS, length)
         energies = weights @ equations.gram[:length, :length].T @ weights.conj().T
         shaped = np.linalg.eigh(energies)[1][:, -1] @ rows * np.sqrt(len(u))
         curve = envelope_like(flat, u, shaped)

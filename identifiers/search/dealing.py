@@ -8,7 +8,7 @@ import numpy as np
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
 from ..normalisation import Filter
-from .linear import filtered, solved
+from .linear import filtered
 from .orders import coefficients, delayed, filter_of
 
 _SAMPLES = 1500
@@ -60,7 +60,7 @@ def deals(u: Array, y: Array, filters: list[Filter], count: int) -> list[tuple[F
             first, second = hands(front)
             equations = NormalEquations(5, y.dtype.type)
             equations.add(np.vstack([filtered(*second, features(filtered(*first, u))), np.ones(len(u))]), y)
-            costs[front] = equations.cost(solved(equations))
+            costs[front] = equations.cost(equations.solve_with_ridge())
         return costs.get(front, np.inf)
 
     every = range(len(cards))

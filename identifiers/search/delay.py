@@ -3,8 +3,9 @@
 import numpy as np
 
 from ...blocks.arrays import Array
+from ..fitting.regressors import regression
 from ..influence import bridged, influences
-from .linear import costs_without_first, filtered, onset, rational_fits, regression, simplest
+from .linear import costs_without_first, filtered, onset, rational_fits, simplest
 
 _SIGNIFICANT = 5.5
 """In standard deviations of a correlation. Chance reaches this at one lag in thirty million."""

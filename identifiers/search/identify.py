@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks import Block, Offset
-from ...blocks.arrays import Array, rms
+from ...blocks.arrays import Array
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.progress import progress_bar
+from ..analysis.free_run import Scores, free_run
 from ..fitting.graph_fit import GraphFit
 from ..fitting.whitening import Whitener
-from ..identifier import Identifier, doubt, simulate
+from ..identifier import Identifier, doubt
 from ..records import Record, Records
 from .baseband import BasebandSearch
 from .channels import ChannelSearch
@@ -142,12 +143,11 @@ class StructureSearch(GraphFit):
             return TrainingFit(0.0, self.rmse_, 0, 0)
         initial, longest = min(_INITIAL_SAMPLES, *(r.samples // 4 for r in self._shown)), max(self.delays_.values())
         skipped = initial if longest < initial // 2 else longest + initial
-        errors = [y - simulate(self.model_, u.T, y[:, :initial].T).T for u, y in self._shown]
-        error = np.concatenate([error[:, skipped:] for error in errors], axis=1)
-        y = np.concatenate([y[:, skipped:] for _, y in self._shown], axis=1)
-        rmse, spread = (np.array([rms(row) for row in rows]) for rows in (error, y - np.nanmean(y, axis=1)[:, None]))
-        fit = 100 * (1 - rmse / np.where(spread > 0, spread, np.inf))
-        return TrainingFit(fit.squeeze()[()], rmse.squeeze()[()], initial, skipped)
+        runs = [free_run(self.model_, record, record.y[:, :initial].T, []) for record in self._shown]
+        for run in runs:
+            run.error[:, :skipped] = np.nan
+        fit, rmse, _ = Scores.of(runs).reported()
+        return TrainingFit(fit, rmse, initial, skipped)
 
     def __str__(self) -> str:
         return report(self) if self._is_fitted() else repr(self)

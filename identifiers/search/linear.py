@@ -8,8 +8,8 @@ from ...blocks.arrays import Array
 from ...blocks.linear.history import poles_within
 from ..fitting.least_squares import NormalEquations
 from ..fitting.preparation import stable_denominator
+from ..fitting.regressors import regression
 from ..influence import bridged
-from ..regression.linear import lags
 
 _RADIUS = 0.999
 
@@ -39,23 +39,6 @@ def stable(a: Array) -> Array:
     return a if poles_within(a[1:], _RADIUS) else stable_denominator(a, _RADIUS)
 
 
-def regression(target: Array, *terms: tuple[Array, int, int]) -> NormalEquations:
-    """The normal equations for `target` on each (signal, first lag, number of lags), and on a constant."""
-    start = max(first + count - 1 for _, first, count in terms)
-    size = sum(count for _, _, count in terms) + 1
-    equations = NormalEquations(size, np.result_type(target, *(term[0] for term in terms)).type)
-    if start < len(target):
-        rows = [lags(signal, first, count, start, len(target)) for signal, first, count in terms if count]
-        equations.add(np.concatenate([*rows, np.ones((1, len(target) - start))]), target[start:])
-    return equations
-
-
-def solved(equations: NormalEquations, ridge: float = 1e-10) -> Array:
-    """The solution, with a ridge in proportion to each regressor's energy."""
-    diagonal = equations.gram.diagonal()
-    return np.asarray(np.linalg.solve(equations.gram + np.diag(ridge * diagonal + (diagonal == 0)), equations.moment))
-
-
 def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
     """The least cost when the first 0, 1, 2, … rows of `groups`, each a set of regressors, are left out."""
     rest = np.setdiff1d(np.arange(len(equations.moment)), groups)
@@ -82,7 +65,7 @@ def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[L
     length, whole = min(poles + reach, max(measured // 5, 2)), bridged(y)
     equations = regression(y, (x, 0, length), (whole, 1, poles))
     delay = onset(equations, np.arange(min(reach, length))[:, np.newaxis])
-    solution = solved(equations, 1e-7)
+    solution = equations.solve_with_ridge(1e-7)
     response = filtered(solution[:length], stable(np.r_[1, -solution[length:-1]]), np.eye(1, 120)[0])
     vectors = np.linalg.svd(response[delay + 1 + np.add.outer(np.arange(70), np.arange(20))], full_matrices=False)[0]
     fits = []
@@ -98,7 +81,7 @@ def fir_fits(x: Array, y: Array, longest: int, delay: int) -> list[LinearFit]:
     whole, fits = regression(y, (x, delay, longest)), []
     for length in range(1, longest + 1):
         part = whole.projected(np.eye(longest + 1)[:, [*range(length), -1]])
-        b = solved(part, 1e-9)
+        b = part.solve_with_ridge(1e-9)
         fits.append(LinearFit(np.r_[np.zeros(delay), b[:-1]], np.ones(1), part.cost(b) / max(whole.samples, 1)))
     return fits
 
@@ -109,13 +92,13 @@ def _iterated(x: Array, y: Array, whole: Array, a: Array, delay: int) -> LinearF
     for step in range(4 if len(a) > 1 else 1):
         inner, outer = filtered(np.ones(1), a, np.array([x, whole]))
         equations = regression(y, (inner, delay, length))
-        b = solved(equations)
+        b = equations.solve_with_ridge()
         fit = LinearFit(np.r_[np.zeros(delay), b[:-1]], a, equations.cost(b) / max(equations.samples, 1))
         settled = best is not None and fit.error > 0.99 * best.error
         best = fit if best is None or fit.error < best.error else best
         if step == 3 or len(a) == 1 or settled:
             break
-        solution = solved(regression(outer + gaps, (inner, delay, length), (outer, 1, len(a) - 1)))
+        solution = regression(outer + gaps, (inner, delay, length), (outer, 1, len(a) - 1)).solve_with_ridge()
         a = stable(np.r_[1, -solution[length:-1]])
     assert best is not None
     return best

@@ -8,9 +8,10 @@ import numpy as np
 from ...blocks import FIR, Affine, Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
+from ..fitting.regressors import regression
 from ..normalisation import Filter, scaled, signed_gain, static_gain
 from .dealing import factors_of, product
-from .linear import regression, solved, stable
+from .linear import stable
 from .orders import coefficients, delayed, filter_of, shape_of
 from .starts import response
 from .workbench import Candidate
@@ -78,7 +79,9 @@ def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:
         fits = []
         for lead, order in itertools.product(range(6), range(max(small - 3, 0), min(small, 4))):
             part = equations.projected(columns[:, [*range(lead, lead + small - order), *range(9, 9 + order), 12]])
-            fits.append((part.cost(solution := solved(part)), lead, np.split(solution[:-1], [small - order])))
+            fits.append(
+                (part.cost(solution := part.solve_with_ridge()), lead, np.split(solution[:-1], [small - order]))
+            )
         _, lead, (b, past) = min(fits, key=lambda fit: fit[0])
         form = filter_of(np.r_[np.zeros(first + lead), b], stable(np.r_[1, -past]))
         if np.var(response(form, x) - y) < 3 * tolerance * np.var(y):

@@ -9,9 +9,10 @@ import numpy as np
 from ...blocks import FIR, IIR, Block, IQImbalance, Offset, Sum
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
+from ..fitting.regressors import regression
 from ..influence import bridged
 from ..regression.curves import polynomial_over
-from .linear import regression, solved, stable
+from .linear import stable
 from .orders import coefficients
 from .starts import Starts
 from .workbench import Candidate
@@ -68,7 +69,9 @@ def loop_starts(starts: Starts, linear: Candidate) -> Iterator[tuple[float, Cand
     for poles in (1, 2, 3, 4) if len(y) > 100 else ():
         length, first = poles + 3, max(delay - 1, 0)
         terms = (u, first, length), (whole, 1, poles), (whole**2, 1, poles), (whole**3, 1, poles)
-        drive, past, squares, cubes, level = np.split(solved(regression(y, *terms)), length + poles * np.arange(4))
+        drive, past, squares, cubes, level = np.split(
+            regression(y, *terms).solve_with_ridge(), length + poles * np.arange(4)
+        )
         shape, size, path = (factor[..., 0] for factor in _leading_triplet(np.array([squares, 2 * cubes])))
         powers = np.array([0, 0, size * shape[0], size * shape[1] / 2])
         powers[0] = level[0] / path.sum() if abs(path.sum()) > 0.1 else 0

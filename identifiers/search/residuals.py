@@ -7,6 +7,7 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ..fitting.least_squares import NormalEquations
 from ..fitting.whitening import Whitener
+from ..influence import lag_products
 from ..records import Record
 from .workbench import Workbench
 
@@ -60,17 +61,11 @@ def leave_out(bench: Workbench, excluded: Array) -> None:
     bench.forget()
 
 
-def autocorrelation(signal: Array, lags: int) -> Array:
-    """At lags 0 to `lags` − 1, with gaps as zeros; 0 throughout for a signal of zeros."""
-    signal = np.nan_to_num(signal[: 8 * _MOST_TESTED])
-    products = np.fft.ifft(np.abs(np.fft.fft(signal, 1 << (len(signal) + lags).bit_length())) ** 2)[:lags]
-    return np.asarray((products if np.iscomplexobj(signal) else products.real) / (products[0].real or 1))
-
-
 def inflation(residual: Array) -> float:
     """Σ|ρ[k]|² over all lags, less what chance gives: how many samples are worth one independent sample."""
     count = max(int(np.count_nonzero(~np.isnan(residual))), 1)
-    squares = np.abs(autocorrelation(residual, max(min(count // 8, 400), 2))[1:]) ** 2
+    products = np.abs(lag_products(residual[: 8 * _MOST_TESTED], max(min(count // 8, 400), 2)))
+    squares = (products[1:] / (products[0] or 1)) ** 2
     total = 1 + 2 * squares[squares > 9 / count].sum()
     return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > 1.2 else 1.0
 

@@ -9,13 +9,13 @@ import numpy as np
 from ...blocks import Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import series
+from ..fitting.regressors import hessian_direction, lags, regression
 from ..influence import bridged
 from ..normalisation import Filter, scaled
 from ..regression.curves import fitted, spline_over
-from ..regression.linear import lags
 from .dealing import deals, features
 from .families import FIRST_INTERVALS, thinned
-from .linear import filtered, rational_fits, regression, simplest, solved
+from .linear import filtered, rational_fits, simplest
 from .orders import coefficients, delayed, filter_of
 from .workbench import Candidate
 
@@ -65,7 +65,7 @@ class Starts:
         """The filter scaled to take x to y, the offset that follows it, and the cost."""
         output = response(block, x)
         equations = regression(self.y, (output, 0, 1))
-        gain, offset = solution = solved(equations)
+        gain, offset = solution = equations.solve_with_ridge()
         return scaled(block, gain or 1e-6), Offset(offset), equations.cost(solution)
 
     def _input_curve(self, x: Array) -> tuple[Array, float]:
@@ -76,12 +76,12 @@ class Starts:
         rows = (vectors / np.sqrt(sizes + 1e-9)).T @ rows
         equations = regression(self.y, *((row, 0, count) for row in rows), (bridged(self.y), 1, min(count, 4)))
         blocks = equations.gram[: 4 * count, : 4 * count].reshape(4, count, 4, count)
-        numerators = solved(equations, 1e-4)[: 4 * count].reshape(4, count)
+        numerators = equations.solve_with_ridge(1e-4)[: 4 * count].reshape(4, count)
         weights = np.linalg.eigh(numerators @ np.einsum("iaib->ab", blocks) @ numerators.T)[1][:, -1]
         onto = np.zeros((len(equations.moment), len(equations.moment) - 3 * count))
         onto[: 4 * count, :count] = np.kron(weights[:, np.newaxis], np.eye(count))
         onto[4 * count :, count:] = np.eye(len(onto) - 4 * count)
-        return weights @ rows, equations.cost(onto @ solved(equations.projected(onto)))
+        return weights @ rows, equations.cost(onto @ equations.projected(onto).solve_with_ridge())
 
     def behind(self, x: Array) -> tuple[Curve, Filter, Offset, float]:
         """A curve, a filter and an offset that take x to y, and the cost."""
@@ -90,18 +90,13 @@ class Starts:
         return curve, *self._ending(self.filter(shaped, self.y), curve(x))
 
     def even_direction(self, x: Array) -> Filter:
-        """The filter along which y bends most: the principal Hessian direction (Li, 1992). It sees even curves."""
+        """The filter along which y bends most, which sees even curves."""
         count = int(np.clip(self._count // 25, 1, self.reach + 10))
         x = x - x.mean()
         padded = np.concatenate([np.zeros(count), x])
         slow = [filtered(np.r_[np.zeros(count), 1], np.poly([pole] * n), x) for pole in (0.7, 0.93) for n in (1, 2)]
         rows = np.vstack([lags(padded, 0, count, count, len(padded)), *slow])
-        sizes, vectors = np.linalg.eigh(rows @ rows.T / len(x))
-        white = (vectors / np.sqrt(sizes + 1e-4 * sizes.mean() + 1e-30)).T @ rows
-        bend = np.nan_to_num(self.y - np.nanmean(self.y))
-        bend -= white @ bend / len(x) @ white
-        values, directions = np.linalg.eigh(white * bend @ white.T)
-        return self.filter(x, directions[:, np.argmax(np.abs(values))] @ white, 3, 0.1)
+        return self.filter(x, hessian_direction(rows, self.y) @ rows, 3, 0.1)
 
     def _before_curve(self, block: Filter, x: Array) -> tuple[Filter, Curve, float]:
         block, inner = self._unit(block, x)
@@ -143,7 +138,7 @@ class Starts:
 
         def cost(block: Filter) -> float:
             equations = regression(self.y, *((row, 0, 1) for row in features(response(block, x))))
-            return equations.cost(solved(equations))
+            return equations.cost(equations.solve_with_ridge())
 
         return sorted((self._random_filter(int(self._random.integers(self.reach))) for _ in range(40)), key=cost)[
             :count
@@ -163,7 +158,7 @@ class Starts:
             front, x = self._unit(front, self.u)
             back, rows = scaled(back, 1 / back.noise_gain()), features(x)
             equations = regression(self.y, *((row, 0, 1) for row in response(back, rows)))
-            curve = self.curve(x, solved(equations, 1e-6)[:-1] @ rows, 1e-6)[0]
+            curve = self.curve(x, equations.solve_with_ridge(1e-6)[:-1] @ rows, 1e-6)[0]
             back, offset, cost = self._ending(back, curve(x))
             yield _cascade("lnl", cost, linear1=front, static=curve, linear2=back, output_offset=offset)
 
