@@ -8,7 +8,8 @@ from ...blocks import PiecewiseLinear, Spline
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.parameters import Parameter
-from ..fitting.approach import nearer_starts, spread
+from ...graphs.sensitivity import Start
+from ..fitting.approach import in_data_units, nearer_starts, spread
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective, Penalty
 from ..fitting.whitening import Whitener
@@ -16,7 +17,7 @@ from ..outliers import bulk_of
 from ..records import Record, Records
 from .gauss_newton import Scales
 
-_ROUNDS = 3
+_ROUNDS, _FEW_STATES = 3, 16
 
 
 def quiet_lead(u: Array) -> int:
@@ -27,16 +28,17 @@ def quiet_lead(u: Array) -> int:
 
 
 class FirstFit:
-    """A graph's parameters on one short record."""
+    """A graph's parameters, and its starting state, on one short record."""
 
     def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
         self._y, trusted = y, bulk_of(y)
         self._size = spread(trusted)
         self._record = Record(u[np.newaxis], trusted[np.newaxis].copy())
         records = Records([self._record], graph.inputs, graph.outputs)
-        self._objective = Objective(graph, parameters, records, [Whitener.white(self._size)])
-        self._values = self._objective.start()
-        if not np.isfinite(self._objective.cost(self._values)):
+        start: Start = "all" if sum(block.states for block in graph.blocks.values()) <= _FEW_STATES else "recursive"
+        self._objective = objective = Objective(graph, parameters, records, [Whitener.white(self._size)], start)
+        self._values = self._started(objective.start()[: len(parameters)])
+        if not np.isfinite(objective.cost(self._values)):
             raise ValueError("the graph's output overflows on the first samples; start from a stable graph")
 
     @property
@@ -44,20 +46,42 @@ class FirstFit:
         """The graph with the present values."""
         return self._objective.graph_at(self._values)
 
+    def _started(self, parameters: Array) -> Array:
+        """The parameters with the state, at rest or settled, that fits better."""
+        at_rest = np.append(parameters, self._objective.model.at_rest())
+        return min(at_rest, self._objective.settled(parameters), key=self._objective.cost)
+
     def improve(self) -> None:
-        """Fit the record, with a pull towards the last values that weakens with the error, and without outliers."""
-        objective, start, variance = self._objective, self._values, 1.0
+        """Fit the record from the present values, or from other units if that is clearly nearer."""
+        objective, start = self._objective, self._values
         if objective.counted() < 2:
             return
-        self._values = min([start, *nearer_starts(objective)], key=objective.cost)
-        for _ in range(_ROUNDS):
-            objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
-            self._values = minimise(objective, self._values, iterations=25, tolerance=1e-3).values
-            errors, median = self._errors()
-            self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
-            variance = np.clip(0.05 * (self._size / median) ** 2, 1, 1e8)  # a third of a unit, over the noise
+        restated = in_data_units(objective.graph, objective.parameters, objective.records, _standard_fit)
+        median = self._descend(min([start, *nearer_starts(objective)], key=objective.cost))
+        if restated is not None:
+            own, objective.penalty = self._values, None
+            self._values = self._started(restated)
+            if not self._screened() < 0.9 * median:
+                self._values = own
+                self._screened()
         if objective.counted() > 4 * len(start) and not self._beats_chance():
             self._values = start
+
+    def _descend(self, start: Array) -> float:
+        """Fit without outliers, with a pull towards the last values that weakens with the median error, its result."""
+        self._values, variance = start, 1.0
+        for _ in range(_ROUNDS):
+            self._objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
+            self._values = minimise(self._objective, self._values, iterations=25, tolerance=1e-3).values
+            median = self._screened()
+            variance = np.clip(0.05 * (self._size / median) ** 2, 1, 1e8)  # a third of a unit, over the noise
+        return median
+
+    def _screened(self) -> float:
+        """Make gaps of the outliers and of no other samples, and return the median error."""
+        errors, median = self._errors()
+        self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
+        return median
 
     def _beats_chance(self) -> bool:
         y = self._record.y[0]
@@ -82,10 +106,18 @@ class FirstFit:
             while hasattr(block, "curve"):
                 block = block.curve
             if isinstance(block, Spline | PiecewiseLinear):
-                powers[groups == group] = powers[groups == group].sum()
+                own = np.flatnonzero(groups == group)
+                powers[own] = powers[own].sum()
         return np.asarray(np.nan_to_num(powers, posinf=0))
 
     def scales(self) -> Scales:
         """The sizes at the present values. A parameter that has yet to matter is measured by its own size."""
         powers, fallback = self._powers(), np.where(self._values == 0, 1.0, np.abs(self._values))
-        return Scales(np.divide(1, np.sqrt(powers), out=fallback, where=powers > 0), self._size, self._errors()[1])
+        units = np.divide(1, np.sqrt(powers), out=fallback, where=powers > 0)
+        return Scales(units, self._size, self._errors()[1], self._objective.starting_states(self._values)[0])
+
+
+def _standard_fit(graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:
+    fit = FirstFit(graph, parameters, *records.pairs()[0])
+    median = fit._descend(fit._values)
+    return fit._values[: len(parameters)], median

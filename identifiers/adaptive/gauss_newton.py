@@ -58,6 +58,8 @@ class Scales(NamedTuple):
     """For each parameter, the change that moves the output by `size`."""
     size: float
     median_error: float
+    state: dict[str, Array]
+    """The state in which the stretch starts."""
 
 
 def _greatest_variance(median_error: float) -> float:
@@ -244,7 +246,7 @@ class GaussNewton:
     """The equations for one graph, and the arrays that they start from."""
 
     def __init__(self, graph: Graph, parameters: Sequence[Parameter]) -> None:
-        plan = graph.plan()
+        self._plan = plan = graph.plan()
         self._circuit = circuit = Circuit([node for stage in plan.stages for node in stage.nodes])
         self._rows = [circuit.row[plan.netlist.wire(tap)] for tap in (*graph.inputs, *graph.outputs)]
         located = in_order(locate(circuit, parameters))
@@ -281,7 +283,8 @@ class GaussNewton:
         vectors = np.tile(values, (_OLDER_CHECKPOINT + 1, 1))
         vectors[_UNITS], vectors[_ORIGIN] = scales.units[self._order], origin[self._order]
         guards = places_of(circuit, self._unknowns), rules_of(circuit, self._unknowns)
-        signals = circuit.rest.astype(dtype), circuit.rest.astype(dtype), np.zeros(len(circuit.row), dtype)
+        first = np.concatenate(self._plan.states(scales.state))
+        signals = circuit.rest.astype(dtype), first.astype(dtype), np.zeros(len(circuit.row), dtype)
         fixed = (values, covariance, vectors, *guards, circuit.parameters.copy(), *self._tangents.tables(dtype))
         return settings, (*fixed, *signals, *self._tangents.memory(dtype), blank_ring(stretch, dtype))
 

@@ -133,8 +133,11 @@ def validate(
     findings += [colour_finding(whiteness.passed, linear.passed and nonlinear.passed), range_finding(ranges)]
     if skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
+    percent, rmse, nmse = scores.reported()
     return Validation(
-        *scores.reported(),
+        fit=percent,
+        rmse=rmse,
+        nmse=nmse,
         skipped=skipped,
         whiteness=whiteness,
         linear=linear,

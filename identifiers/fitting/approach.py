@@ -1,15 +1,25 @@
-"""Other starts for a graph whose output is nowhere near y: far too small, or at another level."""
+"""Other starts for a graph that is drawn for other units than the records', far too small, or at another level."""
 
 import copy
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
 from ...blocks.arrays import LARGEST, Array, rms
+from ...graphs import Graph
+from ...graphs.parameters import Parameter, with_values
 from ..records import Record, Records
 from .least_squares import minimise
 from .objective import Objective
+from .units import Units
 
-_GROWTH, _SAMPLES = 8, 4096
+_GROWTH = 8
+_SAMPLES, _RECORDS = 4096, 8
+
+Fit = Callable[[Graph, list[Parameter], Records], tuple[Array, float]]
+"""From a start and records, the parameters' fitted values and a cost."""
 
 
 def nearer_starts(objective: Objective, bounds: tuple[Array, Array] | None = None) -> list[Array]:
@@ -17,6 +27,60 @@ def nearer_starts(objective: Objective, bounds: tuple[Array, Array] | None = Non
     bounds = bounds or (np.full(objective.size, -np.inf), np.full(objective.size, np.inf))
     values = np.clip(objective.start(), *bounds)
     return [found for approach in (_grown, _levelled) if (found := approach(objective, values, bounds)) is not None]
+
+
+def in_data_units(graph: Graph, parameters: Sequence[Parameter], records: Records, fit: Fit) -> Array | None:
+    """The parameters from a `fit` to standardised records, restated in the records' units.
+
+    A start such as a unit filter and `Tanh()` is drawn for signals of about unit size. In millivolts or kelvins its
+    curves are saturated, or straight, and nothing leads from there to the plant. A start may also suit the inputs
+    and not the outputs, so both readings are tried. None if the signals are near unit size already, or if the free
+    parameters cannot take up other units.
+    """
+    heads = [np.vstack([u[:, :_SAMPLES], y[:, :_SAMPLES]]) for u, y in records if y.size][:_RECORDS]
+    sizes, means = _moments(np.concatenate(heads, axis=1))
+    if _are_standard(sizes, means / sizes, inputs := len(graph.inputs)):
+        return None
+    units = Units(graph, parameters)
+    for centred in product((not records.is_complex, False), repeat=2):
+        centres = np.where(np.repeat(centred, (inputs, len(means) - inputs)), means, 0)
+        gains = units.nearest(np.hypot(sizes, means - centres), 0 * means)[0]
+        if np.allclose(units.nearest(gains, shifts := centres / gains)[1], shifts, 1e-6, 1e-6):
+            break
+    if _are_standard(gains, shifts, inputs):
+        return None
+    standard = [Record(*np.split((head - centres[:, np.newaxis]) / gains[:, np.newaxis], [inputs])) for head in heads]
+
+    def fitted(start: Array) -> tuple[float, Array]:
+        values, cost = fit(*_moved(graph, parameters, start), records.like(standard))
+        return cost, Units(*_moved(graph, parameters, values)).values(gains, shifts)
+
+    fits = []
+    with suppress(ValueError):  # the graph overflows, or a block cannot hold numbers of these sizes
+        fits.append(fitted(np.array([parameter.value for parameter in parameters])))
+    with suppress(ValueError):
+        run = graph.simulate(heads[0][:inputs].T) if inputs else graph.simulate(samples=heads[0].shape[1])
+        own_sizes, own_means = _moments(np.array([run[name][heads[0].shape[1] // 2 :] for name in graph.outputs]))
+        gains_of_own = np.append(gains[:inputs], gains[inputs:] * own_sizes / sizes[inputs:])
+        fits.append(fitted(units.values(1 / gains_of_own, -np.append(centres[:inputs], own_means * centred[1]))))
+    return min(fits, key=lambda fit: fit[0])[1] if fits else None
+
+
+def _moved(graph: Graph, parameters: Sequence[Parameter], values: Array) -> tuple[Graph, list[Parameter]]:
+    moved = [parameter._replace(value=value) for parameter, value in zip(parameters, values.tolist(), strict=True)]
+    return with_values(graph, parameters, values), moved
+
+
+def _moments(signals: Array) -> tuple[Array, Array]:
+    """Each row's `spread`, and the real part of its mean."""
+    known = np.maximum(np.count_nonzero(signals == signals, axis=1), 1)
+    return np.array([spread(signal) for signal in signals]), np.nansum(signals.real, axis=1) / known
+
+
+def _are_standard(gains: Array, shifts: Array, inputs: int) -> bool:
+    """Whether signals are near unit size. The inputs must be nearer, since they decide where the curves work."""
+    leeway = np.where(np.arange(len(gains)) < inputs, 1, 2)
+    return bool((np.abs(np.log2(gains)) < leeway).all() and (np.abs(shifts) < 0.5 * leeway).all())
 
 
 def _grown(objective: Objective, values: Array, bounds: tuple[Array, Array]) -> Array | None:

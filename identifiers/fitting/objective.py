@@ -15,6 +15,7 @@ from .least_squares import NormalEquations
 from .whitening import Whitener
 
 MAX_UNKNOWNS = 5000
+_SETTLING = 1000
 
 
 class Penalty(NamedTuple):
@@ -59,6 +60,20 @@ class Objective:
     def start(self) -> Array:
         """The graph's present parameters, and every record at rest."""
         return np.concatenate([[p.value for p in self.parameters], *[self.model.at_rest()] * len(self.records)])
+
+    def settled(self, parameters: Array) -> Array:
+        """These parameters, and every record in the state to which they lead if its first input is held."""
+        values: list[Any] = [parameters]
+        for record in self.records if self.model.states else ():
+            held = np.repeat(record.u[:, :1].T, _SETTLING, axis=0)
+            try:
+                states = self.graph.plan().states(self.graph_at(parameters).simulate(held).state)
+                values.append(
+                    [(states[stage][place] / direction).real for stage, place, direction in self.model.states]
+                )
+            except ValueError:  # it overflows
+                values.append(self.model.at_rest())
+        return np.concatenate(values)
 
     def graph_at(self, values: Array) -> Graph:
         """The graph with these parameters."""

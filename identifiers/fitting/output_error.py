@@ -13,12 +13,16 @@ from ...graphs.parameters import Parameter, matching, select
 from ...graphs.sensitivity import Start
 from ..identifier import Identifier, doubt
 from ..records import Records
-from .approach import nearer_starts, spreads
+from .approach import in_data_units, nearer_starts, spreads
 from .graph_fit import GraphFit
 from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
 from .preparation import fittable, free_parameters, stabilised
 from .whitening import Whitener
+
+_EXACT = 1e-28
+_CLEARLY = 0.9999
+"""The share of the cost below which another start wins. A tie goes to the graph's own, whose gains the user knows."""
 
 _REWEIGHTINGS = 8
 _WEIGHT_RATIO = 1e4
@@ -29,8 +33,9 @@ class OutputError(GraphFit):
     """Minimise Σ|y − ŷ|² over a graph's parameters, where ŷ is its free-running, noise-free output.
 
     The method is Levenberg-Marquardt with exact forward sensitivities (Ljung, System Identification, 1999).
-    It starts from the graph's present values and finds the nearest minimum. Stable filters
-    stay stable. Several outputs are each divided by their noise level, which is taken from the residuals in turn
+    It starts from the graph's present values and finds the nearest minimum. If the signals are far from unit size,
+    it also reads the graph as drawn for standardised signals, and keeps the better fit. Stable filters stay stable.
+    Several outputs are each divided by their noise level, which is taken from the residuals in turn
     with the fit: that is the maximum likelihood for independent noises of unknown variances.
 
     Args:
@@ -79,9 +84,10 @@ class OutputError(GraphFit):
             records.require_variation()
         whiteners = [Whitener.white(spread) for spread in spreads(records)]
         start: Start = "recursive" if self.initial_state == "estimate" else "rest"
-        objective, solution = self._weighted_by_noise(*self._solve(graph, records, whiteners, start))
+        restated = in_data_units(graph, select(graph, self.free, self.frozen), records, _rough_fit)
+        objective, solution = self._weighted_by_noise(*self._solve(graph, restated, records, whiteners, start))
         if self.initial_state == "auto":
-            objective, solution = self._weighted_by_noise(*self._with_start_if_needed(objective, solution))
+            objective, solution = self._weighted_by_noise(*self._with_start_if_needed(objective, solution, restated))
         self._conclude(objective, solution.values, forms_given=True)
         self.converged_, self.stop_reason_ = solution.converged, solution.reason
         self.iterations_ = solution.iterations
@@ -92,16 +98,21 @@ class OutputError(GraphFit):
         elif unseen:
             doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
         elif np.any(self.rmse_ > 0.95 * spreads(records)):
-            doubt("the fit is hardly better than y's mean; start nearer, in the data's units, or try identify")
+            doubt("the fit is hardly better than y's mean; start nearer, add an Offset for any level, or try identify")
 
     def _solve(
-        self, graph: Graph, records: Records, whiteners: Sequence[Whitener], start: Start
+        self, graph: Graph, restated: Array | None, records: Records, whiteners: Sequence[Whitener], start: Start
     ) -> tuple[Objective, Solution]:
         objective = Objective(graph, select(graph, self.free, self.frozen), records, whiteners, start)
         if start != "rest":
             objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
         starts = [objective.start(), *nearer_starts(objective, self._bounds(objective))]
-        return objective, min((self._minimised(objective, values) for values in starts), key=lambda it: it.cost)
+        best = self._minimised(objective, starts.pop(0))
+        for values in starts if restated is None else [objective.settled(restated), *starts]:
+            if np.isfinite(objective.cost(np.clip(values, *self._bounds(objective)))):
+                other = self._minimised(objective, values)
+                best = other if other.cost + _EXACT * objective.counted() < _CLEARLY * best.cost else best
+        return objective, best
 
     def _bounds(self, objective: Objective) -> tuple[Array, Array]:
         lower, upper = (
@@ -115,7 +126,7 @@ class OutputError(GraphFit):
         values = np.clip(values, lower, upper)
         if not np.isfinite(objective.cost(values)):
             _refuse_start(objective, values)
-        floor = 1e-28 * objective.counted()
+        floor = _EXACT * objective.counted()
         return minimise(objective, values, self.iterations, self.tolerance, (lower, upper), floor=floor)
 
     def _weighted_by_noise(self, objective: Objective, solution: Solution) -> tuple[Objective, Solution]:
@@ -135,7 +146,9 @@ class OutputError(GraphFit):
             solution = again._replace(iterations=solution.iterations + again.iterations)
         return objective, solution
 
-    def _with_start_if_needed(self, at_rest: Objective, solution: Solution) -> tuple[Objective, Solution]:
+    def _with_start_if_needed(
+        self, at_rest: Objective, solution: Solution, restated: Array | None
+    ) -> tuple[Objective, Solution]:
         """Fit again with free starting states, and keep that fit if the Bayesian criterion prefers it."""
         samples, graph = at_rest.counted(), at_rest.graph_at(solution.values)
         probe = Objective(graph, [], at_rest.records.like([at_rest.records[0]]), [], "recursive").model
@@ -144,11 +157,19 @@ class OutputError(GraphFit):
             return at_rest, solution
         if at_rest.size + states > min(MAX_UNKNOWNS, samples // 2):
             return at_rest, solution
-        started, better = self._solve(graph, at_rest.records, at_rest.whiteners, "recursive")
+        started, better = self._solve(graph, restated, at_rest.records, at_rest.whiteners, "recursive")
         spent = states + samples - started.counted()
         if samples * np.log(solution.cost / max(better.cost, 1e-300)) <= spent * np.log(samples):
             return at_rest, solution
         return started, better._replace(iterations=solution.iterations + better.iterations)
+
+
+def _rough_fit(graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:
+    """A fit that is good enough to start from. It leaves out the start of each record, which may not be at rest."""
+    objective = Objective(graph, parameters, records, [Whitener.white(spread) for spread in spreads(records)])
+    objective.skip = min(100, min(record.samples for record in records) // 10)
+    solution = minimise(objective, objective.start(), 40, 1e-4)
+    return solution.values, solution.cost if np.isfinite(solution.cost) else np.inf
 
 
 def _limits(graph: Graph, parameters: list[Parameter], bounds: Mapping[str, Any]) -> tuple[Array, Array]:
