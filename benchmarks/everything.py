@@ -95,7 +95,7 @@ def system_figures(case, dtype):
     stretch = u[: case.stretch]
 
     def ours(x):
-        return case.graph.simulate(x, seed=0)["y"]
+        return (case.graph.simulate(x, seed=0) if case.graph.inputs else case.graph.simulate(samples=len(x)))["y"]
 
     def plain(x):
         return case.plain()(x)
@@ -109,9 +109,10 @@ def system_figures(case, dtype):
     long = per_sample(plain, stretch)
     figures |= {"10⁶": long / times[LONG], "10³": per_sample(plain, u[:SHORT]) / times[SHORT]}
     stream = case.graph.stream(seed=0)
+    push = stream.push if case.graph.inputs else lambda x: stream.push(samples=len(x))
     for chunk in CHUNKS:
         theirs = long if case.stretch else per_chunk(case.plain(), chunk, u)
-        figures[f"{chunk:,}"] = theirs / per_chunk(stream.push, chunk, u)
+        figures[f"{chunk:,}"] = theirs / per_chunk(push, chunk, u)
     if "y" in case.graph and isinstance(block := case.graph["y"], blocks.Curve):
         figures["A call"] = per_chunk(case.plain(), None, u) / per_chunk(block, None, u)
     return figures

@@ -64,6 +64,11 @@ def is_complex(array: Array) -> bool:
     return array.dtype.kind == "c"
 
 
+def in_one_piece(array: Array) -> Array:
+    """`array`, or a copy, that is contiguous, aligned and writable: one array type, so that a kernel compiles once."""
+    return array if array.flags.carray else array.copy(order="C")
+
+
 def as_numbers(values: Any, name: str) -> Array:
     """`values` in double precision, real or complex. Masked and missing entries become NaN."""
     if values is None:
@@ -82,10 +87,11 @@ def as_numbers(values: Any, name: str) -> Array:
     return np.where(np.ma.getmaskarray(values), np.nan, array) if isinstance(values, np.ma.MaskedArray) else array
 
 
-def as_channels(values: Any, name: str, *, channels: int | None = None, gaps: bool = False) -> Array:
+def as_channels(values: Any, name: str, *, channels: int | None = None, gaps: bool = False, scan: bool = True) -> Array:
     """Samples by channels, checked and turned into contiguous rows: one row for each channel.
 
-    With `gaps`, NaN is let through. The result may share memory with `values`, so it is not written to.
+    With `gaps`, NaN is let through. Without `scan`, the caller looks for NaN and infinity as it reads the samples.
+    The result may share memory with `values`, so it is not written to.
     """
     array = as_numbers(values, name)
     if array.ndim not in (1, 2):
@@ -99,9 +105,8 @@ def as_channels(values: Any, name: str, *, channels: int | None = None, gaps: bo
             + (f", but {channels} expected" if channels else "")
             + (". Time runs along the first axis: rows and columns look swapped, so transpose it" if swapped else "")
         )
-    if not (rows.flags.c_contiguous and rows.flags.writeable and rows.flags.aligned):
-        rows = rows.copy(order="C")  # one array type, so that each kernel compiles once
-    for channel, row in enumerate(rows):
+    rows = in_one_piece(rows)
+    for channel, row in enumerate(rows if scan else ()):
         sample = first_nonfinite(row)
         if sample >= 0 and gaps:
             sample = int(np.argmax(np.isinf(row))) if np.isinf(row).any() else -1
@@ -113,9 +118,9 @@ def as_channels(values: Any, name: str, *, channels: int | None = None, gaps: bo
     return rows
 
 
-def as_signal(values: Any, name: str, *, gaps: bool = False) -> Array:
+def as_signal(values: Any, name: str, *, gaps: bool = False, scan: bool = True) -> Array:
     """One channel, checked as by `as_channels`."""
-    signal: Array = as_channels(values, name, channels=1, gaps=gaps)[0]
+    signal: Array = as_channels(values, name, channels=1, gaps=gaps, scan=scan)[0]
     return signal
 
 

@@ -23,6 +23,9 @@ announce_compiling()
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
+LONG_RUN = 32_768
+"""From this many samples on, a run is tuned: its code is compiled for its own sizes."""
+
 # Sums may be reordered and fused, so that they vectorise. Unlike full `fastmath`, NaN still tests as NaN.
 _REORDER = {"reassoc", "contract"}
 

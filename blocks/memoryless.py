@@ -1,22 +1,31 @@
 """Blocks without state, which can be called on arrays."""
 
 import warnings
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, as_numbers, first_nonfinite, is_complex
+from .arrays import Array, as_numbers, first_nonfinite, in_one_piece, is_complex
 from .block import Block
-from .compiling import Function, Program, generated
-from .primitives import BecameComplex, as_sample, borrowed
+from .compiling import LONG_RUN, Function, Program, generated
+from .primitives import BecameComplex, as_sample, borrowed, fault_bits, in_registers
+
+Room = Callable[[Any], Array]
+"""Gives the array that a chunk's outputs are written to, from their dtype."""
+
+_MOST_UNROLLED = 20
 
 _OUTPUTS = """
-def run(p, s, inputs, y):
+def run(P, s, inputs, y):
     {names}, = inputs
-    p, s, zero = borrowed(p), borrowed(s), y.dtype.type(0)
+    p, s, zero, faults = {parameters}, borrowed(s), y.dtype.type(0), 0
     for k in range(len(y)):
-        y[k] = as_sample(output(p, s, ({samples})), zero)
+        {values} = {samples}
+        y[k] = value = as_sample(output(p, s, ({values})), zero)
+        faults |= fault_bits({total})
+    return not faults
 """
 
 _PARTIALS = """
@@ -38,7 +47,23 @@ class Memoryless(Block):
         with a `RuntimeWarning`, unless `numpy.errstate` says to ignore it.
         """
         inputs, shape = self._flattened(signals)
-        return self._reported(self.run(self.packed, inputs), inputs).reshape(shape)[()]
+        y, is_finite = self.run_into(partial(np.empty, len(inputs[0])), self.packed, inputs, len(inputs[0]) >= LONG_RUN)
+        return (y if is_finite else self._reported(y, inputs)).reshape(shape)[()]
+
+    @property
+    def takes_chunks(self) -> bool:
+        """Whether the block hands whole chunks to a user's function."""
+        return False
+
+    @property
+    def has_user_code(self) -> bool:
+        """Whether the equations call any code that is not blocktap's."""
+        return self.takes_chunks or self._program(_OUTPUTS).foreign
+
+    @property
+    def unrolls(self) -> bool:
+        """Whether the equations loop over `p`, and so vectorise only when compiled for its length."""
+        return False
 
     def _reported(self, y: Array, inputs: tuple[Array, ...]) -> Array:
         """`y` with the inputs' gaps, after a warning of any other entry that is not finite."""
@@ -58,23 +83,28 @@ class Memoryless(Block):
             raise ValueError(f"{name} takes {self.inputs} inputs, but got {len(signals)}")
         given = [as_numbers(signal, f"the input of {name}") for signal in signals]
         try:
-            arrays = np.broadcast_arrays(*given)
+            arrays = np.broadcast_arrays(*given) if len(given) > 1 else given
         except ValueError:
             raise ValueError(f"the inputs of {name} differ in shape: {[x.shape for x in given]}") from None
         dtype = np.result_type(self.packed, *arrays)
         if self.real_only and dtype.kind == "c":
             raise ValueError(f"{name} is for real signals, but its input is complex; wrap it in Envelope")
-        return tuple(np.array(array, dtype).ravel() for array in arrays), arrays[0].shape
+        return tuple([in_one_piece(array.astype(dtype, copy=False)).ravel() for array in arrays]), arrays[0].shape
 
     def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
         """The outputs for a chunk. The inputs are all real or all complex."""
-        y = np.empty(len(inputs[0]), complex if is_complex(p) else inputs[0].dtype)
+        return self.run_into(partial(np.empty, len(inputs[0])), p, inputs)[0]
+
+    def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
+        """The outputs, and whether the same pass found them and the inputs finite. `tuned` is for long runs."""
+        unrolled = len(p) if tuned and self.unrolls and len(p) <= _MOST_UNROLLED else 0
+        program = self._program(_OUTPUTS, unrolled).compiled
+        y = room(complex if is_complex(p) else inputs[0].dtype)
         try:
-            self._program(_OUTPUTS)(p, y[:0], inputs, y)
+            return y, program(p, y[:0], inputs, y)
         except BecameComplex:
-            y = y.astype(complex)
-            self._program(_OUTPUTS)(p, y[:0], inputs, y)
-        return y
+            y = room(complex)
+            return y, program(p, y[:0], inputs, y)
 
     def run_partials(self, p: Array, inputs: tuple[Array, ...], count: int) -> tuple[Array, Array]:
         """`dp`, of `count` rows, and `dx` for a chunk, with a column for each sample."""
@@ -85,23 +115,30 @@ class Memoryless(Block):
         return dp, dx
 
     def _fill_partials(self, p: Array, inputs: tuple[Array, ...], dp: Array, dx: Array) -> None:
-        self._program(_PARTIALS)(p, inputs[0][:0], inputs, dp, dx)
+        self._program(_PARTIALS).compiled(p, inputs[0][:0], inputs, dp, dx)
 
-    def _program(self, template: str) -> Function:
-        if template not in self._programs:
+    def _program(self, template: str, unrolled: int = 0) -> Program:
+        if (key := (template, unrolled)) not in self._programs:
             equations = self.equations()
             step = equations.output if template is _OUTPUTS else equations.partials
-            self._programs[template] = _chunk_program(template, step, max(self.inputs, 1))
-        self._programs[template] = program = self._programs[template].current()
-        return program.compiled
+            self._programs[key] = _chunk_program(template, step, self.inputs, unrolled)
+        self._programs[key] = program = self._programs[key].current()
+        return program
 
     @cached_property
-    def _programs(self) -> dict[str, Program]:
+    def _programs(self) -> dict[tuple[str, int], Program]:
         return {}
 
 
 @lru_cache(maxsize=256)
-def _chunk_program(template: str, step: Function, inputs: int) -> Program:
-    names = [f"x{i}" for i in range(inputs)]
-    source = template.format(names=", ".join(names), samples=", ".join(f"{name}[k]" for name in names))
-    return Program(generated(source, as_sample=as_sample, borrowed=borrowed, output=step, partials=step))
+def _chunk_program(template: str, step: Function, inputs: int, unrolled: int) -> Program:
+    names, values = ([f"{letter}{i}" for i in range(max(inputs, 1))] for letter in "xv")
+    source = template.format(
+        names=", ".join(names),
+        samples=", ".join(f"{name}[k]" for name in names),
+        values=", ".join(values),
+        total=" + ".join([*values[:inputs], "value"]),
+        parameters=f"in_registers(P, {unrolled})" if unrolled else "borrowed(P)",
+    )
+    helpers = {"as_sample": as_sample, "borrowed": borrowed, "fault_bits": fault_bits, "in_registers": in_registers}
+    return Program(generated(source, output=step, partials=step, **helpers))

@@ -50,7 +50,9 @@ class GaussianNoise(Noise):
         self._set(std=_level(self.std, "GaussianNoise's std"))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
-        return self.std * random.standard_normal(samples)
+        noise = random.standard_normal(samples)
+        noise *= self.std
+        return noise
 
     @property
     def level(self) -> float:
@@ -97,7 +99,10 @@ class UniformNoise(Noise):
         self._set(amplitude=_level(self.amplitude, "UniformNoise's amplitude"))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
-        return random.uniform(-self.amplitude, self.amplitude, samples)
+        noise = random.random(samples)  # `uniform` takes twice as long
+        noise *= 2 * self.amplitude
+        noise -= self.amplitude
+        return noise
 
     @property
     def level(self) -> float:

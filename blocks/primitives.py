@@ -62,6 +62,22 @@ def registers(like: Array, size: int) -> Array:
     return np.empty(size, like.dtype)
 
 
+def _choose_in_registers(array: Any, size: Any) -> Function:
+    def copied(array: Array, size: int) -> Any:
+        copy = _on_stack(array, size)
+        for i in range(size):
+            copy[i] = array[i]
+        return copy
+
+    return copied
+
+
+@_compiled_as(_choose_in_registers)
+def in_registers(array: Array, size: int) -> Array:
+    """A copy of an array whose size is a constant."""
+    return array[:size].copy()
+
+
 @_compiled_as(lambda array: lambda array: _uncounted(array))
 def borrowed(array: Array) -> Array:
     """An argument's array, whose slices cost no reference counting. The caller keeps it alive."""
@@ -84,6 +100,30 @@ def as_sample(value: Any, zero: Any) -> Any:
     if np.iscomplexobj(value) and not np.iscomplexobj(zero):
         raise BecameComplex
     return type(zero)(np.asarray(value).item())
+
+
+def _choose_fault_bits(x: Any) -> Function:
+    if isinstance(x, types.Complex):
+        return lambda x: np.float64(x.real - x.real).view(np.int64) | np.float64(x.imag - x.imag).view(np.int64)
+    return lambda x: np.float64(x - x).view(np.int64)
+
+
+@_compiled_as(_choose_fault_bits)
+def fault_bits(x: Any) -> int:
+    """0 if x is finite. A loop that gathers these with `|` still vectorises, and is hardly slower."""
+    return int(not np.isfinite(x))
+
+
+def _choose_times(a: Any, x: Any) -> Function:
+    if isinstance(a, types.Float) and isinstance(x, types.Complex):
+        return lambda a, x: complex(a * x.real, a * x.imag)
+    return lambda a, x: a * x
+
+
+@_compiled_as(_choose_times)
+def times(a: Any, x: Any) -> Any:
+    """a·x. Numba would make a real `a` complex first, which triples the arithmetic."""
+    return a * x
 
 
 def _choose_port(x: Any, i: Any) -> Function:

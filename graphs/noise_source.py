@@ -7,13 +7,13 @@ import numpy as np
 from ..blocks import Noise
 from ..blocks.arrays import Array
 
-_FIRST_PAGE, _FULL_PAGE = 1024, 65536
+_FIRST_PAGE, FULL_PAGE = 1024, 65536
 
 
 def _page(sample: int) -> tuple[int, int]:
     """The first sample and the length of the page that holds `sample`. Pages grow, so short runs draw little."""
-    if sample >= _FULL_PAGE:
-        return sample - sample % _FULL_PAGE, _FULL_PAGE
+    if sample >= FULL_PAGE:
+        return sample - sample % FULL_PAGE, FULL_PAGE
     start, stop = 0, _FIRST_PAGE
     while sample >= stop:
         start, stop = stop, 4 * stop
@@ -35,7 +35,7 @@ class NoiseSource:
             digest = hashlib.sha256(repr((self._seed, path, first)).encode()).digest()
             random = np.random.Generator(np.random.SFC64(int.from_bytes(digest[:16])))
             page = np.array(noise.draw(random, length * (1 + complex_signal)), float, copy=None, order="C")
-            self._latest[path] = key, page.view(complex) * np.sqrt(0.5) if complex_signal else page
+            self._latest[path] = key, (page * np.sqrt(0.5)).view(complex) if complex_signal else page
         head = self._latest[path][1][start - first : start - first + count]
         if len(head) == count:
             return head

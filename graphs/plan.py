@@ -9,6 +9,7 @@ import numpy as np
 from ..blocks.arrays import Array
 from ..blocks.linear.history import History
 from .netlist import Netlist, Node
+from .noise_source import FULL_PAGE
 from .progress import samples_at_once
 from .stages import Context, Wires, stage_for
 from .unrolled import slides
@@ -33,15 +34,17 @@ class Plan:
 
     def __init__(self, netlist: Netlist, tuned: bool = False) -> None:
         self.netlist, self.tuned = netlist, tuned
-        self.stages = [stage_for(nodes, tuned) for nodes in _groups(netlist.nodes, tuned)]
+        groups, visible = _groups(netlist.nodes, tuned), set(netlist.taps.values())
+        for nodes in groups:
+            visible |= {wire for n in nodes for wire in n.sources} - {wire for n in nodes for wire in n.targets}
+        self.stages = [stage_for(nodes, tuned, visible) for nodes in groups]
         self.parameters = [stage.parameters for stage in self.stages]
         self.looped = {node.path for stage in self.stages if stage.feeds_itself for node in stage.nodes}
         """The paths of the blocks that are inside feedback."""
-        longest = max((node.block.states for node in netlist.nodes), default=0)
-        cached = _CHUNK * max(_CACHED_WIRES // netlist.wires, 1)
-        wanted = max(cached, 16 * longest)  # a long filter pays for its history per chunk
-        dearest = max((stage.operations for stage in self.stages), default=0)
-        self.chunk = min(wanted, samples_at_once(dearest), len(_SILENCE))
+        first = self.stages[0] if len(self.stages) == 1 and not netlist.switches else None
+        self.single_pass = bool(first and first.single_pass and len(first.row) == netlist.wires)
+        """Whether one stage reads every input, once. It needs no chunks, and finds a NaN in them on its way."""
+        self.chunk = self._chunk_length()
         places = {
             node: (number, span)
             for number, stage in enumerate(self.stages)
@@ -55,6 +58,16 @@ class Plan:
         self._spent: list[list[int]] = [[] for _ in self.stages]
         for wire, number in last_read.items():
             self._spent[number].append(wire)
+
+    def _chunk_length(self) -> int:
+        nodes = self.netlist.nodes
+        wires = self.netlist.wires - sum(len(stage.targets) - len(stage.written) for stage in self.stages)
+        cached = len(_SILENCE) if self.single_pass else _CHUNK * max(_CACHED_WIRES // wires, 1)
+        if any(node.noise for node in nodes):
+            cached = min(cached, FULL_PAGE)  # so that no two pages of noise are joined
+        longest = max((node.block.states for node in nodes), default=0)  # its history is paid for in every chunk
+        dearest = max((stage.operations for stage in self.stages), default=0)
+        return min(max(cached, 16 * longest), samples_at_once(dearest), len(_SILENCE))
 
     def states(self, memory: Mapping[str, Array]) -> list[Array]:
         """Each stage's state, from those of the blocks by path. A block that is not there is at rest."""
@@ -77,19 +90,21 @@ class Plan:
         wires[1 : 1 + len(inputs)] = [signal[start : start + count] for signal in inputs]
         return wires
 
-    def run(self, states: list[Array], wires: Wires, keep: set[int], context: Context) -> None:
-        """Run every stage over one chunk. Wires not in `keep` are freed, for reuse, once they have been read."""
+    def run(self, states: list[Array], wires: Wires, context: Context) -> None:
+        """Run every stage over one chunk. Wires that are not recorded are freed once they have been read."""
         fault = None
         for number, stage in enumerate(self.stages):
             context.known_finite = False
             states[number] = stage.run(stage.parameters, states[number], wires, context)
+            if self.single_pass and not context.known_finite:
+                context.scan_inputs()
             if not context.known_finite and (earlier := stage.first_fault(wires)):
                 # A later stage may have failed sooner, so go on with the samples before this fault.
                 fault, wires = earlier, [wire[: earlier[0]] for wire in wires]
                 if not fault[0]:
                     break
             for wire in self._spent[number]:
-                if wire not in keep:
+                if wire not in context.recording.wires:
                     wires[wire] = wires[0]
         if fault:
             raise ValueError(

@@ -80,27 +80,27 @@ def named_columns(signals: Any, names: Sequence[str]) -> Mapping[str, Any] | Non
     return {name: signals[columns[name]] for name in names} if columns and columns.keys() >= set(names) else None
 
 
-def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = False) -> list[Array]:
+def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = False, scan: bool = True) -> list[Array]:
     """One checked signal for each name, from a mapping, a DataFrame or an array of samples by channels."""
     by_name = named_columns(signals, names)
     if by_name is None:
         if len(names) > 1 and (found := set(map(tap_name, getattr(signals, "columns", ()))) & set(names)):
             raise ValueError(f"the {role}s are {list(names)}, but the columns name only {sorted(found)}")
         name = f"{role} {names[0]!r}" if len(names) == 1 else f"the array for the {role}s {list(names)}"
-        return list(as_channels(signals, name, channels=len(names), gaps=gaps))
+        return list(as_channels(signals, name, channels=len(names), gaps=gaps, scan=scan))
     for name in by_name:
         if name not in names:
             raise UnknownName(f"there is no {role}", name, names)
     if missing := [name for name in names if name not in by_name]:
         raise ValueError(f"no signal is given for the {role} {missing[0]!r}")
-    arrays = [as_signal(by_name[name], f"{role} {name!r}", gaps=gaps) for name in names]
+    arrays = [as_signal(by_name[name], f"{role} {name!r}", gaps=gaps, scan=scan) for name in names]
     if len({len(array) for array in arrays}) > 1:
         lengths = ", ".join(f"{name!r} has {len(array)}" for name, array in zip(names, arrays, strict=True))
         raise ValueError(f"the {role}s must have equally many samples, but {lengths}")
     return arrays
 
 
-def read_inputs(signals: Any, names: Sequence[str], samples: int | None) -> tuple[list[Array], int]:
+def read_inputs(signals: Any, names: Sequence[str], samples: int | None, scan: bool = True) -> tuple[list[Array], int]:
     """A graph's checked inputs, and the number of samples to run."""
     if not names:
         if samples is None or (signals is not None and not (isinstance(signals, Mapping) and not signals)):
@@ -108,7 +108,7 @@ def read_inputs(signals: Any, names: Sequence[str], samples: int | None) -> tupl
         return [], sample_count(samples)
     if signals is None:
         raise ValueError(f"no signal is given for the graph's inputs {list(names)}")
-    inputs = read_signals(signals, names, "input")
+    inputs = read_signals(signals, names, "input", scan=scan)
     if samples is not None and sample_count(samples) != len(inputs[0]):
         raise ValueError(f"samples is {samples}, but the input has {len(inputs[0])}; leave samples out")
     return inputs, len(inputs[0])

@@ -1,6 +1,6 @@
 """The units of a plan, each of which turns chunks of some wires into chunks of others."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..blocks.arrays import Array, first_nonfinite, is_complex
 from ..blocks.compiling import Function, Program
-from ..blocks.linear.history import FIR, History
+from ..blocks.linear.history import FIR, Delay, History
 from ..blocks.memoryless import Memoryless
 from ..blocks.primitives import BecameComplex
 from .attachments import FOREVER, Learner
@@ -16,6 +16,7 @@ from .circuit import Circuit
 from .netlist import ZERO, Node
 from .noise_source import NoiseSource
 from .progress import samples_at_once
+from .recording import Recording
 from .tabled import Table, tabled
 from .unrolled import slides, unrolled
 
@@ -36,6 +37,8 @@ class Context:
         self.learners = learners or {}
         self.follower_states: dict[str, Array] = {}
         self.programs: dict[Hashable, Program] = {}
+        self.recording = Recording()
+        self.scan_inputs: Callable[[], Any] = tuple  # refuses inputs that are not finite
         self.known_finite = False  # set by a stage that has checked its own wires
         self.sample = 0  # at the start of the chunk
         self.horizon = FOREVER  # how far the run is known to go, which decides whether compiling pays
@@ -46,6 +49,7 @@ class Stage(Circuit):
 
     def __init__(self, nodes: list[Node]) -> None:
         super().__init__(nodes)
+        self.written = self.targets
         self._noisy = [node for node in nodes if node.noise]
         self._drawn = {node.sources[-1] for node in self._noisy}
         self._given = [wire for wire in self.sources if wire not in self._drawn]
@@ -57,6 +61,11 @@ class Stage(Circuit):
     def operations(self) -> int:
         """Roughly, the arithmetic for one sample."""
         return len(self.parameters)
+
+    @property
+    def single_pass(self) -> bool:
+        """Whether the stage needs no working memory, and checks its sources as it reads them."""
+        return False
 
     def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
         """Write the target wires and return the state, which is `s` itself unless it became complex."""
@@ -103,9 +112,19 @@ class Stage(Circuit):
 class MemorylessStage(Stage):
     """One static block outside feedback."""
 
+    def __init__(self, nodes: list[Node], tuned: bool) -> None:
+        super().__init__(nodes)
+        self._tuned = tuned
+
+    @property
+    def single_pass(self) -> bool:
+        block: Any = self.nodes[0].block
+        return not (self._noisy or block.has_user_code)
+
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         block: Any = self.nodes[0].block
-        wires[self.targets[0]] = block.run(p, self.inputs(s, wires))
+        room = partial(context.recording.room, self.targets[0], len(wires[0]))
+        wires[self.targets[0]], context.known_finite = block.run_into(room, p, self.inputs(s, wires), self._tuned)
 
 
 class HistoryStage(Stage):
@@ -115,11 +134,15 @@ class HistoryStage(Stage):
     def operations(self) -> int:
         return 1 if isinstance(self.nodes[0].block, FIR) else super().operations  # a long FIR goes through the FFT
 
+    @property
+    def single_pass(self) -> bool:
+        return isinstance(self.nodes[0].block, Delay)
+
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         block: Any = self.nodes[0].block
         (x,) = self.inputs(s, wires)
-        wires[self.targets[0]] = y = np.empty(len(x), s.dtype)
-        block.run(p, s[np.newaxis], x[np.newaxis], y[np.newaxis])
+        wires[self.targets[0]] = y = context.recording.room(self.targets[0], len(x), s.dtype)
+        context.known_finite = block.run(p, s[np.newaxis], x[np.newaxis], y[np.newaxis])
 
 
 class LearnerStage(Stage):
@@ -133,13 +156,16 @@ class LoopStage(Stage):
     """Nodes that run one sample at a time, in generated code.
 
     A short run interprets that code, a longer one uses a table, and a `tuned` stage compiles for its own sizes.
-    The choice depends on the run alone, never on what is cached, and all three round alike.
+    The choice depends on the run alone, never on what is cached, and all three round alike. A tuned stage
+    writes only the `visible` wires: taps, and those that other stages read.
     """
 
-    def __init__(self, nodes: list[Node], tuned: bool) -> None:
+    def __init__(self, nodes: list[Node], tuned: bool, visible: Container[int]) -> None:
         super().__init__(nodes)
         long_history = any(isinstance(n.block, History) and n.block.states > _LONGEST_SHIFT for n in nodes)
         self._unroll = (tuned or long_history) and len(nodes) <= _MOST_UNROLLED
+        if tuned and self._unroll:
+            self.written = [wire for wire in self.targets if wire in visible]
         self._work = 4 + len(self.parameters) / len(nodes)  # for each node and sample, when interpreted
         self._learning = [(i, node) for i, node in enumerate(nodes) if node.learner]
         self._programs: dict[Hashable, Program] = {}
@@ -160,17 +186,13 @@ class LoopStage(Stage):
                 context.programs[self, key] = program
         return program
 
-    def _target_rows(self, s: Array, wires: Wires) -> Array:
-        rows = np.empty((len(self.row), len(wires[0])), s.dtype)
-        for wire in self.targets:
-            wires[wire] = rows[self.row[wire]]
-        return rows
-
     def rows(self, s: Array, wires: Wires) -> Array:
         """A row for each wire, with the sources filled in and the targets bound to their wires."""
-        rows = self._target_rows(s, wires)
+        rows = np.empty((len(self.row), len(wires[0])), s.dtype)
         for row, wire in enumerate([ZERO, *self.sources]):
             rows[row] = wires[wire]
+        for wire in self.targets:
+            wires[wire] = rows[self.row[wire]]
         return rows
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
@@ -178,18 +200,23 @@ class LoopStage(Stage):
         (self._run_learning if self._learning else self._run_blocks)(p, state, wires, context)
         s[:] = state
 
+    def _make_room(self, s: Array, wires: Wires, context: Context) -> None:
+        for wire in self.written:
+            wires[wire] = context.recording.room(wire, len(wires[0]), s.dtype)
+
     def _run_unrolled(self, run: Function, p: Array, s: Array, wires: Wires, learners: tuple[Any, ...] = ()) -> bool:
         sources = tuple([wires[wire].astype(s.dtype, copy=False) for wire in self.sources])
         windows = np.empty(self._window_states + self._windows * len(wires[0]), s.dtype)
-        return bool(run(p, s, self._target_rows(s, wires), sources, windows, learners))
+        return bool(run(p, s, sources, tuple([wires[wire] for wire in self.written]), windows, learners))
 
     def _run_blocks(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         work = context.horizon * self._work
         if self._unroll or work <= _INTERPRETED_USER_WORK:
-            program = self._program("unrolled", context, lambda: Program(unrolled(self, {}), inline=True))
+            program = self._program("unrolled", context, lambda: Program(unrolled(self, self.written, {}), inline=True))
             interpret = work <= (_INTERPRETED_USER_WORK if program.foreign else _INTERPRETED_WORK)
             if self._unroll or interpret:
                 run = program.interpreted if interpret else program.compiled
+                self._make_room(s, wires, context)
                 context.known_finite = self._run_unrolled(run, p, s, wires)
                 return
         program = self._program("tabled", context, lambda: Program(tabled(self.table)))
@@ -197,10 +224,11 @@ class LoopStage(Stage):
 
     def _run_learning(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         """Run in pieces, since an identifier's equations change when its warm-up ends."""
-        pieces, done = list[Wires](), 0
-        while done < len(wires[0]) and (context.known_finite or not pieces):
+        self._make_room(s, wires, context)
+        done = 0
+        while done < len(wires[0]) and (context.known_finite or not done):
             equations, arguments, horizon = self._supplied(s, context)
-            pieces.append(piece := [wire[done : done + horizon] for wire in wires])
+            piece = [wire[done : done + horizon] for wire in wires]
             program = self._program(tuple(equations.items()), context, partial(self._learning_program, equations))
             finite = self._run_unrolled(program.compiled, p, s, piece, arguments)
             context.known_finite = finite or not self.first_fault(piece)
@@ -209,11 +237,9 @@ class LoopStage(Stage):
                     y = piece[node.sources[1]].astype(s.dtype, copy=False)
                     context.learners[node.path].stepped(y, piece[node.targets[0]])
             done += horizon
-        for wire in self.targets:
-            wires[wire] = np.concatenate([piece[wire] for piece in pieces]) if len(pieces) > 1 else piece[wire]
 
     def _learning_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
-        return Program(unrolled(self, equations), reorder=True)
+        return Program(unrolled(self, self.written, equations), reorder=True)
 
     def _supplied(
         self, s: Array, context: Context
@@ -238,14 +264,14 @@ class LoopStage(Stage):
         return equations, tuple(arguments), horizon
 
 
-def stage_for(nodes: list[Node], tuned: bool) -> Stage:
+def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
     """The fastest stage for a strongly connected group of nodes."""
     node = nodes[0]
     if len(nodes) == 1 and not set(node.sources) & set(node.targets):
         if isinstance(node.block, Memoryless):
-            return MemorylessStage(nodes)
+            return MemorylessStage(nodes, tuned)
         if isinstance(node.block, History) and not (tuned and node.block.recursive and slides(node)):
             return HistoryStage(nodes)
         if node.learns:
             return LearnerStage(nodes)
-    return LoopStage(nodes, tuned)
+    return LoopStage(nodes, tuned, visible)

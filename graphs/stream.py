@@ -2,22 +2,22 @@
 
 import random
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..blocks import Block
-from ..blocks.arrays import Array, is_complex
+from ..blocks.arrays import Array
+from ..blocks.compiling import LONG_RUN
 from ..blocks.settings import UnknownName, constants, names, whole
 from .attachments import Learner
+from .recording import Recording
 from .run import Run, State, read_inputs
 from .stages import Context
 
 if TYPE_CHECKING:
     from .graph import Graph
-
-_LONG_RUN = 32_768
-"""From this many samples on, a run uses the tuned plan."""
 
 _ENTROPY = random.SystemRandom()
 
@@ -48,7 +48,7 @@ class Stream:
         self._start(self._graph, {} if state is None else self._checked(state))
 
     def _start(self, graph: "Graph", memory: Mapping[str, Array]) -> None:
-        self._adopt(graph, memory, tuned=self.sample >= _LONG_RUN)
+        self._adopt(graph, memory, tuned=self.sample >= LONG_RUN)
         attachments = self._plan.netlist.attachments.items()
         self._learners: dict[str, Learner] = {name: it.identifier for name, it in attachments if it.is_online}
         self._context = Context(self.seed, self._learners)
@@ -94,7 +94,7 @@ class Stream:
 
     def push(self, inputs: Any = None, *, samples: int | None = None) -> Run:
         """Run the next chunk. If that fails, the stream and its identifiers stay as they were."""
-        signals, count = read_inputs(inputs, self._graph.inputs, samples)
+        signals, count = self._read(inputs, samples)
         before, followers = vars(self).copy(), self._context.follower_states
         snapshots = [(learner, learner.snapshot()) for learner in self._learners.values()]
         self._states = [state.copy() for state in self._states]
@@ -108,28 +108,34 @@ class Stream:
                 learner.restore(snapshot)
             raise
 
+    def _read(self, inputs: Any, samples: int | None) -> tuple[list[Array], int]:
+        self._context.scan_inputs = read = partial(read_inputs, inputs, self._graph.inputs, samples)
+        return read(scan=not self._plan.single_pass)
+
     def _advance(self, signals: list[Array], count: int) -> Run:
         start, context = self.sample, self._context
         context.horizon = start + count
-        if context.horizon >= _LONG_RUN and not self._plan.tuned:
+        if context.horizon >= LONG_RUN and not self._plan.tuned:
             self._adopt(self._graph, self.state, tuned=True)
-        recorded = {tap: np.empty(0) for tap in self._wires}
-        while (done := self.sample - start) < count:
+        context.recording = recording = Recording(set(self._wires.values()), count)
+        while (done := recording.done) < count:
             while self._switches and self._switches[0].sample == self.sample:
                 self.replace(*self._switches[0][1:])
                 self._switches = self._switches[1:]
             until = self._switches[0].sample if self._switches else context.horizon
             length = min(self._plan.chunk, count - done, until - self.sample)
             wires, context.sample = self._plan.wires(signals, done, length), self.sample
-            self._plan.run(self._states, wires, set(self._wires.values()), context)
-            for tap, wire in self._wires.items():
-                if not done or (is_complex(wires[wire]) and not is_complex(recorded[tap])):
-                    recorded[tap], earlier = np.empty(count, wires[wire].dtype), recorded[tap][:done]
-                    recorded[tap][:done] = earlier
-                recorded[tap][done : done + length] = wires[wire]
+            self._plan.run(self._states, wires, context)
+            recording.keep(wires)
             self.sample += length
         plan, states, stop = self._plan, self._states, self.sample
-        return Run(recorded, start, self.seed, self._graph.sample_rate, lambda: State(plan.memory(states), stop))
+        return Run(
+            recording.signals(self._wires),
+            start,
+            self.seed,
+            self._graph.sample_rate,
+            lambda: State(plan.memory(states), stop),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: vars(self)[name] for name in ("seed", "sample", "_graph", "_taps", "_switches")}
@@ -159,11 +165,11 @@ def simulated(
     state: Mapping[str, Any] | None,
 ) -> Run:
     """One whole run, which resets and feeds every attached identifier, or fails and leaves them as they were."""
-    signals, count = read_inputs(inputs, graph.inputs, samples)
     attachments = graph.plan().netlist.attachments.values()
     batch = [attachment for attachment in attachments if not attachment.is_online]
     asked = names(taps, "taps")
     stream = Stream(graph, asked + tuple(tap for it in batch for tap in it.inputs + it.outputs), seed, state)
+    signals, count = stream._read(inputs, samples)
     snapshots = [(it.identifier, it.identifier.snapshot()) for it in attachments if hasattr(it.identifier, "snapshot")]
     try:
         for learner in stream._learners.values():

@@ -1,11 +1,11 @@
 """Generate the fastest loop for one circuit: straight-line code, with every size a constant.
 
-The function is `run(P, S, V, sources, windows, learners)`, for the circuit's parameters, state, rows of samples
-and source chunks. It returns whether every sample was finite, which costs nothing while a recursion waits.
-Only numbers enter its source, never a user's names.
+The function is `run(P, S, sources, targets, windows, learners)`, for the circuit's parameters and state, and the
+chunks that it reads and writes. It returns whether every sample was finite, which costs nothing while a recursion
+waits. Only numbers enter its source, never a user's names.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,9 +33,10 @@ def _copy(target: Array, source: Array) -> None:
         target[i] = source[i]
 
 
-def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]) -> Function:
-    """The loop. The nodes in `supplied` use the equations given there, and take (p, s) from `learners`.
+def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tuple[Function, Function]]) -> Function:
+    """The loop, whose `targets` are the wires `written`.
 
+    The nodes in `supplied` use the equations given there, and take (p, s) from `learners`.
     `windows` has room for the state and a chunk of each node that `slides`.
     """
     names: dict[str, Any] = {
@@ -44,9 +45,10 @@ def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]
         "registers": registers,
         "copy": _copy,
     }
-    before = ["P, S, V, windows = borrowed(P), borrowed(S), borrowed(V), borrowed(windows)"]
-    before += ["n, v0 = V.shape[1], V.dtype.type(0)", "probe = v0"]
+    before = ["P, S, windows = borrowed(P), borrowed(S), borrowed(windows)"]
+    before += ["n, v0 = len(targets[0]), S.dtype.type(0)", "probe = v0"]
     before += [f"x{i} = sources[{i}]" for i in range(len(circuit.sources))]
+    before += [f"y{i} = targets[{i}]" for i in range(len(written))]
     each = [f"v{i + 1} = x{i}[k]" for i in range(len(circuit.sources))]
     advances, after = [], []
 
@@ -86,10 +88,11 @@ def unrolled(circuit: Circuit, supplied: Mapping[int, tuple[Function, Function]]
         node = circuit.nodes[i]
         row, x = circuit.row[node.targets[index]], ports(f"v{row}" for row in circuit.input_rows(node, index))
         which = f", {index}" if len(node.targets) > 1 else ""
-        each.append(f"V[{row}, k] = v{row} = as_sample(output{i}(p{i}, s{i}, {x}{which}), v0)")
+        each.append(f"v{row} = as_sample(output{i}(p{i}, s{i}, {x}{which}), v0)")
+    each += [f"y{i}[k] = v{circuit.row[wire]}" for i, wire in enumerate(written)]
     last_parts = {node.path: node for node in circuit.nodes}.values()
     watched = [f"v{circuit.row[wire]}" for node in last_parts for wire in node.targets]
     each += [f"probe += {' + '.join(watched[i : i + 32])}" for i in range(0, len(watched), 32)]
     body = [*before, "for k in range(n):", *(f"    {line}" for line in each + advances), *after]
     body.append("return np.isfinite(probe)")
-    return generated("\n    ".join(["def run(P, S, V, sources, windows, learners):", *body]), np=np, **names)
+    return generated("\n    ".join(["def run(P, S, sources, targets, windows, learners):", *body]), np=np, **names)

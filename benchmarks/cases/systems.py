@@ -30,7 +30,7 @@ class System(NamedTuple):
 
 
 def curve(block, plain, name="", real_only=False):
-    graph = Graph("u").add("y", block, *["u"] * block.inputs)
+    graph = Graph("u" if block.inputs else ()).add("y", block, *["u"] * block.inputs)
     return System(f"`{type(block).__name__}`{name}", graph, lambda: plain, real_only=real_only or block.real_only)
 
 

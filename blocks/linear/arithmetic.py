@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array, Sample
+from ..arrays import Array, Sample, is_complex
 from ..block import Equations
 from ..compiling import Function
-from ..memoryless import Memoryless
+from ..memoryless import Memoryless, Room
 from ..primitives import port
 from ..settings import constants, whole
 from .response import Rational
@@ -23,7 +23,17 @@ class _Scalar(Memoryless):
             self._set(**{name: constants(value, f"{type(self).__name__}'s {name}", 0).item()})
 
 
-class Gain(_Scalar, Rational):
+class _Linear(Memoryless):
+    """With real parameters it treats real and imaginary parts alike, so a complex chunk runs as a real one."""
+
+    def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
+        if is_complex(p) or not is_complex(inputs[0]):
+            return super().run_into(room, p, inputs)
+        y, halves = room(complex), tuple([x.view(float) for x in inputs])
+        return y, super().run_into(lambda _: y.view(float), p, halves)[1]
+
+
+class Gain(_Scalar, _Linear, Rational):
     """y = gain·x."""
 
     gain: complex
@@ -83,7 +93,7 @@ class Ground(Constant):
     held = ("value",)
 
 
-class Sum(Memoryless):
+class Sum(_Linear):
     """y = ±x₀ ± x₁ ± …, with one sign for each input: `Sum("+-")` is a difference."""
 
     signs: str = "++"

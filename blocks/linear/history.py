@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, Sample, is_complex
 from ..block import Block
-from ..compiling import Function, Program, generated, kernel
-from ..primitives import registers
+from ..compiling import Function, Program, generated, kernel, summing_kernel
+from ..primitives import registers, times
 from ..settings import constants, whole
 from .response import Rational
 
@@ -19,6 +19,9 @@ REGISTER_STATES = 16
 
 _COMPILED_ORDERS = (1, 2, 4, 6, 10, REGISTER_STATES)
 """A recursion is padded with zeros to one of these, so that a search over orders compiles few."""
+
+_COPIED = 8192
+"""A longer chunk serves as its own past, and is not copied."""
 
 _FFT_PRODUCTS, _FFT_WORK = 160, 2_000_000
 """The real multiplications, for a sample and for a chunk, from which the FFT is faster."""
@@ -43,8 +46,11 @@ class History(Block, Rational):
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
         remember(s, x)
 
-    def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
-        """Filter each row of `x` into `y`, which may be `x`, and advance that row of `s`."""
+    def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
+        """Filter each row of `x` into `y`, which may be `x`, and advance that row of `s`.
+
+        The result says whether the same pass found both finite.
+        """
         raise NotImplementedError
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
@@ -57,6 +63,16 @@ def _after_history(s: Array, x: Array) -> Array:
     line = np.concatenate((s[:, ::-1], x), axis=1)
     s[:] = line[:, : -s.shape[1] - 1 : -1]
     return line
+
+
+def _stretches(s: Array, x: Array, y: Array) -> list[tuple[Array, Array]]:
+    """Stretches of `y`, each after its stretch of `x` with the past in front. Advances `s`."""
+    head = s.shape[1]
+    if x is y or len(x) > 1 or x.shape[1] < max(2 * head, _COPIED):
+        return [(_after_history(s, x), y)]
+    first = _after_history(s, x[:, :head])
+    s[:] = x[:, : -head - 1 : -1]
+    return [(first, y[:, :head]), (x, y[:, head:])]
 
 
 def _lagged(s: Array, signal: Array, first: int, count: int) -> Array:
@@ -94,14 +110,28 @@ class Delay(History):
         else:
             dx[0] = 1.0
 
-    def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
-        y[:] = _after_history(s, x)[:, : x.shape[1]]
+    def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
+        verdicts = [_copied_finite(line, stretch) for line, stretch in _stretches(s, x, y)]
+        return all(verdicts)
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return np.empty((0, len(x)))
 
     def factors(self) -> list[tuple[Array, Array]]:
         return [(np.eye(1, self.samples + 1, self.samples)[0], np.ones(1))]
+
+
+@summing_kernel
+def _copied_finite(line: Array, y: Array) -> bool:
+    """Copy the start of each row of `line` to `y`, and say whether the whole of `line` is finite."""
+    zero = 0.0
+    for row in range(len(y)):
+        for k in range(y.shape[1]):
+            y[row, k] = x = line[row, k]
+            zero += x.real * 0.0 + x.imag * 0.0
+        for x in line[row, y.shape[1] :]:
+            zero += x.real * 0.0 + x.imag * 0.0
+    return zero == 0.0
 
 
 class FIR(History):
@@ -142,12 +172,12 @@ class FIR(History):
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
         delay = len(s) + 1 - len(p)
-        newest = p[0] * (s[delay - 1] if delay else x)
+        newest = times(p[0], s[delay - 1] if delay else x)
         if len(p) == 1:
             return newest
-        y = p[len(p) - 1] * s[len(s) - 1]
+        y = times(p[len(p) - 1], s[len(s) - 1])
         for i in range(len(p) - 2, 0, -1):
-            y += p[i] * s[delay + i - 1]
+            y += times(p[i], s[delay + i - 1])
         return y + newest
 
     @staticmethod
@@ -159,10 +189,14 @@ class FIR(History):
             else:
                 dp[i], dx[0] = x, p[i]
 
-    def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
-        line = _after_history(s, x)
+    def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
         products = len(p) * (4 if is_complex(y) else 1)
-        (_convolve if products < _FFT_PRODUCTS or products * x.size < _FFT_WORK else _overlap_save)(p, line, y)
+        if products >= _FFT_PRODUCTS and products * x.size >= _FFT_WORK:
+            _overlap_save(p, _after_history(s, x), y)
+        else:
+            for line, stretch in _stretches(s, x, y):
+                _convolve(p, line, stretch)
+        return False
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return _lagged(s, x, self.delay, self.length - self.delay)
@@ -222,9 +256,9 @@ class AllPole(History):
     def output(p: Array, s: Array, x: Sample) -> Sample:
         if len(s) == 0:
             return x
-        past = p[len(s) - 1] * s[len(s) - 1]
+        past = times(p[len(s) - 1], s[len(s) - 1])
         for i in range(len(s) - 2, -1, -1):  # what arrives last is added last, so that the next sample waits least
-            past += p[i] * s[i]
+            past += times(p[i], s[i])
         return x - past
 
     @staticmethod
@@ -240,9 +274,10 @@ class AllPole(History):
     def admits(self, p: Array) -> bool:
         return is_stable(p)
 
-    def run(self, p: Array, s: Array, x: Array, y: Array) -> None:
+    def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
         order = next((order for order in _COMPILED_ORDERS if order >= len(p)), None)
         _recursion(order, 1 if len(x) == 1 else 2 if order and order > 6 else 4)(p, s, x, y)
+        return False
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return _lagged(-s, -y, 1, len(s))

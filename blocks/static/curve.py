@@ -1,12 +1,13 @@
 """What all static curves share."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Array, Sample
+from ..arrays import Array, Sample, in_one_piece
 from ..block import Equations
-from ..memoryless import Memoryless
+from ..memoryless import Memoryless, Room
 from ..settings import constants
 
 
@@ -36,6 +37,10 @@ class Curve(Memoryless):
         slopes = self.run_partials(self.packed, inputs, len(self.parameter_values()))[1][0]
         return self._reported(slopes, inputs).reshape(shape)[()]
 
+    def on_scratch(self, p: Array, inputs: tuple[Array, ...]) -> Array | None:
+        """What a user's function returns for chunks that it may overwrite, or None if it takes no arrays."""
+        return None
+
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> "Curve":
         """The curve x ↦ outer(f(inner(x))), in the same family where that is closed under such maps."""
         return Rescaled(self, np.array([*inner, *outer]))
@@ -50,6 +55,14 @@ class CurveWrapper(Memoryless):
     def held(self) -> tuple[str, ...]:
         return self.curve.held
 
+    @property
+    def takes_chunks(self) -> bool:
+        return self.curve.takes_chunks
+
+    @property
+    def unrolls(self) -> bool:
+        return self.curve.unrolls
+
     def named_parameters(self) -> dict[str, Array]:
         return self.curve.named_parameters()
 
@@ -61,6 +74,17 @@ class CurveWrapper(Memoryless):
 
     def admits(self, p: Array) -> bool:
         return self.curve.admits(p[: len(self.curve.packed)])
+
+
+class _Line(Memoryless):
+    """y = p[0]·x + p[1]."""
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        return p[0] * x + p[1]
+
+
+_LINE = _Line()
 
 
 class Rescaled(CurveWrapper, Curve):
@@ -84,6 +108,14 @@ class Rescaled(CurveWrapper, Curve):
         before, after = Affine(*self.maps[:2]), Affine(*self.maps[2:])
         maps = [before.gain * inner.gain, before(inner.shift), outer.gain * after.gain, outer(after.shift)]
         return Rescaled(self.curve, np.array(maps))
+
+    def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
+        if self.takes_chunks:
+            x, is_finite = _LINE.run_into(partial(np.empty, len(inputs[0])), p[-4:-2], inputs)
+            if (inner := self.curve.on_scratch(p[:-4], (x,))) is not None:
+                y, stays_finite = _LINE.run_into(room, p[-2:], (in_one_piece(inner),))
+                return y, is_finite and stays_finite
+        return super().run_into(room, p, inputs, tuned)
 
     def equations(self) -> Equations:
         curve, _, curve_partials, _ = self.curve.equations()

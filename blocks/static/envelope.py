@@ -7,9 +7,10 @@ import numpy as np
 from ..arrays import Array, Sample
 from ..block import Equations
 from ..compiling import Function
-from ..memoryless import Memoryless
+from ..memoryless import Memoryless, Room
 from ..settings import constants, real
 from .curve import IDENTITY, Affine, Curve, CurveWrapper
+from .elementary import decay, log
 from .function import Static
 
 
@@ -74,10 +75,12 @@ class Envelope(CurveWrapper):
         output, partials = _enveloping(gain, gain_partials)
         return self._complete(output, partials=partials)
 
-    def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
-        if isinstance(self.curve, Static):  # it may take arrays where it cannot be compiled
-            return np.multiply(inputs[0], self.curve.run(p[:-1], (np.minimum(np.abs(inputs[0]), p[-1].real),)))
-        return super().run(p, inputs)
+    def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
+        if not self.takes_chunks:
+            return super().run_into(room, p, inputs, tuned)
+        gain = self.curve.run(p[:-1], (np.minimum(np.abs(inputs[0]), p[-1].real),))
+        with np.errstate(all="ignore"):  # the scheduler reports an overflow
+            return np.multiply(inputs[0], gain, out=room(np.result_type(inputs[0], gain))), False
 
 
 class IQImbalance(Memoryless):
@@ -171,6 +174,6 @@ class Rapp(Memoryless):
 
 def _rapp(drive: float, exponent: float) -> tuple[float, float]:
     """(1 + q)^(−1/exponent) and q/(1 + q) for q = drive^exponent, which is never formed where it could overflow."""
-    small = np.exp(-exponent * abs(np.log(drive)))  # faster than a power
-    compression = np.exp(-np.log(1 + small) / exponent)
+    small = decay(exponent * abs(log(drive))) if drive else 0.0
+    compression = decay(log(1 + small) / exponent)
     return (compression, small / (1 + small)) if drive < 1 else (compression / drive, 1 / (1 + small))

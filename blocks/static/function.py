@@ -1,11 +1,14 @@
 """A user's function as a block."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..arrays import Array, as_numbers
 from ..block import Equations
 from ..compiling import Function, generated
 from ..linear.arithmetic import MAX_PORTS
+from ..memoryless import Room
 from ..settings import constants, whole
 from .curve import Curve
 
@@ -32,6 +35,7 @@ class Static(Curve):
     coefficients: Array | None = None
     derivative: Function | None = None
     ports: int = 1
+    takes_chunks = True
 
     def __post_init__(self) -> None:
         if not callable(self.function) or not (self.derivative is None or callable(self.derivative)):
@@ -61,18 +65,30 @@ class Static(Curve):
             partials=generated(source, differences=equations.partials, derivative=self.derivative)
         )
 
-    def run(self, p: Array, inputs: tuple[Array, ...]) -> Array:
+    def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
+        result = self.on_scratch(p, tuple([x.copy() for x in inputs]))
+        if result is None:
+            return super().run_into(room, p, inputs)
+        y = room(result.dtype)
+        y[:] = result
+        return y, False
+
+    def on_scratch(self, p: Array, inputs: tuple[Array, ...]) -> Array | None:
         try:
             with np.errstate(all="ignore"):  # the scheduler reports a NaN, with its sample
-                result = self.function(*(x.copy() for x in inputs), *[p] * len(self.parameters))
+                result = self.function(*inputs, *[p] * len(self.parameters))
         except (TypeError, ValueError):  # a function of numbers only, such as math.tanh
-            return super().run(p, inputs)
+            return None
         if result is None or np.size(result) not in (1, len(inputs[0])):
             arrived = "None" if result is None else f"shape {np.shape(result)}"
             raise ValueError(f"{self!r} returned {arrived} for {len(inputs[0])} samples; return one number each")
         if np.size(result) != len(inputs[0]):
-            return super().run(p, inputs)
-        return np.array(as_numbers(result, f"the result of {self!r}")).reshape(-1)
+            return None
+        return as_numbers(result, self._result).reshape(-1)
+
+    @cached_property
+    def _result(self) -> str:
+        return f"the result of {self!r}"
 
     def _fill_partials(self, p: Array, inputs: tuple[Array, ...], dp: Array, dx: Array) -> None:
         copies = tuple(x.copy() for x in inputs)

@@ -17,6 +17,7 @@ class Polynomial(Curve):
     coefficients: Array
     limits: Array | None = None
     parameters = ("coefficients",)
+    unrolls = True
 
     def __post_init__(self) -> None:
         self._set(coefficients=constants(self.coefficients, "Polynomial's coefficients", 1))

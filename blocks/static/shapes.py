@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array, Sample
 from ..settings import real
 from .curve import IDENTITY, Affine, Curve
+from .elementary import tanh
 
 
 class _Shape(Curve):
@@ -71,20 +72,6 @@ class DeadZone(_TwoKinks):
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
         dp[0], dp[1], dp[2], dp[3] = -p[2] * (x < p[0]), -p[2] * (x >= p[1]), x - min(max(x, p[0]), p[1]), 1.0
         dx[0] = -dp[0] - dp[1]
-
-
-def tanh(x: float) -> float:
-    """tanh to within four units in the last place, in arithmetic that vectorises as the C library's does not.
-
-    Lambert's continued fraction gives tanh(x/8) as n/d, and tanh 2z = 2nd/(d² + n²) is applied three times.
-    """
-    z = min(max(x, -20.0), 20.0) * 0.125
-    w = z * z
-    n = z * (135135.0 + w * (17325.0 + w * (378.0 + w)))
-    d = 135135.0 + w * (62370.0 + w * (3150.0 + w * 28.0))
-    n, d = 2.0 * n * d, d * d + n * n
-    n, d = 2.0 * n * d, d * d + n * n
-    return min(max(2.0 * n * d / (d * d + n * n), -1.0), 1.0)
 
 
 class Tanh(_Shape):
