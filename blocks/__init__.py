@@ -3,7 +3,6 @@
 from .block import Block
 from .contract import check_block
 from .drift import Drift
-from .interruption import guard_compilation
 from .linear.arithmetic import Constant, Gain, Ground, Offset, Product, Sum, Wire
 from .linear.conversion import from_system
 from .linear.history import FIR, Delay
@@ -63,5 +62,3 @@ __all__ = [
     "steps",
     "white",
 ]
-
-guard_compilation()

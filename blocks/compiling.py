@@ -8,7 +8,7 @@ import dis
 import hashlib
 import os
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -16,9 +16,7 @@ import numba
 import numpy as np
 from numba.core.compiler import Compiler
 
-from .notice import announce_compiling
-
-announce_compiling()
+from .waiting import waited_for
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -33,9 +31,12 @@ _REORDER = {"reassoc", "contract"}
 def _jit(function: Function, *, cache: bool, reorder: bool, **options: Any) -> Any:
     options.update(error_model="numpy", nogil=True, fastmath=_REORDER if reorder else False)
     try:
-        return numba.njit(function, cache=cache, **options)
+        dispatcher = numba.njit(function, cache=cache, **options)
     except RuntimeError:  # no folder to cache in is writable
-        return numba.njit(function, **options)
+        dispatcher = numba.njit(function, **options)
+    if dispatcher is not function:  # which it is with NUMBA_DISABLE_JIT
+        dispatcher.compile = partial(waited_for, dispatcher.compile)
+    return dispatcher
 
 
 def kernel(function: F) -> F:

@@ -1,8 +1,10 @@
 """Run as a child process: start each long job, and report what Ctrl-C did to it."""
 
+import os
 import pickle
 import signal
 import sys
+import threading
 
 import numpy as np
 
@@ -47,18 +49,24 @@ def trials():
 
 
 def compiling():
-    """This one signals itself, at the moment when LLVM calls back into Python."""
+    """This one signals itself from within the compiler, which then stands still until the job has stopped."""
     graph = feedback(IIR([0, 0.5], [1, -0.5]), Static(lambda x: 0.1 * x * x * x))
     graph.simulate(U[:10])
+    stopped = threading.Event()
 
     def press(frame, *_):
         if frame.f_code.co_name == "_raw_object_cache_notify":
             sys.setprofile(None)
-            signal.raise_signal(signal.SIGINT)
+            os.kill(os.getpid(), signal.SIGINT)
+            stopped.wait()
 
     def job():
-        sys.setprofile(press)
-        graph.simulate(U[:20_000])
+        threading.setprofile(press)
+        try:
+            graph.simulate(U[:20_000])
+        finally:
+            threading.setprofile(None)
+            stopped.set()
 
     return job, lambda: np.isfinite(graph.simulate(U[:10])["y"]).all()
 

@@ -1,13 +1,14 @@
-"""The notice that blocktap is compiling."""
+"""Waiting for the compiler."""
 
 import itertools
+import subprocess
 import sys
 
 import numba
 import numpy as np
 import pytest
 
-from blocktap.blocks import notice
+from blocktap.blocks import waiting
 from blocktap.blocks.compiling import Program
 
 _SECONDS = itertools.count(step=0.2)
@@ -15,10 +16,11 @@ _SECONDS = itertools.count(step=0.2)
 
 @pytest.fixture
 def terminal(monkeypatch, capsys):
-    """Make stderr a terminal, or not, on a machine where every pass of the compiler is slow."""
+    """Make stderr a terminal, or not, on a machine where the compiler is slow."""
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    start = notice.monotonic()
-    monkeypatch.setattr(notice, "monotonic", lambda: start + next(_SECONDS))
+    start = waiting.monotonic()
+    monkeypatch.setattr(waiting, "monotonic", lambda: start + next(_SECONDS))
+    monkeypatch.setattr(waiting, "_GLANCE", 1e-4)
     return lambda is_one: monkeypatch.setattr(sys.stderr, "isatty", lambda: is_one)
 
 
@@ -41,3 +43,21 @@ def test_other_code_that_numba_compiles_is_not_announced(terminal, capsys):
     terminal(True)
     assert numba.njit(lambda x: np.sqrt(x))(4.0) == 2
     assert not capsys.readouterr().err
+
+
+def test_a_module_may_simulate_while_it_is_imported(tmp_path):
+    """The compiler imports the module of an exception that the code raises."""
+    source = """
+from blocktap.blocks.compiling import Program
+
+class Negative(Exception): ...
+
+def checked(x):
+    if x < 0:
+        raise Negative
+    return x
+
+print(Program(checked).compiled(2.0))
+"""
+    (tmp_path / "plant.py").write_text(source)
+    assert subprocess.check_output([sys.executable, "-c", "import plant"], cwd=tmp_path, timeout=100) == b"2.0\n"
