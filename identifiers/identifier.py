@@ -11,7 +11,7 @@ import numpy as np
 from ..blocks.arrays import Array
 from ..graphs import Graph
 from .fitting.start import estimated_state
-from .records import Records, is_several, read_records
+from .records import Records, is_several, narrowed, read_records
 
 
 class NotFitted(ValueError, AttributeError):
@@ -127,5 +127,6 @@ def starts_of(records: Sized, initial: Any) -> list[Any]:
 
 def simulate(model: Graph, u: Any, initial: Any = None) -> Array:
     """A model's output for one record, as `Identifier.predict` gives it."""
+    u = narrowed(u)
     run = model.simulate(u, state=None if initial is None else estimated_state(model, u, initial))
     return run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values()))

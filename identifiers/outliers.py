@@ -1,4 +1,4 @@
-"""Tell outliers in an output: before there is a model, and from a model's errors."""
+"""Tell outliers: before there is a model, and from a model's errors."""
 
 import numpy as np
 
@@ -18,6 +18,18 @@ def spikes(y: Array) -> Array:
 def without_spikes(y: Array) -> Array:
     """y with gaps in place of its `spikes`."""
     return np.where(spikes(y), np.nan, y)
+
+
+def glitchy_lead(u: Array, y: Array) -> int:
+    """The number of samples up to the last false one of u: far out, one of a few, and with no answer in y."""
+
+    def excesses(signal: Array) -> Array:
+        distance = np.abs(signal - np.median(signal.real) - 1j * np.median(signal.imag))
+        return np.asarray(distance / (np.quantile(distance, 0.95) or np.inf))
+
+    answer = excesses(y[~np.isnan(y)]).max()
+    far = np.flatnonzero(excesses(u) > (20 if answer < 5 else 1e6 * answer))
+    return int(far[-1]) + 1 if len(far) else 0
 
 
 def bulk_of(y: Array) -> Array:

@@ -146,6 +146,18 @@ def _rows(signals: Any, names: Sequence[str], role: str) -> Array:
     return rows[0][np.newaxis] if len(rows) == 1 else np.array(rows)
 
 
+def _are_real(signals: Sequence[Array]) -> bool:
+    """Whether the signals have no imaginary part between them, whatever their type."""
+    parts = [signal.imag for signal in signals if is_complex(signal)]
+    return not any((np.abs(part[..., :stop]) > 0).any() for stop in (64, None) for part in parts)  # a gap may be NaN
+
+
+def narrowed(signal: Any) -> Any:
+    """An array of complex numbers as real ones, if it has no imaginary part; anything else as it is."""
+    is_typed_complex = getattr(getattr(signal, "dtype", None), "kind", "") == "c"
+    return np.real(signal) if is_typed_complex and _are_real([np.atleast_1d(np.asarray(signal))]) else signal
+
+
 def read_records(
     u: Any,
     y: Any,
@@ -154,7 +166,10 @@ def read_records(
     outputs: Sequence[str] | None = ("y",),
     accepts_complex: bool = False,
 ) -> Records:
-    """One record or a list of them, with the named channels; None accepts whatever channels the data has."""
+    """One record or a list of them, with the named channels; None accepts whatever channels the data has.
+
+    Complex numbers count as real if every imaginary part is 0.
+    """
     us, ys = (list(side) if is_several(side) else [side] for side in (u, y))
     if len(us) != len(ys):
         raise ValueError(
@@ -176,6 +191,8 @@ def read_records(
             raise (ValueError(f"in record {number}, {error}") if len(us) > 1 else error) from None
         records.append(record)
     checked = Records(records, inputs, outputs)
+    if checked.is_complex and _are_real([side for record in records for side in record]):
+        return checked.like([Record(u.real.copy(), y.real.copy()) for u, y in records])
     if checked.is_complex and not accepts_complex:
         raise real_only(owner)
     return checked

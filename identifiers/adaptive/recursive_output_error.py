@@ -91,6 +91,13 @@ class RecursiveOutputError(OnlineIdentifier):
     def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
         return (("u",), ("y",)) if self._search else (self.graph.inputs, self.graph.outputs)
 
+    def _read(self, u: Any, y: Any) -> Records:
+        """A complex graph makes all signals complex."""
+        records = super()._read(u, y)
+        if self._search or not any(is_complex(node.block.packed) for node in self.graph.plan().netlist.nodes):
+            return records
+        return records.like([Record(u.astype(complex, copy=False), y.astype(complex, copy=False)) for u, y in records])
+
     def reset(self) -> None:
         super().reset()
         self._found, self._idle_spread = None, None
@@ -220,4 +227,4 @@ def _check_kind(graph: Graph, complex_signals: bool) -> None:
         if complex_signals and node.block.real_only:
             raise ValueError(f"block {node.path!r} is for real signals, but the data is complex; use Envelope")
         if not complex_signals and is_complex(node.block.packed):
-            raise ValueError(f"block {node.path!r} is complex, but the data is real; give it as complex numbers")
+            raise ValueError(f"block {node.path!r} is complex, but the data is real; attach it to complex signals")

@@ -6,7 +6,7 @@ from ...blocks.arrays import Array
 from ..analysis.bands import Band, curve_band, output_band, response_band
 from ..analysis.training import Training
 from ..identifier import Identifier
-from ..records import is_several
+from ..records import is_several, narrowed
 from .objective import Objective
 
 
@@ -64,8 +64,8 @@ class GraphFit(Identifier):
         Complex limits bound the real and the imaginary part separately.
         """
         if is_several(u):
-            return [output_band(self.training_, record, level) for record in u]
-        return output_band(self.training_, u, level)
+            return [output_band(self.training_, narrowed(record), level) for record in u]
+        return output_band(self.training_, narrowed(u), level)
 
     def training_signal(self, tap: str) -> Array:
         """Up to 4096 of the values that a tap of `model_` took in training, drawn at random."""

@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks.arrays import LARGEST, Array, rms
 from ...graphs import Graph
 from ...graphs.run import read_inputs, read_signals
-from ..records import Record, Records
+from ..records import Record, Records, narrowed
 from .least_squares import minimise
 from .objective import Objective, Penalty
 from .whitening import Whitener
@@ -22,7 +22,7 @@ def estimated_state(model: Graph, u: Any, initial: Any) -> dict[str, Array]:
     The noise level σ is taken from the fit, pass by pass.
     """
     inputs, samples = read_inputs(u, model.inputs, None)
-    y = np.array(read_signals(initial, model.outputs, "initial output", gaps=True))
+    y = np.array(read_signals(narrowed(initial), model.outputs, "initial output", gaps=True))
     count = y.shape[1]
     if count > samples:
         raise ValueError(f"initial has {count} samples, but u has only {samples}; give the first few outputs")

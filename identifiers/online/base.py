@@ -14,9 +14,20 @@ from ...graphs.attachments import FOREVER, Estimate, Recursion
 from ...graphs.parameters import Parameter, select
 from ...graphs.progress import samples_at_once
 from ..identifier import Identifier, NotFitted
+from ..outliers import glitchy_lead
 from ..records import Records, is_several, real_only
 from .history import ParameterHistory, Tape, taping
-from .loops import LEARN_CHUNK, LEARN_SAMPLE, WATCH, buffer_sample, compiled, predict_nothing
+from .loops import (
+    LEARN_CHUNK,
+    LEARN_SAMPLE,
+    SEEN,
+    WATCH,
+    blank_watch,
+    buffer_sample,
+    compiled,
+    predict_nothing,
+    recent_jump,
+)
 
 State = tuple[Array, ...]
 
@@ -216,7 +227,7 @@ class OnlineIdentifier(Identifier):
     @property
     def samples_(self) -> int:
         """The number of samples seen."""
-        return int(self._watch[0]) if self._state else 0
+        return int(self._watch[SEEN]) if self._state else 0
 
     def _is_fitted(self) -> bool:
         return self.samples_ > 0
@@ -256,7 +267,7 @@ class OnlineIdentifier(Identifier):
         if complex_signals and not self.accepts_complex:
             raise real_only(type(self).__name__)
         if not self._state:
-            self._watch = np.zeros(2)
+            self._watch = blank_watch()
             self._begin()
         if complex_signals and not self._complex:
             self._state = self._buffers(complex) if self._warming else self._promoted()
@@ -314,13 +325,13 @@ class OnlineIdentifier(Identifier):
     def _count(self, samples: int, insane: int) -> None:
         if insane >= 0:
             raise self._diverged(insane)
-        self._watch[0] += samples
+        self._watch[SEEN] += samples
         self._twin = None
         if not self._warming:
             self._attend()
         elif self._buffered == self.warm_up:
             u, y, count = self._state
-            useless = self.warm_up if np.isnan(y).all() else self._useless_lead(u, y)
+            useless = self.warm_up if np.isnan(y).all() else glitchy_lead(u, y) or self._useless_lead(u, y)
             if useless:
                 u[:], y[:], count[0] = np.roll(u, -useless), np.roll(y, -useless), self.warm_up - useless
             else:
@@ -329,7 +340,7 @@ class OnlineIdentifier(Identifier):
     def _end_warm_up(self) -> None:
         u, y = (buffer[: self._buffered] for buffer in self._state[:2])
         self._start_on(u, y)
-        self._watch[0] -= len(u)
+        self._watch[SEEN] -= len(u)
         self.learn(u, y)
 
     def _start_on(self, u: Array, y: Array) -> None:
@@ -344,4 +355,5 @@ class OnlineIdentifier(Identifier):
         compiled(LEARN_CHUNK, *self._equations())(self._settings, self._state, self._watch, u, y, np.empty_like(y))
 
     def _diverged(self, offset: int) -> ValueError:
-        return ValueError(f"{self!r} diverged at sample {self.samples_ + offset}: {self.remedy}")
+        sample = self.samples_ + offset
+        return ValueError(f"{self!r} diverged at sample {sample}: {recent_jump(self._watch, sample) or self.remedy}")

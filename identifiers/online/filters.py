@@ -86,8 +86,8 @@ def _advance_follower(p: tuple[Array, State], s: Array, x: Sample, y: Sample) ->
 class LMS(AdaptiveFIR):
     """Least mean squares (Widrow and Hoff, 1960): w ← w + step·e·conj(x), with e = y − wᵀx.
 
-    The default step is 0.1/(length·power of u), from a warm-up of max(64, 2·length) samples. It is lowered
-    whenever step·‖x‖² exceeds 1, so it cannot diverge. A given step is used as it is.
+    The default step is 0.1/(length·power of u), from a warm-up of max(64, 2·length) samples. While step·‖x‖²
+    exceeds 1, 0.5/‖x‖² stands in for it and it shrinks, so it cannot diverge. A given step is used as it is.
     """
 
     def __init__(self, length: int, step: float | None = None, offset: bool = False) -> None:
@@ -104,10 +104,11 @@ class LMS(AdaptiveFIR):
         weights, regressor = state
         shift(regressor[:-1], x[0])
         size = energy(regressor) if settings[1] else 0.0
-        if settings[0] * size > 1:
-            settings[0] = 0.5 / size
+        step = settings[0]
+        if step * size > 1:
+            step, settings[0] = 0.5 / size, step * (1 - 1 / len(regressor))
         if x[1] == x[1]:
-            add_conjugate(weights, settings[0] * (x[1] - prediction), regressor)
+            add_conjugate(weights, step * (x[1] - prediction), regressor)
 
 
 class NLMS(AdaptiveFIR):

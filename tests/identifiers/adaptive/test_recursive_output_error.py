@@ -140,7 +140,7 @@ def test_a_follower_and_a_history_agree_with_the_model_across_a_pickle():
 def test_divergence_names_the_sample_and_changes_nothing():
     fit = RecursiveOutputError(GUESS).fit(U, noisy(plant(U)))
     before = fit.predict(FRESH)
-    with pytest.raises(ValueError, match=r"diverged at sample 8\d\d\d: raise its forgetting"):
+    with pytest.raises(ValueError, match=r"diverged at sample 8\d\d\d: u jumps to a size of \S+ at sample 80\d\d"):
         fit.partial_fit(1e6 * U, U)
     assert_array_equal(fit.predict(FRESH), before)
 
