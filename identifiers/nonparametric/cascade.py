@@ -13,21 +13,21 @@ from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade, standardiser
-from ..outliers import wild_errors
 from ..records import Records
 from ..regression.curves import StaticCurve
-from .backfitting import Chain, partial_residuals, polished, residuals
+from .cells import X
 from .censoring import Window, censored_window
+from .chains import Chain, Run
 from .delay import best_fitting_lag, chance_influence, first_lag, influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
-from .screening import by_record, cut_at_far_inputs, is_unsettled
-from .smoother import Smoother, condensed
+from .refinement import refined
+from .screening import by_record, cut_at_far_inputs, is_unsettled, is_wild
+from .smoother import Points, Smoother, condensed
 
 MAX_LENGTH = 512
 Regression = Smoother | StaticCurve
 
-_ROUNDS = 4
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
 _LOWEST_PRICE = 1e-9
 
@@ -83,14 +83,16 @@ class NonparametricCascade(Identifier):
         self._of_u, self._of_y = standardiser(u), standardiser(y)
         lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
         chain = self._best_chain(lags)
+        errors = Run(chain, lags).errors
         unsettled = is_unsettled(chain, lags)
-        wild = wild_errors(residuals(chain, lags), lags.y[lags.rows]) & ~unsettled
-        wild &= np.ptp(lags.y[lags.rows[~(wild | unsettled)]]) > 0  # rare events may be all that y does
+        wild = is_wild(errors, lags.outputs) & ~unsettled
+        can_leave = (wild | unsettled).any() and np.ptp(lags.outputs[~(wild | unsettled)]) > 0
+        wild &= can_leave  # rare events may be all that y does
         self.outliers_ = by_record(lags.rows[wild], lags.ends, origins + self.delay_, lengths)
-        if (wild | unsettled).any() and np.ptp(lags.y[lags.rows[~(wild | unsettled)]]):
+        if can_leave:
             lags = lags.without(lags.rows[wild | unsettled])
             chain = self._best_chain(lags)
-        errors = residuals(chain, lags)
+            errors = Run(chain, lags).errors
         after = Affine(1 / self._of_y.gain, self._of_y.inverse()(errors.mean()))
         self.model_ = cascade(u, self._of_u, after, **_delayed(chain, self.delay_))
         self.noise_ = GaussianNoise(errors.std() * after.gain)
@@ -101,7 +103,7 @@ class NonparametricCascade(Identifier):
 
     def _misfits(self, lags: LagVectors, chain: Chain, errors: Array) -> Iterator[str]:
         unknowns = sum(len(block.parameter_values()) for block in chain.values())
-        left = errors.var() / lags.y[lags.rows].var()
+        left = errors.var() / lags.outputs.var()
         if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
             yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
         elif left > 0.03:
@@ -140,7 +142,7 @@ class NonparametricCascade(Identifier):
                 f"{self!r} needs {least} samples with a complete past, but got {len(lags)}; give a longer record "
                 "or a shorter filter"
             )
-        if lags.levels == 1 or not np.ptp(lags.y[lags.rows]):
+        if lags.levels == 1 or not np.ptp(lags.outputs):
             constant = "u" if lags.levels == 1 else "y"
             raise ValueError(f"{constant} is constant wherever y is measured, so nothing can be learned")
         return lags
@@ -155,37 +157,35 @@ class NonparametricCascade(Identifier):
             chain = self._best_chain(lags)
         except ValueError:
             return np.inf
-        errors = residuals(chain, lags)
-        return float(errors[~wild_errors(errors, lags.y[lags.rows]) & ~is_unsettled(chain, lags)].var())
+        errors = Run(chain, lags).errors
+        return float(errors[~is_wild(errors, lags.outputs) & ~is_unsettled(chain, lags)].var())
 
     def _best_chain(self, lags: LagVectors) -> Chain:
         chain = self._estimate(lags)
-        if not self.refine:
-            return chain
-        chain, criterion = polished(chain, lags)
-        for _ in range(_ROUNDS):
-            trial = chain
-            for name in [name for name, block in chain.items() if isinstance(block, Curve)][::-1]:
-                trial = self._backfitted(trial, name, lags)
-            trial, score = polished(trial, lags)
-            gain = criterion - score
-            if gain > 0:
-                chain, criterion = trial, score
-            if gain < 0.05 * len(lags):
-                break
-        return chain
+        return refined(chain, lags, self._curve, self._formless(chain)) if self.refine else chain
+
+    def _formless(self, chain: Chain) -> list[str]:
+        """The names of the curves whose form the user has left open."""
+        return [] if self.regression else [name for name, block in chain.items() if isinstance(block, Curve)]
+
+    def _for_stages(self, lags: LagVectors) -> LagVectors:
+        """The rows that the stages need: all of them, unless their result is only a start."""
+        return lags.sample() if self.refine else lags
 
     def _backfitted(self, chain: Chain, name: str, lags: LagVectors) -> Chain:
         """The chain with one curve estimated again."""
-        return chain | {name: self._curve(name, *partial_residuals(chain, name, lags))}
+        points = next(Points(x, w) for it, x, w in Run(chain, lags).partial_residuals() if it == name)
+        return chain | {name: self._curve(name, points)}
 
-    def _curve(self, name: str, x: Array, y: Array) -> Curve:
-        """The regression of y on x, as the block of this name."""
-        if not np.ptp(x):
+    def _curve(self, name: str, points: Points) -> Curve:
+        """The regression of these points, as the block of this name."""
+        x, y = points.x, points.y
+        if len(points.cells) == 1 or not np.ptp(points.cells[:, X]):
             raise ValueError(f"the input of {name!r} comes out constant: y does not depend on u as this method needs")
-        fit = copy.copy(self.regression or KernelRegression()).fit(x, y)
+        fit = copy.copy(self.regression or KernelRegression())
         if isinstance(fit, StaticCurve):
-            return fit.curve_
+            return fit.fit(x, y).curve_
+        fit.fit_cells(points.cells)
         bayesian_price = fit.noise_.std**2 * np.log(len(x)) / len(x)
         return condensed(fit.curve_, x, max(bayesian_price / 2, _LOWEST_PRICE * y.var()), name == self._input_curve)
 

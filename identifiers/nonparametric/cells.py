@@ -8,11 +8,13 @@ from functools import cache
 
 import numpy as np
 
-from ...blocks import PiecewiseLinear
+from ...blocks import Curve, PiecewiseLinear
 from ...blocks.arrays import Array
 from ...blocks.compiling import Function, Program
 
 COUNT, X, Y, XX, XY, YY = range(6)
+
+_POOLS = 4096
 
 
 def absorb(cell: Array, count: float, x: float, y: float) -> None:
@@ -42,9 +44,17 @@ def _merge(cells: Array, origin: float, width: float, into: Array) -> int:
     return last + 1
 
 
+def _pool(x: Array, y: Array, origin: float, density: float, is_apart: Array, cells: Array, apart: Array) -> None:
+    for k in range(len(x)):
+        place = int(min(max((x[k] - origin) * density, 0.0), len(cells) - 1.0))
+        apart[k] = is_apart[place]
+        if not apart[k]:
+            absorb(cells[place], 1.0, x[k], y[k])
+
+
 @cache
-def _compiled_merge() -> Function:
-    return Program(_merge).compiled
+def _compiled(function: Function) -> Function:
+    return Program(function).compiled
 
 
 def points(x: Array, y: Array) -> Array:
@@ -54,10 +64,23 @@ def points(x: Array, y: Array) -> Array:
     return cells
 
 
+def pooled(x: Array, y: Array, knots: Array) -> Array:
+    """Few cells for very many points, without sorting them all. The outermost, and those near a knot, stay apart."""
+    low, high = np.quantile(x[:: len(x) // _POOLS + 1], [0.001, 0.999])
+    if len(x) <= 8 * _POOLS or low == high:
+        return points(x, y)
+    density, cells, apart = _POOLS / (high - low), np.zeros((_POOLS + 2, 6)), np.empty(len(x), bool)
+    origin, is_apart = low - 1 / density, np.zeros(len(cells), bool)
+    is_apart[np.r_[0, (knots - origin) * density, _POOLS + 1].clip(0, _POOLS + 1).astype(int)] = True
+    _compiled(_pool)(x, y, origin, density, is_apart, cells, apart)
+    cells = np.concatenate([cells[cells[:, COUNT] > 0], points(x[apart], y[apart])])
+    return cells[np.argsort(cells[:, X], kind="stable")]
+
+
 def merged(cells: Array, width: float, origin: float = 0.0) -> Array:
     """The cells, joined wherever they share an interval of this width. Empty intervals take no room."""
     into = np.empty_like(cells)
-    return into[: _compiled_merge()(cells, origin, width, into)].copy()
+    return into[: _compiled(_merge)(cells, origin, width, into)].copy()
 
 
 def ranks(cells: Array, shares: Array | list[float]) -> Array:
@@ -85,12 +108,21 @@ def left_out_error(cells: Array, value: Array, leverage: Array, slope: Array | f
     The fits, one in each row, have this value and slope at each cell. A point that its neighbours cannot
     predict costs about twice what the overall mean would, so that one stray point does not decide.
     """
-    count, _, y, xx, xy, yy = cells.T
-    centre, variance = moments(cells, Y, YY)
-    squares = np.maximum(count * (y - value) ** 2 + yy - slope * (2 * xy - slope * xx), 0)
+    count, y, yy = cells[:, COUNT], cells[:, Y], cells[:, YY]
+    (centre, variance), squares = moments(cells, Y, YY), _squares(cells, value, slope)
     most, freedom = count * ((y - centre) ** 2 + variance) + yy, 1 - leverage
     errors = np.where(freedom > 1e-6, np.minimum(squares / np.maximum(freedom, 1e-6) ** 2, most), most)
     return np.asarray(errors.sum(axis=-1) / count.sum())
+
+
+def squared_errors(cells: Array, curve: Curve) -> Array:
+    """Σ (y − curve(x))² over the points of each cell."""
+    return _squares(cells, curve(cells[:, X]), curve.slope(cells[:, X]))
+
+
+def _squares(cells: Array, value: Array, slope: Array | float) -> Array:
+    count, _, y, xx, xy, yy = cells.T
+    return np.asarray(np.maximum(count * (y - value) ** 2 + yy - slope * (2 * xy - slope * xx), 0))
 
 
 def joined_up(x: Array, y: Array) -> PiecewiseLinear:

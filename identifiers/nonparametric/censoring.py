@@ -10,16 +10,25 @@ from .lag_vectors import LagVectors
 _QUANTILES = (0.5, 0.35, 0.65, 0.2, 0.8)
 _ROWS_PER_UNKNOWN = 5
 _LEAST_LEVELS = 5
+_CHUNK = 2**15
 
 
 def _nearest(lags: LagVectors, level: float, count: int, combine: np.ufunc) -> tuple[Array, float]:
     """The rows whose inputs' distances from the level, combined over the lags, are least, and the largest kept."""
-    single = np.abs(lags.u - level)
-    distance = single.copy()
-    for lag in range(1, lags.length):
-        combine(distance[lag:], single[:-lag], out=distance[lag:])
-    rows = lags.rows[np.argpartition(distance[lags.rows], min(count, len(lags)) - 1)[:count]]
-    return np.sort(rows), float(distance[rows].max())
+    rows, distances, bound = np.empty(0, int), np.empty(0), np.inf
+    for start in range(0, len(lags), step := max(_CHUNK, count)):
+        some = lags.rows[start : start + step]
+        single = np.abs(lags.u[some[0] - lags.length + 1 : some[-1] + 1] - level)
+        distance = single[lags.length - 1 :].copy()
+        for lag in range(1, lags.length):
+            combine(distance, single[lags.length - 1 - lag : -lag], out=distance)
+        distance = distance if len(distance) == len(some) else distance[some - some[0]]
+        near = np.flatnonzero(distance < bound)
+        rows, distances = np.append(rows, some[near]), np.append(distances, distance[near])
+        least = np.argpartition(distances, min(count, len(rows)) - 1)[:count]
+        rows, distances = rows[least], distances[least]
+        bound = distances.max()
+    return np.sort(rows), float(bound)
 
 
 def censored_mean(lags: LagVectors, level: float) -> float:
@@ -70,7 +79,7 @@ def censored_window(lags: LagVectors, level: float | None = None, kept: int | No
     By default N^(6/(length + 6)) rows are kept, at the one of five quantiles where the slope stands out most.
     """
     if level is None:
-        levels = np.quantile(lags.inputs, _QUANTILES)
+        levels = lags.quantiles(_QUANTILES)
         return max((censored_window(lags, it, kept) for it in levels), key=lambda window: window.signal_to_noise)
     usual = max(round(len(lags) ** (6 / (lags.length + 6))), _ROWS_PER_UNKNOWN * (lags.length + 1))
     count = kept or min(usual, len(lags) // 2)
@@ -80,6 +89,6 @@ def censored_window(lags: LagVectors, level: float | None = None, kept: int | No
             "or give a longer record"
         )
     rows, radius = _nearest(lags, level, count, np.maximum)
-    equations = lags.equations(lags.u - level, rows)
+    equations = lags.equations(rows=rows, centre=level)
     plane = equations.solve()
     return Window(level, radius, rows, plane[:-1], count * lags.y[rows].var() / (equations.cost(plane) or 1.0))

@@ -12,11 +12,11 @@ from ..fitting.least_squares import NormalEquations
 from ..fitting.output_error import OutputError
 from ..fitting.preparation import stable_denominator
 from ..records import Records
-from .backfitting import Chain, through
 from .cascade import MAX_LENGTH, NonparametricCascade, Regression
+from .chains import Chain, through
 from .delay import influence
 from .lag_vectors import LagVectors
-from .smoother import representatives
+from .smoother import Points, representatives
 
 _COMPARED = 8192
 _LONGEST_RESPONSE = 60
@@ -88,9 +88,10 @@ class NonparametricHammerstein(NonparametricCascade):
             self.delay_ = int(np.argmax(self.model_["linear"].b != 0))
 
     def _estimate(self, lags: LagVectors) -> Chain:
+        lags = self._for_stages(lags)
         start = lags.rows[0] - lags.length + 1
         strongest = np.argmax(influence(lags.u[start:], lags.y[start:])[: lags.length])
-        static = self._curve("static", lags.u[lags.rows - strongest], lags.y[lags.rows])
+        static = self._curve("static", Points(lags.u[lags.rows - strongest], lags.outputs))
         chain: Chain = {"static": static, "linear": self._response(lags, static(lags.u))}
         for _ in range(self.passes):
             chain = self._backfitted(chain, "static", lags)
@@ -126,15 +127,18 @@ class NonparametricHammerstein(NonparametricCascade):
         w = w - w.mean()
         if self.method == "least_squares":
             return FIR(lags.equations(w).solve()[:-1])
-        probe, y = w if self.method == "correlation" else lags.u - lags.u.mean(), lags.y - lags.y[lags.rows].mean()
+        probe, y = w if self.method == "correlation" else lags.u - lags.u.mean(), lags.y - lags.outputs.mean()
         sums = sum(lags.at(rows, probe) @ y[rows] for rows in lags.chunks())
         return FIR(sums / (len(lags) * np.mean(probe * w) or 1.0))
 
-    def _curve(self, name: str, x: Array, y: Array) -> Curve:
-        estimate = super()._curve(name, x, y)
+    def _formless(self, chain: Chain) -> list[str]:
+        return [] if self.curve else super()._formless(chain)
+
+    def _curve(self, name: str, points: Points) -> Curve:
+        estimate = super()._curve(name, points)
         if self.curve is None:
             return estimate
-        x = representatives(x)
+        x = representatives(points.x)
         u, w = self._of_u.inverse()(x), estimate(x)
         guess = self.curve(u)
         gain = np.mean((guess - guess.mean()) * w) / guess.var() if guess.var() else 1.0

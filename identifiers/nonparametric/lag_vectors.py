@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
 
+SAMPLED = 2**15
+
+_STRETCHES = 16
 _CHUNK_ENTRIES = 2**18
 _EXAMINED = 2**14
 
@@ -23,11 +27,24 @@ class LagVectors:
     def of(cls, pairs: list[tuple[Array, Array]], length: int, delay: int = 0) -> "LagVectors":
         """The records without their delay. An output whose past is not in its record becomes a gap."""
         us = [u[: max(len(u) - delay, 0)] for u, _ in pairs]
-        ys = [np.where(np.arange(len(y[delay:])) < length - 1, np.nan, y[delay:]) for _, y in pairs]
-        return cls(np.concatenate(us), np.concatenate(ys), length, np.cumsum([len(u) for u in us]))
+        joined = np.concatenate([y[delay:] for _, y in pairs])
+        ends = np.cumsum([len(u) for u in us])
+        for start, end in zip(np.append(0, ends), ends, strict=False):
+            joined[start:end][: length - 1] = np.nan
+        return cls(np.concatenate(us), joined, length, ends)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def row_index(self) -> Array | slice:
+        """The rows; as a slice if they have no gap, so that taking them copies nothing."""
+        rows = self.rows
+        return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
+
+    def of_rows(self, signal: Array) -> Array:
+        """A signal at each row."""
+        return np.asarray(signal[self.row_index])
 
     def with_output(self, y: Array) -> "LagVectors":
         """The same input with another output."""
@@ -44,10 +61,41 @@ class LagVectors:
         stop = self.rows[:count][-1] + 1
         return LagVectors(self.u[:stop], self.y[:stop], self.length, np.minimum(self.ends, stop))
 
+    def core(self) -> "LagVectors":
+        """If the input has long tails, the rows whose inputs are all clear of them, provided those are many."""
+        low, lower, upper, high = self.quantiles([0.04, 0.25, 0.75, 0.96])
+        if np.ptp(self.inputs) <= 8 * (upper - lower):
+            return self
+        in_tail = np.convolve((self.u < low) | (self.u > high), np.ones(self.length))[self.rows] > 0
+        return self.without(self.rows[in_tail]) if in_tail.mean() < 0.6 else self
+
+    @property
+    def is_long(self) -> bool:
+        """Whether searches are worth making on a `sample`."""
+        return len(self) > 2 * max(SAMPLED, 200 * self.length)
+
+    def sample(self) -> "LagVectors":
+        """Of a long record, stretches that are spread evenly from its start to its end."""
+        if not self.is_long:
+            return self
+        size = max(SAMPLED, 200 * self.length) // _STRETCHES
+        firsts = np.linspace(0, len(self) - size, _STRETCHES).astype(int)
+        stretches = [slice(self.rows[i] - self.length + 1, self.rows[i + size - 1] + 1) for i in firsts]
+        return LagVectors.of([(self.u[it], self.y[it]) for it in stretches], self.length)
+
+    @cached_property
+    def outputs(self) -> Array:
+        """y at each row."""
+        return self.of_rows(self.y)
+
     @cached_property
     def inputs(self) -> Array:
         """The newest input of each row, in rising order."""
-        return np.sort(self.u[self.rows])
+        return np.sort(self.of_rows(self.u))
+
+    def quantiles(self, shares: ArrayLike) -> Array:
+        """The inputs nearest these quantiles."""
+        return np.asarray(self.inputs[np.rint(np.multiply(shares, len(self) - 1)).astype(int)])
 
     @cached_property
     def levels(self) -> int:
@@ -63,18 +111,18 @@ class LagVectors:
         """φ for these samples, one in each column, of the input or of another signal."""
         return np.asarray((self.u if signal is None else signal)[rows - np.arange(self.length)[:, np.newaxis]])
 
-    def equations(self, signal: Array | None = None, rows: Array | None = None) -> NormalEquations:
-        """The regression of y on φ and, last, on 1."""
+    def equations(self, signal: Array | None = None, rows: Array | None = None, centre: float = 0.0) -> NormalEquations:
+        """The regression of y on φ − centre and, last, on 1."""
         equations = NormalEquations(self.length + 1)
         for chunk in self.chunks(rows):
-            equations.add(np.vstack([self.at(chunk, signal), np.ones(len(chunk))]), self.y[chunk])
+            equations.add(np.vstack([self.at(chunk, signal) - centre, np.ones(len(chunk))]), self.y[chunk])
         return equations
 
     def dependence(self) -> str | None:
         """The evidence, if the input's samples plainly depend on each other."""
         rows = self.rows[:_EXAMINED]
         for name, power in (("it", 1), ("its square", 2)):
-            lagged = self.at(rows, self.u**power)[:9]
+            lagged = self.u[rows - np.arange(min(self.length, 9))[:, np.newaxis]] ** power
             if len(lagged) > 1 and np.ptp(lagged, axis=1).min() > 1e-9:
                 correlations = np.corrcoef(lagged)[0, 1:]
                 lag = int(np.argmax(np.abs(correlations)))

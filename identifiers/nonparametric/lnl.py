@@ -11,11 +11,12 @@ from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ..fitting.least_squares import NormalEquations
 from ..regression.curves import basis, polynomial_over, with_weights
-from .backfitting import Chain, polished, residuals, through
 from .cascade import CensoringCascade, Regression, unit_filter
 from .cells import joined_up
 from .censoring import censored_mean
+from .chains import Chain, Run, through
 from .lag_vectors import LagVectors
+from .refinement import polished
 
 MAX_SPLITS = 500
 _MOST_ROOTS = 32
@@ -104,25 +105,27 @@ class NonparametricLNL(CensoringCascade):
         return sum(self.lengths) - 1
 
     def _estimate(self, lags: LagVectors) -> Chain:
-        levels = np.quantile(lags.inputs, np.linspace(0.05, 0.95, 19), method="nearest")
+        levels = lags.quantiles(np.linspace(0.05, 0.95, 19))
         means = np.array([censored_mean(lags, level) for level in levels])
         self.steady_state_ = joined_up(self._of_u.inverse()(levels), self._of_y.inverse()(means))
         window = self._window(lags)
         self.combined_ = unit_filter(window.slope if self.method == "slope" else window.correlation(lags)).coefficients
+        lags = self._for_stages(lags)
         # Where censoring is starved of rows, the best linear approximation is the better start for refinement.
         responses = [self.combined_, lags.equations().solve()[:-1]] if self.refine else [self.combined_]
-        some = lags.head(_SCORED)
+        some = lags.head(_SCORED).core()
         scored = [_with_curve(*pair, some) for response in responses for pair in splits(response, self.lengths[0])]
         best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[:_FINALISTS]]
         if self.refine:
-            best = [min((polished(chain, some, 15) for chain in best), key=lambda it: it[1])[0]]
+            best = [min((polished(chain, some, 15) for chain in best), key=lambda it: it.criterion).chain]
         return self._backfitted(best[0], "static", lags) if self.refine or self.regression else best[0]
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
         if self._shortfall:
             yield f"{self._shortfall}; identify(u, y, 'lnl') does not censor"
+        lags = lags.sample()
         linear = lags.equations()
-        excess = linear.cost(linear.solve()) / len(lags) / (residuals(chain, lags).var() + 1e-12)
+        excess = linear.cost(linear.solve()) / len(lags) / (Run(chain, lags).errors.var() + 1e-12)
         if min(self.lengths) > 1 and excess < 1 + 30 / len(lags):
             yield (
                 "one filter fits as well: either the system is linear, so that only the product of the two is known, "

@@ -11,12 +11,13 @@ from ...blocks.settings import constants, sample_count, whole
 from ...graphs import Graph
 from ..normalisation import standardiser
 from ..regression.curves import fitted, polynomial_over, spline_over
-from .backfitting import Chain, residuals, signals, through
 from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
+from .chains import Chain, Run, through
 from .compensator import noise_compensator
 from .delay import influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
+from .smoother import Points
 
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5
@@ -140,16 +141,18 @@ class NonparametricNLN(CensoringCascade):
 
     def _estimate(self, lags: LagVectors) -> Chain:
         continuous, binary = experiments(lags)
-        switch = (lags.u == binary.inputs[-1]) - 0.5
+        window = self._window(continuous)
+        lags, continuous, binary = map(self._for_stages, (lags, continuous, binary))
+        switch = (binary.u == binary.inputs[-1]) - 0.5
         plane = binary.equations(switch)
-        slope, y = plane.solve(), lags.y[binary.rows]
+        slope, y = plane.solve(), binary.outputs
         if plane.cost(slope) >= len(y) * y.var() * (1 - min((2 * self.length + 15) / len(y), 0.5)):
             raise ValueError(
                 "y does not follow the binary input beyond its noise; choose two levels at which the input curve "
                 "differs more, or use identify(u, y, 'nln')"
             )
         # With a monotonic η the binary record shows γ too, even where μ has no slope for censoring to find.
-        directions = [self._window(continuous).slope, *([slope[:-1]] if self.refine else [])]
+        directions = [window.slope, *([slope[:-1]] if self.refine else [])]
         filters = [unit_filter(direction) for direction in directions if direction.any()] or [unit_filter(slope[:-1])]
         fits = [(*self._output_curve(through(it, switch)[binary.rows], y), it) for it in filters]
         _, static2, linear = min(fits, key=lambda fit: fit[0])
@@ -159,10 +162,10 @@ class NonparametricNLN(CensoringCascade):
         for _ in range(2):
             chain = self._backfitted(chain, "static1", inner)
         if self.degree or not self.refine:
-            return chain | {"static2": static2.transformed(Affine(1, residuals(chain, inner).mean()))}
+            return chain | {"static2": static2.transformed(Affine(1, Run(chain, inner).errors.mean()))}
         # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
-        x = signals(chain, lags.u)[-1][lags.rows]
-        return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.y[lags.rows], 1e-3)[0]}
+        x = lags.of_rows(Run(chain, lags).signals[-1])
+        return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
 
     def _output_curve(self, x: Array, y: Array) -> tuple[float, Curve]:
         """Stage 2: the Bayesian criterion of the best monotonic polynomial, and that curve.
@@ -182,10 +185,13 @@ class NonparametricNLN(CensoringCascade):
         scored = [(len(x) * np.log(cost) + degree * np.log(len(x)), curve) for degree, curve, cost in sound]
         return min(scored, key=lambda it: it[0])
 
-    def _curve(self, name: str, x: Array, y: Array) -> Curve:
+    def _formless(self, chain: Chain) -> list[str]:
+        return [name for name in super()._formless(chain) if not (name == "static2" and self.degree)]
+
+    def _curve(self, name: str, points: Points) -> Curve:
         if name == "static2" and self.degree:
-            return fitted(polynomial_over(x, self.degree), x, y)[0]
-        return super()._curve(name, x, y)
+            return fitted(polynomial_over(points.x, self.degree), points.x, points.y)[0]
+        return super()._curve(name, points)
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
         remedy, continuous = "identify(u, y, 'nln') does not need that", experiments(lags)[0]
@@ -193,7 +199,8 @@ class NonparametricNLN(CensoringCascade):
             yield f"the continuous input must have independent samples, but {evidence}; {remedy}"
         if self._shortfall and not self.refine:
             yield f"{self._shortfall}; with refine=True the filter is also read from the binary record"
-        x = through(chain["linear"], chain["static1"](lags.u))[lags.rows]
+        lags = lags.sample()
+        x = Run(chain, lags).input_of("static2")
         steps = np.diff(chain["static2"](np.quantile(x, np.linspace(0.01, 0.99, 50))))
         if abs(steps.sum()) < 0.7 * np.abs(steps).sum():
             yield f"the output curve must be monotonic, but it turns back; {remedy}"

@@ -5,12 +5,13 @@ import numpy as np
 from ...blocks import IIR
 from ...blocks.arrays import Array
 from ..identifier import doubt
-from ..outliers import split_indices
+from ..outliers import split_indices, wild_errors
 from ..records import Record, Records
-from .backfitting import Chain
+from .chains import Chain
 from .lag_vectors import LagVectors
 
 _FENCE = 5
+_EXAMINED = 2**16
 
 
 def cut_at_far_inputs(records: Records) -> tuple[Records, Array]:
@@ -18,7 +19,7 @@ def cut_at_far_inputs(records: Records) -> tuple[Records, Array]:
 
     With them comes the sample at which each starts, counted through the records end to end.
     """
-    low, high = np.quantile(records.joined().u, [0.02, 0.98])
+    low, high = np.quantile(records.joined().u[0, :: records.samples // _EXAMINED | 1], [0.02, 0.98])
     fence, stretches, origins, before = _FENCE * (high - low) or np.inf, [], [], 0
     for number, (u, y) in enumerate(records):
         far = np.flatnonzero((u[0] < low - fence) | (u[0] > high + fence))
@@ -42,10 +43,17 @@ def by_record(rows: Array, ends: Array, origins: Array, lengths: list[int]) -> l
     return split_indices(rows - np.append(0, ends)[stretch] + origins[stretch], lengths)
 
 
+def is_wild(errors: Array, y: Array) -> Array:
+    """The `wild_errors`. There are none to look for if all errors together span less than the model's deviation."""
+    return wild_errors(errors, y) if np.ptp(errors) > np.std(y - errors) else np.zeros(len(y), bool)
+
+
 def is_unsettled(chain: Chain, lags: LagVectors) -> Array:
     """Which rows are within seven time constants of their record's start, and in its first half."""
     radii = [np.abs(block.poles()).max(initial=0) for block in chain.values() if isinstance(block, IIR)]
-    settling = 7 / (1 - min(max(radii), 0.9999)) if radii else 0
+    if not radii:
+        return np.zeros(len(lags), bool)
+    settling = 7 / (1 - min(max(radii), 0.9999))
     starts, record = np.append(0, lags.ends[:-1]), np.searchsorted(lags.ends, lags.rows, side="right")
     unsettled = lags.rows < (starts + np.minimum(settling, (lags.ends - starts) / 2))[record]
     return np.asarray(unsettled & (unsettled.mean() <= 0.5))

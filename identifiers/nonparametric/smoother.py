@@ -9,7 +9,7 @@ from ..identifier import Identifier
 from ..outliers import split_indices
 from ..records import Records
 from ..regression.curves import fitted
-from .cells import COUNT, YY, Y, points
+from .cells import COUNT, YY, Y, points, pooled
 
 _MOST_INTERVALS, _MOST_LEVELS = 40, 128
 _LEAST_PER_INTERVAL = 8
@@ -52,6 +52,14 @@ def _is_stray(cells: Array) -> Array:
     miss = np.abs(y - median_filter(y, _NEIGHBOURS, mode="nearest"))
     is_lone = cells[:, YY] >= 0.1 * count * (count - 1) * miss**2
     return np.asarray(is_lone & (miss > np.maximum(far, 15 * median_filter(miss, _NEIGHBOURS, mode="mirror"))))
+
+
+class Points:
+    """Points (x, y) to which curves are fitted. Their cells do not straddle the `knots` of an earlier curve."""
+
+    def __init__(self, x: Array, y: Array, knots: Array | None = None) -> None:
+        self.x, self.y = x, y
+        self.cells = pooled(x, y, np.empty(0) if knots is None else knots)
 
 
 def representatives(x: Array, most: int = 2000) -> Array:

@@ -8,9 +8,10 @@ from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
 from ..regression.curves import fitted, spline_over
-from .backfitting import Chain, through
 from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
+from .chains import Chain, through
 from .lag_vectors import LagVectors
+from .smoother import Points
 
 _GROUP, _NEIGHBOURS = 4096, 48
 _COMPARED, _LONGEST_QUADRATIC = 8192, 16
@@ -21,7 +22,7 @@ _ANY_INPUT = "use method='least_squares', or leave it out so that the best is ch
 
 def correlation(lags: LagVectors) -> Array:
     """Σ φ·(y − mean y), which for white Gaussian u is along λ (Bussgang, 1952)."""
-    y = lags.y - lags.y[lags.rows].mean()
+    y = lags.y - lags.outputs.mean()
     return np.asarray(sum(lags.at(rows) @ y[rows] for rows in lags.chunks()))
 
 
@@ -45,7 +46,7 @@ def hessian(lags: LagVectors) -> Array:
         curvature[i, j] = equations.solve()[: len(i)]
         values, vectors = np.linalg.eig((curvature + curvature.T) @ gram)
     else:
-        y = lags.y - lags.y[lags.rows].mean()
+        y = lags.y - lags.outputs.mean()
         for rows in lags.chunks():
             curvature += (phi := lags.at(rows)) * y[rows] @ phi.T
         values, vectors = np.linalg.eig(pseudo_inverse(gram)[0] @ curvature)
@@ -114,7 +115,7 @@ class NonparametricWiener(CensoringCascade):
         return self.length
 
     def _direction(self, method: str, lags: LagVectors) -> Array:
-        return self._window(lags).slope if method == "censoring" else _DIRECTIONS[method](lags)
+        return self._window(lags).slope if method == "censoring" else _DIRECTIONS[method](self._for_stages(lags))
 
     def _estimate(self, lags: LagVectors) -> Chain:
         self.method_ = self.method or self._best_method(lags.head(_COMPARED))
@@ -123,17 +124,16 @@ class NonparametricWiener(CensoringCascade):
             cause = self._shortfall if self.method_ == "censoring" else None
             cause = cause or "the input is not dense enough, or the curve is flat where it looks"
             raise ValueError(f"method {self.method_!r} finds no slope: {cause}; {_ANY_INPUT}")
-        linear = unit_filter(direction)
-        return {
-            "linear": linear,
-            "static": self._curve("static", through(linear, lags.u)[lags.rows], lags.y[lags.rows]),
-        }
+        linear, lags = unit_filter(direction), self._for_stages(lags)
+        points = Points(through(linear, lags.u)[lags.rows], lags.outputs)
+        return {"linear": linear, "static": self._curve("static", points)}
 
     def _best_method(self, lags: LagVectors) -> str:
         def error(method: str) -> float:
             direction = self._direction(method, lags)
             x = np.convolve(lags.u, direction)[lags.rows]
-            return fitted(spline_over(x, _INTERVALS), x, lags.y[lags.rows])[1] if np.ptp(x) else np.inf
+            forms = [it for it in (x, x.clip(*np.quantile(x, [0.05, 0.95]))) if np.ptp(it)]  # tails can be long
+            return min((fitted(spline_over(it, _INTERVALS), it, lags.outputs)[1] for it in forms), default=np.inf)
 
         return min(("least_squares", "hessian", "derivative", "censoring"), key=error)
 
@@ -144,6 +144,7 @@ class NonparametricWiener(CensoringCascade):
             yield f"{self.method!r} needs a Gaussian input, but {evidence}; use method='derivative' or 'censoring'"
         if self.method == "censoring" and self._shortfall:
             yield f"{self._shortfall}; {_ANY_INPUT}"
+        lags = lags.sample()
         x = through(chain["linear"], lags.u)[lags.rows]
         w = chain["static"](x)
         if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < 0.3:
