@@ -8,6 +8,7 @@ import numpy as np
 from ...blocks import Curve, DeadZone, Envelope, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
 from ...blocks.arrays import Array
 from ..regression.curves import basis, fitted, knots_over, polynomial_over
+from .jumps import traced
 from .workbench import EXACT, Candidate, Workbench
 
 FAMILIES = {
@@ -24,6 +25,9 @@ _INTERVALS = (2, 3, 4, 6, 9, 13, 18, 25, 35, 50)
 _HIGHEST_DEGREE = 7
 _BINS, _CORNERS, _GRID = 96, 36, 120
 _GATHERING = 1.0
+
+_ROUGH = 13
+"""A spline that needs more knots than this may be rounding a jump."""
 
 _FREE_FORM = 0.05
 """What a spline or a high degree must gain on a coloured residual, where it can also absorb the errors of other
@@ -207,6 +211,8 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
             if promise(option) > bench.score(flexible) + 0.2:
                 continue
         fits.append(bench.fit(flexible.changed({path: option.curve}), 12, 0.1))
+    if "piecewise" in families and len(spline.knots) > _ROUGH and (stepped := traced(bench, flexible, path, x)):
+        fits.append(stepped)
     surcharge = _FREE_FORM * (1 - 1 / bench.inflation)
     best = min(fits or [flexible], key=lambda fit: bench.score(fit) + surcharge * _is_free_form(fit.graph[path]))
     return _recognised(bench, best, path, families)

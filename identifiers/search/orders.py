@@ -129,6 +129,10 @@ class _Probe:
             self._scores[key] = float(np.log(cost)) + self.bench.price * size
         return self._scores[key]
 
+    def present_score(self) -> float:
+        """The score with no step. An idle pole promises what a longer numerator does, and cannot keep the promise."""
+        return float(np.log(max(self._energy, EXACT * self.bench.count))) + self.bench.price * self.step(self.shapes)[2]
+
     def gain(self, shapes: dict[str, Shape], over: dict[str, Shape]) -> float:
         """By how much the score is predicted to be lower with the first shapes than with the second."""
         return self.score(over) - self.score(shapes)
@@ -232,13 +236,13 @@ def lengthened(bench: Workbench, candidate: Candidate, allowed: Allowed) -> Cand
         shapes = {path: shape_of(block) for path, block in filters.items()}
         longest = {path: shape._replace(stop=shape.stop + spare) for path, shape in shapes.items()}
         longer = (
-            (path, shape._replace(stop=shape.stop + n)) for path, shape in shapes.items() for n in range(2, spare)
+            (path, shape._replace(stop=shape.stop + n)) for path, shape in shapes.items() for n in range(1, spare)
         )
         options = [shapes | {path: shape} for path, shape in longer if allowed(candidate.structure, path, shape)]
         if not options or not (probe := _Probe(bench, candidate, filters, longest)).is_finite:
             break
         option = min(options, key=probe.score)
-        if probe.gain(option, shapes) <= 0:
+        if probe.score(option) >= probe.present_score():
             break
         if (better := bench.best(candidate, bench.fit(probe.grown(option), 8, 0.1))) is candidate:
             break

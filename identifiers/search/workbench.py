@@ -181,7 +181,9 @@ class Workbench:
         found = []
         for path, block in graph.blocks.items():
             if path not in self.frozen:
-                own = of_block(graph, path, block.named_parameters())
+                own = of_block(
+                    graph, path, (it for it in block.named_parameters() if f"{path}.{it}" not in self.frozen)
+                )
                 ends = ((0,), (len(block.knots) - 1,)) if isinstance(block, PiecewiseLinear) else ()
                 found += [p for p in own if not (p.name == "knots" and p.position in ends)]
         return found

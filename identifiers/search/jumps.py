@@ -1,0 +1,108 @@
+"""Curves with jumps, such as relays and quantisers, as straight pieces of which some are very steep.
+
+A spline can only round a jump. So the curve is traced on many knots, those that the records do not support are
+dropped, the rest are moved freely, and each steep piece is narrowed to the gap between two samples.
+"""
+
+import copy
+
+import numpy as np
+
+from ...blocks import PiecewiseLinear
+from ...blocks.arrays import Array
+from ..fitting.least_squares import NormalEquations
+from ..regression.curves import knots_over
+from .workbench import Candidate, Workbench
+
+_MOST_KNOTS, _SAMPLES_PER_KNOT, _ROUNDS = 160, 12, 4
+
+_END = 0.04
+"""No knot lies within this share of the range from an end, where a steep piece would go on for ever."""
+
+_STEEP = 4
+"""A piece is a jump if its slope is this many times the curve's height over its width."""
+
+_TRIED_GAPS = 16
+
+
+def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidate | None:
+    """The candidate with straight pieces in place of its curve, whose input is x; None if they show no jump."""
+    knots = knots_over(x, min(_MOST_KNOTS, bench.count // _SAMPLES_PER_KNOT))
+    inner = knots[(knots > x.min() + _END * np.ptp(x)) & (knots < x.max() - _END * np.ptp(x))]
+    knots = np.concatenate([[x.min()], inner, [x.max()]])
+    best = _pruned(bench, smooth.changed({path: PiecewiseLinear(knots, smooth.graph[path](knots))}), path)
+    if not _jumps(best.graph[path]):
+        return None
+    best = bench.fit(best, 10, 0.2)
+    for _ in range(_ROUNDS):
+        trial = bench.fit(_pruned(bench, _sharpened(bench, best, path), path), 10, 0.2)
+        if bench.score(trial) > bench.score(best) - bench.price:
+            return bench.best(best, trial)
+        best = trial
+    return best
+
+
+def _jumps(curve: PiecewiseLinear) -> list[tuple[int, int]]:
+    """The first and the last knot of each run of steep inner pieces."""
+    steep = np.abs(np.diff(curve.values) / np.diff(curve.knots)) * np.ptp(curve.knots) > _STEEP * np.ptp(curve.values)
+    edges = np.flatnonzero(np.diff(np.r_[False, steep[1:-1], False])) + 1
+    return [(first, last) for first, last in edges.reshape(-1, 2).tolist()]
+
+
+def _pruned(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
+    """The candidate with the best values at its knots, less each knot whose bend is worth less than its price."""
+    curve, alone = candidate.graph[path], copy.copy(bench)
+    alone.frozen = [*(other for other in candidate.graph.blocks if other != path), f"{path}.knots"]
+    objective, values = alone.objective(candidate)
+    equations = objective.linearised(values).projected(np.eye(len(values), len(curve.knots)))
+    if not np.isfinite(equations.gram.sum() + equations.energy) or not equations.gram.any():
+        return candidate
+    kept, step = _supported(equations, curve.knots, curve.values, 2 * bench.price)
+    return candidate.changed({path: PiecewiseLinear(curve.knots[kept], (curve.values + step)[kept])})
+
+
+def _supported(equations: NormalEquations, knots: Array, values: Array, price: float) -> tuple[Array, Array]:
+    """Backward elimination: the knots that stay, and the step of the values that straightens the others."""
+    spread = np.linalg.inv(equations.gram + 1e-6 * equations.gram.diagonal().mean() * np.eye(len(knots)))
+    step, kept = spread @ equations.moment, np.arange(len(knots))
+    worth = price * equations.cost(step)
+    while len(kept) > 2:
+        left, middle, right = kept[:-2], kept[1:-1], kept[2:]
+        share = (knots[middle] - knots[left]) / (knots[right] - knots[left])
+        places, weights = np.array([left, middle, right]), np.array([share - 1, np.ones(len(share)), -share])
+        bends = np.sum(weights * (values + step)[places], axis=0)
+        variances = np.einsum("ik,jk,ijk->k", weights, weights, spread[places[:, np.newaxis], places])
+        losses = bends**2 / np.maximum(variances, 1e-300)
+        if losses[least := np.argmin(losses)] > worth:
+            break
+        gain = spread[:, places[:, least]] @ weights[:, least]
+        step = step - gain * bends[least] / variances[least]
+        spread, kept = spread - np.outer(gain, gain) / variances[least], np.delete(kept, least + 1)
+    return kept, step
+
+
+def _sharpened(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
+    """The candidate with each jump narrowed to the best gap between two samples, wherever that lowers the error."""
+    x = np.unique(bench.inspect(candidate).inputs[path])
+    for first, last in reversed(_jumps(candidate.graph[path])):
+        curve = candidate.graph[path]
+        knots, values = (np.delete(side, np.arange(first + 1, last)) for side in (curve.knots, curve.values))
+        low, high = np.searchsorted(x, knots[first : first + 2])
+        near = x[max(low - 3, 0) : high + 3]
+        near = near[(near > knots[first - 1]) & (near < knots[first + 2])]
+        if len(near) < 2:
+            continue
+        shorter = candidate.changed({path: PiecewiseLinear(knots, values)})
+        objective, start = bench.objective(shorter)
+        own = [i for i, it in enumerate(objective.parameters) if (it.path, it.name) == (path, "knots")]
+        while True:
+            gaps = np.unique(np.linspace(0, len(near) - 2, _TRIED_GAPS).astype(int))
+            trials = np.tile(start, (len(gaps), 1))
+            trials[:, own[first - 1 : first + 1]] = near[gaps[:, np.newaxis] + [0, 1]]
+            costs = [objective.cost(trial) for trial in trials]
+            best = int(np.argmin(costs))
+            if len(gaps) == len(near) - 1:
+                break
+            near = near[gaps[max(best - 1, 0)] : gaps[min(best + 1, len(gaps) - 1)] + 2]
+        candidate = bench.best(candidate, bench.concluded(shorter, objective, trials[best], costs[best]))
+    return candidate

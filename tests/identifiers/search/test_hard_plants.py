@@ -1,0 +1,44 @@
+"""Plants that smooth curves and small steps of order do not reach."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from blocktap.identifiers import identify
+
+
+def relay_with_dead_zone(u):
+    return np.sign(u) * (np.abs(u) > 0.4)
+
+
+def found(plant, u, random, structure=None):
+    """The fit at 30 dB to the first 4000 samples, its errors on the rest, and its RMSE, both over the noise."""
+    clean = plant(u)
+    level = 0.0316 * clean.std()
+    fit = identify(u[:4000], clean[:4000] + level * random.standard_normal(4000), structure)
+    return fit, np.abs(fit.predict(u) - clean)[4000:] / level, fit.rmse_ / level
+
+
+@pytest.mark.parametrize(
+    ("structure", "plant"),
+    [
+        ("hammerstein", lambda u: lfilter([0, 1], [1, -0.8], np.round(1.5 * u))),
+        ("hammerstein", lambda u: lfilter([0, 1], [1, -0.8], relay_with_dead_zone(u))),
+        ("hammerstein", lambda u: lfilter([0, 1], [1, -0.8], u + np.sign(u - 0.2))),
+        ("wiener", lambda u: np.round(lfilter([1, 0.5], [1, -0.5], u))),
+    ],
+)
+def test_jumps_stay_sharp(structure, plant):
+    """A fresh sample may still fall between a jump's two nearest training samples, so a few errors are large."""
+    random = np.random.default_rng(0)
+    fit, errors, rmse = found(plant, random.uniform(-2, 2, 6000), random)
+    assert fit.structure_ == structure
+    assert rmse < 1.05
+    assert np.quantile(errors, 0.95) < 0.5
+
+
+def test_the_last_coefficient_of_a_long_filter_is_found():
+    random = np.random.default_rng(17)
+    h = random.standard_normal(60)[:30] * 0.9 ** np.arange(30)
+    _, errors, _ = found(lambda u: lfilter(h, 1, u + u**2 - u**3), random.uniform(-1, 1, 6000), random)
+    assert np.sqrt(np.mean(errors**2)) < 0.2
