@@ -93,6 +93,14 @@ def one_of(value: T, name: str, options: Collection[T]) -> T:
     return value
 
 
+def interval(values: Any, name: str) -> Array:
+    """`values` as a pair (lower, upper)."""
+    ends = constants(values, name, 1, real_only=True)
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError(f"{name} must be (lower, upper), but got {values!r}")
+    return ends
+
+
 def constants(values: Any, name: str, *dimensions: int, real_only: bool = False) -> Array:
     """A finite, non-empty, read-only copy of `values` with one of the given numbers of dimensions."""
     array = np.array(as_numbers(values, name), order="C")

@@ -1,10 +1,13 @@
 """The usual structures, as ordinary graphs with the taps "u" and "y"."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from ..blocks import Sum
 from ..blocks.settings import one_of
 from .graph import Graph
+
+G = TypeVar("G", bound=Graph)
 
 
 def _named(blocks: tuple[Any, ...], named: dict[str, Any], stem: str) -> dict[str, Any]:
@@ -14,13 +17,17 @@ def _named(blocks: tuple[Any, ...], named: dict[str, Any], stem: str) -> dict[st
     return numbered | {name: block for name, block in named.items() if block is not None}
 
 
-def series(*blocks: Any, sample_rate: float | None = None, **named: Any) -> Graph:
-    """Blocks one after another. Those given by position are named "block1", "block2" and so on."""
-    chain = _named(blocks, named, "block")
-    graph = Graph("u", {"y": ["u", *chain][-1]}, sample_rate)
-    for source, (name, block) in zip(["u", *chain], chain.items(), strict=False):
+def chained(kind: type[G], blocks: Mapping[str, Any], sample_rate: float | None) -> G:
+    """A graph of this kind, with the blocks one after another."""
+    graph = kind("u", {"y": ["u", *blocks][-1]}, sample_rate)
+    for source, (name, block) in zip(["u", *blocks], blocks.items(), strict=False):
         graph.add(name, block, source)
     return graph
+
+
+def series(*blocks: Any, sample_rate: float | None = None, **named: Any) -> Graph:
+    """Blocks one after another. Those given by position are named "block1", "block2" and so on."""
+    return chained(Graph, _named(blocks, named, "block"), sample_rate)
 
 
 def parallel(*branches: Any, sample_rate: float | None = None, **named: Any) -> Graph:

@@ -26,6 +26,10 @@ _MOST_FUSED = 8
 _SILENCE = np.zeros(2**20)
 
 
+class NotFinite(ValueError):
+    """A block's output became NaN or infinite."""
+
+
 class Plan:
     """A graph's stages. It never changes, so runs and threads share it.
 
@@ -107,7 +111,7 @@ class Plan:
                 if wire not in context.recording.wires:
                     wires[wire] = wires[0]
         if fault:
-            raise ValueError(
+            raise NotFinite(
                 f"block {fault[1].path!r} became NaN or infinite at sample {context.sample + fault[0]}: look for "
                 "an unstable filter, loop or identifier, or a function used outside its domain"
             )

@@ -2,31 +2,35 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from ..blocks.arrays import Array, as_channels, as_signal
 from ..blocks.settings import UnknownName, sample_count
 
+V = TypeVar("V")
 
-class _Arrays(Mapping[str, Array]):
+
+class ByName(Mapping[str, V]):
+    """A read-only mapping, which answers an unknown name with the nearest one."""
+
     _missing: str
 
-    def __init__(self, arrays: dict[str, Array]) -> None:
-        self._arrays = arrays
+    def __init__(self, values: dict[str, V]) -> None:
+        self._values = values
 
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._arrays:
-            raise UnknownName(self._missing, name, self._arrays)
-        return self._arrays[name]
+    def __getitem__(self, name: str) -> V:
+        if name not in self._values:
+            raise UnknownName(self._missing, name, self._values)
+        return self._values[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        return iter(self._values)
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self._values)
 
 
-class State(_Arrays):
+class State(ByName[Array]):
     """Each stateful block's state by path, and the index of the `sample` that comes next."""
 
     _missing = "there is no stateful block"
@@ -36,10 +40,10 @@ class State(_Arrays):
         self.sample = sample
 
     def __repr__(self) -> str:
-        return f"State({self._arrays}, sample={self.sample})"
+        return f"State({self._values}, sample={self.sample})"
 
 
-class Run(_Arrays):
+class Run(ByName[Array]):
     """The recorded signals, by tap. `start` is the index of the first sample, and `seed` repeats the noise."""
 
     _missing = "a run holds the outputs and the taps asked for with taps=, and not"

@@ -183,5 +183,5 @@ def simulated(
         for identifier, snapshot in snapshots:
             identifier.restore(snapshot)
         raise
-    run._arrays = {tap: run[tap] for tap in graph.outputs + asked}
+    run._values = {tap: run[tap] for tap in graph.outputs + asked}
     return run

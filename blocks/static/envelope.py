@@ -8,6 +8,7 @@ from ..arrays import Array, Sample
 from ..block import Equations
 from ..compiling import Function
 from ..memoryless import Memoryless, Room
+from ..primitives import times
 from ..settings import constants, real
 from .curve import IDENTITY, Affine, Curve, CurveWrapper
 from .elementary import decay, log
@@ -158,7 +159,7 @@ class Rapp(Memoryless):
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
-        return x * (p[0] * _rapp(p[0] * _amplitude(x) / p[1], 2 * p[2])[0])
+        return times(p[0] * _rapp(_amplitude(times(p[0] / p[1], x)), 2 * p[2])[0], x)
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array, Sample
-from ..settings import constants, one_of, real, whole
+from ..settings import constants, interval, one_of, real, whole
 from .curve import IDENTITY, Affine, Curve
 from .kernels import gaussian
 
@@ -60,10 +60,7 @@ class KernelExpansion(Curve):
                 f"KernelExpansion has {len(self.centres)} centres, but {len(self.coefficients)} coefficients"
             )
         if self.limits is not None:
-            limits = constants(self.limits, "KernelExpansion's limits", 1, real_only=True)
-            if len(limits) != 2 or limits[0] > limits[1]:
-                raise ValueError(f"KernelExpansion's limits must be (lower, upper), but got {self.limits!r}")
-            self._set(limits=limits)
+            self._set(limits=interval(self.limits, "KernelExpansion's limits"))
 
     def constants(self) -> Array:
         degree = self.degree * (self.kernel == "polynomial")

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Equations
-from ..settings import constants
+from ..settings import constants, interval
 from .curve import IDENTITY, Affine, Curve
 
 
@@ -22,10 +22,7 @@ class Polynomial(Curve):
     def __post_init__(self) -> None:
         self._set(coefficients=constants(self.coefficients, "Polynomial's coefficients", 1))
         if self.limits is not None:
-            limits = constants(self.limits, "Polynomial's limits", 1, real_only=True)
-            if len(limits) != 2 or limits[0] > limits[1]:
-                raise ValueError(f"Polynomial's limits must be (lower, upper), but got {self.limits!r}")
-            self._set(limits=limits)
+            self._set(limits=interval(self.limits, "Polynomial's limits"))
 
     @property
     def degree(self) -> int:

@@ -6,11 +6,11 @@ import numpy as np
 
 from ...blocks import FIR, IIR, Block, Delay, Gain, Noise, Offset, StateSpace
 from ...blocks.arrays import Array, as_signal, is_complex, rms
-from ...blocks.linear.history import AllPole
+from ...blocks.linear.history import poles_within
 from ...blocks.linear.response import Rational
 from ...blocks.memoryless import Memoryless
 from ...blocks.settings import real
-from ..cascades import series
+from ..cascades import chained, series
 from ..graph import Graph
 from .curve_inversion import ENVELOPES, Span, inverse_curve, own_span
 from .linearisation import series_nodes, time_invariant
@@ -24,9 +24,6 @@ class Inverse(Graph):
     """A graph that, before or after its cascade, gives back the input `delay` samples late."""
 
     delay = 0
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Graph) and self.__getstate__() | {"delay": 0} == other.__getstate__() | {"delay": 0}
 
 
 def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> Inverse:
@@ -65,9 +62,7 @@ def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regulari
         while name in chain or name in ("u", "y"):
             name += "_inverse"
         chain[name] = block
-    result = Inverse("u", {"y": ["u", *chain][-1]}, graph.sample_rate)
-    for source, (name, block) in zip(["u", *chain], chain.items(), strict=False):
-        result.add(name, block, source)
+    result = chained(Inverse, chain, graph.sample_rate)
     result.delay = delay
     return result
 
@@ -134,11 +129,6 @@ def _reach(block: Any, ends: Array, circular: bool) -> Array:
     return np.sort(block(ends))
 
 
-def _is_minimum_phase(b: Array) -> bool:
-    shrunk = b[1:] / b[0] / _ZERO_RADIUS ** np.arange(1, len(b))
-    return AllPole(shrunk).admits(shrunk)
-
-
 def _inverse_filter(name: str, block: Rational, tolerance: float, regularisation: float) -> tuple[Block, int]:
     """The filter G with G·H = z^−delay, and that delay."""
     if not all(b.any() for b, _ in block.factors()):
@@ -147,7 +137,7 @@ def _inverse_filter(name: str, block: Rational, tolerance: float, regularisation
         return Gain(1 / block.gain), 0
     delay = sum(int(np.argmax(b != 0)) for b, _ in block.factors())
     factors = [(np.trim_zeros(b, "f"), a) for b, a in block.factors()]
-    if not regularisation and all(_is_minimum_phase(b) for b, _ in factors):
+    if not regularisation and all(poles_within(b[1:] / b[0], _ZERO_RADIUS) for b, _ in factors):
         longest = max(len(b) for b, _ in factors)
         return IIR([a for _, a in factors], [np.pad(b, (0, longest - len(b))) for b, _ in factors]), delay
     size = 1 << max(8 * sum(len(b) + len(a) for b, a in factors), 256).bit_length()

@@ -1,7 +1,7 @@
 """A graph's steady state under a constant input, and its linear model there."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from ...blocks import IIR, Drift, StateSpace
 from ...blocks.arrays import Array, as_numbers, is_complex
 from ...blocks.linear.history import History
-from ...blocks.settings import UnknownName, constants, whole
+from ...blocks.settings import constants, whole
 from ..netlist import Node
-from ..plan import Plan
-from ..run import State, read_signals
+from ..plan import NotFinite, Plan
+from ..run import ByName, State, read_signals
 from .equilibrium import Equilibrium, advance_slopes, as_real, output_slopes, places
 
 if TYPE_CHECKING:
@@ -23,22 +23,14 @@ _SETTLING = (257, 769, 3079, 12289)
 """The lengths of the stretches of the run: primes, so that a short cycle does not pass for standing still."""
 
 
-class SteadyState(Mapping[str, Any]):
+class SteadyState(ByName[Any]):
     """The constant value of each tap. A run that starts with `state=` this `state` stays at these values."""
 
+    _missing = "there is no tap"
+
     def __init__(self, values: dict[str, Any], state: State) -> None:
-        self._values, self.state = values, state
-
-    def __getitem__(self, tap: str) -> Any:
-        if tap not in self._values:
-            raise UnknownName("there is no tap", tap, self._values)
-        return self._values[tap]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+        super().__init__(values)
+        self.state = state
 
     def __repr__(self) -> str:
         return f"SteadyState({', '.join(f'{tap!r}: {value:.6g}' for tap, value in self.items())})"
@@ -149,9 +141,7 @@ class _OperatingPoint:
             constant = {name: np.repeat(level, samples) for name, level in zip(self.graph.inputs, levels, strict=True)}
             try:
                 stream.push(constant, samples=samples)
-            except ValueError as error:
-                if "NaN or infinite" not in str(error):
-                    raise
+            except NotFinite:
                 return [first]
             after = stream.state
             sizes.append(max((np.abs(values).max() for values in after.values()), default=0.0))

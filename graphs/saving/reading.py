@@ -11,6 +11,7 @@ from ...blocks import IIR, Block, StateSpace
 from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
+from ..derived.inversion import Inverse
 from ..graph import MAX_NESTING, Graph
 from ..netlist import Netlist
 from .registry import block_named, distribution_named, function_named
@@ -67,12 +68,14 @@ class Reader:
 
     def _graph(self, value: Any, prefix: str) -> Graph:
         whole(prefix.count("/"), "the nesting of graphs", 0, MAX_NESTING)
-        found = _members(value, "a graph", "inputs outputs blocks", "sample_rate switches identifiers")
+        found = _members(value, "a graph", "inputs outputs blocks", "sample_rate switches identifiers delay")
         outputs = [_members(item, "an output", "name tap") for item in self._list(found["outputs"], "outputs")]
         taps = _unique([(_text(item["name"], prefix), _text(item["tap"], prefix)) for item in outputs])
         inputs = _texts(self._list(found["inputs"], "inputs"), prefix)
         whole(len(inputs), "the number of a graph's inputs", 0, MAX_INPUTS)
-        graph = Graph(inputs, taps, found.get("sample_rate"))
+        graph = (Inverse if "delay" in found else Graph)(inputs, taps, found.get("sample_rate"))
+        if isinstance(graph, Inverse):
+            graph.delay = whole(found["delay"], "an inverse's delay", 0)
         for item in _typed(found["blocks"], list, "blocks"):
             nested = isinstance(item, dict) and "graph" in item
             _members(item, "a block", "name sources graph" if nested else "name sources kind fields")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...blocks import Block
 from ...blocks.arrays import Array
+from ..derived.inversion import Inverse
 from ..graph import Graph
 from .registry import distribution_named, name_of
 
@@ -39,7 +40,8 @@ def _graph(graph: Graph, prefix: str) -> dict[str, Any]:
             for name, (identifier, inputs, outputs) in graph.attachments.items()
         ],
     }
-    return lists | {key: value for key, value in optional.items() if value}
+    delay = {"delay": graph.delay} if isinstance(graph, Inverse) else {}
+    return lists | {key: value for key, value in optional.items() if value} | delay
 
 
 def _block(block: Block, path: str) -> dict[str, Any]:

@@ -148,3 +148,4 @@ def test_elementary_functions_to_the_last_places(ours, reference, x):
 def test_rapp_from_silence_to_the_largest_drive():
     x = np.array([0, 1e-310, 1e-150, 1, 1e150])
     assert_allclose(Rapp(smoothness=1.5)(x), [0, 1e-310, 1e-150, 0.5 ** (1 / 3), 1], rtol=1e-14)
+    assert_allclose(Rapp(saturation=1e200, smoothness=1.5)(1e200), 1e200 * 0.5 ** (1 / 3), rtol=1e-14)

@@ -372,3 +372,14 @@ def test_a_file_with_changed_bytes_loads_or_is_refused(path):
         contents[random.integers(len(contents))] = random.integers(256)
         path.write_bytes(contents)
         assert_loads_or_is_refused(path)
+
+
+@pytest.mark.parametrize(("taps", "is_late"), [([1, 0.5], False), ([0.5, 1], True)])
+def test_an_equaliser_keeps_its_delay(tmp_path, taps, is_late):
+    equaliser = series(B.FIR(taps)).inverse()
+    series(undo=equaliser).save(tmp_path / "nested.json")
+    equaliser.save(tmp_path / "equaliser.json")
+    for loaded in (load(tmp_path / "equaliser.json"), load(tmp_path / "nested.json")["undo"]):
+        assert loaded == equaliser
+        assert loaded.delay == equaliser.delay
+        assert (loaded.delay > 0) == is_late
