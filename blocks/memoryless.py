@@ -15,7 +15,7 @@ from .primitives import BecameComplex, as_sample, borrowed, fault_bits, in_regis
 Room = Callable[[Any], Array]
 """Gives the array that a chunk's outputs are written to, from their dtype."""
 
-_MOST_UNROLLED = 20
+_MOST_UNROLLED = 48
 
 _OUTPUTS = """
 def run(P, s, inputs, y):
@@ -56,9 +56,9 @@ class Memoryless(Block):
         return False
 
     @property
-    def has_user_code(self) -> bool:
-        """Whether the equations call any code that is not blocktap's."""
-        return self.takes_chunks or self._program(_OUTPUTS).foreign
+    def single_pass(self) -> bool:
+        """Whether `run_into` checks what it reads and writes, and so may be given a NaN. A user's code is not."""
+        return not (self.takes_chunks or self._program(_OUTPUTS).foreign)
 
     @property
     def unrolls(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
+from math import ceil
 
 import networkx as nx
 import numpy as np
@@ -20,7 +21,7 @@ _CHUNK = 12_120
 _CACHED_WIRES = 24
 """A graph with fewer wires takes longer chunks, and so spends less of its time between them."""
 
-_MOST_FUSED = 8
+_MOST_FUSED = 10
 """The parts of a filter that share a loop. The states of more would not stay in registers."""
 
 _SILENCE = np.zeros(2**20)
@@ -131,7 +132,8 @@ def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:
         parts = list(group)
         if tuned and all(isinstance(nodes[i].block, History) and not slides(nodes[i]) for i in parts):
             # One loop for a filter's parts overlaps their latencies.
-            flow.add_edges_from((b, a) for count, (a, b) in enumerate(pairwise(parts), 1) if count % _MOST_FUSED)
+            size = 2 * ceil(len(parts) / 2 / ceil(len(parts) / _MOST_FUSED))  # equal loops, of whole sections
+            flow.add_edges_from((b, a) for count, (a, b) in enumerate(pairwise(parts), 1) if count % size)
     condensed = nx.condensation(flow)
     members = {number: sorted(condensed.nodes[number]["members"]) for number in condensed}
     order = nx.lexicographical_topological_sort(condensed, key=lambda number: members[number][0])

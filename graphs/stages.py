@@ -8,7 +8,7 @@ import numpy as np
 
 from ..blocks.arrays import Array, first_nonfinite, is_complex
 from ..blocks.compiling import Function, Program
-from ..blocks.linear.history import FIR, Delay, History
+from ..blocks.linear.history import FIR, History
 from ..blocks.memoryless import Memoryless
 from ..blocks.primitives import BecameComplex
 from .attachments import FOREVER, Learner
@@ -65,7 +65,7 @@ class Stage(Circuit):
     @property
     def single_pass(self) -> bool:
         """Whether the stage needs no working memory, and checks its sources as it reads them."""
-        return False
+        return not (self.feeds_itself or self._noisy) and getattr(self.nodes[0].block, "single_pass", False)
 
     def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
         """Write the target wires and return the state, which is `s` itself unless it became complex."""
@@ -116,11 +116,6 @@ class MemorylessStage(Stage):
         super().__init__(nodes)
         self._tuned = tuned
 
-    @property
-    def single_pass(self) -> bool:
-        block: Any = self.nodes[0].block
-        return not (self._noisy or block.has_user_code)
-
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         block: Any = self.nodes[0].block
         room = partial(context.recording.room, self.targets[0], len(wires[0]))
@@ -133,10 +128,6 @@ class HistoryStage(Stage):
     @property
     def operations(self) -> int:
         return 1 if isinstance(self.nodes[0].block, FIR) else super().operations  # a long FIR goes through the FFT
-
-    @property
-    def single_pass(self) -> bool:
-        return isinstance(self.nodes[0].block, Delay)
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         block: Any = self.nodes[0].block

@@ -4,13 +4,13 @@ from functools import cache, cached_property
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, Sample, is_complex
+from ..arrays import Array, Sample
 from ..block import Block
-from ..compiling import Function, Program, generated, kernel, summing_kernel
+from ..compiling import Function, Program, generated, kernel
 from ..primitives import registers, times
 from ..settings import constants, whole
+from . import convolution
 from .response import Rational
 
 MAX_DELAY = 10**7
@@ -19,12 +19,6 @@ REGISTER_STATES = 16
 
 _COMPILED_ORDERS = (1, 2, 4, 6, 10, REGISTER_STATES)
 """A recursion is padded with zeros to one of these, so that a search over orders compiles few."""
-
-_COPIED = 8192
-"""A longer chunk serves as its own past, and is not copied."""
-
-_FFT_PRODUCTS, _FFT_WORK = 160, 2_000_000
-"""The real multiplications, for a sample and for a chunk, from which the FFT is faster."""
 
 
 def remember(s: Array, newest: Sample) -> None:
@@ -42,6 +36,11 @@ class History(Block, Rational):
 
     recursive: ClassVar[bool] = False
 
+    @property
+    def single_pass(self) -> bool:
+        """Whether `run` always checks what it reads and writes, and needs no memory in proportion to the chunk."""
+        return False
+
     @staticmethod
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
         remember(s, x)
@@ -58,23 +57,6 @@ class History(Block, Rational):
         raise NotImplementedError
 
 
-def _after_history(s: Array, x: Array) -> Array:
-    """Each row of `x` with its past in front. Advances `s`."""
-    line = np.concatenate((s[:, ::-1], x), axis=1)
-    s[:] = line[:, : -s.shape[1] - 1 : -1]
-    return line
-
-
-def _stretches(s: Array, x: Array, y: Array) -> list[tuple[Array, Array]]:
-    """Stretches of `y`, each after its stretch of `x` with the past in front. Advances `s`."""
-    head = s.shape[1]
-    if x is y or len(x) > 1 or x.shape[1] < max(2 * head, _COPIED):
-        return [(_after_history(s, x), y)]
-    first = _after_history(s, x[:, :head])
-    s[:] = x[:, : -head - 1 : -1]
-    return [(first, y[:, :head]), (x, y[:, head:])]
-
-
 def _lagged(s: Array, signal: Array, first: int, count: int) -> Array:
     """Rows of signal[k − first], signal[k − first − 1], …"""
     line = np.concatenate((s[::-1], signal))
@@ -87,6 +69,7 @@ class Delay(History):
 
     samples: int = 1
     parameters = ()
+    single_pass = True
 
     def __post_init__(self) -> None:
         self._set(samples=whole(self.samples, "Delay's samples", 0, MAX_DELAY))
@@ -111,27 +94,13 @@ class Delay(History):
             dx[0] = 1.0
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
-        verdicts = [_copied_finite(line, stretch) for line, stretch in _stretches(s, x, y)]
-        return all(verdicts)
+        return convolution.delay(s, x, y)
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return np.empty((0, len(x)))
 
     def factors(self) -> list[tuple[Array, Array]]:
         return [(np.eye(1, self.samples + 1, self.samples)[0], np.ones(1))]
-
-
-@summing_kernel
-def _copied_finite(line: Array, y: Array) -> bool:
-    """Copy the start of each row of `line` to `y`, and say whether the whole of `line` is finite."""
-    zero = 0.0
-    for row in range(len(y)):
-        for k in range(y.shape[1]):
-            y[row, k] = x = line[row, k]
-            zero += x.real * 0.0 + x.imag * 0.0
-        for x in line[row, y.shape[1] :]:
-            zero += x.real * 0.0 + x.imag * 0.0
-    return zero == 0.0
 
 
 class FIR(History):
@@ -163,6 +132,10 @@ class FIR(History):
     def feedthrough(self) -> bool:
         return self.delay == 0
 
+    @property
+    def single_pass(self) -> bool:
+        return 4 * len(self.packed) < convolution.FFT_PRODUCTS
+
     def parameter_values(self) -> Array:
         return self.coefficients[self.delay :]
 
@@ -190,52 +163,13 @@ class FIR(History):
                 dp[i], dx[0] = x, p[i]
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
-        products = len(p) * (4 if is_complex(y) else 1)
-        if products >= _FFT_PRODUCTS and products * x.size >= _FFT_WORK:
-            _overlap_save(p, _after_history(s, x), y)
-        else:
-            for line, stretch in _stretches(s, x, y):
-                _convolve(p, line, stretch)
-        return False
+        return convolution.convolve(p, s, x, y)
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
         return _lagged(s, x, self.delay, self.length - self.delay)
 
     def factors(self) -> list[tuple[Array, Array]]:
         return [(self.coefficients, np.ones(1))]
-
-
-@kernel
-def _convolve(p: Array, line: Array, y: Array) -> None:
-    """y[k] = Σ p[−1−j]·line[k+j], a cached tile at a time. It sums in `FIR.output`'s order, to the same bits."""
-    last, odd = len(p) - 1, len(p) % 4
-    for row in range(len(y)):
-        for start in range(0, y.shape[1], 1024):
-            tile = y[row, start : start + 1024]
-            for k in range(len(tile)):
-                tile[k] = 0.0
-            for j in range(odd):
-                a, x = p[last - j], line[row, start + j :]
-                for k in range(len(tile)):
-                    tile[k] += a * x[k]
-            for j in range(odd, len(p), 4):
-                a, b, c, d = p[last - j], p[last - j - 1], p[last - j - 2], p[last - j - 3]
-                x = line[row, start + j :]
-                for k in range(len(tile)):
-                    tile[k] = tile[k] + a * x[k] + b * x[k + 1] + c * x[k + 2] + d * x[k + 3]
-
-
-def _overlap_save(p: Array, line: Array, y: Array) -> None:
-    """The same as `_convolve`, by the FFTs of overlapping windows. SciPy's `oaconvolve` takes twice as long."""
-    count, overlap = y.shape[1], len(p) - 1
-    size = 2 ** (overlap + min(count, 2 * overlap)).bit_length()
-    step = size - overlap
-    forward, backward = (np.fft.fft, np.fft.ifft) if is_complex(y) else (np.fft.rfft, np.fft.irfft)
-    padded = np.concatenate((line[:, : overlap + count], np.zeros((len(y), -count % step))), axis=1)
-    with np.errstate(all="ignore"):  # the scheduler reports an overflow
-        spectra = forward(sliding_window_view(padded, size, axis=1)[:, ::step])
-        spectra *= forward(p, size)
-        y[:] = backward(spectra, size)[:, :, overlap:].reshape(len(y), -1)[:, :count]
 
 
 class AllPole(History):

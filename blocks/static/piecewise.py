@@ -27,6 +27,10 @@ def _cubic_knots(knots: Any, name: str) -> Array:
 
 def _interval(p: Array, first: int, intervals: int, x: float) -> int:
     """Which interval of the knots at p[first:] holds x. Among a few, counting is faster than bisection."""
+    if intervals > 12:  # were the knots evenly spaced, as a table's mostly are, there would be no need to search
+        place = (x - p[first].real) * (intervals / (p[first + intervals].real - p[first].real))
+        if 0 <= place < intervals and p[first + int(place)].real <= x < p[first + int(place) + 1].real:
+            return int(place)
     found, width = 0, intervals
     while width > 64:
         half = width >> 1

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Equations
+from ..primitives import times
 from ..settings import constants, interval
 from .curve import IDENTITY, Affine, Curve
 
@@ -56,7 +57,7 @@ def _value(p: Array, s: Array, x: Sample) -> Sample:
     """Powers form a chain half as long as Horner's rule, and a loop waits for that chain."""
     y, power = p[0], x
     for i in range(1, len(p)):
-        y += p[i] * power
+        y += times(p[i], power)
         power *= x
     return y
 

@@ -45,9 +45,10 @@ def test_a_long_run_of_a_high_order_recursion():
     assert_allclose(series(IIR([1, 0.5], a)).simulate(u)["y"], signal.lfilter([1, 0.5], a, u), atol=1e-12)
 
 
-@pytest.mark.parametrize("count", [2, 3, 65, 66, 1000])
-def test_the_interval_is_found_among_any_number_of_knots(count):
-    knots, values = np.sort(white(count, seed=1)), white(count, seed=2)
+@pytest.mark.parametrize("is_even", [False, True])
+@pytest.mark.parametrize("count", [2, 3, 14, 65, 66, 1000])
+def test_the_interval_is_found_among_any_number_of_knots(count, is_even):
+    knots, values = np.linspace(-1, 2, count) if is_even else np.sort(white(count, seed=1)), white(count, seed=2)
     x = np.concatenate([knots, np.linspace(knots[0], knots[-1], 5000)])
     assert_allclose(PiecewiseLinear(knots, values)(x), np.interp(x, knots, values), atol=1e-9)
 
@@ -71,7 +72,9 @@ def test_an_error_in_a_compiled_function_is_raised_and_spoils_no_later_call():
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("place", [0, 20_000, 49_999])
-@pytest.mark.parametrize("block", [Saturation(), Gain(0), Tanh(), Delay(1000), Delay(60_000)], ids=repr)
+@pytest.mark.parametrize(
+    "block", [Saturation(), Gain(0), Tanh(), Delay(1000), Delay(60_000), FIR([0, 0, 1, 0])], ids=repr
+)
 def test_a_lone_block_refuses_bad_input_that_its_output_would_hide(block, place, bad):
     u = LONG.copy()
     u[place] = bad
