@@ -7,14 +7,14 @@ from ...blocks.arrays import Array, rms
 from ...blocks.settings import one_of, real, whole
 from ...graphs import Graph
 from ...graphs.attachments import Estimate
+from ..fitting.regressors import lags
 from ..identifier import doubt
 from ..online.base import State
 from ..online.covariance import covariance_settings
 from ..outliers import without_spikes
 from ..records import Records
-from ..regression.linear import lags
 from . import coupling, diagnosis
-from .alignment import STRUCTURES, best_delay, coarse_fits, strongest_lag, usual_delay
+from .alignment import STRUCTURES, CoarseFits, best_delay, strongest_lag, usual_delay
 from .batch import MAX_LENGTH
 from .coupling import Coupled
 from .features import Kernel
@@ -124,17 +124,18 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
 
     def _first_guess(self, u: Array, y: Array, lag: int) -> tuple[int, Array]:
         """The delay and `Coupled.metric`, from the standardised warm-up."""
-        wiener, length, fits = self.structure == "wiener", self.length, {}
+        wiener, length, h = self.structure == "wiener", self.length, np.zeros(1)
         delay = usual_delay(self.structure, length) if self.delay is None else self.delay
         if np.count_nonzero(~np.isnan(y)) > length:
             pairs = [(u, y if wiener else np.nan_to_num(y))]
             if self.delay is None:
                 delay = best_delay(self.structure, pairs, length, lag)
-            fits = coarse_fits(self.structure, pairs, length, range(delay, delay + 1))
+            if (coarse := CoarseFits(self.structure, pairs, length, range(delay, delay + 1))).is_determined:
+                h = coarse.at(delay).h
         signal = u if wiener else np.nan_to_num(y)
         rows = lags(signal, 0, length, length - 1, len(signal)) if len(signal) > 2 * length else np.eye(length)
         covariance = rows @ rows.T / rows.shape[1] + 1e-6 * np.eye(length)
-        h = fits[delay][2] if fits and fits[delay][2].any() else np.eye(length)[0 if wiener else min(delay, length - 1)]
+        h = h if h.any() else np.eye(length)[0 if wiener else min(delay, length - 1)]
         return delay, np.vstack([covariance, h / np.sqrt(h @ covariance @ h)])
 
     def _linear_rls(self, length: int) -> State:
@@ -163,6 +164,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
             return [f"y responds to u after {lag} samples, which the filter does not reach; give a delay near that"]
         if self.structure == "wiener" and not doubts:
             doubts = diagnosis.turns_back(model["static"], run["linear"][start:])
+            slopes = model["static"].slope(run["linear"][start:])
+            doubts = doubts or diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors)
         rows = lags(u, 0, self.length, self.length - 1, len(u))
         excited = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows)), rtol=1e-12, hermitian=True)
         return doubts or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)

@@ -1,5 +1,7 @@
 """Find where in time the filter has to sit."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...blocks.arrays import Array
@@ -48,23 +50,37 @@ def usual_delay(structure: str, length: int) -> int:
     return 0 if structure == "wiener" else (length - 1) // 2
 
 
-def coarse_fits(structure: str, pairs: Pairs, length: int, delays: range) -> dict[int, tuple[float, int, Array]]:
-    """For each delay, from a wide kernel: the log of the variance left unexplained, the samples used, and h."""
-    pairs = sides(structure, pairs)
-    z = np.concatenate([z for _, z in pairs])
-    z = z[~np.isnan(z)]
-    features = Features(Kernel(1.0), np.linspace(z.min(), z.max(), 64), 1e-3)
-    firsts = {delay: first_lag(structure, delay) for delay in delays}
-    earliest, columns = min(firsts.values()), len(delays) + length - 1
-    scatter = Scatter.of(summed(pairs, earliest, columns, features.rows, about=max(_SEARCHED, 20 * length)), columns)
-    unknowns, fits = length + len(scatter.ff), {}
-    if scatter.samples > 2 * unknowns:
-        for delay in {*delays[:: len(delays) // _MOST_WINDOWS + 1], usual_delay(structure, length)} & {*delays}:
-            window = scatter.window(slice(firsts[delay] - earliest, firsts[delay] - earliest + length))
-            h, w = canonical_pair(window, 1e-3)
-            unexplained = max(1 - correlation(window.products(h, w)) ** 2, 1e-12)
-            fits[delay] = (np.log(unexplained) + 2 * unknowns / scatter.samples, scatter.samples, h)
-    return fits
+class CoarseFit(NamedTuple):
+    """The log of the variance that a match leaves unexplained, how far chance moves that, and its filter."""
+
+    score: float
+    chance: float
+    h: Array
+
+
+class CoarseFits:
+    """Matches through a wide kernel, for a range of delays. They can be had only if `is_determined`."""
+
+    def __init__(self, structure: str, pairs: Pairs, length: int, delays: range) -> None:
+        pairs, self._length = sides(structure, pairs), length
+        limits = [(np.fmin.reduce(z, initial=np.nan), np.fmax.reduce(z, initial=np.nan)) for _, z in pairs]
+        features = Features(Kernel(1.0), np.linspace(np.nanmin(limits), np.nanmax(limits), 64), 1e-3)
+        earliest, columns = min(first_lag(structure, delay) for delay in delays), len(delays) + length - 1
+        sums = summed(pairs, earliest, columns, features.rows, about=max(_SEARCHED, 20 * length))
+        self._scatter = Scatter.of(sums, columns)
+        self._columns = {delay: first_lag(structure, delay) - earliest for delay in delays}
+        self._unknowns = length + len(features.centres)
+        self.is_determined = self._scatter.samples > 2 * self._unknowns
+
+    def at(self, delay: int | None) -> CoarseFit:
+        """The match at one delay; with None, of one long filter over them all, which none of them can beat."""
+        scatter = self._scatter
+        if delay is not None:
+            scatter = scatter.window(slice(self._columns[delay], self._columns[delay] + self._length))
+        h, w = canonical_pair(scatter, 1e-3)
+        unexplained = max(1 - correlation(scatter.products(h, w)) ** 2, 1e-12)
+        chance = (10 + 2 * np.sqrt(2 * self._length)) / scatter.samples
+        return CoarseFit(np.log(unexplained) + 2 * self._unknowns / scatter.samples, chance, h)
 
 
 def best_delay(structure: str, pairs: Pairs, length: int, lag: int) -> int:
@@ -73,15 +89,18 @@ def best_delay(structure: str, pairs: Pairs, length: int, lag: int) -> int:
     def covering(lag: int) -> range:
         return range(max(lag - length + 1, 0), lag + 1) if structure == "wiener" else range(lag, lag + length)
 
-    usual, delays = usual_delay(structure, length), covering(max(lag, 0))
-    if list(delays) == [usual]:
+    usual, near = usual_delay(structure, length), covering(max(lag, 0))
+    if list(near) == [usual]:
         return usual
-    fits = coarse_fits(structure, pairs, length, delays)
-    if usual not in delays:
-        fits = coarse_fits(structure, pairs, length, covering(0)) | fits
+    fits: dict[int, CoarseFit] = {}
+    for delays in [near] if usual in near else [covering(0), near]:
+        if (coarse := CoarseFits(structure, pairs, length, delays)).is_determined:
+            if usual in near and (fit := coarse.at(usual)).score <= coarse.at(None).score + fit.chance:
+                return usual
+            tried = {*delays[:: len(delays) // _MOST_WINDOWS + 1], usual} & {*delays}
+            fits |= {delay: coarse.at(delay) for delay in tried}
     if not fits:
         return usual
-    lowest, samples, _ = min(fits.values(), key=lambda fit: fit[0])
-    chance = (10 + 2 * np.sqrt(2 * length)) / samples
-    as_good = [delay for delay, fit in fits.items() if fit[0] <= lowest + chance]
+    best = min(fits.values(), key=lambda fit: fit.score)
+    as_good = [delay for delay, fit in fits.items() if fit.score <= best.score + best.chance]
     return usual if usual in as_good else max(as_good)

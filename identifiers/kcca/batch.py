@@ -1,25 +1,26 @@
 """Kernel canonical correlation analysis of whole records."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from ...blocks import Affine, Curve, GaussianNoise
+from ...blocks import Curve, GaussianNoise
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import MAX_DELAY
-from ...blocks.settings import one_of, whole
+from ...blocks.settings import flag, one_of, whole
 from ...graphs import Graph
 from ..fitting.least_squares import NormalEquations
-from ..identifier import Identifier, doubt, simulate
+from ..identifier import Identifier, doubt
 from ..normalisation import standardiser
 from ..records import Records
 from . import canonical, diagnosis
 from .alignment import STRUCTURES, best_delay, first_lag, sides, strongest_lag
 from .canonical import Pairs, Scatter
-from .channel import channel
 from .features import Features, Kernel, KernelSettings, dictionary
+from .forward import Forward
+from .grids import Grid
 from .models import Equaliser, InnerSignal, Match
-from .smoothing import kernel_ridge
+from .refinement import is_improvable, refined_model
 
 MAX_LENGTH = 512
 MAX_DENSE_SAMPLES = 2000
@@ -57,6 +58,8 @@ class KCCA(Identifier, KernelSettings):
         constraint: "power" is kernel CCA. The paper's baselines are "coefficient", which fixes h[fixed_lag], and
             "norm", which fixes the norm of all coefficients and needs the whole kernel matrix.
         fixed_lag: See `constraint`.
+        refine: Whether to go on to lower the output error, if the errors plainly show that it can be lowered. The
+            curve is then a spline or a broken line. The paper has no such step, and its baselines never take it.
 
     Attributes:
         model_: The normalised cascade of "linear" and "static".
@@ -64,6 +67,7 @@ class KCCA(Identifier, KernelSettings):
         inner_: The signal between its blocks, as an `InnerSignal`; a list of them for several records.
         inverse_: The graph from y back to that signal. A Hammerstein system's lags by `delay_`.
         correlation_, held_out_correlation_: Of the two outputs, on the training samples and across four folds.
+        refined_: Whether the model was refined.
         delay_, regularisation_, iterations_: What was used.
         outliers_: For each record, the indices of the samples that were left out as outliers.
         noise_: White noise of the residual's size.
@@ -85,6 +89,7 @@ class KCCA(Identifier, KernelSettings):
         solver: str = "direct",
         constraint: str = "power",
         fixed_lag: int = 0,
+        refine: bool = True,
     ) -> None:
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.structure = one_of(structure, "structure", STRUCTURES)
@@ -94,8 +99,23 @@ class KCCA(Identifier, KernelSettings):
         self.solver = one_of(solver, "solver", ("direct", "iterative"))
         self.constraint = one_of(constraint, "constraint", ("power", "coefficient", "norm"))
         self.fixed_lag = whole(fixed_lag, "fixed_lag", 0, self.length - 1)
+        self.refine = flag(refine, "refine")
         if constraint != "power" and (solver, method) != ("direct", "l2"):
             raise ValueError(f"constraint={constraint!r} goes only with solver='direct' and method='l2'")
+
+    @cached_property
+    def _signals_(self) -> list[InnerSignal]:
+        return [self._match_.inner(u, y) for u, y in self._pairs_]
+
+    @property
+    def inner_(self) -> InnerSignal | list[InnerSignal]:
+        """The signal between the model's blocks."""
+        signals = [InnerSignal(*map(self._units_, it)) for it in self._signals_]
+        return signals if len(signals) > 1 else signals[0]
+
+    @cached_property
+    def _equaliser_(self) -> Equaliser:
+        return self._match_.equaliser([u for u, _ in self._pairs_], [it.from_output for it in self._signals_])
 
     @property
     def equaliser_(self) -> Graph:
@@ -107,10 +127,6 @@ class KCCA(Identifier, KernelSettings):
         """The lag of `equaliser_`."""
         return self._equaliser_.delay
 
-    @cached_property
-    def _equaliser_(self) -> Equaliser:
-        return self._fit_equaliser_()
-
     def _fit(self, records: Records) -> None:
         records.require_variation()
         records.require_samples(2 * self.length + 10, f"KCCA of length {self.length}")
@@ -119,22 +135,29 @@ class KCCA(Identifier, KernelSettings):
                 f"constraint='norm' needs the whole kernel matrix, so it is limited to {MAX_DENSE_SAMPLES} samples, "
                 f"but got {records.samples}; the other constraints have no limit"
             )
-        pairs = records.pairs()
-        self.outliers_: list[Array] = [np.empty(0, int) for _ in pairs]
-        predictions, doubts = self._identify(pairs)
+        given = records.pairs()
+        self.outliers_: list[Array] = [np.empty(0, int) for _ in given]
+        model, pairs, doubts = self._identified(given)
         for _ in range(_SCREENING_ROUNDS):  # outliers spoil the first model, which then misjudges some samples
-            wild = diagnosis.outliers([y for _, y in pairs], predictions, len(self.coefficients_))
+            wild = diagnosis.outliers([model.match.of_y(y) for _, y in given], model.outputs, model.transient)
             if all(map(np.array_equal, wild, self.outliers_)):
                 break
-            self.outliers_, screened = wild, [(u, y.copy()) for u, y in pairs]
+            self.outliers_, screened = wild, [(u, y.copy()) for u, y in given]
             for (_, y), indices in zip(screened, wild, strict=True):
                 y[indices] = np.nan
-            predictions, doubts = self._identify(screened)
+            model, pairs, doubts = self._identified(screened)
+        first = model
+        if self.refine and self.constraint == "power" and not doubts and is_improvable(model, pairs):
+            model = refined_model(model, pairs)
+        self.refined_, self._match_ = model is not first, model.match
+        self.model_, self._units_ = model.match.model(model.rest, model.level)
+        self.coefficients_, self.inverse_ = self.model_["linear"].coefficients, model.match.inverse(self._units_)
+        self.noise_ = GaussianNoise(rms(np.concatenate(model.errors)) / model.match.of_y.gain)
         for message in doubts:
             doubt(message)
 
-    def _identify(self, given: Pairs) -> tuple[list[Array], list[str]]:
-        """Set all results. Returns the model's output for each record, and the reasons to doubt it."""
+    def _identified(self, given: Pairs) -> tuple[Forward, Pairs, list[str]]:
+        """The model that kernel CCA gives, the standardised records, and the reasons to doubt it."""
         u, y = (np.concatenate(side) for side in zip(*given, strict=True))
         if np.nanmin(y) == np.nanmax(y):
             raise ValueError("the output y is constant, so nothing can be learned")
@@ -146,41 +169,20 @@ class KCCA(Identifier, KernelSettings):
         filled = [(u, np.nan_to_num(y)) for u, y in pairs] if scattered else pairs
         for _ in range(_FILLING_ROUNDS if scattered else 1):
             self.delay_ = best_delay(self.structure, filled, self.length, lag) if self.delay is None else self.delay
-            matched = sides(self.structure, filled)
+            matched, self._pairs_ = sides(self.structure, filled), filled
             if scattered:  # an input whose main response was filled in would only confirm the filling
                 matched = [(x, z + 0 * np.roll(y, -lag)) for (x, z), (_, y) in zip(matched, pairs, strict=True)]
-            h, g, doubts = self._matched(matched, (of_y if self._is_wiener else of_u).gain)
-            match = Match(self.structure, h, g, self.delay_, of_u, of_y)
-            inner = [match.inner(u, y) for u, y in filled]
-            units = self._complete(match, [(it.from_input, y) for it, (_, y) in zip(inner, pairs, strict=True)], doubts)
-            predictions = [simulate(self.model_, u) for u, _ in given]
-            filled = [(u, np.where(np.isnan(y), of_y(p), y)) for (u, y), p in zip(pairs, predictions, strict=True)]
-        self.coefficients_ = self.model_["linear"].coefficients
-        self.inverse_ = match.inverse(units)
-        self._fit_equaliser_ = partial(match.equaliser, [u for u, _ in pairs], [r for _, r in inner])
-        signals = [InnerSignal(units(it.from_input), units(it.from_output)) for it in inner]
-        self.inner_ = signals if len(signals) > 1 else signals[0]
-        start = len(self.coefficients_) - 1
-        errors = np.concatenate([(y - p)[start:] for (_, y), p in zip(given, predictions, strict=True)])
-        self.noise_ = GaussianNoise(rms(errors))
-        weak = diagnosis.weak_evidence(self.structure, self.held_out_correlation_, errors * of_y.gain, lag)
-        return predictions, weak or doubts
-
-    @property
-    def _is_wiener(self) -> bool:
-        return self.structure == "wiener"
-
-    def _complete(self, match: Match, inner_and_output: Pairs, doubts: list[str]) -> Affine:
-        """Fit the second block forwards and set `model_`. Returns the map to the units of its inner tap."""
-        if self._is_wiener:
-            start = self.delay_ + self.length - 1
-            r, y = (np.concatenate([side[start:] for side in it]) for it in zip(*inner_and_output, strict=True))
-            curve = kernel_ridge(r, y)
-            doubts += diagnosis.turns_back(curve, r)
-            self.model_, units = match.model(curve)
-        else:
-            self.model_, units = match.model(*channel(inner_and_output, self.length, self.delay_))
-        return units
+            h, g, doubts = self._matched(matched, (of_y if self.structure == "wiener" else of_u).gain)
+            model = Forward.fitted(Match(self.structure, h, g, self.delay_, of_u, of_y), pairs)
+            if scattered:
+                filled = [(u, np.where(np.isnan(y), it, y)) for (u, y), it in zip(pairs, model.outputs, strict=True)]
+        if isinstance(model.rest, Curve):
+            doubts += diagnosis.turns_back(model.rest, np.concatenate([r[model.transient - 1 :] for r in model.inner]))
+        errors = np.concatenate([error[model.transient - 1 :] for error in model.errors])
+        # A few far samples, which no other fold has seen, can spoil the held-out correlation of a sound match.
+        is_plain = self.correlation_ > 0.9 and len(errors) > 10 * (self.length + len(g.parameter_values()))
+        agreement = self.correlation_ if is_plain else self.held_out_correlation_
+        return model, pairs, diagnosis.weak_evidence(self.structure, agreement, errors, lag) or doubts
 
     def _matched(self, pairs: Pairs, gain: float) -> tuple[Array, Curve, list[str]]:
         """h and g for pairs of the filter's signal and the kernel's, which was standardised with this gain."""
@@ -191,8 +193,13 @@ class KCCA(Identifier, KernelSettings):
                 f"{self!r} needs at least {self.length + 10} samples whose {self.length} lags, at the delay "
                 f"{self.delay_}, are all in the record, but got {len(z)}; give more data or a shorter filter"
             )
-        features = Features(self._kernel(gain), z)
-        folds = canonical.summed(pairs, first, self.length, features.rows, folds=_FOLDS)
+        kernel = self._kernel(gain)
+        grid = Grid(z, width) if Grid.suits(z, width := min(kernel.width, self._usual_width)) else None
+        features = Features(kernel, grid.nodes if grid else z)
+        if grid:
+            folds = canonical.summed_on_grid(pairs, first, self.length, grid, features(grid.nodes), _FOLDS)
+        else:
+            folds = canonical.summed(pairs, first, self.length, features.rows, folds=_FOLDS)
         scatter = Scatter.of(folds, self.length)
         excited = scatter.whitener().shape[1]
         if not excited:

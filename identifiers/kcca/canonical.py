@@ -7,13 +7,14 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import lags
 from ..identifier import doubt
-from ..regression.linear import lags
+from .grids import Grid
 from .smoothing import likeliest_ridge
 
 Pairs = list[tuple[Array, Array]]
 
-_CHUNK = 1024
+_CHUNK, _GRID_CHUNK = 1024, 8192
 _ITERATIONS = 10_000
 
 
@@ -76,10 +77,8 @@ def summed(
     X holds `length` lags of x from `first` on. `rows(z, start, stop)` gives Fᵀ, and reads `past` earlier samples.
     If there are many more than `about` samples, evenly spread stretches of them are used.
     """
-    spans = [(x, z, max(first + length - 1, past), len(z) + min(first, 0)) for x, z in pairs]
-    total = sum(max(stop - start, 0) for *_, start, stop in spans)
-    step = _CHUNK if folds == 1 else min(max(total // (3 * folds), 1), _CHUNK)
-    chunks = [(x, z, k, min(k + step, stop)) for x, z, start, stop in spans for k in range(start, stop, step)]
+    chunks = _chunks(pairs, first, length, past, folds, _CHUNK)
+    total = sum(stop - start for *_, start, stop in chunks)
     size = length + len(rows(np.zeros(past + 1), past, past + 1))
     sums = [NormalEquations(size) for _ in range(folds)]
     for number, (x, z, start, stop) in enumerate(chunks[:: max(total // (about or total or 1), 1)]):
@@ -88,15 +87,53 @@ def summed(
     return sums
 
 
+def summed_on_grid(
+    pairs: Pairs, first: int, length: int, grid: Grid, table: Array, folds: int
+) -> list[NormalEquations]:
+    """The same, where F is a column of `table` for each node: X is summed node by node, and then meets F."""
+    size = len(grid.nodes)
+    squares, totals, counts = (
+        np.zeros((folds, length, length)),
+        np.zeros((folds, length, size)),
+        np.zeros((folds, size)),
+    )
+    for number, (x, z, start, stop) in enumerate(_chunks(pairs, first, length, 0, folds, _GRID_CHUNK)):
+        rows, z, fold = lags(x, first, length, start, stop).copy(), z[start:stop], number % folds
+        if np.isnan(z.sum() + x[start - first - length + 1 : stop - first].sum()):
+            is_whole = ~np.isnan(z + rows.sum(axis=0))
+            rows, z = rows[:, is_whole], z[is_whole]
+        nodes = grid.nearest(z)
+        squares[fold] += rows @ rows.T
+        totals[fold] += [np.bincount(nodes, row, size) for row in rows]
+        counts[fold] += np.bincount(nodes, minlength=size)
+    sums = [NormalEquations(length + len(table)) for _ in range(folds)]
+    for equations, xx, total, count in zip(sums, squares, totals, counts, strict=True):
+        xf = total @ table.T
+        equations.gram = np.block([[xx, xf], [xf.T, table * count @ table.T]])
+        equations.moment, equations.samples = np.append(total.sum(axis=1), table @ count), int(count.sum())
+    return sums
+
+
+def _chunks(
+    pairs: Pairs, first: int, length: int, past: int, folds: int, most: int
+) -> list[tuple[Array, Array, int, int]]:
+    """Each record with the start and stop of stretches of its rows, at least three for each of several folds."""
+    spans = [(x, z, max(first + length - 1, past), len(z) + min(first, 0)) for x, z in pairs]
+    total = sum(max(stop - start, 0) for *_, start, stop in spans)
+    step = most if folds == 1 else min(max(total // (3 * folds), 1), most)
+    return [(x, z, k, min(k + step, stop)) for x, z, start, stop in spans for k in range(start, stop, step)]
+
+
 def matchable(pairs: Pairs, first: int, length: int) -> Array:
     """The samples of z whose rows `summed` keeps. A curve is known only over their range."""
     kept = []
     for x, z in pairs:
-        k = np.arange(max(first + length - 1, 0), len(z) + min(first, 0))
+        start, stop = max(first + length - 1, 0), max(len(z) + min(first, 0), 0)
         if (missing := np.isnan(x)).any():
-            gaps = np.concatenate([[0], np.cumsum(missing)])
-            k = k[gaps[k - first + 1] == gaps[k - first + 1 - length]]
-        kept.append(z[k])
+            k, gaps = np.arange(start, stop), np.concatenate([[0], np.cumsum(missing)])
+            kept.append(z[k[gaps[k - first + 1] == gaps[k - first + 1 - length]]])
+        else:
+            kept.append(z[start:stop])
     z = np.concatenate(kept)
     return np.asarray(z[~np.isnan(z)])
 

@@ -4,7 +4,11 @@ import numpy as np
 
 from ...blocks import Curve
 from ...blocks.arrays import Array, Sample, rms
-from ..outliers import split_indices, wild_errors
+from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import lags
+from ..nonparametric.lag_vectors import LagVectors
+from ..nonparametric.screening import is_wild
+from ..outliers import split_indices
 from ..regression.linear import too_few_frequencies
 from .canonical import Pairs
 from .models import filtered
@@ -51,6 +55,23 @@ def turns_back(curve: Curve, r: Array) -> list[str]:
     return []
 
 
+def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Array) -> list[str]:
+    """Doubt a Wiener filter that u has biased, from the curve's slopes and the standardised errors of late."""
+    evidence, is_known = LagVectors.of([(u, u)], 1).non_gaussianity(), ~np.isnan(errors)
+    if not evidence or len(u) < len(errors) + delay + length:
+        return []
+    rows = lags(u, delay, length, len(u) - len(errors), len(u))[:, is_known] * slopes[is_known]
+    equations = NormalEquations(length)
+    equations.add(rows, errors[is_known])
+    left = equations.cost(equations.solve())
+    if equations.energy - left < max((0.5 + 4 * length / equations.samples) * left, 0.03**2 * equations.samples):
+        return []
+    return [
+        f"the filter is biased, since the curve is nearly flat and u is not Gaussian ({evidence}); "
+        "KCCA and RecursiveOutputError('wiener') lower the output error itself"
+    ]
+
+
 def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list[str]:
     """Doubt an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
     if structure == "wiener":
@@ -71,11 +92,13 @@ def outliers(outputs: list[Array], predictions: list[Array], transient: int) -> 
     A curve can misjudge its extremes by so much. In a record's `transient` it can be wrong by its whole range.
     """
     y, predicted, lengths = np.concatenate(outputs), np.concatenate(predictions), [len(y) for y in outputs]
-    errors, known = y - predicted, np.flatnonzero(~np.isnan(y))
-    misjudged = np.abs(predicted - predicted.mean()) / 2
+    errors, is_known = y - predicted, ~np.isnan(y)
+    wild = is_wild(errors[is_known], y[is_known])
+    if not wild.any():
+        return split_indices(np.empty(0, int), lengths)
+    misjudged, wild = np.abs(predicted - predicted.mean()) / 2, np.flatnonzero(is_known)[wild]
     for start, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
         misjudged[start : start + min(transient, length)] = np.ptp(predicted)
-    wild = known[wild_errors(errors[known], y[known])]
     return split_indices(wild[np.abs(errors[wild]) > misjudged[wild]], lengths)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from ...blocks import FIR, Affine, Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
+from ..fitting.regressors import lags
 from ..identifier import doubt
 from ..normalisation import cascade, signed_gain
-from ..regression.linear import lags
 from .canonical import Scatter, summed
 from .smoothing import kernel_ridge
 
@@ -74,12 +74,13 @@ class Match(NamedTuple):
     def inner(self, u: Array, y: Array) -> InnerSignal:
         """Both sides of the match, for a standardised record."""
         if self.structure == "wiener":
-            return InnerSignal(self._filtered_input(u), np.where(np.isnan(y), np.nan, self.g(np.nan_to_num(y))))
+            return InnerSignal(self.filtered_input(u), np.where(np.isnan(y), np.nan, self.g(np.nan_to_num(y))))
         ahead = np.concatenate([filtered(self.h, y), np.full(self.delay, np.nan)])
         ahead[: len(self.h) - 1] = np.nan
         return InnerSignal(self.g(u), ahead[self.delay :])
 
-    def _filtered_input(self, u: Array) -> Array:
+    def filtered_input(self, u: Array) -> Array:
+        """A Wiener system's inner signal, from a standardised input."""
         return np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)]
 
     def model(self, rest: Curve | FIR, level: float = 0.0) -> tuple[Graph, Affine]:
@@ -118,7 +119,7 @@ class Match(NamedTuple):
 
         # A gap takes the value that the input predicts, or scattered gaps would leave no row whole.
         pairs = [
-            (u, np.where(np.isnan(r), self._filtered_input(u), r)) for u, r in zip(inputs, from_output, strict=True)
+            (u, np.where(np.isnan(r), self.filtered_input(u), r)) for u, r in zip(inputs, from_output, strict=True)
         ]
         scatter = Scatter.of(summed(pairs, self.delay, delays, recent, past=length - 1, about=_STRETCH), delays)
         filters = scatter.regression(scatter.xf.T, 1e-9 * scatter.samples)

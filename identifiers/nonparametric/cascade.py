@@ -1,6 +1,5 @@
 """What the nonparametric identifiers of the four cascades share."""
 
-import copy
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar
@@ -14,22 +13,17 @@ from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade, standardiser
 from ..records import Records
-from ..regression.curves import StaticCurve
-from .cells import X
 from .censoring import Window, censored_window
 from .chains import Chain, Run
+from .condensing import Points, Regression, smooth_curve
 from .delay import best_fitting_lag, chance_influence, first_lag, influence
-from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
 from .refinement import refined
 from .screening import by_record, cut_at_far_inputs, is_unsettled, is_wild
-from .smoother import Points, Smoother, condensed
 
 MAX_LENGTH = 512
-Regression = Smoother | StaticCurve
 
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
-_LOWEST_PRICE = 1e-9
 
 
 class NonparametricCascade(Identifier):
@@ -179,15 +173,7 @@ class NonparametricCascade(Identifier):
 
     def _curve(self, name: str, points: Points) -> Curve:
         """The regression of these points, as the block of this name."""
-        x, y = points.x, points.y
-        if len(points.cells) == 1 or not np.ptp(points.cells[:, X]):
-            raise ValueError(f"the input of {name!r} comes out constant: y does not depend on u as this method needs")
-        fit = copy.copy(self.regression or KernelRegression())
-        if isinstance(fit, StaticCurve):
-            return fit.fit(x, y).curve_
-        fit.fit_cells(points.cells)
-        bayesian_price = fit.noise_.std**2 * np.log(len(x)) / len(x)
-        return condensed(fit.curve_, x, max(bayesian_price / 2, _LOWEST_PRICE * y.var()), name == self._input_curve)
+        return smooth_curve(name, points, self.regression, name == self._input_curve)
 
 
 class CensoringCascade(NonparametricCascade):

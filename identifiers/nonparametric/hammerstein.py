@@ -12,11 +12,11 @@ from ..fitting.least_squares import NormalEquations
 from ..fitting.output_error import OutputError
 from ..fitting.preparation import stable_denominator
 from ..records import Records
-from .cascade import MAX_LENGTH, NonparametricCascade, Regression
+from .cascade import MAX_LENGTH, NonparametricCascade
 from .chains import Chain, through
+from .condensing import Points, Regression, representatives
 from .delay import influence
 from .lag_vectors import LagVectors
-from .smoother import Points, representatives
 
 _COMPARED = 8192
 _LONGEST_RESPONSE = 60

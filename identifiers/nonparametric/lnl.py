@@ -11,10 +11,11 @@ from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ..fitting.least_squares import NormalEquations
 from ..regression.curves import basis, polynomial_over, with_weights
-from .cascade import CensoringCascade, Regression, unit_filter
+from .cascade import CensoringCascade, unit_filter
 from .cells import joined_up
 from .censoring import censored_mean
 from .chains import Chain, Run, through
+from .condensing import Regression
 from .lag_vectors import LagVectors
 from .refinement import polished
 

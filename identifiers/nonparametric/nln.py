@@ -11,13 +11,13 @@ from ...blocks.settings import constants, sample_count, whole
 from ...graphs import Graph
 from ..normalisation import standardiser
 from ..regression.curves import fitted, polynomial_over, spline_over
-from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
+from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
 from .chains import Chain, Run, through
 from .compensator import noise_compensator
+from .condensing import Points, Regression
 from .delay import influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
-from .smoother import Points
 
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5

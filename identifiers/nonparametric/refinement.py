@@ -15,9 +15,9 @@ from ..records import Record, Records
 from .broken_line import BrokenLine, are_bunched, broken_line
 from .cells import squared_errors
 from .chains import Chain, Run
+from .condensing import Points
 from .continuation import continued
 from .lag_vectors import SAMPLED, LagVectors
-from .smoother import Points
 
 Regress = Callable[[str, Points], Curve]
 """Estimates the curve of this name from points."""
@@ -65,7 +65,7 @@ def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
 
 
 def _trials(run: Run, regress: Regress, formless: Collection[str]) -> list[Chain]:
-    """The chain with every curve estimated anew; and with one changed from smooth to broken or back, if that may pay."""
+    """The chain with every curve estimated anew; and with one changed to broken or to smooth, if that may pay."""
     renewed, changed, samples = dict(run.chain), [], len(run.lags)
     for name, x, w in run.partial_residuals():
         is_broken = isinstance(run.chain[name], BrokenLine)

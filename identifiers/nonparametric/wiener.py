@@ -8,10 +8,10 @@ from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
 from ..regression.curves import fitted, spline_over
-from .cascade import MAX_LENGTH, CensoringCascade, Regression, unit_filter
+from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
 from .chains import Chain, through
+from .condensing import Points, Regression
 from .lag_vectors import LagVectors
-from .smoother import Points
 
 _GROUP, _NEIGHBOURS = 4096, 48
 _COMPARED, _LONGEST_QUADRATIC = 8192, 16

@@ -1,0 +1,94 @@
+"""Lower the output error of a model that kernel CCA has left plainly short of what the record allows.
+
+Where a curve is nearly flat, noise hides what its inverse must undo, and only a Gaussian input then leaves the
+filter unbiased. And a kernel of one width follows neither jumps nor long tails.
+"""
+
+import numpy as np
+
+from ...blocks import FIR, Affine, Curve
+from ...blocks.arrays import Array
+from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import lags
+from ..nonparametric.chains import Run
+from ..nonparametric.condensing import Points, smooth_curve
+from ..nonparametric.lag_vectors import LagVectors
+from ..nonparametric.refinement import refined
+from .canonical import Pairs
+from .forward import Forward
+from .grids import evaluated
+from .models import filtered
+
+_BINS_PER_DEVIATION = 8
+_LEAST_NOISE = 1e-8
+_STEP = 1e-4
+_ROWS = 4096
+
+
+def is_improvable(model: Forward, pairs: Pairs) -> bool:
+    """Whether the errors follow the curve's input or a change of a Wiener filter, or that input has a wide gap."""
+    u, error = np.concatenate([u for u, _ in pairs]), np.concatenate(model.errors)
+    is_known = ~np.isnan(error)
+    error[~is_known] = 0
+    if isinstance(model.rest, FIR):
+        carried_back = filtered(np.trim_zeros(model.rest.coefficients, "f"), error[::-1])[::-1]
+        return _curve_misfits(u[: len(u) - model.delay], carried_back[model.delay :])
+    r = np.concatenate(model.inner)
+    if _curve_misfits(r[is_known], error[is_known]):
+        return True
+    slope = (evaluated(model.rest, r + _STEP) - np.concatenate(model.outputs)) * (is_known / _STEP)
+    length, delay = len(model.match.h), model.delay
+    gain = _filter_gain(u[: len(u) - delay], slope[delay:], error[delay:], length)
+    return _is_beyond_chance(gain, length, error @ error / np.count_nonzero(is_known))
+
+
+def _is_beyond_chance(gain: float, unknowns: int, noise: float) -> bool:
+    return bool(gain > (2 * unknowns + 40) * max(noise, _LEAST_NOISE))
+
+
+def _curve_misfits(x: Array, error: Array) -> bool:
+    """x has a deviation of about 1."""
+    bins = ((x - x.min()) * _BINS_PER_DEVIATION).astype(int)
+    counts, sums = np.bincount(bins), np.bincount(bins, error)
+    occupied = np.flatnonzero(counts)
+    gain = np.sum(sums[occupied] ** 2 / counts[occupied])
+    has_gap = np.diff(occupied).max(initial=0) > _BINS_PER_DEVIATION
+    return has_gap or _is_beyond_chance(gain, len(occupied), error.var())
+
+
+def _filter_gain(u: Array, slope: Array, error: Array, length: int) -> float:
+    """What a Gauss-Newton step in the filter would take from Σ error². The curvature comes from a few of the rows."""
+    step = len(u) // max(_ROWS, 20 * length) + 1
+    rows = lags(u, 0, length, length - 1, len(u))[:, ::step] * slope[length - 1 :: step]
+    equations = NormalEquations(length)
+    equations.gram = step * rows @ rows.T
+    equations.moment = np.correlate(u, (slope * error)[length - 1 :])[::-1]
+    return float(equations.moment @ equations.solve_with_ridge(1e-4))
+
+
+def refined_model(model: Forward, pairs: Pairs) -> Forward:
+    """The model after the nonparametric cascades' refinement, unless that fits worse. Its units are kept."""
+    match = model.match
+    linear = FIR(model.rest.coefficients[model.delay :] if isinstance(model.rest, FIR) else match.h)
+    rows = LagVectors.of(pairs, len(linear.coefficients), model.delay)
+    some = rows.sample()
+    start = (
+        {"static": match.g, "linear": linear}
+        if isinstance(model.rest, FIR)
+        else {"linear": linear, "static": model.rest}
+    )
+    before = Run(start, some)
+
+    def regress(name: str, points: Points) -> Curve:
+        return smooth_curve(name, points, is_first=match.structure == "hammerstein")
+
+    _, x, w = next(before.partial_residuals())
+    chain = refined(start | {"static": regress("static", Points(x, w))}, rows, regress, ["static"])
+    after = Run(chain, some)
+    if after.errors.var() > 1.1 * before.errors.var():
+        return model
+    gain, shift = np.polyfit(some.of_rows(after.signals[1]), some.of_rows(before.signals[1]), 1)
+    if isinstance(model.rest, FIR):
+        return Forward.fitted(match._replace(g=chain["static"].transformed(outer=Affine(gain, shift))), pairs)
+    curve = chain["static"].transformed(Affine(1 / gain), Affine(1, after.errors.mean()))
+    return Forward.fitted(match._replace(h=gain * chain["linear"].coefficients), pairs, curve)
