@@ -4,13 +4,20 @@ import numpy as np
 
 from ..blocks.arrays import Array, is_complex
 
+_ENOUGH = 50_000
+
+
+def some_of(values: Array) -> Array:
+    """Enough of the values, from all over, to tell their quantiles."""
+    return values if len(values) <= _ENOUGH else values[np.random.default_rng(0).integers(len(values), size=_ENOUGH)]
+
 
 def spikes(y: Array) -> Array:
     """Which samples are lone and far outside the output's usual range. It is safe for any curve."""
     if is_complex(y):
         return np.asarray(spikes(y.real) | spikes(y.imag + 0 * y.real))
     known = y[~np.isnan(y)]
-    low, high = np.quantile(known, [0.05, 0.95]) if len(known) else (0, 0)
+    low, high = np.quantile(some_of(known), [0.05, 0.95]) if len(known) else (0, 0)
     far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
     return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
 

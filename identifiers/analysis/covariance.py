@@ -5,7 +5,7 @@ cov = H⁻¹·M·H⁻¹, where H = JᵀJ is the curvature of the cost and M = co
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from ..fitting.whitening import Whitener
 _LEAK = 1e-4
 """A quantity is undetermined if more than this share of its gradient lies where the cost is flat."""
 
+_MAGNIFIED_TOLERANCE = 1e-10
 _RINGING = 256
 
 
@@ -36,9 +37,17 @@ class Information(NamedTuple):
         square = np.ix_(chosen, chosen)
         return self._replace(curvature=self.curvature[square], scatter=self.scatter[square], moment=self.moment[chosen])
 
+    def is_ill_conditioned(self) -> bool:
+        """Whether some directions are far weaker than the strongest, and yet not flat."""
+        scale = np.sqrt(self.curvature.diagonal()) + 1e-150
+        values = np.linalg.eigvalsh(np.nan_to_num(self.curvature / scale / scale[:, np.newaxis]))
+        return bool(((values > 0.1 * RANK_TOLERANCE) & (values < 1e-9)).any())
 
-def information(objective: Objective, values: Array, residuals: Sequence[Sequence[Array]]) -> Information:
-    """H and M at the minimum, given stretches of each output's residual.
+
+def information(
+    objective: Objective, values: Array, residuals: Sequence[Sequence[Array]], basis: Array | None = None
+) -> Information:
+    """H and M at the minimum, given stretches of each output's residual; for moves along `basis`, if that is given.
 
     Each weighted residual is modelled as autoregressive, e = G·w, and the outputs' w may be correlated. Then
     M = Σ E[wₐ·w̄ᵦ]·⟨Gᵦ·Jₐ, Gₐ·Jᵦ⟩ over pairs of outputs. Complex noise is taken to be circular.
@@ -47,9 +56,12 @@ def information(objective: Objective, values: Array, residuals: Sequence[Sequenc
     colours = [Whitener.estimated(pieces, most_order=24) for pieces in weighted]
     couplings = _couplings(colours, weighted)
     halves = 1 + is_complex(weighted[0][0])
-    curvature, scatter = np.zeros((2, objective.size, objective.size))
-    moment = np.zeros(objective.size)
+    moves = np.eye(objective.size) if basis is None else basis
+    curvature, scatter = np.zeros((2, moves.shape[1], moves.shape[1]))
+    moment = np.zeros(moves.shape[1])
     for places, chunks in objective.weighted(values):
+        if basis is not None:
+            places, chunks = [np.arange(len(moment))] * len(places), _along(basis, places, chunks)
         pasts: dict[tuple[int, int], Array] = {}
         for outputs in _rung_out(chunks, weighted[0][0].dtype):
             rows, errors = zip(*outputs, strict=True)
@@ -71,10 +83,16 @@ def information(objective: Objective, values: Array, residuals: Sequence[Sequenc
     count = halves * objective.counted()
     if objective.penalty:
         size = len(objective.penalty.centre)
-        curvature[:size, :size] += objective.penalty.matrix
-        scatter[:size, :size] += objective.penalty.matrix * energy / count
-        moment[:size] -= objective.penalty.matrix @ (values[:size] - objective.penalty.centre)
+        pull = moves[:size].T @ objective.penalty.matrix
+        curvature += pull @ moves[:size]
+        scatter += pull @ moves[:size] * energy / count
+        moment -= pull @ (values[:size] - objective.penalty.centre)
     return Information(curvature, scatter, moment, count, energy)
+
+
+def _along(basis: Array, places: list[Array], chunks: Iterator[list[Weighted]]) -> Iterator[list[Weighted]]:
+    for outputs in chunks:
+        yield [it._replace(rows=basis[place].T @ it.rows) for it, place in zip(outputs, places, strict=True)]
 
 
 def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]]) -> dict[tuple[int, int], Any]:
@@ -119,10 +137,13 @@ class Covariance:
     """The covariance of the parameters, with the starting states integrated out.
 
     Each row of `held` is the gradient of a quantity that a convention fixes. A row of `spare` is held as well
-    if the cost is flat along it.
+    if the cost is flat along it. Forming H squares the condition of J, so the weak directions of a filter of high
+    order drown in its rounding. `along` gives the information again for a basis in which they are magnified.
     """
 
-    def __init__(self, information: Information, held: Array, spare: Array) -> None:
+    def __init__(
+        self, information: Information, held: Array, spare: Array, along: Callable[[Array], Information] | None = None
+    ) -> None:
         curvature, scatter, _, count, energy = information
         parameters = held.shape[1]
         scale = np.sqrt(curvature.diagonal())
@@ -137,7 +158,14 @@ class Covariance:
         whitened = firm / np.sqrt(values)
         self.inverse: Array = (whitened / scale[:, np.newaxis]) @ (whitened / scale[:, np.newaxis]).T
         """H⁻¹, over the moves that are allowed and determined."""
-        variances, axes = np.linalg.eigh(whitened.T @ scatter @ whitened)
+        scatter = whitened.T @ scatter @ whitened
+        if along and flat.size and len(values):
+            basis = np.hstack([whitened, flat / np.sqrt(RANK_TOLERANCE * values.max())])
+            magnified = along(basis / scale[:, np.newaxis])
+            values, firm, flat = _directions(magnified.curvature, np.empty((0, basis.shape[1])), _MAGNIFIED_TOLERANCE)
+            firm = firm / np.sqrt(values)
+            whitened, scatter, flat = basis @ firm, firm.T @ magnified.scatter @ firm, np.linalg.qr(basis @ flat)[0]
+        variances, axes = np.linalg.eigh(scatter)
         self.freedom = max(count - len(values), 1)
         """The residuals' degrees of freedom."""
         # The fit absorbed Σ variances of the noise's energy, which the residuals therefore lack.
@@ -176,9 +204,9 @@ def _unit_rows(matrix: Array) -> Array:
     return np.asarray(matrix[norms > 0] / norms[norms > 0, np.newaxis])
 
 
-def _directions(curvature: Array, held: Array) -> tuple[Array, Array, Array]:
+def _directions(curvature: Array, held: Array, tolerance: float = RANK_TOLERANCE) -> tuple[Array, Array, Array]:
     """Among the moves that change nothing held: the curvatures, their directions, and the directions without any."""
     allowed = null_space(held)
     values, vectors = np.linalg.eigh(allowed.T @ curvature @ allowed)
-    firm = values > RANK_TOLERANCE * values.max(initial=0.0)
+    firm = values > tolerance * values.max(initial=0.0)
     return values[firm], allowed @ vectors[:, firm], allowed @ vectors[:, ~firm]

@@ -57,6 +57,8 @@ class Training:
             self._records = records.like([Record(record.u.copy(), record.y.copy()) for record in records])
         else:
             vars(self).update(_information=self._information, _taps=self._taps)
+            if self._information.about(~self._added()).is_ill_conditioned():
+                vars(self).update(noise_covariance=self.noise_covariance)
             self._records, self._residuals = records.like([]), []
 
     def _runs(self, model: Sensitivities) -> Iterator[tuple[Record, int, list[Array]]]:
@@ -84,12 +86,17 @@ class Training:
     @cached_property
     def _information(self) -> Information:
         """About the parameters of `probed`, and the starting states."""
+        return self._information_along(None)
+
+    def _information_along(self, moves: Array | None) -> Information:
+        """`moves` are of the model's own parameters and of the states."""
         objective = Objective(self.probed.graph, self.probed.parameters, self._records, self._whiteners, self._start)
         objective.skip, objective.penalty = self._skip, self._penalty
         places = {name: place for place, name in enumerate(self._state_names)}
         states = self.values[len(self.parameters) :].reshape(len(self._records), len(places))
         states = states[:, [places[name] for name in objective.model.state_names]]
-        return information(objective, np.concatenate([self.probed.values(), *states]), self._residuals)
+        basis = None if moves is None else np.eye(objective.size)[:, ~self._added()] @ moves
+        return information(objective, np.concatenate([self.probed.values(), *states]), self._residuals, basis)
 
     @cached_property
     def _met(self) -> dict[str, Array]:
@@ -145,7 +152,9 @@ class Training:
     def noise_covariance(self) -> Covariance:
         """The covariance of the parameters, if the model's form is right."""
         samples = {name: summary.samples for name, summary in self._taps.items()}
-        return Covariance(self._information.about(~self._added()), *conventions(self.model, self.parameters, samples))
+        held, spare = conventions(self.model, self.parameters, samples)
+        along = self._information_along if len(self._records) else None
+        return Covariance(self._information.about(~self._added()), held, spare, along)
 
     @cached_property
     def covariance(self) -> Covariance:

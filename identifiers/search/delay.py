@@ -13,6 +13,9 @@ _SIGNIFICANT = 5.5
 _BEFORE, _AFTER = 24, 8
 _MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
 
+_FIRST_CORRELATED, _PLAIN = 2**14, 500
+"""A longer record is correlated in full unless this many samples show a peak of this height."""
+
 
 def find_delay(pairs: list[tuple[Array, Array]]) -> int:
     """The first lag at which the output answers the input: negative if it leads, and 0 if nothing shows.
@@ -23,9 +26,10 @@ def find_delay(pairs: list[tuple[Array, Array]]) -> int:
     pairs = [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
     if not pairs:
         return 0
-    longest = len(pairs[0][0])
-    lags = np.arange(-(longest // 2), longest - longest // 8)
-    evidence = np.max(sum(influences(u, y, lags) for u, y in pairs), axis=0) - (len(pairs) - 1)
+    lags, evidence = _evidence([(u[:_FIRST_CORRELATED], y[:_FIRST_CORRELATED]) for u, y in pairs])
+    is_plain = evidence[(lags >= 0) & (lags < _FIRST_CORRELATED // 8)].max() > _PLAIN * max(np.abs(evidence).mean(), 1)
+    if len(pairs[0][0]) > _FIRST_CORRELATED and not is_plain:
+        lags, evidence = _evidence(pairs)
     typical = max(float(np.mean(np.abs(evidence))), 1.0)  # a sparse or periodic input correlates by chance
     if evidence.max() < _SIGNIFICANT**2 * typical and evidence[np.abs(lags - 6) <= 6].max() < 16:
         return 0
@@ -36,6 +40,13 @@ def find_delay(pairs: list[tuple[Array, Array]]) -> int:
     if 0 <= peak <= 3 and evidence[(lags < 0) & (lags > -_BEFORE)].max() < 16:
         return 0
     return _onset_near(*pairs[0], peak)
+
+
+def _evidence(pairs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """The lags that the first and longest record can show, and each one's influence, which is about 1 by chance."""
+    longest = len(pairs[0][0])
+    lags = np.arange(-(longest // 2), longest - longest // 8)
+    return lags, np.max(sum(influences(u, y, lags) for u, y in pairs), axis=0) - (len(pairs) - 1)
 
 
 def pair_delays(inputs: Array, y: Array) -> list[int]:

@@ -37,7 +37,7 @@ def envelope_like(form: Envelope, x: Array, y: Array) -> Envelope:
 
 def revised_envelope(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
     """The candidate with the curve at `path` that scores best: one that grows while that pays, or a likeness of it."""
-    x = bench.inspect(candidate).inputs[path]
+    x = bench.inputs(candidate)[path]
     r = np.abs(x)
     if not 0 < r.max() < np.inf:
         return candidate

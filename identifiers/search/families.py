@@ -171,7 +171,7 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
     finer = [count for count in _INTERVALS if intervals < count < bench.count / 12]
     while finer and best.error > EXACT and (best.error < 1.3 * candidate.error or isinstance(curve, Spline)):
-        if not _is_usable(x := bench.inspect(best).inputs[path]):
+        if not _is_usable(x := bench.inputs(best)[path]):
             break
         trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, finer.pop(0))}), 10, 0.2)
         if bench.score(trial) >= bench.score(best) and finer[2:]:  # steps and ripples show only on many knots
@@ -185,11 +185,11 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
 
 def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
     """The candidate with the curve at `path` that scores best among the families."""
-    x = bench.inspect(candidate).inputs[path]
+    x = bench.inputs(candidate)[path]
     if not _is_usable(x):
         return candidate
     flexible = _flexible(bench, candidate, path, x)
-    spline, x = flexible.graph[path], bench.inspect(flexible).inputs[path]
+    spline, x = flexible.graph[path], bench.inputs(flexible)[path]
     if not np.isfinite(flexible.error) or not _is_usable(x) or not _is_usable(spline(x)):
         return candidate
     fits = [c for c in (candidate, flexible) if any(type(c.graph[path]) is FAMILIES[name] for name in families)]

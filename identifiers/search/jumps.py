@@ -83,7 +83,7 @@ def _supported(equations: NormalEquations, knots: Array, values: Array, price: f
 
 def _sharpened(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
     """The candidate with each jump narrowed to the best gap between two samples, wherever that lowers the error."""
-    x = np.unique(bench.inspect(candidate).inputs[path])
+    x = np.unique(bench.inputs(candidate)[path])
     for first, last in reversed(_jumps(candidate.graph[path])):
         curve = candidate.graph[path]
         knots, values = (np.delete(side, np.arange(first + 1, last)) for side in (curve.knots, curve.values))

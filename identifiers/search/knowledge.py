@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, Block, Curve, white
+from ...blocks import Block, Curve, white
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
 from ...graphs import Graph
@@ -14,7 +14,7 @@ from ..identifier import Identifier
 from ..normalisation import Filter, scaled
 from .families import FAMILIES
 from .linear import filtered, rational_fits
-from .orders import Shape, coefficients, delayed, filter_of, reshaped, shape_of
+from .orders import Shape, coefficients, delayed, filter_of, reshaped, shape_of, truncated
 from .workbench import Candidate
 
 BLOCKS = {
@@ -104,15 +104,15 @@ class Knowledge:
             return shape[:2] == (0, 1) if path == "linear2" else shape.delay >= 1 and length <= _LONGEST
         return length <= (order + 1 if order else _LONGEST) and (self.delay is None or shape.delay == 0)
 
-    def imposed(self, start: Candidate) -> Candidate:
-        """The start, with the given delay, orders and filters."""
+    def imposed(self, start: Candidate, samples: int) -> Candidate:
+        """The start, with the given delay, orders and filters, for a fit to this many samples."""
         changes = {}
         for path, block in start.graph.blocks.items():
-            if isinstance(block, Filter) and (new := self._filter(start.structure, path, block)) is not block:
+            if isinstance(block, Filter) and (new := self._filter(start.structure, path, block, samples)) is not block:
                 changes[path] = new
         return start.changed(changes) if changes else start
 
-    def _filter(self, structure: str, path: str, block: Filter) -> Filter:
+    def _filter(self, structure: str, path: str, block: Filter, samples: int) -> Filter:
         if self.delay is not None and (structure, path) != ("feedback", "linear3"):
             block = delayed(block, 0)
         if isinstance(known := self.known.get(path), Filter):
@@ -124,7 +124,7 @@ class Knowledge:
         if order is None or (poles == order and self.allows(structure, path, Shape(delay, stop, poles))):
             return block
         if order == 0:
-            return FIR(block.impulse_response(delay + 8))
+            return truncated(block, int(np.clip(samples // 8, 2, _LONGEST // 2)), 1e-3)
         if poles > order:
             probe = white(2000, seed=0) + 0 * block.packed[0]
             fit = rational_fits(probe, filtered(*coefficients(delayed(block, 0)), probe), order, 1)[order]

@@ -47,10 +47,13 @@ def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
 
 
 def onset(equations: NormalEquations, groups: Array) -> int:
-    """How many leading lags can be left out without a loss that chance would not explain."""
-    costs, samples = costs_without_first(equations, groups)[:-1], max(equations.samples, 2)
-    price = (6 + 2 * groups.shape[1]) / samples
-    return int(np.argmin(np.log(costs + 1e-300) - price * np.arange(len(costs))))
+    """How many leading lags can be left out without a loss that chance would not explain.
+
+    The most telling lag always stays: on a short record, the saving on the idle lags behind it would outweigh it.
+    """
+    losses, samples = np.log(costs_without_first(equations, groups) + 1e-300), max(equations.samples, 2)
+    losses, price = losses[: np.argmax(np.diff(losses)) + 1], (6 + 2 * groups.shape[1]) / samples
+    return int(np.argmin(losses - price * np.arange(len(losses))))
 
 
 def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[LinearFit]:

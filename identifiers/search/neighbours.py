@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ...blocks import FIR, Affine, Curve, Offset, Polynomial
+from ...blocks import Affine, Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
 from ..fitting.regressors import regression
 from ..normalisation import Filter, scaled, signed_gain, static_gain
 from .dealing import factors_of, product
 from .linear import stable
-from .orders import coefficients, delayed, filter_of, shape_of
+from .orders import coefficients, delayed, filter_of, shape_of, truncated
 from .starts import response
 from .workbench import Candidate
 
@@ -88,6 +88,4 @@ def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:
             yield form
             break
     if poles and size > 12:
-        taps = block.impulse_response(delay + 64)
-        tail = np.cumsum(np.abs(taps[::-1]) ** 2)[::-1]
-        yield FIR(taps[: max(np.count_nonzero(tail > 0.03 * min(tolerance, 1) * tail[0]), delay + 1)])
+        yield truncated(block, 64, 0.03 * min(tolerance, 1))

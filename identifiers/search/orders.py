@@ -59,6 +59,13 @@ def reshaped(block: Filter, shape: Shape) -> Filter:
     return filter_of(b, a)
 
 
+def truncated(block: Filter, longest: int, tolerance: float) -> FIR:
+    """At most `longest` samples of the impulse response after its delay, less a tail with that share of the energy."""
+    response = block.impulse_response(block.delay + longest)
+    tail = np.cumsum(np.abs(response[::-1]) ** 2)[::-1]
+    return FIR(response[: max(np.count_nonzero(tail > tolerance * tail[0]), block.delay + 1)])
+
+
 def free_filters(bench: Workbench, candidate: Candidate) -> dict[str, Filter]:
     """The filters that the search may change, by path."""
     blocks = candidate.graph.blocks.items()

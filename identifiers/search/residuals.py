@@ -8,6 +8,7 @@ from ...blocks.arrays import Array, rms
 from ..fitting.least_squares import NormalEquations
 from ..fitting.whitening import Whitener
 from ..influence import lag_products
+from ..outliers import some_of
 from ..records import Record
 from .workbench import Workbench
 
@@ -37,18 +38,19 @@ def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
     if len(known) < 30:
         return found
     error, predicted = residual[known], (y - residual)[known].real
-    size = np.abs(error - np.median(error.real))
-    suspect = size > max(_OUTLIER * 1.4826 * np.median(size), _SMALLEST_OUTLIER * predicted.std())
+    size = np.abs(error - np.median(some_of(error.real)))
+    usual, spread = np.median(some_of(size)), predicted.std()
+    suspect = size > max(_OUTLIER * 1.4826 * usual, _SMALLEST_OUTLIER * spread)
     if suspect.any():
         order = np.argsort(predicted)
-        gross = size > max(predicted.std(), _OUTLIER**2 * np.median(size))
+        gross = size > max(spread, _OUTLIER**2 * usual)
         suspect &= gross | (size > _OUTLIER * median_filter(size, 11, mode="mirror"))
         suspect[order] &= size[order] > _OUTLIER * median_filter(size[order], 11, mode="mirror")
         extreme = np.concatenate([order[:5], order[-5:]])
         suspect[extreme] &= size[extreme] > 0.3 * np.abs(predicted[extreme] - np.median(predicted))
         for order in (np.argsort(np.abs(x[known]) if np.iscomplexobj(x) else x[known]) for x in inner):
             extreme = np.concatenate([order[:8], order[-8:]])
-            suspect[extreme] &= size[extreme] > 1.5 * predicted.std()
+            suspect[extreme] &= size[extreme] > 1.5 * spread
     found[known[suspect]] = True
     return found
 
@@ -68,6 +70,12 @@ def inflation(residual: Array) -> float:
     squares = (products[1:] / (products[0] or 1)) ** 2
     total = 1 + 2 * squares[squares > 9 / count].sum()
     return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > 1.2 else 1.0
+
+
+def surprise(signal: Array) -> float:
+    """N·log of the variance that the signal's own past leaves unexplained: −2·log-likelihood, but for a constant."""
+    whitener = Whitener.estimated([signal - np.nanmean(signal)])
+    return float(-2 * np.count_nonzero(~np.isnan(signal)) * np.log(abs(whitener.table[-1, 0])))
 
 
 def dependence(residual: Array, u: Array, y: Array) -> float:

@@ -19,7 +19,7 @@ from .knowledge import Knowledge
 from .models import total_delay
 from .neighbours import other_forms
 from .orders import free_filters, lengthened, revised_orders, shape_of
-from .residuals import EVIDENT, dependence, inflation, leave_out, outliers
+from .residuals import EVIDENT, dependence, inflation, leave_out, outliers, surprise
 from .workbench import EXACT, Candidate, Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
@@ -82,17 +82,20 @@ class Search:
     def explains(self) -> bool:
         """Whether the leader beats y's mean by more than a search through many models could by chance.
 
-        Unrelated slow signals fit each other well (Granger and Newbold, 1974), so a narrow win on a coloured
-        residual must also show in the whitened output.
+        Unrelated slow signals fit each other well (Granger and Newbold, 1974), so a narrow winner must also leave
+        less surprise in each sample than y's own past does, or else the input must show in the whitened output.
         """
         if not self.found:
             return False
-        bench, (u, y) = self.bench, self.bench.joined
+        bench, leader, (u, y) = self.bench, self.leader(), self.bench.joined
         weights = np.array([whitener.weight**2 for whitener in bench.whiteners])
         variance = np.mean(weights * np.nanvar(y, axis=1)) + 1e-300
-        margin = (np.log(variance) - bench.score(self.leader())) / bench.price
-        if margin < 1 or margin > _CLEAR_WIN or bench.inflation < 1.5:
+        margin = (np.log(variance) - bench.score(leader)) / bench.price
+        if not 1 <= margin <= _CLEAR_WIN:
             return bool(margin >= 1)
+        gain = sum(surprise(row) - surprise(residual) for row, residual in zip(y, self.residuals(leader), strict=True))
+        if gain > (leader.size + len(leader.states) + 1) * np.log(bench.count):
+            return True
         pairs = ((np.roll(u[i].real, lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(self.frame.lags))
         return any(dependence(part, x, part) > EVIDENT for x, row in pairs for part in (row.real, (1j * row).real))
 
@@ -108,8 +111,8 @@ class Search:
 
     def _judge_noise(self, leader: Candidate) -> None:
         bench = self.bench
-        (residuals, inputs), y = bench.inspect(leader), bench.measured.joined().y[:, bench.counted]
-        inner, excluded = [inputs[path] for path in _curves(leader)], np.zeros(residuals.shape, bool)
+        residuals, y = bench.residuals(leader), bench.measured.joined().y[:, bench.counted]
+        inner, excluded = [*self._curve_inputs(leader).values()], np.zeros(residuals.shape, bool)
         excluded[:, bench.counted] = [
             outliers(*pair, inner) for pair in zip(residuals[:, bench.counted], y, strict=True)
         ]
@@ -125,6 +128,10 @@ class Search:
             self.found = {name: bench.fit(candidate, 0) for name, candidate in self.found.items()}
         bench.inflation = self._inflation(residuals)
 
+    def _curve_inputs(self, candidate: Candidate) -> dict[str, Array]:
+        inputs = self.bench.inputs(candidate) if _curves(candidate) else {}
+        return {path: inputs[path] for path in _curves(candidate)}
+
     def _reweigh(self, residuals: Array) -> bool:
         """Weight the outputs anew, and say whether anything changed."""
         return False
@@ -139,13 +146,13 @@ class Search:
 
     def residuals(self, candidate: Candidate) -> Array:
         """With a row for each output, and NaN where a sample is left out."""
-        return np.where(np.isnan(self.bench.joined.y), np.nan, self.bench.inspect(candidate).residuals)
+        return np.where(np.isnan(self.bench.joined.y), np.nan, self.bench.residuals(candidate))
 
     def race(self, starts: Iterable[tuple[float, Candidate]], spread: float = np.inf) -> Candidate | None:
         """The winner among the starts whose rough cost is within `spread` times the least."""
         ranked = sorted((pair for pair in starts if np.isfinite(pair[0])), key=lambda pair: pair[0])
         field = [
-            self.knowledge.imposed(start)
+            self.knowledge.imposed(start, self.bench.count)
             for cost, start in ranked[:_MOST_STARTS]
             if cost <= spread * ranked[0][0] or not cost
         ]
@@ -174,7 +181,7 @@ class Search:
     def _recast(self, candidate: Candidate) -> Candidate:
         """The candidate with each filter in a quite different form, wherever that scores better."""
         bench, allows = self.bench, self.knowledge.allows
-        inputs = bench.inspect(candidate).inputs
+        inputs = bench.inputs(candidate)
         for path, block in free_filters(bench, candidate).items():
             for form in other_forms(block, inputs[path], candidate.error):
                 if allows(candidate.structure, path, shape_of(form)):
@@ -210,16 +217,19 @@ class Search:
                 self.progress(f"fitting {min(samples, self.records.samples):,} samples")
                 best = self._widened(best, samples)
         best = self._weighted(best)
-        inputs = self.bench.inspect(best).inputs
-        best = best.changed({path: covering(curve, inputs[path]) for path, curve in _curves(best).items()})
+        best = best.changed({path: covering(best.graph[path], x) for path, x in self._curve_inputs(best).items()})
         return self.bench.fit(best, 40, 0.01)
 
     def _widened(self, best: Candidate, samples: int) -> Candidate:
         """Move to a workbench with more of the records."""
+        fitted_before = self.bench.measured.samples
         self.bench = bench = self.bench.on(excerpt(self.records, samples, self.bench.skip))
         others, self.found = self.found, {best.structure: bench.fit(bench.started(best), 0)}
         self._judge_noise(self.found[best.structure])
-        best, self.found = bench.fit(self.found[best.structure], 20, 0.3), others
+        best, self.found = self.found[best.structure], others
+        if fitted_before >= _FITTED_AT_LEAST / 2:  # it is so near that the last fit will do
+            return best
+        best = bench.fit(best, 20, 0.3)
         return self.refined(best, 1) if samples * self._share <= _REFINED_SAMPLES else best
 
     def _weighted(self, best: Candidate) -> Candidate:

@@ -61,7 +61,7 @@ class SingleSearch(Search):
         """Refine a model in the user's units, and say whether that could be done."""
         (u,), (before,), (after,) = self.frame.u, self.frame.before, self.frame.after
         graph = in_units(start, before(u), before.inverse(), after.inverse(), -self.frame.shift)
-        if self.offer(self.bench.fit(self.knowledge.imposed(start._replace(graph=graph)))):
+        if self.offer(self.bench.fit(self.knowledge.imposed(start._replace(graph=graph), self.bench.count))):
             self.offer(self.refined(self.leader()))
         return bool(self.found)
 

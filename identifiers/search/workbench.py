@@ -57,16 +57,6 @@ class Candidate(NamedTuple):
         return self.changed({path: block})._replace(states={k: v for k, v in self.states.items() if k[1] != path})
 
 
-class Inspection(NamedTuple):
-    """A candidate's residuals, with a row for each output, and each block's input. Records lie end to end.
-
-    The inputs leave out the skipped samples, where a fitted starting state may take them anywhere.
-    """
-
-    residuals: Array
-    inputs: dict[str, Array]
-
-
 class _Tame(Objective):
     """An objective that keeps away from models which fit by accident and fail on fresh data.
 
@@ -242,12 +232,17 @@ class Workbench:
         return self.fit(field[0], 25, 0.3)
 
     @np.errstate(all="ignore")
-    def inspect(self, candidate: Candidate) -> Inspection:
-        """The candidate's signals. The residuals include the outliers."""
+    def residuals(self, candidate: Candidate) -> Array:
+        """With a row for each output, and the records end to end. They include the outliers."""
         objective, values = self.objective(candidate)
         objective.records = self.measured
-        inputs = {path: x[self.counted] for path, x in objective.block_inputs(values).items()}
-        return Inspection(np.concatenate(objective.residuals(values), axis=1), inputs)
+        return np.concatenate(objective.residuals(values), axis=1)
+
+    @np.errstate(all="ignore")
+    def inputs(self, candidate: Candidate) -> dict[str, Array]:
+        """Each block's input, without the skipped samples, where a fitted starting state may take it anywhere."""
+        objective, values = self.objective(candidate)
+        return {path: x[self.counted] for path, x in objective.block_inputs(values).items()}
 
 
 def _ambiguities(graph: Graph) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter
 
 from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Saturation, Static, Tanh, white
 from blocktap.graphs import Graph, hammerstein, lnl, series, wiener
@@ -138,3 +138,20 @@ def test_the_training_range_is_that_of_the_fitted_samples():
 def test_refusals_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(OutputError(hammerstein(CUBIC, G)).fit(U, U + noise(0)))
+
+
+@pytest.mark.parametrize("samples", [1000, 70_000])
+def test_a_filter_of_high_order_has_the_bands_that_the_svd_of_its_jacobian_gives(samples):
+    """The condition of the Jacobian is above 10⁸, so its normal equations alone would give infinite bands."""
+    (b, a), u = butter(8, 0.1), lfilter(*butter(6, 0.2), white(samples, seed=0))
+    y = lfilter(b, a, u) + white(samples, 0.001, seed=1)
+    fit = OutputError(series(linear=IIR(b, a)), initial_state="rest", iterations=1, tolerance=0.9).fit(u, y)
+    b, a = fit.model_["linear"].b, fit.model_["linear"].a
+    inner, outer = lfilter([1], a, [u, -lfilter(b, a, u)])
+    columns = [np.pad(x, (lag, 0))[:samples] for x, first in ((inner, 0), (outer, 1)) for lag in range(first, 9)]
+    z = np.exp(-2j * np.pi * np.array([0.02, 0.1, 0.3]) * np.arange(9)[:, np.newaxis])
+    slopes = np.vstack([z, -z[1:] * (b @ z) / (a @ z)]) / (a @ z)
+    _, sizes, axes = np.linalg.svd(np.transpose(columns), full_matrices=False)
+    expected = 1.96 * 0.001 * np.linalg.norm(axes @ slopes.real / sizes[:, np.newaxis], axis=0)
+    band = fit.response_band("linear", [0.02, 0.1, 0.3], part="real")
+    assert_allclose(band.upper - band.estimate, expected, rtol=0.1)

@@ -1,10 +1,10 @@
-"""Plants that smooth curves and small steps of order do not reach."""
+"""Plants that smooth curves and small steps of order do not reach, and very short records."""
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from blocktap.identifiers import identify
+from blocktap.identifiers import IdentificationWarning, identify
 
 
 def relay_with_dead_zone(u):
@@ -42,3 +42,30 @@ def test_the_last_coefficient_of_a_long_filter_is_found():
     h = random.standard_normal(60)[:30] * 0.9 ** np.arange(30)
     _, errors, _ = found(lambda u: lfilter(h, 1, u + u**2 - u**3), random.uniform(-1, 1, 6000), random)
     assert np.sqrt(np.mean(errors**2)) < 0.2
+
+
+def test_a_given_fir_form_is_long_enough_on_a_short_record():
+    random = np.random.default_rng(0)
+    u = random.standard_normal(1300)
+    clean = lfilter(np.hanning(32)[1:-1] / 15, 1, u)
+    fit = identify(u[:300], clean[:300] + 0.01 * random.standard_normal(300), "linear", orders=0)
+    assert np.std(fit.predict(u) - clean) < 0.01
+
+
+@pytest.mark.parametrize("seed", [4, 6, 10])
+def test_two_inputs_on_forty_samples(seed):
+    random = np.random.default_rng(seed)
+    u = random.standard_normal((1090, 2))
+    y = u.sum(axis=1) + 0.14 * random.standard_normal(1090)
+    fit = identify(u[50:90], y[50:90])
+    assert fit.delays_ == {("u1", "y"): 0, ("u2", "y"): 0}
+    assert np.std(fit.predict(u) - u.sum(axis=1)) < 0.1
+
+
+def test_coloured_noise_on_a_short_record_neither_hides_a_system_nor_makes_one():
+    random = np.random.default_rng(0)
+    u, noise = random.standard_normal(100), lfilter([0.2], [1, -0.8], random.standard_normal(100))
+    clean = lfilter([0, 1], [1, -0.6], u)
+    assert np.std(identify(u, clean + noise, "linear").predict(u) - clean) < 0.25
+    with pytest.warns(IdentificationWarning, match="does not depend"):
+        identify(u, noise, "linear")
