@@ -4,12 +4,21 @@ import numpy as np
 
 from ..blocks.arrays import Array, is_complex
 
+MEDIAN_TO_STD = 1.4826
+"""A Gaussian's standard deviation over its median distance from the centre."""
+
 _ENOUGH = 50_000
 
 
 def some_of(values: Array) -> Array:
     """Enough of the values, from all over, to tell their quantiles."""
     return values if len(values) <= _ENOUGH else values[np.random.default_rng(0).integers(len(values), size=_ENOUGH)]
+
+
+def median_distance(values: Array) -> float:
+    """The median distance from the median or, if most values are equal, the mean one."""
+    distances = np.abs(values - np.median(values)) if len(values) else np.zeros(1)
+    return float(np.median(distances) or distances.mean())
 
 
 def spikes(y: Array) -> Array:

@@ -3,6 +3,7 @@
 from .lyapunov import LyapunovWiener
 from .recursive_output_error import RecursiveOutputError
 from .svd import SVDWiener
-from .wilcoxon import Wilcoxon, WilcoxonFIR
+from .wilcoxon import Wilcoxon
+from .wilcoxon_fir import WilcoxonFIR
 
 __all__ = ["LyapunovWiener", "RecursiveOutputError", "SVDWiener", "Wilcoxon", "WilcoxonFIR"]

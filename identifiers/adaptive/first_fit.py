@@ -30,6 +30,9 @@ def quiet_lead(u: Array) -> int:
 class FirstFit:
     """A graph's parameters, and its starting state, on one short record."""
 
+    is_useless = False
+    """Whether `improve` found nothing that explains y better than chance."""
+
     def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
         self._y, trusted = y, bulk_of(y)
         self._size = spread(trusted)
@@ -64,8 +67,10 @@ class FirstFit:
             if not self._screened() < 0.9 * median:
                 self._values = own
                 self._screened()
-        if objective.counted() > 4 * len(start) and not self._beats_chance():
-            self._values = start
+        if objective.counted() > 4 * len(start):
+            explained, chance = self._explained(), (1.5 * len(start) + 10) / objective.counted()
+            self._values = start if abs(explained) <= chance else self._values
+            self.is_useless = explained <= chance
 
     def _descend(self, start: Array) -> float:
         """Fit without outliers, with a pull towards the last values that weakens with the median error, its result."""
@@ -83,11 +88,11 @@ class FirstFit:
         self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
         return median
 
-    def _beats_chance(self) -> bool:
+    def _explained(self) -> float:
+        """The share of y's variance that the present values explain."""
         y = self._record.y[0]
-        self._objective.penalty, count = None, self._objective.counted()
-        unexplained = self._objective.cost(self._values) / count / max(rms(y - np.nanmean(y)) / self._size, 1e-9) ** 2
-        return bool(abs(1 - unexplained) > (1.5 * len(self._values) + 10) / count)
+        self._objective.penalty, variance = None, max(rms(y - np.nanmean(y)) / self._size, 1e-9) ** 2
+        return 1 - self._objective.cost(self._values) / self._objective.counted() / variance
 
     def _errors(self) -> tuple[Array, float]:
         """Each sample's absolute error, and their median."""

@@ -5,7 +5,7 @@ import numpy as np
 from ...blocks import FIR, IIR, Affine, Polynomial
 from ...blocks.arrays import Array, Sample
 from ...blocks.linear.history import is_stable
-from ...blocks.settings import one_of, real, whole
+from ...blocks.settings import flag, one_of, real, whole
 from ...blocks.static.polynomial import _slope, _value
 from ...graphs import Graph
 from ...graphs.attachments import Estimate, no_advance
@@ -140,7 +140,7 @@ class LyapunovWiener(OnlineIdentifier):
         self.step = None if step is None else real(step, "step", at_least=0, below=2)
         self.curve_step = None if curve_step is None else real(curve_step, "curve_step", above=0, below=2)
         self.threshold = None if threshold is None else real(threshold, "threshold", above=0)
-        self.limit, self.average = real(limit, "limit", at_least=0), one_of(average, "average", (True, False))
+        self.limit, self.average = real(limit, "limit", at_least=0), flag(average, "average")
         self.warm_up = max(500, 20 * self.length) if method == "scale-free" else 0
         self._review_period = 2 * self.warm_up
 

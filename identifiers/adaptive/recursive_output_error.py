@@ -153,6 +153,11 @@ class RecursiveOutputError(OnlineIdentifier):
         _check_kind(self.graph, is_complex(u))
         first = FirstFit(self.graph, select(self.graph, self.free, self.frozen), u, y)
         first.improve()
+        if first.is_useless and self._warming and len(u) == self.warm_up:
+            doubt(
+                f"the graph explains nothing in the warm-up of {self!r}. Unless the system was idle then, "
+                "start nearer, or add an Offset for any level"
+            )
         return first.graph
 
     def _review(self) -> None:

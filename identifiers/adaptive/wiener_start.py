@@ -9,7 +9,7 @@ from ...blocks.arrays import Array, rms
 from ...graphs import Graph, series, wiener
 from ...graphs.parameters import select
 from ..fitting.least_squares import NormalEquations
-from ..fitting.regressors import hessian_direction, lags
+from ..fitting.regressors import hessian_direction, lags_from_rest
 from ..regression.curves import fitted
 from .first_fit import FirstFit
 
@@ -31,7 +31,7 @@ def _candidates(u: Array, y: Array, poles: int, length: int, degree: int) -> Ite
     """Models that regressions give, with their costs."""
     known = ~np.isnan(y)
     for pole in _POLES if poles else _POLES[:1]:
-        rows = lags(np.append(np.zeros(length), _filtered(pole, u)), 0, length, length, length + len(u))[:, known]
+        rows = lags_from_rest(_filtered(pole, u), length)[:, known]
         for b in _directions(rows, y[known]):
             if spread := rms(b @ rows):
                 curve, cost = fitted(Polynomial(np.zeros(degree + 1)), b @ rows / spread, y[known])

@@ -4,22 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, GaussianNoise, Offset
+from ...blocks import FIR, Offset
 from ...blocks.arrays import Array, Sample, rms
-from ...blocks.linear.history import MAX_DELAY
 from ...blocks.primitives import borrowed
 from ...blocks.settings import one_of, real, whole
 from ...graphs import Graph, series
 from ...graphs.attachments import Estimate
-from ..fitting.least_squares import pseudo_inverse
-from ..fitting.objective import MAX_UNKNOWNS
-from ..identifier import Identifier, doubt
-from ..normalisation import standardiser
 from ..online.base import OnlineIdentifier, State
 from ..online.filters import MAX_LENGTH, weight_names
 from ..online.vectors import dot, energy, shift
-from ..records import Records
-from ..regression.linear import arx_equations, require_rows, too_few_frequencies
+from ..outliers import MEDIAN_TO_STD, median_distance
 from .decorrelation import add_whitened, colour_table, note_colour, whiten
 
 _METHODS = ("wilcoxon", "sign", "sign-sign")
@@ -29,8 +23,7 @@ _RANK, _SIGN, _SIGN_SIGN = range(3)
 _METHOD, _LARGEST_STEP, _GROWTH, _MOMENTUM, _CENTRE, _FIRST_SPREAD, _FIRST_POWER, _SHARE = range(8)
 _ERRORS, _SPREAD, _POWER, _PEAK_POWER, _OUTPUT_POWER = range(8, 13)
 
-_ROOT_12 = 12**0.5
-_MEDIAN_TO_STD = 1.4826
+ROOT_12 = 12**0.5
 _LEAST_SHARE = 1 / 200
 
 
@@ -55,7 +48,7 @@ def _step_for_sizes(settings: Array, newest: float, direction: Array, filtered: 
     settings[_POWER] += rate * (newest * newest - settings[_POWER])
     settings[_OUTPUT_POWER] += rate * (filtered * filtered - settings[_OUTPUT_POWER])
     settings[_PEAK_POWER] = max(0.9999 * settings[_PEAK_POWER], settings[_POWER], settings[_FIRST_POWER])
-    unexplained = _MEDIAN_TO_STD * min(settings[_SPREAD], settings[_FIRST_SPREAD])
+    unexplained = MEDIAN_TO_STD * min(settings[_SPREAD], settings[_FIRST_SPREAD])
     size = np.sqrt(settings[_OUTPUT_POWER] + unexplained * unexplained)
     usual_energy = max(length * settings[_PEAK_POWER], 0.25 * energy(direction))
     if settings[_METHOD] == _SIGN_SIGN:
@@ -136,7 +129,7 @@ class Wilcoxon(OnlineIdentifier):
         settings = np.zeros(_OUTPUT_POWER + 1)
         growth, momentum = (0.2, 0.0) if self.step else (0.22 / self.length**0.3, 1 - 1 / self.length)
         settings[:_FIRST_SPREAD] = _METHODS.index(self.method), self.step or 0.0, growth * varies, momentum, centre
-        settings[[_FIRST_SPREAD, _SPREAD]] = _median_distance(known) or 1.0
+        settings[[_FIRST_SPREAD, _SPREAD]] = median_distance(known) or 1.0
         settings[[_FIRST_POWER, _POWER]] = (rms(u - centre) or 1.0) ** 2
         settings[_SHARE] = 1.0
         regressor, direction, trend = (np.zeros(self.length) for _ in range(3))
@@ -166,7 +159,7 @@ class Wilcoxon(OnlineIdentifier):
             for i in range(len(direction)):
                 direction[i] = _sign(direction[i])
         step *= _varied_share(settings, score, direction, trend)
-        add_whitened(colour, order, weights, step * _ROOT_12 * score, direction)
+        add_whitened(colour, order, weights, step * ROOT_12 * score, direction)
 
         spread = settings[_SPREAD] * (1.02 if abs(error) > settings[_SPREAD] else 1 / 1.02)
         settings[_SPREAD] = max(spread, 1e-12 * settings[_FIRST_SPREAD])
@@ -193,76 +186,9 @@ class Wilcoxon(OnlineIdentifier):
         return float(settled._state[0][-1] - settled._settings[_CENTRE] * settled._state[0][:-1].sum())
 
     def _model(self) -> Graph:
-        return _offset_filter(self._settings[_CENTRE], self._state[0][:-1], self._state[0][-1])
+        return offset_filter(self._settings[_CENTRE], self._state[0][:-1], self._state[0][-1])
 
 
-def _offset_filter(centre: Any, coefficients: Array, level: Any) -> Graph:
+def offset_filter(centre: Any, coefficients: Array, level: Any) -> Graph:
+    """The model y = filter(u − centre) + level."""
     return series(input_offset=Offset(-centre), linear=FIR(coefficients), output_offset=Offset(level))
-
-
-def _median_distance(values: Array) -> float:
-    """The median distance from the median or, if most values are equal, the mean one."""
-    distances = np.abs(values - np.median(values)) if len(values) else np.zeros(1)
-    return float(np.median(distances) or distances.mean())
-
-
-class WilcoxonFIR(Identifier):
-    """The FIR filter that minimises the Wilcoxon norm over whole records: the batch rank estimator.
-
-    From least squares it repeats h ← h + τ·(XᵀX)⁻¹·Xᵀa, with X the centred regressors, a = √12·(rank/(N + 1) − ½) the
-    errors' scores, and τ their robust spread. The offset is the median error. Under Gaussian noise it is nearly as
-    accurate as `LeastSquaresFIR`, whose arguments it shares.
-
-    Attributes:
-        model_: The block "linear" between two offsets.
-        coefficients_: h, after `delay` zeros.
-        noise_: White noise of the errors' robust spread, which leaves the outliers out.
-    """
-
-    def __init__(self, length: int, delay: int = 0) -> None:
-        self.length, self.delay = whole(length, "length", 1, MAX_UNKNOWNS), whole(delay, "delay", 0, MAX_DELAY)
-
-    def _fit(self, records: Records) -> None:
-        records.require_variation()
-        of_u, first = standardiser(records.joined().u[0]), self.delay + self.length - 1
-        pairs = [(of_u(u), y) for u, y in records.pairs() if len(u) > first]
-        equations = arx_equations([(u, 0 * y) for u, y in pairs], 0, self.length, self.delay)
-        require_rows(equations, self)
-        inverse, rank = pseudo_inverse(equations.gram)
-        if rank <= self.length:
-            doubt(too_few_frequencies(self.length))
-        # End to end, with gaps where a sample's past is not in its record.
-        u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
-        y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])
-        h, errors = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
-        self.coefficients_ = np.concatenate([np.zeros(self.delay), h * of_u.gain])
-        self.model_ = _offset_filter(of_u.inverse().shift, self.coefficients_, np.median(errors))
-        self.noise_ = GaussianNoise(_MEDIAN_TO_STD * _median_distance(errors))
-
-
-def _ranks(values: Array) -> Array:
-    """Ranks from 1, with ties sharing their mean: `scipy.stats.rankdata` without its slow, stable sort."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
-
-
-def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, Array]:
-    """The filter and its errors, given the inverse Gram matrix of the centred regressors."""
-    known, scores = ~np.isnan(y), np.zeros(len(y))
-    scores[known] = y[known] - y[known].mean()
-    h, size = inverse @ np.correlate(u, scores, "valid")[::-1], _median_distance(y[known])
-    errors = (y - np.convolve(u, h, "valid"))[known]
-    if (spread := _median_distance(errors)) > size:  # outliers have made least squares worse than no filter
-        h, errors, spread = 0 * h, y[known], size
-    last_slope, share = np.zeros(len(h)), 1.0
-    for _ in range(200):
-        scores[known] = _ROOT_12 * (_ranks(errors) / (len(errors) + 1) - 0.5)
-        slope = np.correlate(u, scores, "valid")[::-1]
-        step = inverse @ slope
-        share /= 2 if step @ last_slope < -0.5 * (step @ slope) else 1  # the last step went well past the minimum
-        if share * np.sqrt(abs(step @ slope)) < 0.01 or spread <= 1e-13 * size:  # a hundredth of a standard error
-            break
-        h, last_slope = h + share * _MEDIAN_TO_STD * spread * step, slope
-        errors = (y - np.convolve(u, h, "valid"))[known]
-        spread = float(np.median(np.abs(errors - np.median(errors))))
-    return h, errors

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import IIR, Block, Gain, Offset, PiecewiseLinear, Polynomial, Spline, StateSpace
+from ...blocks import IIR, Block, Gain, Offset, PiecewiseLinear, Polynomial, Spline
 from ...blocks.arrays import Array, rms
-from ...blocks.linear.response import Rational
 from ...blocks.memoryless import Memoryless
 from ...blocks.static.curve import CurveWrapper
 from ...graphs import Graph
@@ -97,7 +96,7 @@ def _freedom(block: Block, own: Sequence[Parameter], signals: list[Array]) -> tu
     """The conditions that a block puts on the moves of its ports, and its rules."""
     if isinstance(block, Memoryless):
         return _static_freedom(block, own, signals)
-    if isinstance(block, Rational | StateSpace) and len(signals) == 2:
+    if isinstance(block, Linear) and len(signals) == 2:
         return _filter_freedom(block, own, *signals)
     return np.eye(4 * len(signals)), []
 

@@ -4,15 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import Block, Envelope, Rapp, Saleh, StateSpace
+from ...blocks import Block, Envelope, Rapp, Saleh
 from ...blocks.arrays import Array, as_numbers, as_signal, is_complex, refuse_huge
-from ...blocks.linear.response import Rational
 from ...blocks.settings import one_of, real
 from ...graphs.run import read_inputs
 from ...graphs.sensitivity import Sensitivities
 from ..identifier import simulate
-from .gradients import response_gradients, static_gradients
-from .probes import input_tap, is_curve
+from .gradients import Linear, response_gradients, static_gradients
+from .probes import input_tap, is_curve, is_filter
 from .training import Training
 
 _PARTS = ("magnitude", "phase", "real", "imag")
@@ -56,8 +55,8 @@ def curve_band(training: Training, name: str, x: Any, level: float, part: str | 
 def response_band(training: Training, name: str, frequencies: Any, level: float, part: str) -> Band:
     """See `GraphFit.response_band`."""
     block, rate = training.model[name], training.model.sample_rate or 1.0
-    if not isinstance(block, Rational | StateSpace):
-        raise _wrong_kind(training, name, "a linear block", lambda block: isinstance(block, Rational | StateSpace))
+    if not isinstance(block, Linear):
+        raise _wrong_kind(training, name, "a linear block", is_filter)
     if frequencies is None:
         two_sided = is_complex(block.packed) or is_complex(training.tap(input_tap(training.model, name)).samples)  # type: ignore[union-attr]
         frequencies = np.linspace(-rate / 2 if two_sided else 0, rate / 2, _POINTS)

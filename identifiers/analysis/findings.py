@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ...blocks.arrays import Array
-from .residual_tests import SIDE_EFFECT, Evidence, Residual, least_of
+from .dependence import SIDE_EFFECT, Evidence, least_of
+from .residual import Residual
 
 _LINEAR_SHARES = 0.2, 0.6, 0.2
 """How the linear test spends its false alarms on the gain, the dynamics and far lags."""

@@ -15,7 +15,7 @@ from ...blocks.memoryless import Memoryless
 from ...graphs import Graph, parallel, series
 from ...graphs.parameters import Parameter, of_block
 from ..regression.curves import knots_over
-from .gradients import static_gradients
+from .gradients import Linear, static_gradients
 
 
 def input_tap(model: Any, name: str) -> str:
@@ -28,6 +28,11 @@ def input_tap(model: Any, name: str) -> str:
 def is_curve(block: Any) -> bool:
     """Whether a block is a static function of one signal."""
     return isinstance(block, Memoryless) and block.inputs == 1
+
+
+def is_filter(block: Any) -> bool:
+    """Whether a block has a frequency response."""
+    return isinstance(block, Linear)
 
 
 def curves_of(model: Graph) -> dict[str, str]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
-from .training import extent
 
 _TOLERATED = {0.01: 0.03, 0.1: 0.005, 0.15: 0.0}
 """The share of samples that may lie beyond each margin, which is a share of the range's width."""
@@ -23,6 +22,11 @@ class Range(NamedTuple):
     seen: tuple[float, float]
     outside: float
     left: bool
+
+
+def extent(signal: Array) -> tuple[float, float]:
+    """The least and the greatest value; of a complex signal, 0 and the greatest amplitude."""
+    return (0.0, float(np.abs(signal).max())) if is_complex(signal) else (float(signal.min()), float(signal.max()))
 
 
 def joint_extent(signals: Sequence[Array]) -> tuple[float, float]:

@@ -12,11 +12,13 @@ import networkx as nx
 import numpy as np
 
 from ...blocks import FIR, Block, Delay, Gain
-from ...blocks.arrays import Array, is_complex, rms
+from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.response import Rational
 from ...graphs import Graph
 from ...graphs.parameters import Parameter
 from ...graphs.sensitivity import Sensitivities
+from ..fitting.regressors import lags_from_rest
+from ..normalisation import standardiser
 from .free_run import FreeRun
 from .probes import Probed, curve_probe, curves_of, outside_feedback, spread_knots
 
@@ -43,7 +45,7 @@ class Suspects:
     """The suspects for one model, on the stretches of its free run. `parameters` are those that were fitted."""
 
     def __init__(self, model: Graph, parameters: Sequence[Parameter], stretches: Sequence[FreeRun]) -> None:
-        self._model, self._stretches, self.onsets = model, stretches, _onsets(model)
+        self._model, self._stretches, self._onsets = model, stretches, _onsets(model)
         samples = sum(stretch.record.samples - stretch.skipped for stretch in stretches)
         self._lags = int(np.clip(samples // (25 * len(model.inputs)), 3, _MOST_LAGS))
         probed = self._probed(parameters)
@@ -51,7 +53,8 @@ class Suspects:
         for path, columns in probed.columns.items():
             self._kinds[columns] = _OF_FILTER if isinstance(probed.probes[path], FIR) else _OF_CURVE
         self._derivatives = Sensitivities(probed.graph, probed.parameters, "rest", is_complex(stretches[0].record.u))
-        self._scalings = {tap: _Scaling(self._joined(tap)) for tap in model.inputs + model.outputs}
+        self._scalings = {tap: standardiser(self._joined(tap)) for tap in model.inputs + model.outputs}
+        self._knots = {tap: spread_knots(self._scalings[tap](self._joined(tap)), _KNOTS)[1:-1] for tap in model.outputs}
 
     def _joined(self, tap: str) -> Array:
         return np.concatenate([stretch.taps[tap][stretch.skipped :] for stretch in self._stretches])
@@ -91,11 +94,11 @@ class Suspects:
             columns, derivatives = self._derivatives.columns[number], every[number]
             kinds = self._kinds[columns]
             fitted, of_filters, of_curves = (list(compress(derivatives, kinds == kind)) for kind in _KINDS)
-            scaling = self._scalings[name]
-            predicted = scaling(stretch.taps[name])
-            delayed = [_lagged(x, max(onset - _EARLY, 0)) for x, onset in zip(inputs, self.onsets[number], strict=True)]
+            predicted = self._scalings[name](stretch.taps[name])
+            onsets = zip(inputs, self._onsets[number], strict=True)
+            delayed = [_lags(x, [max(onset - _EARLY, 0)])[0] for x, onset in onsets]
             dynamics = self._linear_terms(delayed, predicted) + of_filters
-            nonlinearity = scaling.shapes(predicted) + of_curves + self._products(delayed, predicted)
+            nonlinearity = _shapes(predicted, self._knots[name]) + of_curves + self._products(delayed, predicted)
             gain = [np.ones(len(predicted)), predicted]
             found.append(Rows(gain, dynamics, nonlinearity, fitted, columns[kinds == _FITTED]))
         return found
@@ -123,32 +126,16 @@ class Suspects:
         return terms
 
 
-class _Scaling:
-    """Takes a signal like `sample` to mean 0 and variance 1."""
-
-    def __init__(self, sample: Array) -> None:
-        self._centre = sample.mean()
-        self._spread = rms(sample - self._centre) or 1.0
-        self._knots = spread_knots(self(sample), _KNOTS)[1:-1]
-
-    def __call__(self, x: Array) -> Array:
-        return np.asarray((x - self._centre) / self._spread)
-
-    def shapes(self, x: Array) -> list[Array]:
-        """With x itself, a basis of broken lines in the scaled signal x, or in its gain if it is complex."""
-        if is_complex(x):
-            return list(x * np.maximum(np.abs(x) - self._knots[:, np.newaxis], 0))
-        return list(np.maximum(x - self._knots[:, np.newaxis], 0))
-
-
-def _lagged(x: Array, lag: int) -> Array:
-    return _lags(x, [lag])[0]
+def _shapes(x: Array, knots: Array) -> list[Array]:
+    """With x itself, a basis of broken lines in x, or in its gain if it is complex."""
+    if is_complex(x):
+        return list(x * np.maximum(np.abs(x) - knots[:, np.newaxis], 0))
+    return list(np.maximum(x - knots[:, np.newaxis], 0))
 
 
 def _lags(x: Array, lags: Sequence[int]) -> list[Array]:
-    most = max(lags, default=0)
-    line = np.concatenate([np.zeros(most, x.dtype), x])
-    return [line[most - lag : len(line) - lag] for lag in lags]
+    rows = lags_from_rest(x, max(lags, default=0) + 1)
+    return [rows[lag] for lag in lags]
 
 
 def _dead_time(block: Block | Rational) -> int:

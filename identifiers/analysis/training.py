@@ -17,6 +17,7 @@ from .ambiguity import conventions
 from .covariance import Covariance, Information, information
 from .form import form_errors, has_spline, normalised_moves, with_fine_splines
 from .probes import Probed, curves_of
+from .ranges import extent
 
 _KEPT_SAMPLES = 65536
 _NOISE_SAMPLES = 32768
@@ -28,11 +29,6 @@ class TapSummary(NamedTuple):
 
     samples: Array
     extent: tuple[float, float]
-
-
-def extent(signal: Array) -> tuple[float, float]:
-    """The least and the greatest value; of a complex signal, 0 and the greatest amplitude."""
-    return (0.0, float(np.abs(signal).max())) if is_complex(signal) else (float(signal.min()), float(signal.max()))
 
 
 class Training:

@@ -11,11 +11,12 @@ from ...blocks.settings import real
 from ...graphs import Graph
 from ..identifier import starts_of
 from ..records import is_several, read_records
+from .dependence import Dependence, least_of
 from .findings import OutputTests, colour_finding, faults_in
 from .free_run import FreeRun, Scores, free_run, longest_delay, model_of, stretches
 from .probes import curves_of
 from .ranges import Range, compared, joint_extent, range_finding
-from .residual_tests import Dependence, Residual, least_of
+from .residual import Residual
 from .suspects import Rows, Suspects
 from .training import Training
 

@@ -22,6 +22,11 @@ def lags(signal: Array, first: int, count: int, start: int, stop: int) -> Array:
     return as_strided(signal[start - first :], (count, stop - start), (-step, step), writeable=False)
 
 
+def lags_from_rest(signal: Array, count: int) -> Array:
+    """A view whose rows are the signal 0 to `count` − 1 samples later, with zeros before it."""
+    return lags(np.concatenate([np.zeros(count, signal.dtype), signal]), 0, count, count, count + len(signal))
+
+
 def regression(target: Array, *terms: Lagged, into: NormalEquations | None = None) -> NormalEquations:
     """The normal equations for `target` on the terms and, last, on 1, over the samples whose past is in the record.
 

@@ -16,6 +16,7 @@ from ...graphs.netlist import ZERO
 from ...graphs.parameters import Parameter, of_block
 from ..normalisation import Filter, scaled, static_gain
 from .least_squares import null_space
+from .preparation import sources_of
 
 
 class _Tie(NamedTuple):
@@ -33,7 +34,7 @@ class Units:
         self._graph, self._parameters, netlist = graph, parameters, graph.plan().netlist
         self._channels = [netlist.wire(tap) for tap in (*graph.inputs, *graph.outputs)]
         self._ends: dict[str, list[int]] = {}
-        sources = {node.path: node.sources for node in reversed(netlist.nodes)}
+        sources = sources_of(graph)
         ties = [_pinned([*node.sources, *node.targets]) for node in netlist.nodes if not _is_known(graph[node.path])]
         for path, block in graph.blocks.items():
             if _is_known(block):

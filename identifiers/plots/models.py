@@ -11,12 +11,12 @@ from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
 from ..analysis.bands import Band
 from ..analysis.free_run import model_of
-from ..analysis.probes import input_tap
+from ..analysis.probes import input_tap, is_filter
 from ..fitting.graph_fit import GraphFit
 from ..records import is_several
 from .panels import legend, name_panel, panels
 from .truth import aligned
-from .views import View, is_filter, is_shown
+from .views import View, is_shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,19 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Rapp, Saturation, StateSpace
+from ...blocks import Block, Rapp, Saturation
 from ...blocks.arrays import Array, is_complex
-from ...blocks.linear.response import Rational
 from ...graphs.derived.curve_inversion import ENVELOPES, own_span
-from ..analysis.probes import is_curve
-from ..analysis.training import extent
+from ..analysis.probes import is_curve, is_filter
+from ..analysis.ranges import extent
 
 _POINTS = 801
-
-
-def is_filter(block: Any) -> bool:
-    """Whether a block has a frequency response."""
-    return isinstance(block, Rational | StateSpace)
 
 
 def is_shown(block: Any) -> bool:

@@ -9,7 +9,6 @@ from ...blocks.settings import whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
 from ..fitting.objective import MAX_UNKNOWNS
-from ..fitting.regressors import lags as lags
 from ..fitting.regressors import regression
 from ..identifier import Identifier, doubt
 from ..normalisation import standardiser

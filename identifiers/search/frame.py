@@ -16,7 +16,7 @@ _MARGIN = 3
 
 
 class Frame:
-    """The maps between the user's records and the search's.
+    """The maps between the user's records and the search's. `margin` samples of the delay are left in.
 
     Attributes:
         u: The user's inputs, with the records end to end.
@@ -27,7 +27,7 @@ class Frame:
         skip: How many first outputs of each record depend on unknown inputs.
     """
 
-    def __init__(self, records: Records, knowledge: Knowledge) -> None:
+    def __init__(self, records: Records, knowledge: Knowledge, margin: int = _MARGIN) -> None:
         self.u, y = records.joined()
         self.before = [_input_map(row, records.is_complex) for row in self.u]
         self.after = [standardiser(row).inverse() for row in _without_spikes(y)]
@@ -35,7 +35,7 @@ class Frame:
         standard = records.like([Record(_mapped(self.before, u, kind), _mapped(inverses, y, kind)) for u, y in records])
         if knowledge.delay is None:
             delays = _delays(standard, knowledge)
-            starts = np.where(delays < 0, delays - _MARGIN, np.maximum(delays - _MARGIN, 0))
+            starts = np.where(delays < 0, delays - _MARGIN, np.maximum(delays - margin, 0))
         else:
             starts = np.full((len(y), len(self.u)), knowledge.delay)
         self.shift = int(starts.min())

@@ -30,6 +30,9 @@ from .workbench import Candidate, Workbench
 _INITIAL_SAMPLES, _SHOWN_SAMPLES = 50, 100_000
 _MOST_FILTERS = 64
 
+_WIDE_MARGIN = 32
+"""Before an even curve, the first coefficients of a long filter hardly show, so its delay may be this much too long."""
+
 
 class Entry(NamedTuple):
     """The best model that the search found of one structure, on the samples that it explored."""
@@ -90,6 +93,10 @@ class StructureSearch(GraphFit):
             search = kind(frame, self._knowledge, lambda step: bar.set_description(step, False) or bar.update())
             if np.nanstd(frame.records.joined().y, axis=1).max() > 0:
                 search.explore()
+            if search.may_start_earlier():
+                earlier = kind(Frame(records, self._knowledge, _WIDE_MARGIN), self._knowledge, search.progress)
+                earlier.explore()
+                search = earlier if earlier.found and earlier.leader().error < 0.7 * search.leader().error else search
             if not search.explains():
                 self._explain_nothing(records, frame)
                 return

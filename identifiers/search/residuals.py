@@ -8,7 +8,7 @@ from ...blocks.arrays import Array, rms
 from ..fitting.least_squares import NormalEquations
 from ..fitting.whitening import Whitener
 from ..influence import lag_products
-from ..outliers import some_of
+from ..outliers import MEDIAN_TO_STD, some_of
 from ..records import Record
 from .workbench import Workbench
 
@@ -40,7 +40,7 @@ def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
     error, predicted = residual[known], (y - residual)[known].real
     size = np.abs(error - np.median(some_of(error.real)))
     usual, spread = np.median(some_of(size)), predicted.std()
-    suspect = size > max(_OUTLIER * 1.4826 * usual, _SMALLEST_OUTLIER * spread)
+    suspect = size > max(_OUTLIER * MEDIAN_TO_STD * usual, _SMALLEST_OUTLIER * spread)
     if suspect.any():
         order = np.argsort(predicted)
         gross = size > max(spread, _OUTLIER**2 * usual)

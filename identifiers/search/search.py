@@ -99,6 +99,10 @@ class Search:
         pairs = ((np.roll(u[i].real, lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(self.frame.lags))
         return any(dependence(part, x, part) > EVIDENT for x, row in pairs for part in (row.real, (1j * row).real))
 
+    def may_start_earlier(self) -> bool:
+        """Whether the leader is so poor that its filter may begin before the delay that the frame took out."""
+        return False
+
     def offer(self, candidate: Candidate) -> bool:
         """Keep the candidate if it is the best of its structure, and say whether it is."""
         held = self.found.get(candidate.structure)

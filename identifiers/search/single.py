@@ -24,7 +24,7 @@ _CONTENDERS = {1: 6.0, 2: 2.0, 3: 1.2}
 
 _MOST_BRANCHES = 3
 
-_CLOSE, _COLOURED = 3e-5, 1.03
+_CLOSE, _POOR, _COLOURED = 3e-5, 1e-2, 1.03
 
 
 class SingleSearch(Search):
@@ -76,6 +76,10 @@ class SingleSearch(Search):
             u, y = self.bench.joined
             self._verdict = leader, dependence(self.residuals(leader)[0], u[0], y[0]) > EVIDENT
         return self._verdict[1]
+
+    def may_start_earlier(self) -> bool:
+        is_guessed = self.frame.shift > 0 and self.knowledge.delay is None and self.knowledge.start is None
+        return is_guessed and bool(self.found) and self.leader().error > _POOR and self._is_worth(2)
 
     def _has_stalled(self, before: float) -> bool:
         """Whether more effort gained little on a model that is close. Measured data always leaves something."""

@@ -9,7 +9,7 @@ import numpy as np
 from ...blocks import Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import series
-from ..fitting.regressors import hessian_direction, lags, regression
+from ..fitting.regressors import hessian_direction, lags_from_rest, regression
 from ..influence import bridged
 from ..normalisation import Filter, scaled
 from ..regression.curves import fitted, spline_over
@@ -19,7 +19,7 @@ from .linear import filtered, rational_fits, simplest
 from .orders import coefficients, delayed, filter_of
 from .workbench import Candidate
 
-SAMPLES = 4000
+SAMPLES, _LONG = 4000, 48
 _THROUGH = filter_of(np.ones(1), np.ones(1))
 
 
@@ -93,10 +93,15 @@ class Starts:
         """The filter along which y bends most, which sees even curves."""
         count = int(np.clip(self._count // 25, 1, self.reach + 10))
         x = x - x.mean()
-        padded = np.concatenate([np.zeros(count), x])
         slow = [filtered(np.r_[np.zeros(count), 1], np.poly([pole] * n), x) for pole in (0.7, 0.93) for n in (1, 2)]
-        rows = np.vstack([lags(padded, 0, count, count, len(padded)), *slow])
+        rows = np.vstack([lags_from_rest(x, count), *slow])
         return self.filter(x, hessian_direction(rows, self.y) @ rows, 3, 0.1)
+
+    def _long_even_direction(self) -> Filter:
+        """The same over many lags, as an FIR filter from the first coefficient that stands out to the last."""
+        b = hessian_direction(lags_from_rest(self.u - self.u.mean(), int(np.clip(self._count // 60, 2, _LONG))), self.y)
+        first, last = np.flatnonzero(np.abs(b) >= 0.15 * np.abs(b).max())[[0, -1]]
+        return delayed(filter_of(b[first : last + 1], np.ones(1)), first)
 
     def _before_curve(self, block: Filter, x: Array) -> tuple[Filter, Curve, float]:
         block, inner = self._unit(block, x)
@@ -145,8 +150,9 @@ class Starts:
         ]
 
     def wiener(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
-        """The linear model and the even direction; with more effort, random filters."""
+        """The linear model and the even direction; with more effort, random filters and a long direction."""
         filters = self._guesses(self.u, 4) if effort else list(self._wiener_filters)
+        filters += [self._long_even_direction()] if effort == 1 else []
         for other, name in (("lnl", "linear1"), ("nln", "linear")):
             filters += [_with_whole_delay(found[other], name)] if other in found else []
         for guess in filters:

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from blocktap.blocks import FIR, IIR, Envelope, Offset, Polynomial, Saturation, Sum, Tanh, white
 from blocktap.graphs import Graph, series, wiener
-from blocktap.identifiers import OutputError, RecursiveOutputError
+from blocktap.identifiers import IdentificationWarning, OutputError, RecursiveOutputError
 
 U, NOISE = white(2200, seed=0), white(2200, 0.02, seed=1)
 UNIT = IIR([1, 0], [1, 0])
@@ -59,3 +59,9 @@ def test_complex_signals():
     y = wiener(FIR([1, 0.3j]), Envelope(Polynomial([1, 0.1j, -0.05]))).simulate(u)["y"]
     fit = OutputError(wiener(FIR([1 + 0j, 0]), Envelope(Polynomial([1 + 0j, 0, 0])))).fit(1e6 * u, 1e-6 * y)
     np.testing.assert_allclose(1e6 * fit.predict(1e6 * u), y, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [OutputError, RecursiveOutputError])
+def test_a_level_that_no_free_parameter_takes_up_is_reported(kind):
+    with pytest.warns(IdentificationWarning, match="nothing|Offset"):
+        kind(series(UNIT, Offset(0), Tanh(), Offset(0)), free="block3").fit(U + 300, np.tanh(slow(U)))

@@ -165,6 +165,7 @@ class BestStart:
 
 
 @pytest.mark.parametrize("system", FILTERS)
+@pytest.mark.filterwarnings("ignore:the graph explains nothing")
 def test_gauss_newton_beats_the_papers_fit(system):
     clean, noisy, error = medians(BestStart(**orders(system)), system)
     assert clean > 96.41

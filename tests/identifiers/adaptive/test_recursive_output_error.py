@@ -63,6 +63,7 @@ def test_forgetting_tracks_either_block(change, samples):
     ],
     ids=["late start", "silence", "constant", "sine", "quiet start"],
 )
+@pytest.mark.filterwarnings("ignore:the graph explains nothing")
 def test_poor_excitation_does_no_harm(u):
     assert miss(RecursiveOutputError(GUESS, forgetting=0.99).fit(u, noisy(plant(u)))) < 0.7
 

@@ -69,3 +69,11 @@ def test_coloured_noise_on_a_short_record_neither_hides_a_system_nor_makes_one()
     assert np.std(identify(u, clean + noise, "linear").predict(u) - clean) < 0.25
     with pytest.warns(IdentificationWarning, match="does not depend"):
         identify(u, noise, "linear")
+
+
+def test_a_long_filter_before_an_even_curve_keeps_its_first_coefficients():
+    random = np.random.default_rng(0)
+    h = random.standard_normal(60)[30:]
+    fit, errors, _ = found(lambda u: lfilter(h, 1, u) ** 2, random.standard_normal(6000), random, "wiener")
+    assert fit.delay_ == 0
+    assert np.sqrt(np.mean(errors**2)) < 0.2
