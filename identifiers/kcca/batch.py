@@ -110,7 +110,7 @@ class KCCA(Identifier, KernelSettings):
     @property
     def inner_(self) -> InnerSignal | list[InnerSignal]:
         """The signal between the model's blocks."""
-        signals = [InnerSignal(*map(self._units_, it)) for it in self._signals_]
+        signals = [InnerSignal(self._units_(first), self._units_(second)) for first, second in self._signals_]
         return signals if len(signals) > 1 else signals[0]
 
     @cached_property

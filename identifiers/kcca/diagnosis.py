@@ -6,7 +6,7 @@ from ...blocks import Curve
 from ...blocks.arrays import Array, Sample, rms
 from ..fitting.least_squares import NormalEquations
 from ..fitting.regressors import lags
-from ..nonparametric.lag_vectors import LagVectors
+from ..nonparametric.assumptions import non_gaussianity
 from ..nonparametric.screening import is_wild
 from ..outliers import split_indices
 from ..regression.linear import too_few_frequencies
@@ -57,7 +57,7 @@ def turns_back(curve: Curve, r: Array) -> list[str]:
 
 def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Array) -> list[str]:
     """Doubt a Wiener filter that u has biased, from the curve's slopes and the standardised errors of late."""
-    evidence, is_known = LagVectors.of([(u, u)], 1).non_gaussianity(), ~np.isnan(errors)
+    evidence, is_known = non_gaussianity(u), ~np.isnan(errors)
     if not evidence or len(u) < len(errors) + delay + length:
         return []
     rows = lags(u, delay, length, len(u) - len(errors), len(u))[:, is_known] * slopes[is_known]

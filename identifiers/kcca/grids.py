@@ -26,7 +26,7 @@ class Grid:
         return bool(len(z) > LONG and np.ptp(z) * _NODES_PER_WIDTH < _MOST_NODES * width)
 
     def _rounded(self, z: Array) -> Array:
-        return (z * self._density + (0.5 - self._low * self._density)).astype(int)
+        return np.asarray(z * self._density + (0.5 - self._low * self._density)).astype(int)
 
     def nearest(self, z: Array) -> Array:
         """The number of each sample's node."""

@@ -10,8 +10,9 @@ from ...blocks import FIR, Affine, Curve
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
 from ..fitting.regressors import lags
-from ..nonparametric.chains import Run
-from ..nonparametric.condensing import Points, smooth_curve
+from ..nonparametric.cells import Points
+from ..nonparametric.chains import ChainRun
+from ..nonparametric.condensing import smooth_curve
 from ..nonparametric.lag_vectors import LagVectors
 from ..nonparametric.refinement import refined
 from .canonical import Pairs
@@ -19,7 +20,7 @@ from .forward import Forward
 from .grids import evaluated
 from .models import filtered
 
-_BINS_PER_DEVIATION = 8
+_BINS_PER_DEVIATION = 32
 _LEAST_NOISE = 1e-8
 _STEP = 1e-4
 _ROWS = 4096
@@ -43,17 +44,20 @@ def is_improvable(model: Forward, pairs: Pairs) -> bool:
 
 
 def _is_beyond_chance(gain: float, unknowns: int, noise: float) -> bool:
-    return bool(gain > (2 * unknowns + 40) * max(noise, _LEAST_NOISE))
+    return bool(gain > (unknowns + 6 * np.sqrt(unknowns) + 30) * max(noise, _LEAST_NOISE))
 
 
 def _curve_misfits(x: Array, error: Array) -> bool:
     """x has a deviation of about 1."""
     bins = ((x - x.min()) * _BINS_PER_DEVIATION).astype(int)
-    counts, sums = np.bincount(bins), np.bincount(bins, error)
-    occupied = np.flatnonzero(counts)
-    gain = np.sum(sums[occupied] ** 2 / counts[occupied])
-    has_gap = np.diff(occupied).max(initial=0) > _BINS_PER_DEVIATION
-    return has_gap or _is_beyond_chance(gain, len(occupied), error.var())
+    counts, sums, noise = np.bincount(bins), np.bincount(bins, error), error.var()
+    if np.diff(np.flatnonzero(counts)).max(initial=0) > _BINS_PER_DEVIATION:
+        return True
+    for joined in (1, 4):
+        count, total = (np.add.reduceat(it, np.arange(0, len(it), joined)) for it in (counts, sums))
+        if _is_beyond_chance(np.sum(total**2 / np.maximum(count, 1)), int(np.count_nonzero(count)), noise):
+            return True
+    return False
 
 
 def _filter_gain(u: Array, slope: Array, error: Array, length: int) -> float:
@@ -71,20 +75,19 @@ def refined_model(model: Forward, pairs: Pairs) -> Forward:
     match = model.match
     linear = FIR(model.rest.coefficients[model.delay :] if isinstance(model.rest, FIR) else match.h)
     rows = LagVectors.of(pairs, len(linear.coefficients), model.delay)
-    some = rows.sample()
+    some = rows.sample
     start = (
         {"static": match.g, "linear": linear}
         if isinstance(model.rest, FIR)
         else {"linear": linear, "static": model.rest}
     )
-    before = Run(start, some)
+    before = ChainRun(start, some)
 
     def regress(name: str, points: Points) -> Curve:
         return smooth_curve(name, points, is_first=match.structure == "hammerstein")
 
-    _, x, w = next(before.partial_residuals())
-    chain = refined(start | {"static": regress("static", Points(x, w))}, rows, regress, ["static"])
-    after = Run(chain, some)
+    chain = refined(start | {"static": regress(*next(before.partial_residuals()))}, rows, regress, ["static"])
+    after = ChainRun(chain, some)
     if after.errors.var() > 1.1 * before.errors.var():
         return model
     gain, shift = np.polyfit(some.of_rows(after.signals[1]), some.of_rows(before.signals[1]), 1)

@@ -2,66 +2,76 @@
 
 import numpy as np
 
-from ...blocks import PiecewiseLinear
+from ...blocks import Curve, PiecewiseLinear
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
-from .cells import COUNT, YY, X, Y, moments, ranks
+from .cells import COUNT, YY, X, Y, moments, ranks, squared_errors
 
 _INTERVALS = 128
 _LEAST_PER_INTERVAL = 8
+_NEIGHBOURS, _REACH = 21, 6
 
 
 class BrokenLine(PiecewiseLinear):
     """A `PiecewiseLinear` whose knots a fit moves. Two of them close in on each jump."""
 
-    held = ()
+    held = ()  # type: ignore[assignment]
 
 
-def are_bunched(cells: Array, errors: Array) -> bool:
-    """Whether the cells' squared errors are far larger over some short stretch of x than elsewhere, as at a jump."""
-    firsts = np.unique(ranks(cells, np.linspace(0, 1, _intervals(cells), endpoint=False)))
+def errs_in_places(curve: Curve, cells: Array) -> bool:
+    """Whether the curve misses the points far more over some short stretch than nearby, as where it rounds a jump."""
+    from scipy.ndimage import median_filter
+
+    firsts = np.unique(ranks(cells, _shares(cells)[:-1]))
     counts = np.add.reduceat(cells[:, COUNT], firsts)
-    means = np.add.reduceat(errors, firsts) / counts
-    return bool((np.cbrt(means) > np.cbrt(np.median(means)) * (1 + 2.2 / np.sqrt(counts))).any())
+    sizes = np.cbrt(np.add.reduceat(squared_errors(cells, curve), firsts) / counts)  # nearly Gaussian by chance
+    chance = np.maximum(2.2 / np.sqrt(counts), 0.15)
+    return bool((sizes > (1 + chance) * median_filter(sizes, _NEIGHBOURS, mode="mirror")).any())
 
 
-def _intervals(cells: Array) -> int:
-    return int(np.clip(cells[:, COUNT].sum() // _LEAST_PER_INTERVAL, 1, _INTERVALS))
-
-
-def broken_line(cells: Array, kept: Array) -> BrokenLine:
-    """The regression on knots that each pay their way by the Bayesian criterion, found by backward elimination.
-
-    The first knots are quantiles, the points nearest an even grid, and those `kept` from an earlier estimate.
-    """
-    x, samples = cells[:, X], cells[:, COUNT].sum()
-    shares = np.linspace(0, 1, _intervals(cells) + 1)
-    quantiles = x[ranks(cells, shares)]
-    grid = np.linspace(x[0], x[-1], len(shares))
-    knots = np.unique(np.r_[quantiles, x[np.searchsorted(x, grid[:-1])], _nearest_in_gaps(x, quantiles)])
-    knots = np.union1d(knots, kept[(kept > x[0]) & (kept < x[-1])])
-    knots = knots[np.append(True, np.diff(knots) > 1e-9 * np.ptp(x))]
+def broken_line(cells: Array, earlier_knots: Array) -> BrokenLine:
+    """The regression on knots that each pay their way by the Bayesian criterion, found by backward elimination."""
+    knots, samples = _candidate_knots(cells, earlier_knots), cells[:, COUNT].sum()
     equations, price = _hat_equations(cells, knots), None
     while True:
-        bends = _bends(knots)
-        inverse = np.linalg.inv(equations.gram + 1e-6 * _steps(len(knots)))
+        steps = np.diff(np.eye(len(knots)), axis=0)
+        bends = np.diff(steps / np.diff(knots)[:, np.newaxis], axis=0)
+        inverse = np.linalg.inv(equations.gram + 1e-6 * steps.T @ steps)  # which bridges intervals without points
         values = inverse @ equations.moment
         if price is None:
             noise = equations.cost(values) / max(samples - len(knots), 1)
             price = 2 * np.log(samples) * max(noise, 1e-9 * moments(cells, Y, YY)[1])
         worth = (bends @ values) ** 2 / np.einsum("ij,ij->i", bends @ inverse, bends)
-        dropped = np.pad((worth < price) & _is_least_nearby(worth), 1)
-        if not dropped.any():
+        kept = ~np.pad((worth < price) & _is_least_nearby(worth), 1)
+        if kept.all():
             return BrokenLine(knots, values)
-        equations, knots = equations.projected(_hats(knots[~dropped], knots)), knots[~dropped]
+        equations, knots = equations.projected(_hats(knots[kept], knots)), knots[kept]
 
 
-def _nearest_in_gaps(x: Array, quantiles: Array) -> Array:
-    """The points that border the widest gaps in the outermost intervals."""
-    gaps = np.diff(x)
+def distinct(knots: Array) -> Array:
+    """The knots in order, without those that differ from the one before by little more than rounding."""
+    knots = np.sort(knots)
+    return np.asarray(knots[np.append(True, np.diff(knots) > 1e-9 * np.ptp(knots))])
+
+
+def _shares(cells: Array) -> Array:
+    return np.linspace(0, 1, int(np.clip(cells[:, COUNT].sum() // _LEAST_PER_INTERVAL, 1, _INTERVALS)) + 1)
+
+
+def _candidate_knots(cells: Array, earlier: Array) -> Array:
+    """Quantiles, the points nearest an even grid, those that border the widest gaps, and the earlier knots.
+
+    The points around an earlier jump are added, since no derivative can move a jump past a point.
+    """
+    x, shares = cells[:, X], _shares(cells)
+    quantiles, gaps = x[ranks(cells, shares)], np.diff(x)
+    gridded = x[np.searchsorted(x, x[0] + np.ptp(x) * shares[:-1])]
     widest = np.argsort(gaps)[-_INTERVALS // 2 :]
     widest = widest[gaps[widest] > np.median(np.diff(quantiles))]
-    return np.r_[x[widest], x[widest + 1]]
+    places = np.searchsorted(x, earlier)
+    around = np.add.outer(places[1:][np.diff(places) < _LEAST_PER_INTERVAL], np.arange(-_REACH, _REACH))
+    points = np.r_[widest, widest + 1, around.ravel()].clip(0, len(x) - 1)
+    return distinct(np.r_[quantiles, gridded, x[points], earlier.clip(x[0], x[-1])])
 
 
 def _place(knots: Array, x: Array) -> tuple[Array, Array, Array]:
@@ -79,7 +89,7 @@ def _hats(knots: Array, x: Array) -> Array:
 
 
 def _hat_equations(cells: Array, knots: Array) -> NormalEquations:
-    """The regression of the points on `_hats`, whose matrix is tridiagonal."""
+    """The regression of the points on `_hats`, whose Gram matrix is tridiagonal."""
     count, x, y, xx, xy, yy = cells.T
     (interval, right, width), equations = _place(knots, x), NormalEquations(len(knots))
     left, spread, tilt = 1 - right, xx / width**2, xy / width
@@ -94,19 +104,8 @@ def _hat_equations(cells: Array, knots: Array) -> NormalEquations:
     return equations
 
 
-def _steps(size: int) -> Array:
-    steps = np.diff(np.eye(size), axis=0)
-    return np.asarray(steps.T @ steps)
-
-
-def _bends(knots: Array) -> Array:
-    """The matrix that turns values at the knots into the change of slope at each inner one."""
-    return np.diff(np.diff(np.eye(len(knots)), axis=0) / np.diff(knots)[:, np.newaxis], axis=0)
-
-
 def _is_least_nearby(worth: Array) -> Array:
-    """Dropping a knot makes its neighbours worth more, so of three in a row only the least may go at once."""
-    padded, size = np.pad(worth, 2, constant_values=np.inf), len(worth)
-    return np.asarray(
-        (worth < np.minimum(padded[:size], padded[1:-3])) & (worth <= np.minimum(padded[3:-1], padded[4:]))
-    )
+    """Dropping a knot makes its neighbours worth more, so only the least within two places may go at once."""
+    padded = np.pad(worth, 2, constant_values=np.inf)
+    before, after = np.minimum(padded[:-4], padded[1:-3]), np.minimum(padded[3:-1], padded[4:])
+    return np.asarray((worth < before) & (worth <= after))

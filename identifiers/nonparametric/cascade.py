@@ -1,5 +1,6 @@
 """What the nonparametric identifiers of the four cascades share."""
 
+import copy
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar
@@ -13,9 +14,11 @@ from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade, standardiser
 from ..records import Records
+from .assumptions import dependence
+from .cells import Points
 from .censoring import Window, censored_window
-from .chains import Chain, Run
-from .condensing import Points, Regression, smooth_curve
+from .chains import Chain, ChainRun
+from .condensing import Regression, smooth_curve
 from .delay import best_fitting_lag, chance_influence, first_lag, influence
 from .lag_vectors import LagVectors
 from .refinement import refined
@@ -23,6 +26,7 @@ from .screening import by_record, cut_at_far_inputs, is_unsettled, is_wild
 
 MAX_LENGTH = 512
 
+_SCREENING_ROUNDS = 3
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
 
 
@@ -31,7 +35,8 @@ class NonparametricCascade(Identifier):
 
     Args:
         regression: What estimates the curves: a `KernelRegression`, which is the default, a `SeriesRegression`
-            or a `StaticCurve`. A nonparametric curve is then condensed to a spline with few knots.
+            or a `StaticCurve`. A nonparametric curve is then condensed to a spline with few knots. By default,
+            refinement also tries a broken line, which follows jumps, kinks and sparse tails.
         delay: The lag of the first coefficient. By default 0, unless the response plainly begins later.
         refine: Whether to end by lowering the output error, in turns of Levenberg-Marquardt and of estimating
             the curves again. The paper's stages alone pass their errors on.
@@ -76,17 +81,9 @@ class NonparametricCascade(Identifier):
         u, y = (side[0] for side in records.joined())
         self._of_u, self._of_y = standardiser(u), standardiser(y)
         lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
-        chain = self._best_chain(lags)
-        errors = Run(chain, lags).errors
-        unsettled = is_unsettled(chain, lags)
-        wild = is_wild(errors, lags.outputs) & ~unsettled
-        can_leave = (wild | unsettled).any() and np.ptp(lags.outputs[~(wild | unsettled)]) > 0
-        wild &= can_leave  # rare events may be all that y does
-        self.outliers_ = by_record(lags.rows[wild], lags.ends, origins + self.delay_, lengths)
-        if can_leave:
-            lags = lags.without(lags.rows[wild | unsettled])
-            chain = self._best_chain(lags)
-            errors = Run(chain, lags).errors
+        run, wild = self._screened(lags)
+        chain, lags, errors = run.chain, run.lags, run.errors
+        self.outliers_ = by_record(wild, lags.ends, origins + self.delay_, lengths)
         after = Affine(1 / self._of_y.gain, self._of_y.inverse()(errors.mean()))
         self.model_ = cascade(u, self._of_u, after, **_delayed(chain, self.delay_))
         self.noise_ = GaussianNoise(errors.std() * after.gain)
@@ -95,13 +92,27 @@ class NonparametricCascade(Identifier):
         for message in [*self._misfits(lags, chain, errors), *self._doubts(lags, chain)]:
             doubt(message)
 
+    def _screened(self, lags: LagVectors) -> tuple[ChainRun, Array]:
+        """The best chain's run without the rows that are wild or unsettled, and the wild ones."""
+        run = ChainRun(self._best_chain(lags), lags)
+        unsettled, errors = is_unsettled(run.chain, lags), run.errors
+        left_out = np.zeros(len(lags), bool)
+        for _ in range(_SCREENING_ROUNDS):  # outliers spoil the first chain, which then misjudges some rows
+            doubted = is_wild(errors, lags.outputs) | unsettled
+            if np.array_equal(doubted, left_out) or not np.ptp(lags.outputs[~doubted]):  # rare events may be all of y
+                break
+            left_out, kept = doubted, lags.without(lags.rows[doubted])
+            run = ChainRun(self._best_chain(kept), kept)
+            errors = lags.outputs - lags.of_rows(run.signals[-1])
+        return run, lags.rows[left_out & ~unsettled]
+
     def _misfits(self, lags: LagVectors, chain: Chain, errors: Array) -> Iterator[str]:
         unknowns = sum(len(block.parameter_values()) for block in chain.values())
         left = errors.var() / lags.outputs.var()
         if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
             yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
         elif left > 0.03:
-            strength = influence(lags.u, np.bincount(lags.rows, errors - errors.mean(), len(lags.u)))
+            strength = influence(lags.u, lags.as_signal(errors - errors.mean()))
             lag = int(np.argmax(strength[: len(strength) // 2]))
             if strength[lag] > max(chance_influence(strength), 0.02 * len(strength)):
                 remedy = "give a longer filter or the delay" if self.refine else "set refine=True"
@@ -118,7 +129,7 @@ class NonparametricCascade(Identifier):
         lag = self.delay if self.delay is not None else self._first_lag(u, y) if len(u) > least else 0
         lags = self._usable(pairs, memory, self.delay or 0)
         steps = memory if memory <= _LONGEST_SHIFTED else 0
-        if self.delay is None and (lag or (steps and lags.dependence())):
+        if self.delay is None and (lag or (steps and dependence(lags))):
             lag = best_fitting_lag(lag, partial(self._error, pairs, memory), min(len(lags), _SHIFTED_ROWS), steps)
             if lag < 0:
                 raise ValueError(
@@ -146,12 +157,14 @@ class NonparametricCascade(Identifier):
         pairs = [(u[: max(len(u) - lag, 0)], y[lag:]) if lag >= 0 else (u[-lag:], y[:lag]) for u, y in pairs]
         ends = slice(_SHIFTED_ROWS), slice(-_SHIFTED_ROWS, None)
         pairs = [(u[end], y[end]) for u, y in pairs for end in (ends if len(u) > 2 * _SHIFTED_ROWS else [slice(None)])]
+        refining = copy.copy(self)
+        refining.refine = True  # the stages' own errors would hide the lag's
         try:
             lags = self._usable(pairs, memory, 0)
-            chain = self._best_chain(lags)
+            chain = refining._best_chain(lags)
         except ValueError:
             return np.inf
-        errors = Run(chain, lags).errors
+        errors = ChainRun(chain, lags).errors
         return float(errors[~is_wild(errors, lags.outputs) & ~is_unsettled(chain, lags)].var())
 
     def _best_chain(self, lags: LagVectors) -> Chain:
@@ -164,11 +177,11 @@ class NonparametricCascade(Identifier):
 
     def _for_stages(self, lags: LagVectors) -> LagVectors:
         """The rows that the stages need: all of them, unless their result is only a start."""
-        return lags.sample() if self.refine else lags
+        return lags.sample if self.refine else lags
 
     def _backfitted(self, chain: Chain, name: str, lags: LagVectors) -> Chain:
         """The chain with one curve estimated again."""
-        points = next(Points(x, w) for it, x, w in Run(chain, lags).partial_residuals() if it == name)
+        points = next(points for it, points in ChainRun(chain, lags).partial_residuals() if it == name)
         return chain | {name: self._curve(name, points)}
 
     def _curve(self, name: str, points: Points) -> Curve:

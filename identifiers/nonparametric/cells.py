@@ -64,10 +64,10 @@ def points(x: Array, y: Array) -> Array:
     return cells
 
 
-def pooled(x: Array, y: Array, knots: Array) -> Array:
+def _pooled(x: Array, y: Array, knots: Array) -> Array:
     """Few cells for very many points, without sorting them all. The outermost, and those near a knot, stay apart."""
     low, high = np.quantile(x[:: len(x) // _POOLS + 1], [0.001, 0.999])
-    if len(x) <= 8 * _POOLS or low == high:
+    if len(x) <= 4 * _POOLS or low == high:
         return points(x, y)
     density, cells, apart = _POOLS / (high - low), np.zeros((_POOLS + 2, 6)), np.empty(len(x), bool)
     origin, is_apart = low - 1 / density, np.zeros(len(cells), bool)
@@ -75,6 +75,14 @@ def pooled(x: Array, y: Array, knots: Array) -> Array:
     _compiled(_pool)(x, y, origin, density, is_apart, cells, apart)
     cells = np.concatenate([cells[cells[:, COUNT] > 0], points(x[apart], y[apart])])
     return cells[np.argsort(cells[:, X], kind="stable")]
+
+
+class Points:
+    """Points (x, y) to which curves are fitted. Their cells do not straddle the `knots` of an earlier curve."""
+
+    def __init__(self, x: Array, y: Array, knots: Array | None = None) -> None:
+        self.x, self.y, self.knots = x, y, np.empty(0) if knots is None else knots
+        self.cells = _pooled(x, y, self.knots)
 
 
 def merged(cells: Array, width: float, origin: float = 0.0) -> Array:

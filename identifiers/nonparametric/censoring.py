@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array
+from ..fitting.least_squares import NormalEquations
 from .lag_vectors import LagVectors
 
 _QUANTILES = (0.5, 0.35, 0.65, 0.2, 0.8)
@@ -89,6 +90,8 @@ def censored_window(lags: LagVectors, level: float | None = None, kept: int | No
             "or give a longer record"
         )
     rows, radius = _nearest(lags, level, count, np.maximum)
-    equations = lags.equations(rows=rows, centre=level)
+    equations = NormalEquations(lags.length + 1)
+    for some in lags.chunks(rows):
+        equations.add(np.vstack([lags.at(some) - level, np.ones(len(some))]), lags.y[some])
     plane = equations.solve()
     return Window(level, radius, rows, plane[:-1], count * lags.y[rows].var() / (equations.cost(plane) or 1.0))

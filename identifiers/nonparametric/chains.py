@@ -9,6 +9,8 @@ import numpy as np
 from ...blocks import Curve
 from ...blocks.arrays import Array
 from ..normalisation import signed_gain
+from .broken_line import BrokenLine
+from .cells import Points
 from .lag_vectors import LagVectors
 
 Chain = dict[str, Any]
@@ -28,7 +30,7 @@ def through(block: Any, x: Array) -> Array:
     return x
 
 
-class Run:
+class ChainRun:
     """A chain's `signals` on some records: the input, then each block's output."""
 
     def __init__(self, chain: Chain, lags: LagVectors) -> None:
@@ -45,18 +47,19 @@ class Run:
         """What this block takes, at each row."""
         return self.lags.of_rows(self.signals[list(self.chain).index(name)])
 
-    def partial_residuals(self) -> Iterator[tuple[str, Array, Array]]:
+    def partial_residuals(self) -> Iterator[tuple[str, Points]]:
         """For each curve from the last, points (x, w) whose regression improves it: w is its output plus its error.
 
         The error is carried back through the later blocks. Before a filter γ, w = f(x) + Σ γ[j]·e[k+j]/Σ γ[j]², and
         for independent x the regression of w is the best curve for that filter.
         """
-        lags, error, curvature = self.lags, np.zeros(len(self.lags.u)), 1.0
-        error[lags.row_index] = self.errors - self.errors.mean()
+        lags, curvature = self.lags, 1.0
+        error = lags.as_signal(self.errors - self.errors.mean())
         first = next(name for name, block in self.chain.items() if isinstance(block, Curve))
         for (name, block), x, w in list(zip(self.chain.items(), self.signals, self.signals[1:], strict=False))[::-1]:
             if isinstance(block, Curve):
-                yield name, lags.of_rows(x), lags.of_rows(w + error / (curvature or 1.0))
+                knots = block.knots if isinstance(block, BrokenLine) else None
+                yield name, Points(lags.of_rows(x), lags.of_rows(w + error / (curvature or 1.0)), knots)
                 if name == first:
                     return
                 slope = (through(block, x + _STEP) - w) / _STEP  # `Curve.slope` would form every derivative

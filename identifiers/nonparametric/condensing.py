@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks import Curve, PiecewiseLinear, Spline
 from ...blocks.arrays import Array
 from ..regression.curves import StaticCurve, fitted
-from .cells import YY, X, Y, moments, pooled
+from .cells import YY, Points, X, Y, moments
 from .kernel_regression import KernelRegression
 from .smoother import Smoother
 
@@ -16,14 +16,6 @@ Regression = Smoother | StaticCurve
 _MOST_INTERVALS, _MOST_LEVELS = 40, 128
 _LEAST_PER_INTERVAL = 8
 _LOWEST_PRICE = 1e-9
-
-
-class Points:
-    """Points (x, y) to which curves are fitted. Their cells do not straddle the `knots` of an earlier curve."""
-
-    def __init__(self, x: Array, y: Array, knots: Array | None = None) -> None:
-        self.x, self.y = x, y
-        self.cells = pooled(x, y, np.empty(0) if knots is None else knots)
 
 
 def smooth_curve(name: str, points: Points, regression: Regression | None = None, is_first: bool = False) -> Curve:

@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 
 from ...blocks.arrays import Array
-from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import regression
 from ..influence import influences
-from .lag_vectors import LagVectors
 
 _SEARCHED = 2**16
 
@@ -62,7 +61,9 @@ def chance_influence(strength: Array) -> float:
 def _unexplained(u: Array, y: Array, lag: int, length: int) -> float:
     """The mean square that remains of y after a regression on u and u², from this lag on."""
     u, y = (u[:_SEARCHED], y[:_SEARCHED]) if lag >= 0 else (u[-lag:_SEARCHED], y[:_SEARCHED][:lag])
-    lags, equations = LagVectors.of([(u, y)], length, max(lag, 0)), NormalEquations(2 * length + 1)
-    for rows in lags.chunks():
-        equations.add(np.vstack([phi := lags.at(rows), phi**2, np.ones(len(rows))]), lags.y[rows])
-    return equations.cost(equations.solve()) / len(lags) if len(lags) > max(4 * length, len(y) / 10) else np.inf
+    equations = regression(y, (u, max(lag, 0), length), (u**2, max(lag, 0), length))
+    return (
+        equations.cost(equations.solve()) / rows
+        if (rows := equations.samples) > max(4 * length, len(y) / 10)
+        else np.inf
+    )

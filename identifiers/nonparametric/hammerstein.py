@@ -8,13 +8,15 @@ from ...blocks import FIR, IIR, Affine, Curve, Gain, Offset
 from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ...graphs import series
-from ..fitting.least_squares import NormalEquations
 from ..fitting.output_error import OutputError
 from ..fitting.preparation import stable_denominator
+from ..fitting.regressors import regression
 from ..records import Records
+from .assumptions import dependence
 from .cascade import MAX_LENGTH, NonparametricCascade
+from .cells import Points
 from .chains import Chain, through
-from .condensing import Points, Regression, representatives
+from .condensing import Regression, representatives
 from .delay import influence
 from .lag_vectors import LagVectors
 
@@ -28,15 +30,14 @@ def instrumental_variables(lags: LagVectors, w: Array, clean: Array, delay: int,
 
     Since `clean` is simulated from the input, noise of any colour leaves the estimate unbiased.
     """
-    equations = NormalEquations(length + 1 + 2 * poles)
-    for rows in lags.chunks():
-        earlier, acting = rows - np.arange(1, poles + 1)[:, np.newaxis], rows - delay - np.arange(length)[:, np.newaxis]
-        stacked = [clean[earlier], w[acting], np.ones(len(rows)), past := lags.y[earlier]]
-        equations.add(np.vstack(stacked), lags.y[rows] + 0 * past.sum(axis=0))  # a gap in the past is a gap
+    target = lags.y + 0 * np.convolve(lags.y, np.ones(poles + 1))[: len(lags.y)]  # a gap in the past is a gap
+    equations = regression(target, (lags.y, 1, poles), (w, delay, length), (clean, 1, poles))
     if equations.samples < len(equations.moment):
         raise ValueError(f"the poles need runs of {poles + 1} outputs without a gap, and there are too few of them")
-    theta = np.linalg.lstsq(equations.gram[:-poles, poles:], equations.moment[:-poles])[0]
-    return IIR(np.pad(theta[:length], (delay, 0)), stable_denominator(np.append(1, -theta[length + 1 :])))
+    last = poles + length
+    instruments, regressors = np.arange(poles, len(equations.moment)), np.r_[:last, -1]
+    theta = np.linalg.lstsq(equations.gram[np.ix_(instruments, regressors)], equations.moment[instruments])[0]
+    return IIR(np.pad(theta[poles:last], (delay, 0)), stable_denominator(np.append(1, -theta[:poles])))
 
 
 class NonparametricHammerstein(NonparametricCascade):
@@ -127,9 +128,8 @@ class NonparametricHammerstein(NonparametricCascade):
         w = w - w.mean()
         if self.method == "least_squares":
             return FIR(lags.equations(w).solve()[:-1])
-        probe, y = w if self.method == "correlation" else lags.u - lags.u.mean(), lags.y - lags.outputs.mean()
-        sums = sum(lags.at(rows, probe) @ y[rows] for rows in lags.chunks())
-        return FIR(sums / (len(lags) * np.mean(probe * w) or 1.0))
+        probe = w if self.method == "correlation" else lags.u - lags.u.mean()
+        return FIR(lags.correlation(probe) / (len(lags) * np.mean(probe * w) or 1.0))
 
     def _formless(self, chain: Chain) -> list[str]:
         return [] if self.curve else super()._formless(chain)
@@ -148,7 +148,7 @@ class NonparametricHammerstein(NonparametricCascade):
         return curve
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
-        if not self.refine and (evidence := lags.dependence()):
+        if not self.refine and (evidence := dependence(lags)):
             yield (
                 f"the regression needs an input of independent samples, but {evidence}, which distorts the curve; "
                 "refine=True and identify(u, y, 'hammerstein') need no such input"

@@ -14,7 +14,7 @@ from ..regression.curves import basis, polynomial_over, with_weights
 from .cascade import CensoringCascade, unit_filter
 from .cells import joined_up
 from .censoring import censored_mean
-from .chains import Chain, Run, through
+from .chains import Chain, ChainRun, through
 from .condensing import Regression
 from .lag_vectors import LagVectors
 from .refinement import polished
@@ -124,9 +124,9 @@ class NonparametricLNL(CensoringCascade):
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
         if self._shortfall:
             yield f"{self._shortfall}; identify(u, y, 'lnl') does not censor"
-        lags = lags.sample()
+        lags = lags.sample
         linear = lags.equations()
-        excess = linear.cost(linear.solve()) / len(lags) / (Run(chain, lags).errors.var() + 1e-12)
+        excess = linear.cost(linear.solve()) / len(lags) / (ChainRun(chain, lags).errors.var() + 1e-12)
         if min(self.lengths) > 1 and excess < 1 + 30 / len(lags):
             yield (
                 "one filter fits as well: either the system is linear, so that only the product of the two is known, "

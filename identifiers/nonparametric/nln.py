@@ -11,13 +11,17 @@ from ...blocks.settings import constants, sample_count, whole
 from ...graphs import Graph
 from ..normalisation import standardiser
 from ..regression.curves import fitted, polynomial_over, spline_over
+from .assumptions import dependence
+from .broken_line import errs_in_places
 from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
-from .chains import Chain, Run, through
+from .cells import Points
+from .chains import Chain, ChainRun, through
 from .compensator import noise_compensator
-from .condensing import Points, Regression
+from .condensing import Regression
 from .delay import influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
+from .refinement import in_rounds, polished
 
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5
@@ -108,7 +112,7 @@ class NonparametricNLN(CensoringCascade):
     def conduct(
         self, graph: Graph, samples: int = 20_000, limits: tuple[float, float] = (-1, 1), seed: int | None = None
     ) -> Self:
-        """Run both experiments on a graph, and fit them.
+        """ChainRun both experiments on a graph, and fit them.
 
         The first input is uniform within `limits`. The second is a fifth as long, and switches between the
         levels that gave the lowest and the highest output, so that it spans the whole of η.
@@ -141,8 +145,19 @@ class NonparametricNLN(CensoringCascade):
 
     def _estimate(self, lags: LagVectors) -> Chain:
         continuous, binary = experiments(lags)
-        window = self._window(continuous)
+        censored = self._window(continuous).slope
         lags, continuous, binary = map(self._for_stages, (lags, continuous, binary))
+        linear, static2, x, noise = self._from_binary(binary, censored)
+        inner = continuous.with_output(_inner_signal(static2, x, noise, continuous.y))
+        chain = self._hammerstein_part(linear, inner)
+        if self.degree or not self.refine:
+            return chain | {"static2": static2.transformed(Affine(1, ChainRun(chain, inner).errors.mean()))}
+        # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
+        x = lags.of_rows(ChainRun(chain, lags).signals[-1])
+        return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
+
+    def _from_binary(self, binary: LagVectors, censored: Array) -> tuple[FIR, Curve, Array, Array]:
+        """Stage 2: γ, η, the input of η and the noise, given the direction that censoring has found."""
         switch = (binary.u == binary.inputs[-1]) - 0.5
         plane = binary.equations(switch)
         slope, y = plane.solve(), binary.outputs
@@ -152,23 +167,26 @@ class NonparametricNLN(CensoringCascade):
                 "differs more, or use identify(u, y, 'nln')"
             )
         # With a monotonic η the binary record shows γ too, even where μ has no slope for censoring to find.
-        directions = [window.slope, *([slope[:-1]] if self.refine else [])]
+        directions = [censored, *([slope[:-1]] if self.refine else [])]
         filters = [unit_filter(direction) for direction in directions if direction.any()] or [unit_filter(slope[:-1])]
-        fits = [(*self._output_curve(through(it, switch)[binary.rows], y), it) for it in filters]
+        fits = [(*self._output_curve(binary.of_rows(through(it, switch)), y), it) for it in filters]
         _, static2, linear = min(fits, key=lambda fit: fit[0])
-        x = through(linear, switch)[binary.rows]
-        inner = continuous.with_output(_inner_signal(static2, x, _noise(binary, switch, y - static2(x)), continuous.y))
-        chain = {"static1": Polynomial(np.zeros(1)), "linear": linear}
+        x = binary.of_rows(through(linear, switch))
+        return linear, static2, x, _noise(binary, switch, y - static2(x))
+
+    def _hammerstein_part(self, linear: FIR, inner: LagVectors) -> Chain:
+        """Stage 4: μ and γ, from u to the inner signal."""
+        chain: Chain = {"static1": Polynomial(np.zeros(1)), "linear": linear}
         for _ in range(2):
             chain = self._backfitted(chain, "static1", inner)
-        if self.degree or not self.refine:
-            return chain | {"static2": static2.transformed(Affine(1, Run(chain, inner).errors.mean()))}
-        # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
-        x = lags.of_rows(Run(chain, lags).signals[-1])
-        return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
+        _, points = next(ChainRun(chain, inner).partial_residuals())
+        if self.refine and (dependence(inner) or errs_in_places(chain["static1"], points.cells)):
+            # Settle μ now. Later, η would bend to make up for a jump in it, or for the bias of a dependent input.
+            return in_rounds(polished(chain, inner).chain, inner, self._curve, self._formless(chain))
+        return chain
 
     def _output_curve(self, x: Array, y: Array) -> tuple[float, Curve]:
-        """Stage 2: the Bayesian criterion of the best monotonic polynomial, and that curve.
+        """The Bayesian criterion of the best monotonic polynomial, and that curve.
 
         Least squares on the samples is that on the means of the input's patterns, (41) and (44), by their counts.
         """
@@ -194,13 +212,20 @@ class NonparametricNLN(CensoringCascade):
         return super()._curve(name, points)
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
-        remedy, continuous = "identify(u, y, 'nln') does not need that", experiments(lags)[0]
-        if evidence := continuous.dependence():
-            yield f"the continuous input must have independent samples, but {evidence}; {remedy}"
+        remedy, (continuous, binary) = "identify(u, y, 'nln') does not need that", experiments(lags)
+        if not self.refine and (evidence := dependence(continuous)):
+            yield f"the continuous input must have independent samples, but {evidence}; refine=True does not need that"
         if self._shortfall and not self.refine:
             yield f"{self._shortfall}; with refine=True the filter is also read from the binary record"
-        lags = lags.sample()
-        x = Run(chain, lags).input_of("static2")
+        rough, fine = (ChainRun(chain, part.sample).errors.std() for part in (continuous, binary))
+        if self.refine and rough > max(3 * fine, 0.02):
+            yield (
+                f"the model errs {rough / (fine or 1e-16):.3g} times as much on the continuous record as on the binary "
+                "one; unless the noise differs so, choose binary levels that span more of the output curve, or use "
+                "identify(u, y, 'nln')"
+            )
+        lags = lags.sample
+        x = ChainRun(chain, lags).input_of("static2")
         steps = np.diff(chain["static2"](np.quantile(x, np.linspace(0.01, 0.99, 50))))
         if abs(steps.sum()) < 0.7 * np.abs(steps).sum():
             yield f"the output curve must be monotonic, but it turns back; {remedy}"

@@ -1,28 +1,27 @@
 """Lower a cascade's output error, in turns of Levenberg-Marquardt and of estimating its curves again."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import Curve, Offset, PiecewiseLinear
+from ...blocks import Curve, Offset, Spline
 from ...graphs import series
 from ...graphs.parameters import select
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective
 from ..fitting.whitening import Whitener
 from ..records import Record, Records
-from .broken_line import BrokenLine, are_bunched, broken_line
-from .cells import squared_errors
-from .chains import Chain, Run
-from .condensing import Points
-from .continuation import continued
+from .broken_line import BrokenLine, broken_line, errs_in_places
+from .cells import Points, squared_errors
+from .chains import Chain, ChainRun
 from .lag_vectors import SAMPLED, LagVectors
+from .taming import tamed
 
 Regress = Callable[[str, Points], Curve]
 """Estimates the curve of this name from points."""
 
-_ROUNDS = 6
+_ROUNDS = 8
 _CAP = 5
 """In standard deviations of the bulk of the errors."""
 
@@ -49,7 +48,7 @@ def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
     On a long record it must already fit a sample. A smooth chain then needs one full step, unless that gains
     more than the sample's noise explains.
     """
-    graph = series(**chain, offset=Offset(Run(chain, lags.sample()).errors.mean()))
+    graph = series(**chain, offset=Offset(ChainRun(chain, lags.sample).errors.mean()))
     parameters, count = select(graph, None, ()), len(lags)
     records = Records([Record(lags.u[np.newaxis], lags.y[np.newaxis])])
     objective = Objective(graph, parameters, records, [Whitener.white(1.0)], "rest")
@@ -64,51 +63,67 @@ def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
     return Scored(_criterion(solution.cost, count, *chain.values()), chain)
 
 
-def _trials(run: Run, regress: Regress, formless: Collection[str]) -> list[Chain]:
-    """The chain with every curve estimated anew; and with one changed to broken or to smooth, if that may pay."""
-    renewed, changed, samples = dict(run.chain), [], len(run.lags)
-    for name, x, w in run.partial_residuals():
+def _other_forms(run: ChainRun, points: dict[str, Points], renewed: Chain, regress: Regress) -> Iterator[Chain]:
+    """The run's chain with one curve changed to a broken line or back, wherever that may pay."""
+    for name, some in points.items():
+        present, samples = renewed[name], len(run.lags)
+        is_broken = isinstance(present, BrokenLine)
+        if is_broken or isinstance(present, Spline):
+            other = regress(name, some) if is_broken else broken_line(some.cells, some.knots)
+            scores = [_criterion(squared_errors(some.cells, it).sum(), samples, it) for it in (other, present)]
+            is_better = scores[0] < scores[1]
+            if is_better or (not (is_broken or run.lags.is_long) and errs_in_places(present, some.cells)):
+                yield run.chain | {name: other}
+
+
+def _gains_widely(chain: Chain, run: ChainRun) -> bool:
+    """Whether the chain beats the run's by more than chasing a few outliers, as free knots can.
+
+    Either it cures most of many large errors, or it also wins when no error counts for much.
+    """
+    old, new = (np.abs(errors - np.median(errors)) for errors in (run.errors, ChainRun(chain, run.lags).errors))
+    cap = _CAP * np.quantile(old, 0.68)
+    if np.count_nonzero((old > cap) & (new < old / 2)) > 8 + np.count_nonzero(old > cap) / 2:
+        return True
+    before, after = (np.sum(np.minimum(sizes, cap) ** 2) for sizes in (old, new))
+    return _criterion(after, len(new), *chain.values()) < _criterion(before, len(old), *run.chain.values())
+
+
+def _next_round(run: ChainRun, enough: float, regress: Regress, formless: Collection[str]) -> Scored:
+    """The chain with its curves estimated anew. Unless that brings the criterion below `enough`, other forms vie."""
+    points, renewed = dict(run.partial_residuals()), dict(run.chain)
+    for name, some in points.items():
         is_broken = isinstance(run.chain[name], BrokenLine)
-        knots = run.chain[name].knots if is_broken else np.empty(0)
-        points = Points(x, w, knots)
-        renewed[name] = smooth = regress(name, points)
-        if name in formless and not isinstance(smooth, PiecewiseLinear):
-            line = broken_line(points.cells, knots)
-            renewed[name], other = (line, smooth) if is_broken else (smooth, line)
-            errors, others = (squared_errors(points.cells, it) for it in (renewed[name], other))
-            is_better = _criterion(others.sum(), samples, other) < _criterion(errors.sum(), samples, renewed[name])
-            if is_better or (not (is_broken or run.lags.is_long) and are_bunched(points.cells, errors)):
-                changed.append(run.chain | {name: other})
-    return [renewed, *changed]
+        renewed[name] = broken_line(some.cells, some.knots) if is_broken else regress(name, some)
+    best = polished(renewed, run.lags)
+    if best.criterion > enough:
+        for chain in _other_forms(run, {name: points[name] for name in formless}, renewed, regress):
+            trial = polished(chain, run.lags)
+            is_sound = _is_broken(run.chain) or _gains_widely(trial.chain, run)
+            best = trial if is_sound and trial.criterion < best.criterion else best
+    return best
 
 
-def _gains_widely(chain: Chain, run: Run) -> bool:
-    """Whether the chain also beats that of the run when no error counts for much. Free knots can chase outliers."""
-    old, new = (np.abs(errors - np.median(errors)) for errors in (run.errors, Run(chain, run.lags).errors))
-    costs = [np.sum(np.minimum(sizes, _CAP * np.quantile(old, 0.68)) ** 2) for sizes in (old, new)]
-    return _criterion(costs[1], len(new), *chain.values()) < _criterion(costs[0], len(old), *run.chain.values())
-
-
-def _in_rounds(chain: Chain, lags: LagVectors, regress: Regress, formless: Collection[str]) -> Chain:
+def in_rounds(chain: Chain, lags: LagVectors, regress: Regress, formless: Collection[str]) -> Chain:
+    """The chain, which is already polished, after as many rounds as gain much."""
     for _ in range(_ROUNDS):
-        run = Run(chain, lags)
+        run = ChainRun(chain, lags)
         before = _criterion(run.errors.var() * len(lags), len(lags), *chain.values())
-        trials = [polished(trial, lags) for trial in _trials(run, regress, formless)]
-        sound = [it for it in trials if _is_broken(chain) or not _is_broken(it.chain) or _gains_widely(it.chain, run)]
-        after, best = min(sound, key=lambda it: it.criterion)
-        if after < before:
-            chain = best
-        if before - after < 0.05 * len(lags):
+        enough = before - 0.05 * len(lags)
+        after, trial = _next_round(run, enough, regress, formless)
+        chain = trial if after < before else chain
+        if after > enough:
             break
     return chain
 
 
 def refined(chain: Chain, lags: LagVectors, regress: Regress, formless: Collection[str]) -> Chain:
     """The best chain that the turns reach. The `formless` curves may become broken lines."""
-    sample = lags.sample()
-    chain = _in_rounds(polished(chain, sample).chain, sample, regress, formless)
+    sample = lags.sample
+    chain = polished(chain, sample).chain
+    chain = in_rounds(chain, sample, regress, formless)
     if lags.is_long:
-        better = _in_rounds(chain, lags, regress, formless)
+        better = in_rounds(chain, lags, regress, formless)
         chain = polished(chain, lags).chain if better is chain else better
-    run = Run(chain, sample)
-    return chain | {name: continued(chain[name], run.input_of(name)) for name in formless}
+    run = ChainRun(chain, lags if _is_broken(chain) else sample)
+    return chain | {name: tamed(chain[name], run.input_of(name)) for name in formless}

@@ -7,10 +7,14 @@ import numpy as np
 from ...blocks.arrays import Array
 from ...blocks.settings import one_of, whole
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
+from ..fitting.regressors import principal_direction
 from ..regression.curves import fitted, spline_over
+from ..regression.linear import too_few_frequencies
+from .assumptions import dependence, non_gaussianity
 from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
+from .cells import Points
 from .chains import Chain, through
-from .condensing import Points, Regression
+from .condensing import Regression
 from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
@@ -22,8 +26,7 @@ _ANY_INPUT = "use method='least_squares', or leave it out so that the best is ch
 
 def correlation(lags: LagVectors) -> Array:
     """Σ φ·(y − mean y), which for white Gaussian u is along λ (Bussgang, 1952)."""
-    y = lags.y - lags.outputs.mean()
-    return np.asarray(sum(lags.at(rows) @ y[rows] for rows in lags.chunks()))
+    return lags.correlation(lags.u)
 
 
 def least_squares(lags: LagVectors) -> Array:
@@ -44,13 +47,12 @@ def hessian(lags: LagVectors) -> Array:
             phi = lags.at(rows)
             equations.add(np.vstack([phi[i] * phi[j], phi, np.ones(len(rows))]), lags.y[rows])
         curvature[i, j] = equations.solve()[: len(i)]
-        values, vectors = np.linalg.eig((curvature + curvature.T) @ gram)
+        curvature = gram @ (curvature + curvature.T) @ gram
     else:
         y = lags.y - lags.outputs.mean()
         for rows in lags.chunks():
             curvature += (phi := lags.at(rows)) * y[rows] @ phi.T
-        values, vectors = np.linalg.eig(pseudo_inverse(gram)[0] @ curvature)
-    return np.asarray(vectors[:, np.argmax(np.abs(values))].real)
+    return principal_direction(curvature, gram)
 
 
 def derivative(lags: LagVectors) -> Array:
@@ -125,7 +127,7 @@ class NonparametricWiener(CensoringCascade):
             cause = cause or "the input is not dense enough, or the curve is flat where it looks"
             raise ValueError(f"method {self.method_!r} finds no slope: {cause}; {_ANY_INPUT}")
         linear, lags = unit_filter(direction), self._for_stages(lags)
-        points = Points(through(linear, lags.u)[lags.rows], lags.outputs)
+        points = Points(lags.of_rows(through(linear, lags.u)), lags.outputs)
         return {"linear": linear, "static": self._curve("static", points)}
 
     def _best_method(self, lags: LagVectors) -> str:
@@ -138,16 +140,16 @@ class NonparametricWiener(CensoringCascade):
         return min(("least_squares", "hessian", "derivative", "censoring"), key=error)
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
-        if self.method == "correlation" and (evidence := lags.dependence()):
+        if self.method == "correlation" and (evidence := dependence(lags)):
             yield f"'correlation' needs a white input, but {evidence}; use method='least_squares'"
-        if self.method in ("correlation", "least_squares", "hessian") and (evidence := lags.non_gaussianity()):
+        if self.method in ("correlation", "least_squares", "hessian") and (evidence := non_gaussianity(lags.inputs)):
             yield f"{self.method!r} needs a Gaussian input, but {evidence}; use method='derivative' or 'censoring'"
         if self.method == "censoring" and self._shortfall:
             yield f"{self._shortfall}; {_ANY_INPUT}"
-        lags = lags.sample()
-        x = through(chain["linear"], lags.u)[lags.rows]
+        lags = lags.sample
+        x = lags.of_rows(through(chain["linear"], lags.u))
         w = chain["static"](x)
         if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < 0.3:
             yield f"{self.method!r} needs a mean slope, but the curve is nearly even; use method='hessian'"
         if pseudo_inverse(lags.head(_COMPARED).equations().gram)[1] <= self.length:
-            yield f"the input has too few frequencies to determine {self.length} coefficients; use noise"
+            yield f"{too_few_frequencies(self.length)}; use noise"

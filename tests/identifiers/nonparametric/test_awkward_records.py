@@ -119,7 +119,7 @@ def mild(u):
         (NonparametricWiener(12, "censoring"), UNIFORM, mild, "too few rows.*least_squares"),
         (NonparametricWiener(3), np.sin(0.1 * np.arange(2000)), mild, "too few frequencies"),
         (NonparametricLNL(), UNIFORM, lambda u: fir(LAMBDA, u) + GAUSSIAN / 100, "is linear"),
-        (NonparametricNLN(3), np.append(COLOURED, BINARY), mild, "independent samples"),
+        (NonparametricNLN(3, refine=False), np.append(COLOURED, BINARY), mild, "independent samples"),
         (NonparametricNLN(3), np.append(UNIFORM, BINARY), lambda u: (mild(u) + 0.25) ** 2, "monotonic"),
     ],
 )

@@ -1,0 +1,71 @@
+"""`KCCA` where matching an inverse is not enough, and on records long enough for its grid."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+from blocktap.identifiers import KCCA, AdaptiveKCCA, IdentificationWarning
+from blocktap.identifiers.kcca import grids
+
+from .setups import MINIMUM_PHASE, RECORDS, nmse, noisy, wiener_record
+
+pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.IdentificationWarning")
+
+INPUTS = {
+    "held": lambda random: np.repeat(random.uniform(-2, 2, 800), 5),
+    "uniform": lambda random: random.uniform(-2, 2, 4000),
+    "long tails": lambda random: random.standard_t(3, 4000),
+}
+
+
+def hard_driven(u):
+    return np.tanh(2 * lfilter([1, 0.6, -0.4], 1, u))
+
+
+def inputs(name):
+    return (INPUTS[name](np.random.default_rng(seed)) for seed in (0, 1))
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_a_hard_driven_curve_behind_an_input_that_is_not_gaussian(name):
+    u, fresh = inputs(name)
+    y = noisy(hard_driven(u), 26, 0)
+    fit, plain = (KCCA(3, refine=refine).fit(50 * u + 7, y - 3) for refine in (True, False))
+    assert (fit.refined_, plain.refined_) == (True, False)
+    errors = [nmse(it.predict(50 * fresh + 7)[3:] + 3, hard_driven(fresh)[3:]) ** 0.5 for it in (fit, plain)]
+    assert errors[0] < 0.008 and errors[1] > 0.05
+    assert_allclose(fit.inner_.from_input, fit.model_.simulate(50 * u + 7, taps="linear")["linear"], atol=1e-6)
+
+
+def test_the_online_form_names_that_bias():
+    u, _ = inputs("long tails")
+    with pytest.warns(IdentificationWarning, match="filter is biased.*KCCA"):
+        AdaptiveKCCA(3).fit(u, noisy(hard_driven(u), 26, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "curve", "limit"), [("long tails", lambda u: u - u.clip(-0.5, 0.5), 0.01), ("uniform", np.sign, 0.04)]
+)
+def test_a_hammerstein_curve_that_one_width_cannot_follow(name, curve, limit):
+    u, fresh = inputs(name)
+    clean, truth = (lfilter([0, 0, *MINIMUM_PHASE], 1, curve(it)) for it in (u, fresh))
+    fit = KCCA(15, "hammerstein").fit(u, noisy(clean, 26, 0))
+    assert nmse(fit.predict(fresh)[10:], truth[10:]) ** 0.5 < limit
+    assert nmse(fit.inner_.from_output[20:-20], fit.inner_.from_input[20:-20]) < 0.01
+
+
+def test_the_papers_experiment_needs_no_refinement():
+    assert not any(KCCA(17).fit(*wiener_record(seed, 2000)[::3]).refined_ for seed in range(10))
+
+
+@pytest.mark.parametrize("structure", RECORDS)
+def test_the_grid_gives_what_the_samples_themselves_do(structure, monkeypatch):
+    u, *_, y = RECORDS[structure](0, 70_000, channel=MINIMUM_PHASE)
+    y[5000:5100] = np.nan
+    records = [u[:69_000], u[69_000:]], [y[:69_000], y[69_000:]]
+    gridded = KCCA(8, structure, refine=False).fit(*records)
+    monkeypatch.setattr(grids, "LONG", np.inf)
+    exact = KCCA(8, structure, refine=False).fit(*records)
+    assert gridded.correlation_ == pytest.approx(exact.correlation_, abs=1e-5)
+    assert nmse(gridded.predict(u), exact.predict(u)) < 1e-8
