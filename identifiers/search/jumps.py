@@ -29,6 +29,8 @@ def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidat
     """The candidate with straight pieces in place of its curve, whose input is x; None if they show no jump."""
     knots = knots_over(x, min(_MOST_KNOTS, bench.count // _SAMPLES_PER_KNOT))
     inner = knots[(knots > x.min() + _END * np.ptp(x)) & (knots < x.max() - _END * np.ptp(x))]
+    if len(inner) < 3 or not _peaks(np.abs(np.diff(smooth.graph[path](inner)) / np.diff(inner))):
+        return None
     knots = np.concatenate([[x.min()], inner, [x.max()]])
     best = _pruned(bench, smooth.changed({path: PiecewiseLinear(knots, smooth.graph[path](knots))}), path)
     if not _jumps(best.graph[path]):
@@ -40,6 +42,12 @@ def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidat
             return bench.best(best, trial)
         best = trial
     return best
+
+
+def _peaks(slopes: Array) -> bool:
+    """Whether some slope is large, and twice one on each side of it, as that of a rounded jump is."""
+    lowest = np.maximum(np.minimum.accumulate(slopes), np.minimum.accumulate(slopes[::-1])[::-1])
+    return bool(((slopes > 2 * lowest) & (slopes > 0.5 * slopes.max())).any())
 
 
 def _jumps(curve: PiecewiseLinear) -> list[tuple[int, int]]:

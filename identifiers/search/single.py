@@ -14,7 +14,7 @@ from .networks import loop_starts, with_branch
 from .orders import free_filters, revised_orders
 from .residuals import EVIDENT, dependence
 from .search import Search
-from .starts import Starts
+from .starts import POOR, Starts
 from .workbench import EXACT, Candidate
 
 _CASCADES = ("hammerstein", "wiener", "lnl", "nln")
@@ -24,7 +24,7 @@ _CONTENDERS = {1: 6.0, 2: 2.0, 3: 1.2}
 
 _MOST_BRANCHES = 3
 
-_CLOSE, _POOR, _COLOURED = 3e-5, 1e-2, 1.03
+_CLOSE, _COLOURED = 3e-5, 1.03
 
 
 class SingleSearch(Search):
@@ -79,7 +79,7 @@ class SingleSearch(Search):
 
     def may_start_earlier(self) -> bool:
         is_guessed = self.frame.shift > 0 and self.knowledge.delay is None and self.knowledge.start is None
-        return is_guessed and bool(self.found) and self.leader().error > _POOR and self._is_worth(2)
+        return is_guessed and bool(self.found) and self.leader().error > POOR and self._is_worth(2)
 
     def _has_stalled(self, before: float) -> bool:
         """Whether more effort gained little on a model that is close. Measured data always leaves something."""

@@ -20,6 +20,10 @@ from .orders import coefficients, delayed, filter_of
 from .workbench import Candidate
 
 SAMPLES, _LONG = 4000, 48
+
+POOR = 1e-2
+"""A mean squared error, over the output's variance, that a model which lacks much would have."""
+
 _THROUGH = filter_of(np.ones(1), np.ones(1))
 
 
@@ -150,9 +154,10 @@ class Starts:
         ]
 
     def wiener(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
-        """The linear model and the even direction; with more effort, random filters and a long direction."""
+        """The linear model and the even direction; with more effort, random filters and, if all else is poor, a long one."""
         filters = self._guesses(self.u, 4) if effort else list(self._wiener_filters)
-        filters += [self._long_even_direction()] if effort == 1 else []
+        if effort == 1 and all(candidate.error > POOR for candidate in found.values()):
+            filters.append(self._long_even_direction())
         for other, name in (("lnl", "linear1"), ("nln", "linear")):
             filters += [_with_whole_delay(found[other], name)] if other in found else []
         for guess in filters:
