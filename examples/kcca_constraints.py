@@ -26,7 +26,7 @@ PLANT = wiener(FIR(firwin(17, [0.25, 0.75], pass_zero=False)), Static(lambda r: 
 
 
 def experiment(seed, snr, constraint):
-    u, kcca = white(500, seed=seed), KCCA(17, delay=0, width=0.2, regularisation=1e-4, **constraint)
+    u, kcca = white(500, seed=seed), KCCA(17, delay=0, width=0.2, regularisation=1e-4, refine=False, **constraint)
     run = PLANT.with_snr(snr, u).attach(kcca, "u", "y").simulate(u, taps="linear", seed=seed)
     return 2 - 2 * abs(np.corrcoef(kcca.inner_.mean, run["linear"])[0, 1])  # the distance at equal scale and sign
 

@@ -48,7 +48,7 @@ def _is_beyond_chance(gain: float, unknowns: int, noise: float) -> bool:
 
 
 def _curve_misfits(x: Array, error: Array) -> bool:
-    """x has a deviation of about 1."""
+    """Whether x, whose deviation is about 1, has a gap that wide, or the error's mean varies along it."""
     bins = ((x - x.min()) * _BINS_PER_DEVIATION).astype(int)
     counts, sums, noise = np.bincount(bins), np.bincount(bins, error), error.var()
     if np.diff(np.flatnonzero(counts)).max(initial=0) > _BINS_PER_DEVIATION:
@@ -73,14 +73,12 @@ def _filter_gain(u: Array, slope: Array, error: Array, length: int) -> float:
 def refined_model(model: Forward, pairs: Pairs) -> Forward:
     """The model after the nonparametric cascades' refinement, unless that fits worse. Its units are kept."""
     match = model.match
-    linear = FIR(model.rest.coefficients[model.delay :] if isinstance(model.rest, FIR) else match.h)
+    if isinstance(model.rest, FIR):
+        start = {"static": match.g, "linear": (linear := FIR(model.rest.coefficients[model.delay :]))}
+    else:
+        start = {"linear": (linear := FIR(match.h)), "static": model.rest}
     rows = LagVectors.of(pairs, len(linear.coefficients), model.delay)
     some = rows.sample
-    start = (
-        {"static": match.g, "linear": linear}
-        if isinstance(model.rest, FIR)
-        else {"linear": linear, "static": model.rest}
-    )
     before = ChainRun(start, some)
 
     def regress(name: str, points: Points) -> Curve:

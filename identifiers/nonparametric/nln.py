@@ -76,8 +76,10 @@ def _inner_signal(curve: Curve, x: Array, noise: Array, y: Array) -> Array:
 class NonparametricNLN(CensoringCascade):
     """y = η(γ ∗ μ(u)) + z with a monotonic η, in the four stages of Mzyk (2019), equations 35 to 47.
 
-    It is fitted to two records, `fit([u, u_binary], [y, y_binary])`: one of independent samples, and one that
+    It is fitted to two records, `fit([u, u_binary], [y, y_binary])`: a continuous one, and one that
     switches at random between two levels at which μ differs. One record with the second after the first also serves.
+
+    The stages need independent samples in the first, but refinement does not.
 
     1. The slope of the censored continuous record is γ. Unlike (38), it has an intercept.
     2. In the binary record μ is a mere scale, so the input of η is known. A polynomial through the outputs is η,

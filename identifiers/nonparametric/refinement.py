@@ -1,11 +1,11 @@
-"""Lower a cascade's output error, in turns of Levenberg-Marquardt and of estimating its curves again."""
+"""Lower a cascade's output error, in rounds of Levenberg-Marquardt and of estimating its curves again."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import Curve, Offset, Spline
+from ...blocks import IIR, Curve, Offset, Spline
 from ...graphs import series
 from ...graphs.parameters import select
 from ..fitting.least_squares import minimise
@@ -22,6 +22,8 @@ Regress = Callable[[str, Points], Curve]
 """Estimates the curve of this name from points."""
 
 _ROUNDS = 8
+_FEW_KNOTS = 6
+"""A spline that fits with so few has no more parameters than a broken line would."""
 _CAP = 5
 """In standard deviations of the bulk of the errors."""
 
@@ -42,11 +44,15 @@ def _is_broken(chain: Chain) -> bool:
     return any(isinstance(block, BrokenLine) for block in chain.values())
 
 
+def _is_recursive(chain: Chain) -> bool:
+    return any(isinstance(block, IIR) for block in chain.values())
+
+
 def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
     """The chain after Levenberg-Marquardt on its output error.
 
-    On a long record it must already fit a sample. A smooth chain then needs one full step, unless that gains
-    more than the sample's noise explains.
+    On a long record it must already fit a sample. Smooth curves and FIR filters then need one full step, unless
+    that gains more than the sample's noise explains.
     """
     graph = series(**chain, offset=Offset(ChainRun(chain, lags.sample).errors.mean()))
     parameters, count = select(graph, None, ()), len(lags)
@@ -55,7 +61,7 @@ def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
     tolerance, damping = min(0.05 / count, 1e-4), 1e-3
     if _is_broken(chain):
         tolerance = 1 / count
-    elif lags.is_long:
+    elif lags.is_long and not _is_recursive(chain):
         tolerance, damping = 5 * len(parameters) / SAMPLED, 1e-4
     solution = minimise(objective, objective.start(), iterations, tolerance, damping=damping, floor=1e-20 * count)
     graph = objective.graph_at(solution.values)
@@ -66,14 +72,19 @@ def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
 def _other_forms(run: ChainRun, points: dict[str, Points], renewed: Chain, regress: Regress) -> Iterator[Chain]:
     """The run's chain with one curve changed to a broken line or back, wherever that may pay."""
     for name, some in points.items():
-        present, samples = renewed[name], len(run.lags)
-        is_broken = isinstance(present, BrokenLine)
-        if is_broken or isinstance(present, Spline):
-            other = regress(name, some) if is_broken else broken_line(some.cells, some.knots)
-            scores = [_criterion(squared_errors(some.cells, it).sum(), samples, it) for it in (other, present)]
-            is_better = scores[0] < scores[1]
-            if is_better or (not (is_broken or run.lags.is_long) and errs_in_places(present, some.cells)):
-                yield run.chain | {name: other}
+        present = renewed[name]
+        if isinstance(present, BrokenLine):
+            other, is_hopeful = regress(name, some), False
+        elif isinstance(present, Spline):
+            is_hopeful = not run.lags.is_long and errs_in_places(present, some.cells)
+            if not is_hopeful and len(present.knots) <= _FEW_KNOTS:
+                continue
+            other = broken_line(some.cells, some.knots)
+        else:
+            continue
+        new, old = (_criterion(squared_errors(some.cells, it).sum(), len(run.lags), it) for it in (other, present))
+        if is_hopeful or new < old:
+            yield run.chain | {name: other}
 
 
 def _gains_widely(chain: Chain, run: ChainRun) -> bool:
@@ -118,12 +129,17 @@ def in_rounds(chain: Chain, lags: LagVectors, regress: Regress, formless: Collec
 
 
 def refined(chain: Chain, lags: LagVectors, regress: Regress, formless: Collection[str]) -> Chain:
-    """The best chain that the turns reach. The `formless` curves may become broken lines."""
-    sample = lags.sample
-    chain = polished(chain, sample).chain
-    chain = in_rounds(chain, sample, regress, formless)
-    if lags.is_long:
-        better = in_rounds(chain, lags, regress, formless)
-        chain = polished(chain, lags).chain if better is chain else better
-    run = ChainRun(chain, lags if _is_broken(chain) else sample)
-    return chain | {name: tamed(chain[name], run.input_of(name)) for name in formless}
+    """The best chain that the rounds reach, tamed. The `formless` curves may become broken lines."""
+    sample = lags.head(SAMPLED) if lags.is_long and _is_recursive(chain) else lags.sample  # stretches start unsettled
+    chain = in_rounds(polished(chain, sample).chain, sample, regress, formless)
+    if not lags.is_long:
+        return chain | _tamed_curves(chain, lags, formless)
+    better = in_rounds(chain, lags, regress, formless)
+    chain = polished(chain, lags).chain if better is chain else better
+    is_tame = all(curve is chain[name] for name, curve in _tamed_curves(chain, sample, formless).items())
+    return chain if is_tame else chain | _tamed_curves(chain, lags, formless)
+
+
+def _tamed_curves(chain: Chain, lags: LagVectors, names: Collection[str]) -> Chain:
+    run = ChainRun(chain, lags)
+    return {name: tamed(chain[name], run.input_of(name)) for name in names}

@@ -15,8 +15,8 @@ _LONG_TAIL = 4
 def tamed(curve: Curve, x: Array) -> Curve:
     """The curve as it is at the points x, continued with slopes that do not rest on the last few of them alone.
 
-    If it waves, it goes on along its chords from the median. Otherwise it takes the gentler of its
-    tangent and its outer sixth's chord; a spline does so only in a long tail, and if the two differ much.
+    If it waves, it goes on along its chords from the median. Otherwise it takes the gentler of its tangent and its
+    outer sixth's chord; a spline does so only in a long tail, and if the two differ much.
     """
     if not isinstance(curve, BrokenLine | Spline):
         return curve

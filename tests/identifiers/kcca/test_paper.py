@@ -25,7 +25,8 @@ pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.Identificat
 
 SEEDS = range(20)
 PAPER = {"delay": 0, "width": 0.2}
-L2 = PAPER | {"regularisation": 1e-4}
+BATCH = PAPER | {"refine": False}
+L2 = BATCH | {"regularisation": 1e-4}
 
 
 def fits(identifier, records):
@@ -53,7 +54,7 @@ def test_inner_signal_against_snr(snr, limits, settings):
     [({"method": "pca"}, -22.5), ({"method": "ald"}, -23), (L2 | {"constraint": "coefficient", "fixed_lag": 8}, -23.5)],
 )
 def test_other_regularisations_and_a_well_chosen_tap(settings, limit):
-    assert inner_errors(**PAPER | settings)[0] <= limit
+    assert inner_errors(**BATCH | settings)[0] <= limit
 
 
 @pytest.mark.parametrize("constraint", ["coefficient", "norm"])
@@ -78,7 +79,7 @@ def test_an_input_of_mean_three_costs_nothing():
     assert decibels(distance(fit.coefficients_, MIXED_PHASE) for fit, _ in fits(KCCA(4), off_centre)) <= -35
 
 
-@pytest.mark.parametrize("settings", [PAPER | {"regularisation": 1e-2}, {}], ids=["paper", "default"])
+@pytest.mark.parametrize("settings", [BATCH | {"regularisation": 1e-2}, {}], ids=["paper", "default"])
 def test_hammerstein_model_on_fresh_samples(settings):
     fresh, runs = hammerstein_record(100, 2000), fits(KCCA(15, "hammerstein", **settings), hammerstein_record)
     assert decibels(nmse(fit.predict(fresh.u), fresh.clean) for fit, _ in runs) <= -23.5
@@ -88,7 +89,7 @@ def test_hammerstein_model_on_fresh_samples(settings):
     ("channel", "length", "limit"), [(MINIMUM_PHASE[::-1], 15, -37), (MIXED_PHASE, 31, -37), (BAND_PASS, 31, -26)]
 )
 def test_hammerstein_channels_of_any_phase_need_no_announcement(channel, length, limit):
-    runs = fits(KCCA(length, "hammerstein"), partial(hammerstein_record, channel=channel))
+    runs = fits(KCCA(length, "hammerstein", refine=False), partial(hammerstein_record, channel=channel))
     assert decibels(distance(fit.coefficients_, channel) for fit, _ in runs) <= limit
 
 

@@ -19,7 +19,7 @@ CENTRING = np.eye(len(Z)) - 1 / len(Z)
 
 
 def fitted(**settings):
-    return KCCA(LENGTH, delay=0, **{"width": WIDTH} | settings).fit(RECORD.u, RECORD.y)
+    return KCCA(LENGTH, delay=0, **{"width": WIDTH, "refine": False} | settings).fit(RECORD.u, RECORD.y)
 
 
 def error(fit, h):
@@ -75,7 +75,9 @@ def test_a_fixed_coefficient_is_the_constrained_minimum():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_coupled_regressions_reach_the_direct_solution(seed):
     u, *_, y = wiener_record(seed)
-    direct, iterative = (KCCA(17, regularisation=RIDGE, solver=it).fit(u, y) for it in ("direct", "iterative"))
+    direct, iterative = (
+        KCCA(17, regularisation=RIDGE, solver=it, refine=False).fit(u, y) for it in ("direct", "iterative")
+    )
     assert 0 < iterative.iterations_ <= 100
     assert error(iterative, direct.coefficients_) < 1e-3  # their equations differ by the ridge in one block
 
