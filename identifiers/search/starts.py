@@ -154,7 +154,7 @@ class Starts:
         ]
 
     def wiener(self, effort: int, found: Mapping[str, Candidate]) -> Iterator[tuple[float, Candidate]]:
-        """The linear model and the even direction; with more effort, random filters and, if all else is poor, a long one."""
+        """The linear model and the even direction; with effort, random filters and, if all is poor, a long one."""
         filters = self._guesses(self.u, 4) if effort else list(self._wiener_filters)
         if effort == 1 and all(candidate.error > POOR for candidate in found.values()):
             filters.append(self._long_even_direction())
