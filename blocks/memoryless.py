@@ -48,7 +48,8 @@ class Memoryless(Block):
         """
         inputs, shape = self._flattened(signals)
         y, is_finite = self.run_into(partial(np.empty, len(inputs[0])), self.packed, inputs, len(inputs[0]) >= LONG_RUN)
-        return (y if is_finite else self._reported(y, inputs)).reshape(shape)[()]
+        is_sound = is_finite and self.inputs  # a source's pass does not read the signal that gives it its shape
+        return (y if is_sound else self._reported(y, inputs)).reshape(shape)[()]
 
     @property
     def takes_chunks(self) -> bool:
