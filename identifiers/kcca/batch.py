@@ -21,13 +21,13 @@ from .forward import Forward
 from .grids import Grid
 from .models import Equaliser, InnerSignal, Match
 from .refinement import is_improvable, refined_model
+from .screening import screened
 
 MAX_LENGTH = 512
 MAX_DENSE_SAMPLES = 2000
 
 _FOLDS = 4
 _FILLING_ROUNDS = 4
-_SCREENING_ROUNDS = 3
 
 
 class KCCA(Identifier, KernelSettings):
@@ -136,28 +136,19 @@ class KCCA(Identifier, KernelSettings):
                 f"but got {records.samples}; the other constraints have no limit"
             )
         given = records.pairs()
-        self.outliers_: list[Array] = [np.empty(0, int) for _ in given]
-        model, pairs, doubts = self._identified(given)
-        for _ in range(_SCREENING_ROUNDS):  # outliers spoil the first model, which then misjudges some samples
-            wild = diagnosis.outliers([model.match.of_y(y) for _, y in given], model.outputs, model.transient)
-            if all(map(np.array_equal, wild, self.outliers_)):
-                break
-            self.outliers_, screened = wild, [(u, y.copy()) for u, y in given]
-            for (_, y), indices in zip(screened, wild, strict=True):
-                y[indices] = np.nan
-            model, pairs, doubts = self._identified(screened)
-        first = model
-        if self.refine and self.constraint == "power" and not doubts and is_improvable(model, pairs):
-            model = refined_model(model, pairs)
-        self.refined_, self._match_ = model is not first, model.match
+        first, doubts, self.outliers_ = screened(self._identified, given)
+        model = first
+        if self.refine and self.constraint == "power" and not doubts and is_improvable(first, given):
+            model, self.outliers_ = refined_model(first, given, self.outliers_)
+        self.refined_, self._match_ = model.match is not first.match, model.match
         self.model_, self._units_ = model.match.model(model.rest, model.level)
         self.coefficients_, self.inverse_ = self.model_["linear"].coefficients, model.match.inverse(self._units_)
         self.noise_ = GaussianNoise(rms(np.concatenate(model.errors)) / model.match.of_y.gain)
         for message in doubts:
             doubt(message)
 
-    def _identified(self, given: Pairs) -> tuple[Forward, Pairs, list[str]]:
-        """The model that kernel CCA gives, the standardised records, and the reasons to doubt it."""
+    def _identified(self, given: Pairs) -> tuple[Forward, list[str]]:
+        """The model that kernel CCA gives, and the reasons to doubt it."""
         u, y = (np.concatenate(side) for side in zip(*given, strict=True))
         if np.nanmin(y) == np.nanmax(y):
             raise ValueError("the output y is constant, so nothing can be learned")
@@ -182,7 +173,7 @@ class KCCA(Identifier, KernelSettings):
         # A few far samples, which no other fold has seen, can spoil the held-out correlation of a sound match.
         is_plain = self.correlation_ > 0.9 and len(errors) > 10 * (self.length + len(g.parameter_values()))
         agreement = self.correlation_ if is_plain else self.held_out_correlation_
-        return model, pairs, diagnosis.weak_evidence(self.structure, agreement, errors, lag) or doubts
+        return model, diagnosis.weak_evidence(self.structure, agreement, errors, lag) or doubts
 
     def _matched(self, pairs: Pairs, gain: float) -> tuple[Array, Curve, list[str]]:
         """h and g for pairs of the filter's signal and the kernel's, which was standardised with this gain."""

@@ -7,8 +7,6 @@ from ...blocks.arrays import Array, Sample, rms
 from ..fitting.least_squares import NormalEquations
 from ..fitting.regressors import lags
 from ..nonparametric.assumptions import non_gaussianity
-from ..nonparametric.screening import is_wild
-from ..outliers import split_indices
 from ..regression.linear import too_few_frequencies
 from .canonical import Pairs
 from .models import filtered
@@ -84,22 +82,6 @@ def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
     """Whether most measured outputs have a gap among the `length` samples before them."""
     measured = sum(np.count_nonzero(~np.isnan(y)) for _, y in pairs)
     return bool(2 * sum(np.count_nonzero(~np.isnan(filtered(np.ones(length), y))) for _, y in pairs) < measured)
-
-
-def outliers(outputs: list[Array], predictions: list[Array], transient: int) -> list[Array]:
-    """For each record, the indices of the `wild_errors` that also exceed half the prediction's swing from its mean.
-
-    A curve can misjudge its extremes by so much. In a record's `transient` it can be wrong by its whole range.
-    """
-    y, predicted, lengths = np.concatenate(outputs), np.concatenate(predictions), [len(y) for y in outputs]
-    errors, is_known = y - predicted, ~np.isnan(y)
-    wild = is_wild(errors[is_known], y[is_known])
-    if not wild.any():
-        return split_indices(np.empty(0, int), lengths)
-    misjudged, wild = np.abs(predicted - predicted.mean()) / 2, np.flatnonzero(is_known)[wild]
-    for start, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
-        misjudged[start : start + min(transient, length)] = np.ptp(predicted)
-    return split_indices(wild[np.abs(errors[wild]) > misjudged[wild]], lengths)
 
 
 def largest_error(noise: float, reach: Sample, swing: float) -> Sample:

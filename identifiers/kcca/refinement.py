@@ -19,16 +19,19 @@ from .canonical import Pairs
 from .forward import Forward
 from .grids import evaluated
 from .models import filtered
+from .screening import screened
 
 _BINS_PER_DEVIATION = 32
 _LEAST_NOISE = 1e-8
 _STEP = 1e-4
 _ROWS = 4096
+_CAP = 0.5
+"""In standard deviations of y."""
 
 
-def is_improvable(model: Forward, pairs: Pairs) -> bool:
+def is_improvable(model: Forward, given: Pairs) -> bool:
     """Whether the errors follow the curve's input or a change of a Wiener filter, or that input has a wide gap."""
-    u, error = np.concatenate([u for u, _ in pairs]), np.concatenate(model.errors)
+    u, error = model.match.of_u(np.concatenate([u for u, _ in given])), np.concatenate(model.errors)
     is_known = ~np.isnan(error)
     error[~is_known] = 0
     if isinstance(model.rest, FIR):
@@ -70,9 +73,29 @@ def _filter_gain(u: Array, slope: Array, error: Array, length: int) -> float:
     return float(equations.moment @ equations.solve_with_ridge(1e-4))
 
 
-def refined_model(model: Forward, pairs: Pairs) -> Forward:
+def refined_model(model: Forward, given: Pairs, outliers: list[Array]) -> tuple[Forward, list[Array]]:
+    """The refined model and its outliers, given the first model's.
+
+    A curve that rounds a jump mistakes the samples beside it for outliers. So a second start keeps all those that
+    err by less than the model's range, and wins if it gains more than bending to three outliers would.
+    """
+
+    def errors(fit: Forward) -> list[Array]:
+        return [np.abs(fit.match.of_y(y) - output) for (_, y), output in zip(given, fit.outputs, strict=True)]
+
+    span = np.ptp(np.concatenate(model.outputs))
+    gross = [indices[error[indices] > span] for indices, error in zip(outliers, errors(model), strict=True)]
+    starts = [outliers] if all(map(np.array_equal, gross, outliers)) else [outliers, gross]
+    fits = [screened(lambda pairs: (_refined(model, pairs), []), given, start) for start in starts]
+    costs = [np.nansum(np.minimum(np.concatenate(errors(fit)), _CAP) ** 2) for fit, *_ in fits]
+    best, _, outliers = fits[-1] if costs[-1] < costs[0] - 3 * _CAP**2 else fits[0]
+    return best, outliers
+
+
+def _refined(model: Forward, given: Pairs) -> Forward:
     """The model after the nonparametric cascades' refinement, unless that fits worse. Its units are kept."""
     match = model.match
+    pairs = [(match.of_u(u), match.of_y(y)) for u, y in given]
     if isinstance(model.rest, FIR):
         start = {"static": match.g, "linear": (linear := FIR(model.rest.coefficients[model.delay :]))}
     else:

@@ -13,6 +13,7 @@ from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade, standardiser
+from ..outliers import spikes
 from ..records import Records
 from .assumptions import dependence
 from .cells import Points
@@ -97,8 +98,11 @@ class NonparametricCascade(Identifier):
         run = ChainRun(self._best_chain(lags), lags)
         unsettled, errors = is_unsettled(run.chain, lags), run.errors
         left_out = np.zeros(len(lags), bool)
-        for _ in range(_SCREENING_ROUNDS):  # outliers spoil the first chain, which then misjudges some rows
-            doubted = is_wild(errors, lags.outputs) | unsettled
+        for number in range(_SCREENING_ROUNDS):  # outliers spoil the first chain, which then misjudges some rows
+            wild = is_wild(errors, lags.outputs) & ~unsettled
+            if number == 0 and wild.any():  # it may have bent to some spikes
+                wild |= spikes(lags.outputs)
+            doubted = wild | unsettled
             if np.array_equal(doubted, left_out) or not np.ptp(lags.outputs[~doubted]):  # rare events may be all of y
                 break
             left_out, kept = doubted, lags.without(lags.rows[doubted])

@@ -17,7 +17,7 @@ from .censoring import censored_mean
 from .chains import Chain, ChainRun, through
 from .condensing import Regression
 from .lag_vectors import LagVectors
-from .refinement import polished
+from .refinement import best_polished
 
 MAX_SPLITS = 500
 _MOST_ROOTS = 32
@@ -117,9 +117,8 @@ class NonparametricLNL(CensoringCascade):
         some = lags.head(_SCORED).core()
         scored = [_with_curve(*pair, some) for response in responses for pair in splits(response, self.lengths[0])]
         best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[:_FINALISTS]]
-        if self.refine:
-            best = [min((polished(chain, some, 15) for chain in best), key=lambda it: it.criterion).chain]
-        return self._backfitted(best[0], "static", lags) if self.refine or self.regression else best[0]
+        chain = best_polished(best, some, 15) if self.refine else best[0]
+        return self._backfitted(chain, "static", lags) if self.refine or self.regression else chain
 
     def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
         if self._shortfall:

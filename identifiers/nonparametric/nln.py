@@ -21,7 +21,7 @@ from .condensing import Regression
 from .delay import influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
-from .refinement import in_rounds, polished
+from .refinement import best_polished, in_rounds, polished
 
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5
@@ -151,12 +151,16 @@ class NonparametricNLN(CensoringCascade):
         lags, continuous, binary = map(self._for_stages, (lags, continuous, binary))
         linear, static2, x, noise = self._from_binary(binary, censored)
         inner = continuous.with_output(_inner_signal(static2, x, noise, continuous.y))
-        chain = self._hammerstein_part(linear, inner)
-        if self.degree or not self.refine:
-            return chain | {"static2": static2.transformed(Affine(1, ChainRun(chain, inner).errors.mean()))}
-        # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
-        x = lags.of_rows(ChainRun(chain, lags).signals[-1])
-        return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
+
+        def completed(chain: Chain) -> Chain:
+            if self.degree or not self.refine:
+                return chain | {"static2": static2.transformed(Affine(1, ChainRun(chain, inner).errors.mean()))}
+            # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
+            x = lags.of_rows(ChainRun(chain, lags).signals[-1])
+            return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
+
+        starts = [completed(chain) for chain in self._hammerstein_parts(linear, inner)]
+        return best_polished(starts, lags) if len(starts) > 1 else starts[0]
 
     def _from_binary(self, binary: LagVectors, censored: Array) -> tuple[FIR, Curve, Array, Array]:
         """Stage 2: γ, η, the input of η and the noise, given the direction that censoring has found."""
@@ -176,16 +180,16 @@ class NonparametricNLN(CensoringCascade):
         x = binary.of_rows(through(linear, switch))
         return linear, static2, x, _noise(binary, switch, y - static2(x))
 
-    def _hammerstein_part(self, linear: FIR, inner: LagVectors) -> Chain:
-        """Stage 4: μ and γ, from u to the inner signal."""
+    def _hammerstein_parts(self, linear: FIR, inner: LagVectors) -> Iterator[Chain]:
+        """Stage 4: μ and γ, from u to the inner signal. Where that is in doubt, a refined estimate follows."""
         chain: Chain = {"static1": Polynomial(np.zeros(1)), "linear": linear}
         for _ in range(2):
             chain = self._backfitted(chain, "static1", inner)
+        yield chain
         _, points = next(ChainRun(chain, inner).partial_residuals())
         if self.refine and (dependence(inner) or errs_in_places(chain["static1"], points.cells)):
             # Settle μ now. Later, η would bend to make up for a jump in it, or for the bias of a dependent input.
-            return in_rounds(polished(chain, inner).chain, inner, self._curve, self._formless(chain))
-        return chain
+            yield in_rounds(polished(chain, inner).chain, inner, self._curve, self._formless(chain))
 
     def _output_curve(self, x: Array, y: Array) -> tuple[float, Curve]:
         """The Bayesian criterion of the best monotonic polynomial, and that curve.

@@ -69,6 +69,11 @@ def polished(chain: Chain, lags: LagVectors, iterations: int = 60) -> Scored:
     return Scored(_criterion(solution.cost, count, *chain.values()), chain)
 
 
+def best_polished(chains: list[Chain], lags: LagVectors, iterations: int = 60) -> Chain:
+    """The best of these chains, once each is polished."""
+    return min((polished(chain, lags, iterations) for chain in chains), key=lambda it: it.criterion).chain
+
+
 def _other_forms(run: ChainRun, points: dict[str, Points], renewed: Chain, regress: Regress) -> Iterator[Chain]:
     """The run's chain with one curve changed to a broken line or back, wherever that may pay."""
     for name, some in points.items():

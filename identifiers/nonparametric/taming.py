@@ -22,7 +22,7 @@ def tamed(curve: Curve, x: Array) -> Curve:
         return curve
     x = np.sort(x)
     if isinstance(curve, BrokenLine) or _overshoots(curve, x):
-        curve = _through_points(curve, x)
+        curve = _without_spikes(_through_points(curve, x), x)
     ends, (lower, centre, upper) = curve.knots[[0, -1]], x[np.arange(1, 4) * len(x) // 4]
     centre = np.clip(centre, *(ends + np.ptp(ends) * np.array([0.01, -0.01])))
     reach, tangents = _OUTER_SHARE * np.ptp(ends) * np.array([-1, 1]), curve.slope(ends)
@@ -63,6 +63,21 @@ def _through_points(line: BrokenLine | Spline, x: Array) -> PiecewiseLinear:
     is_far = np.abs(line(knots) - chords) > 0.02 * np.ptp([left, right]) if len(knots) else np.zeros(0, bool)
     knots = distinct(np.r_[x[[0, -1]], knots[~is_far], beside[:, is_far].ravel()])
     return PiecewiseLinear(knots, line(knots))
+
+
+def _without_spikes(line: PiecewiseLinear, x: Array) -> PiecewiseLinear:
+    """The line, with a running median wherever it leaps to one or two of the sorted x among close neighbours."""
+    from scipy.ndimage import median_filter
+
+    y = line(x)
+    usual, knots = median_filter(y, 5, mode="nearest"), line.knots
+    is_dense = np.pad(x[4:] - x[:-4] < (x[3 * len(x) // 4] - x[len(x) // 4]) / 20, 2)
+    for k in np.flatnonzero(is_dense & (np.abs(y - usual) > np.ptp(usual) / 4)):
+        near = slice(k - 2, k + 3)
+        clear = knots[(knots < x[k - 2]) | (knots > x[k + 2])]
+        knots, first = np.unique(np.r_[clear, x[near]], return_index=True)
+        line = PiecewiseLinear(knots, np.r_[line(clear), usual[near]][first])
+    return line
 
 
 def _bent(spline: Spline, slopes: Array) -> Curve:

@@ -55,6 +55,16 @@ def test_a_hammerstein_curve_that_one_width_cannot_follow(name, curve, limit):
     assert nmse(fit.inner_.from_output[20:-20], fit.inner_.from_input[20:-20]) < 0.01
 
 
+def test_only_true_outliers_are_left_out_of_a_refined_model():
+    u, _ = inputs("uniform")
+    clean = lfilter([1, 0.15], 1, (u + 0.3) % 1.5)
+    y = noisy(clean, 30, 0)
+    y[50::200] += 8
+    fit = KCCA(15, "hammerstein").fit(u, y)
+    assert fit.outliers_[0].tolist() == list(range(50, 4000, 200))
+    assert nmse(fit.predict(u)[10:], clean[10:]) ** 0.5 < 0.01
+
+
 def test_the_papers_experiment_needs_no_refinement():
     assert not any(KCCA(17).fit(*wiener_record(seed, 2000)[::3]).refined_ for seed in range(10))
 
