@@ -5,6 +5,7 @@ python benchmarks/everything.py [part of a case's name ...]
 Each case is checked against its plain code before it is timed. The cases are in cases/.
 """
 
+import gc
 import tracemalloc
 import warnings
 
@@ -69,7 +70,10 @@ def per_chunk(push, chunk, *signals):
         pieces = [[x[start : start + chunk] for x in signals] for start in starts]
     for piece in pieces[:2]:
         push(*piece)
-    return seconds(lambda: [push(*piece) for piece in pieces], BUDGET, warm_up=False) / len(pieces) / (chunk or 1)
+    gc.disable()  # as `timeit` does: one collection of the compiler's garbage would outlast the whole budget
+    total = seconds(lambda: [push(*piece) for piece in pieces], BUDGET, warm_up=False)
+    gc.enable()
+    return total / len(pieces) / (chunk or 1)
 
 
 def at_length(call, record):

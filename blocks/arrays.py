@@ -106,8 +106,8 @@ def as_channels(values: Any, name: str, *, channels: int | None = None, gaps: bo
             + (". Time runs along the first axis: rows and columns look swapped, so transpose it" if swapped else "")
         )
     rows = in_one_piece(rows)
-    for channel, row in enumerate(rows if scan else ()):
-        sample = first_nonfinite(row)
+    for channel in range(len(rows) if scan else 0):
+        sample = first_nonfinite(row := rows[channel])
         if sample >= 0 and gaps:
             sample = int(np.argmax(np.isinf(row))) if np.isinf(row).any() else -1
         if sample >= 0:

@@ -33,7 +33,9 @@ class UnknownName(KeyError, ValueError):
 
 def names(value: Any, name: str) -> tuple[str, ...]:
     """One name or several as a tuple; None is no name."""
-    given = () if value is None else tuple(value) if isinstance(value, Iterable) else (value,)
+    if value is None or (type(value) is tuple and not value):
+        return ()
+    given = tuple(value) if isinstance(value, Iterable) else (value,)
     if not all(isinstance(item, str) for item in given):
         raise ValueError(f"{name} must be a name or a list of names, but got {value!r}")
     return (value,) if isinstance(value, str) else given
@@ -59,7 +61,7 @@ def sample_count(value: Any, name: str = "samples", at_least: int = 0) -> int:
 def whole(value: Any, name: str, at_least: int = 1, at_most: int | None = None) -> int:
     """`value` as an int within the limits."""
     value = _unwrapped(value)
-    integral = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    integral = isinstance(value, int | Integral) or (isinstance(value, float) and value.is_integer())
     if not integral or isinstance(value, bool) or value < at_least:
         raise ValueError(f"{name} must be a whole number of at least {at_least}, but got {value!r}")
     if at_most is not None and value > at_most:

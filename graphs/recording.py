@@ -41,7 +41,8 @@ class Recording:
 
     def signals(self, taps: Mapping[str, int]) -> dict[str, Array]:
         """An array of its own for each tap."""
-        arrays, signals = dict(self._arrays), dict[str, Array]()
-        for tap, wire in taps.items():
-            signals[tap] = arrays.pop(wire) if wire in arrays else np.array(self._arrays.get(wire, ()))
-        return signals
+        arrays = self._arrays.copy()
+        return {
+            tap: arrays.pop(wire) if wire in arrays else np.array(self._arrays.get(wire, ()))
+            for tap, wire in taps.items()
+        }

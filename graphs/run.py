@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..blocks.arrays import Array, as_channels, as_signal
 from ..blocks.settings import UnknownName, sample_count
 
@@ -78,6 +80,8 @@ def tap_name(label: Any) -> str:
 
 def named_columns(signals: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
     """`signals` as a mapping, if it is one or a DataFrame whose columns include all the names."""
+    if type(signals) is np.ndarray:
+        return None
     if isinstance(signals, Mapping):
         return signals
     columns = {tap_name(column): column for column in getattr(signals, "columns", ())}
@@ -91,7 +95,8 @@ def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = Fal
         if len(names) > 1 and (found := set(map(tap_name, getattr(signals, "columns", ()))) & set(names)):
             raise ValueError(f"the {role}s are {list(names)}, but the columns name only {sorted(found)}")
         name = f"{role} {names[0]!r}" if len(names) == 1 else f"the array for the {role}s {list(names)}"
-        return list(as_channels(signals, name, channels=len(names), gaps=gaps, scan=scan))
+        rows = as_channels(signals, name, channels=len(names), gaps=gaps, scan=scan)
+        return [rows[i] for i in range(len(rows))]  # iterating over an array takes a microsecond to end
     for name in by_name:
         if name not in names:
             raise UnknownName(f"there is no {role}", name, names)

@@ -78,9 +78,9 @@ class Stage(Circuit):
 
     def prepare(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
         """Draw the noise, and return the state in the type that the stage now has."""
-        if not is_complex(s) and (is_complex(p) or any(is_complex(wires[wire]) for wire in self._given)):
+        if not is_complex(s) and "c" in [p.dtype.kind] + [wires[wire].dtype.kind for wire in self._given]:
             s = s.astype(complex)
-        if is_complex(s) and self._real_only:
+        if self._real_only and is_complex(s):
             node = self._real_only[0]
             raise ValueError(
                 f"block {node.path!r}, a {type(node.block).__name__}, is for real signals, but its signal or "

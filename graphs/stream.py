@@ -1,7 +1,7 @@
 """A run in progress."""
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,7 @@ class Stream:
         taps: str | Iterable[str] | None,
         seed: int | None,
         state: Mapping[str, Any] | None,
+        expected: int = 0,
     ) -> None:
         self.seed = _ENTROPY.getrandbits(63) if seed is None else whole(seed, "seed", 0)
         self.sample: int = getattr(state, "sample", 0)
@@ -45,10 +46,10 @@ class Stream:
         if past := {switch.path: switch.block for switch in self._switches if switch.sample < self.sample}:
             self._graph = graph.with_blocks(past)
             self._switches = [switch for switch in self._switches if switch.sample >= self.sample]
-        self._start(self._graph, {} if state is None else self._checked(state))
+        self._start(self._graph, {} if state is None else self._checked(state), expected)
 
-    def _start(self, graph: "Graph", memory: Mapping[str, Array]) -> None:
-        self._adopt(graph, memory, tuned=self.sample >= LONG_RUN)
+    def _start(self, graph: "Graph", memory: Mapping[str, Array], expected: int = 0) -> None:
+        self._adopt(graph, memory, tuned=self.sample + expected >= LONG_RUN)
         attachments = self._plan.netlist.attachments.items()
         self._learners: dict[str, Learner] = {name: it.identifier for name, it in attachments if it.is_online}
         self._context = Context(self.seed, self._learners)
@@ -94,13 +95,14 @@ class Stream:
 
     def push(self, inputs: Any = None, *, samples: int | None = None) -> Run:
         """Run the next chunk. If that fails, the stream and its identifiers stay as they were."""
-        signals, count = self._read(inputs, samples)
+        read = partial(read_inputs, inputs, self._graph.inputs, samples)
+        signals, count = read(scan=not self._plan.single_pass)
         before, followers = vars(self).copy(), self._context.follower_states
         snapshots = [(learner, learner.snapshot()) for learner in self._learners.values()]
         self._states = [state.copy() for state in self._states]
         self._context.follower_states = {path: state.copy() for path, state in followers.items()}
         try:
-            return self._advance(signals, count)
+            return self._advance(signals, count, read)
         except BaseException:
             vars(self).update(before)
             self._context.follower_states = followers
@@ -108,13 +110,9 @@ class Stream:
                 learner.restore(snapshot)
             raise
 
-    def _read(self, inputs: Any, samples: int | None) -> tuple[list[Array], int]:
-        self._context.scan_inputs = read = partial(read_inputs, inputs, self._graph.inputs, samples)
-        return read(scan=not self._plan.single_pass)
-
-    def _advance(self, signals: list[Array], count: int) -> Run:
+    def _advance(self, signals: list[Array], count: int, scan_inputs: Callable[[], Any]) -> Run:
         start, context = self.sample, self._context
-        context.horizon = start + count
+        context.horizon, context.scan_inputs = start + count, scan_inputs
         if context.horizon >= LONG_RUN and not self._plan.tuned:
             self._adopt(self._graph, self.state, tuned=True)
         context.recording = recording = Recording(set(self._wires.values()), count)
@@ -165,16 +163,21 @@ def simulated(
     state: Mapping[str, Any] | None,
 ) -> Run:
     """One whole run, which resets and feeds every attached identifier, or fails and leaves them as they were."""
-    attachments = graph.plan().netlist.attachments.values()
-    batch = [attachment for attachment in attachments if not attachment.is_online]
-    asked = names(taps, "taps")
-    stream = Stream(graph, asked + tuple(tap for it in batch for tap in it.inputs + it.outputs), seed, state)
-    signals, count = stream._read(inputs, samples)
-    snapshots = [(it.identifier, it.identifier.snapshot()) for it in attachments if hasattr(it.identifier, "snapshot")]
+    plan, read = graph.plan(), partial(read_inputs, inputs, graph.inputs, samples)
+    signals, count = read(scan=not plan.single_pass)
+    asked = recorded = names(taps, "taps")
+    batch, snapshots = [], []
+    for it in plan.netlist.attachments.values():
+        if not it.is_online:
+            batch.append(it)
+            recorded += it.inputs + it.outputs
+        if hasattr(it.identifier, "snapshot"):
+            snapshots.append((it.identifier, it.identifier.snapshot()))
+    stream = Stream(graph, recorded, seed, state, count)
     try:
         for learner in stream._learners.values():
             learner.reset()
-        run = stream._advance(signals, count)
+        run = stream._advance(signals, count, read)
         for identifier, *sides in batch:
             identifier.fit(
                 *(run[side[0]] if len(side) == 1 else np.column_stack([run[t] for t in side]) for side in sides)
@@ -183,5 +186,6 @@ def simulated(
         for identifier, snapshot in snapshots:
             identifier.restore(snapshot)
         raise
-    run._values = {tap: run[tap] for tap in graph.outputs + asked}
+    if batch:
+        run._values = {tap: run[tap] for tap in graph.outputs + asked}
     return run

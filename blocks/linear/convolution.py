@@ -1,5 +1,8 @@
 """Delays and FIR filters over a chunk. The arguments and the result are those of `History.run`."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -15,8 +18,7 @@ FFT_PRODUCTS, _FFT_WORK = 160, 2_000_000
 
 def delay(s: Array, x: Array, y: Array) -> bool:
     """y[k] = x[k − len(s)]."""
-    verdicts = [_COPY(line, stretch) for line, stretch in _stretches(s, x, y)]
-    return all(verdicts)
+    return _by_stretches(_copy_parts, s, x, y)
 
 
 def convolve(p: Array, s: Array, x: Array, y: Array) -> bool:
@@ -25,8 +27,7 @@ def convolve(p: Array, s: Array, x: Array, y: Array) -> bool:
     if products >= FFT_PRODUCTS and products * x.size >= _FFT_WORK:
         _overlap_save(p, _after_history(s, x), y)
         return False
-    verdicts = [_CONVOLVE(p, line, stretch) for line, stretch in _stretches(s, x, y)]
-    return all(verdicts)
+    return _by_stretches(partial(_CONVOLVE, p), s, x, y)
 
 
 def _after_history(s: Array, x: Array) -> Array:
@@ -36,14 +37,19 @@ def _after_history(s: Array, x: Array) -> Array:
     return line
 
 
-def _stretches(s: Array, x: Array, y: Array) -> list[tuple[Array, Array]]:
-    """Stretches of `y`, each after its stretch of `x` with the past in front. Advances `s`."""
+def _by_stretches(run: Callable[[Array, Array], bool], s: Array, x: Array, y: Array) -> bool:
+    """run(line, y) on stretches of `y`, whose line is that stretch of `x` with its past in front. Advances `s`."""
     head = s.shape[1]
-    if x is y or len(x) > 1 or x.shape[1] < max(2 * head, _COPIED):
-        return [(_after_history(s, x), y)]
+    if x.shape[1] < _COPIED + 2 * head or x is y or len(x) > 1:
+        return run(_after_history(s, x), y)
     first = _after_history(s, x[:, :head])
     s[:] = x[:, : -head - 1 : -1]
-    return [(first, y[:, :head]), (x, y[:, head:])]
+    return run(first, y[:, :head]) & run(x, y[:, head:])
+
+
+def _copy_parts(line: Array, y: Array) -> bool:
+    """Real and imaginary parts are copied alike, which is faster."""
+    return bool(_COPY(line.view(float), y.view(float)))
 
 
 def _copy(line: Array, y: Array) -> bool:
@@ -52,7 +58,7 @@ def _copy(line: Array, y: Array) -> bool:
     for row in range(len(y)):
         for k in range(y.shape[1]):
             y[row, k] = x = line[row, k]
-            zero += x.real * 0.0 + x.imag * 0.0
+            zero += x * 0.0
         is_finite &= first_nonfinite(line[row, y.shape[1] :]) < 0
     return is_finite and zero == 0.0
 

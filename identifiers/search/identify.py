@@ -90,7 +90,7 @@ class StructureSearch(GraphFit):
         records.require_variation()
         kind, frame = _search_for(records, self._knowledge), Frame(records, self._knowledge)
         with progress_bar(unit="step", delay=1) as bar:
-            search = kind(frame, self._knowledge, lambda step: bar.set_description(step, False) or bar.update())
+            search = kind(frame, self._knowledge, lambda step: bar.set_description_str(step, False) or bar.update())
             if np.nanstd(frame.records.joined().y, axis=1).max() > 0:
                 search.explore()
             if search.may_start_earlier():
