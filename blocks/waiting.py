@@ -6,8 +6,10 @@ After Ctrl-C that thread finishes its function, which is then ready for the next
 
 import atexit
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from inspect import currentframe
 from threading import Thread
 from time import monotonic
@@ -18,10 +20,14 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 _FIRST_NOTICE, _BETWEEN_NOTICES = 2.0, 7.0
+_IN_A_PIPE = 9.0
+"""A pipe may be an editor's console, so it too hears of a wait, if that is this long."""
+
 _PAUSE = 2.0
 """After this many seconds without compiling, the next compilation belongs to another wait."""
 
 _GLANCE = 0.1
+_is_quiet = ContextVar("is_quiet", default=False)
 _unfinished: set[Future[Any]] = set()
 
 
@@ -30,23 +36,33 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
+@contextmanager
+def quiet_in_a_pipe() -> Iterator[None]:
+    """For jobs that promise to keep out of logs."""
+    token = _is_quiet.set(not is_watched())
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
 class _Notice:
     """Speaks every few seconds of a wait, which may span many compilations."""
 
     def __init__(self) -> None:
-        self._began = self._due = self._latest = -_PAUSE
+        self._began = self._spoke = self._latest = -_PAUSE
 
     def still_waiting(self) -> None:
         now = monotonic()
-        if now - self._latest >= _PAUSE:
-            self._began, self._due = now, now + _FIRST_NOTICE
+        if now - self._latest >= _PAUSE or _is_quiet.get():
+            self._began = self._spoke = now
         self._latest = now
-        if now >= self._due:
-            self._due = now + _BETWEEN_NOTICES
-            if is_watched():
-                from tqdm import tqdm  # which keeps a progress bar whole
+        patience = _IN_A_PIPE if not is_watched() else _BETWEEN_NOTICES if self._spoke > self._began else _FIRST_NOTICE
+        if now - self._spoke >= patience and sys.stderr is not None:
+            from tqdm import tqdm  # which keeps a progress bar whole
 
-                tqdm.write(f"blocktap is compiling for a first call ({now - self._began:.0f} s so far)", sys.stderr)
+            self._spoke = now
+            tqdm.write(f"blocktap is compiling for a first call ({now - self._began:.0f} s so far)", sys.stderr)
 
 
 _NOTICE = _Notice()

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..blocks.arrays import Array, as_numbers
 from ..blocks.settings import whole
+from ..blocks.waiting import quiet_in_a_pipe
 from .progress import progress_bar
 from .study_results import UNNAMED, Study, Trial
 
@@ -61,7 +62,7 @@ def study(
     cells = [dict(zip(axes, cell, strict=True)) for cell in product(*axes.values())]
     jobs = [(seed, {name: value for name, (_, value) in cell.items()}) for cell in cells for seed in chosen]
     running = _in_turn(experiment, jobs) if executor is None else _on(executor, experiment, jobs)
-    with closing(running):
+    with closing(running), quiet_in_a_pipe():
         outcomes = dict(progress_bar(progress, iterable=running, total=len(jobs), unit="trial"))
     trials = [
         Trial(seed, {name: label for name, (label, _) in cell.items()}, *outcomes[index])

@@ -9,6 +9,7 @@ import numpy as np
 from ...blocks import Block, Offset
 from ...blocks.arrays import Array
 from ...blocks.settings import whole
+from ...blocks.waiting import quiet_in_a_pipe
 from ...graphs import Graph
 from ...graphs.progress import progress_bar
 from ..analysis.free_run import Scores, free_run
@@ -85,6 +86,7 @@ class StructureSearch(GraphFit):
     def _channels(self) -> tuple[None, None]:
         return None, None
 
+    @quiet_in_a_pipe()
     def _fit(self, records: Records) -> None:
         records.require_samples(LEAST_SAMPLES, "identify")
         records.require_variation()

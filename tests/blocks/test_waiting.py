@@ -33,10 +33,17 @@ def test_a_terminal_hears_of_the_first_call_only(terminal, capsys):
     assert not capsys.readouterr().err
 
 
-def test_a_pipe_hears_nothing(terminal, capsys):
+def test_a_pipe_hears_of_a_long_wait_unless_the_job_keeps_out_of_logs(terminal, capsys):
     terminal(False)
-    assert Program(lambda x: 4 * x).compiled(2.0) == 8
+    notice = waiting._Notice()
+    with waiting.quiet_in_a_pipe():
+        assert Program(lambda x: 4 * x).compiled(2.0) == 8
+    for _ in range(40):
+        notice.still_waiting()
     assert not capsys.readouterr().err
+    for _ in range(10):
+        notice.still_waiting()
+    assert capsys.readouterr().err == "blocktap is compiling for a first call (9 s so far)\n"
 
 
 def test_other_code_that_numba_compiles_is_not_announced(terminal, capsys):
