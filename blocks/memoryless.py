@@ -16,6 +16,7 @@ Room = Callable[[Any], Array]
 """Gives the array that a chunk's outputs are written to, from their dtype."""
 
 _MOST_UNROLLED = 48
+"""The longest `p` for which a block that `unrolls` is compiled anew."""
 
 _OUTPUTS = """
 def run(P, s, inputs, y):

@@ -99,7 +99,7 @@ class UniformNoise(Noise):
         self._set(amplitude=_level(self.amplitude, "UniformNoise's amplitude"))
 
     def draw(self, random: np.random.Generator, samples: int) -> Array:
-        noise = random.random(samples)  # `uniform` takes twice as long
+        noise = random.random(samples)  # faster than `uniform`
         noise *= 2 * self.amplitude
         noise -= self.amplitude
         return noise

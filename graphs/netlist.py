@@ -100,9 +100,9 @@ class Netlist:
         return self.taps[tap]
 
     @cached_property
-    def first_sources(self) -> dict[str, int]:
-        """The wire of each block's first input, by path."""
-        return {node.path: node.sources[0] for node in reversed(self.nodes)}
+    def sources(self) -> dict[str, tuple[int, ...]]:
+        """The wires that feed each block, by path."""
+        return {node.path: node.sources for node in reversed(self.nodes)}
 
     def _new_wires(self, count: int) -> tuple[int, ...]:
         self.wires += count

@@ -178,10 +178,10 @@ class Sensitivities:
     def block_inputs(self, values: Array, inputs: Sequence[Array]) -> dict[str, Array]:
         """The first input of every block, by path, over a whole record."""
         states, samples = self._started(values), len(inputs[0])
-        sources = self._plan.netlist.first_sources
+        sources = self._plan.netlist.sources
         starts = range(0, samples, self._plan.chunk)
         runs = [self._run(states, inputs, start, min(self._plan.chunk, samples - start)) for start in starts]
-        return {path: np.concatenate([wires[wire] for wires in runs]) for path, wire in sources.items()}
+        return {path: np.concatenate([wires[wire] for wires in runs]) for path, (wire, *_) in sources.items()}
 
     def chunks(self, values: Array, inputs: Sequence[Array], samples: int) -> Iterator[list[Chunk]]:
         """The taps with their derivatives, chunk by chunk."""

@@ -55,5 +55,5 @@ def _all_added_at(graph: "Graph", tap: str, noises: dict[str, Noise]) -> bool:
     by_wire = {plan.netlist.taps[path]: path for path in noises.keys() - plan.looped}
     wire, passed = plan.netlist.wire(tap), 0
     while wire in by_wire:
-        wire, passed = plan.netlist.first_sources[by_wire[wire]], passed + 1
+        wire, passed = plan.netlist.sources[by_wire[wire]][0], passed + 1
     return passed == len(noises)

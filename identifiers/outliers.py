@@ -63,9 +63,12 @@ def bulk_of(y: Array) -> Array:
 
 def wild_errors(errors: Array, y: Array) -> Array:
     """Which errors are far beyond both the others and the spread of the model's own output. There are no gaps."""
+    spread = np.std(y - errors)
+    if np.ptp(errors) <= spread:  # then none can be, and there is no need to sort them
+        return np.zeros(len(y), bool)
     size = np.abs(errors - np.median(errors))
     median, most = np.quantile(size, [0.5, 0.8])
-    return np.asarray(size > max(10 * median, 3 * most, 1.5 * np.std(y - errors)))
+    return np.asarray(size > max(10 * median, 3 * most, 1.5 * spread))
 
 
 def split_indices(indices: Array, lengths: list[int]) -> list[Array]:

@@ -21,7 +21,7 @@ from .gradients import Linear, static_gradients
 def input_tap(model: Any, name: str) -> str:
     """A tap that carries the first input of the block `name`."""
     netlist = model.plan().netlist
-    wire = netlist.first_sources[name]
+    wire = netlist.sources[name][0]
     return str(next(tap for tap, carried in netlist.taps.items() if carried == wire))
 
 

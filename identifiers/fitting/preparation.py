@@ -34,11 +34,6 @@ def free_parameters(graph: Graph, free: Iterable[str] | None, frozen: Iterable[s
     return parameters
 
 
-def sources_of(graph: Graph) -> dict[str, tuple[int, ...]]:
-    """The wires that feed each block, by path."""
-    return {node.path: node.sources for node in reversed(graph.plan().netlist.nodes)}
-
-
 def stable_denominator(a: Array, radius: float = 0.9999) -> Array:
     """`a` with its poles outside the unit circle mirrored inside, and none beyond `radius`."""
     poles = np.roots(a)

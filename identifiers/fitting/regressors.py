@@ -27,6 +27,12 @@ def lags_from_rest(signal: Array, count: int) -> Array:
     return lags(np.concatenate([np.zeros(count, signal.dtype), signal]), 0, count, count, count + len(signal))
 
 
+def with_whole_past(y: Array, count: int) -> Array:
+    """y with a gap wherever one of the `count` samples before is a gap, as the target of a regression on those."""
+    gaps = np.isnan(y)
+    return np.where(np.convolve(gaps, np.ones(count + 1))[: len(y)], np.nan, y) if count and gaps.any() else y
+
+
 def regression(target: Array, *terms: Lagged, into: NormalEquations | None = None) -> NormalEquations:
     """The normal equations for `target` on the terms and, last, on 1, over the samples whose past is in the record.
 

@@ -16,7 +16,6 @@ from ...graphs.netlist import ZERO
 from ...graphs.parameters import Parameter, of_block
 from ..normalisation import Filter, scaled, static_gain
 from .least_squares import null_space
-from .preparation import sources_of
 
 
 class _Tie(NamedTuple):
@@ -34,11 +33,10 @@ class Units:
         self._graph, self._parameters, netlist = graph, parameters, graph.plan().netlist
         self._channels = [netlist.wire(tap) for tap in (*graph.inputs, *graph.outputs)]
         self._ends: dict[str, list[int]] = {}
-        sources = sources_of(graph)
         ties = [_pinned([*node.sources, *node.targets]) for node in netlist.nodes if not _is_known(graph[node.path])]
         for path, block in graph.blocks.items():
             if _is_known(block):
-                self._ends[path] = [*(sources[path] or [ZERO]), netlist.taps[path]]
+                self._ends[path] = [*(netlist.sources[path] or [ZERO]), netlist.taps[path]]
                 ties.append(_Tie(self._ends[path], *self._ties(path, block)))
         wires = np.eye(netlist.wires)
         self._gains = null_space(np.vstack([tie.gains @ wires[tie.wires] for tie in ties]))

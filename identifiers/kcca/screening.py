@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...blocks.arrays import Array
-from ..nonparametric.screening import is_wild
-from ..outliers import spikes, split_indices
+from ..outliers import spikes, split_indices, wild_errors
 from .canonical import Pairs
 from .forward import Forward
 
@@ -44,7 +43,7 @@ def _outliers(model: Forward, given: Pairs) -> list[Array]:
     """
     y, predicted = model.match.of_y(np.concatenate([y for _, y in given])), np.concatenate(model.outputs)
     errors, is_known, lengths = y - predicted, ~np.isnan(y), [len(y) for _, y in given]
-    wild = is_wild(errors[is_known], y[is_known])
+    wild = wild_errors(errors[is_known], y[is_known])
     if not wild.any():
         return split_indices(np.empty(0, int), lengths)
     misjudged, wild = np.abs(predicted - predicted.mean()) / 2, np.flatnonzero(is_known)[wild]

@@ -13,7 +13,7 @@ from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade, standardiser
-from ..outliers import spikes
+from ..outliers import spikes, wild_errors
 from ..records import Records
 from .assumptions import dependence
 from .cells import Points
@@ -23,7 +23,7 @@ from .condensing import Regression, smooth_curve
 from .delay import best_fitting_lag, chance_influence, first_lag, influence
 from .lag_vectors import LagVectors
 from .refinement import refined
-from .screening import by_record, cut_at_far_inputs, is_unsettled, is_wild
+from .screening import by_record, cut_at_far_inputs, is_unsettled
 
 MAX_LENGTH = 512
 
@@ -99,7 +99,7 @@ class NonparametricCascade(Identifier):
         unsettled, errors = is_unsettled(run.chain, lags), run.errors
         left_out = np.zeros(len(lags), bool)
         for number in range(_SCREENING_ROUNDS):  # outliers spoil the first chain, which then misjudges some rows
-            wild = is_wild(errors, lags.outputs) & ~unsettled
+            wild = wild_errors(errors, lags.outputs) & ~unsettled
             if number == 0 and wild.any():  # it may have bent to some spikes
                 wild |= spikes(lags.outputs)
             doubted = wild | unsettled
@@ -169,7 +169,7 @@ class NonparametricCascade(Identifier):
         except ValueError:
             return np.inf
         errors = ChainRun(chain, lags).errors
-        return float(errors[~is_wild(errors, lags.outputs) & ~is_unsettled(chain, lags)].var())
+        return float(errors[~wild_errors(errors, lags.outputs) & ~is_unsettled(chain, lags)].var())
 
     def _best_chain(self, lags: LagVectors) -> Chain:
         chain = self._estimate(lags)

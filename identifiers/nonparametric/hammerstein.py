@@ -10,7 +10,7 @@ from ...blocks.settings import one_of, whole
 from ...graphs import series
 from ..fitting.output_error import OutputError
 from ..fitting.preparation import stable_denominator
-from ..fitting.regressors import regression
+from ..fitting.regressors import regression, with_whole_past
 from ..records import Records
 from .assumptions import dependence
 from .cascade import MAX_LENGTH, NonparametricCascade
@@ -30,8 +30,7 @@ def instrumental_variables(lags: LagVectors, w: Array, clean: Array, delay: int,
 
     Since `clean` is simulated from the input, noise of any colour leaves the estimate unbiased.
     """
-    target = lags.y + 0 * np.convolve(lags.y, np.ones(poles + 1))[: len(lags.y)]  # a gap in the past is a gap
-    equations = regression(target, (lags.y, 1, poles), (w, delay, length), (clean, 1, poles))
+    equations = regression(with_whole_past(lags.y, poles), (lags.y, 1, poles), (w, delay, length), (clean, 1, poles))
     if equations.samples < len(equations.moment):
         raise ValueError(f"the poles need runs of {poles + 1} outputs without a gap, and there are too few of them")
     last = poles + length

@@ -114,7 +114,7 @@ class NonparametricNLN(CensoringCascade):
     def conduct(
         self, graph: Graph, samples: int = 20_000, limits: tuple[float, float] = (-1, 1), seed: int | None = None
     ) -> Self:
-        """ChainRun both experiments on a graph, and fit them.
+        """Run both experiments on a graph, and fit them.
 
         The first input is uniform within `limits`. The second is a fifth as long, and switches between the
         levels that gave the lowest and the highest output, so that it spans the whole of η.

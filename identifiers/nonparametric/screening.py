@@ -5,7 +5,7 @@ import numpy as np
 from ...blocks import IIR
 from ...blocks.arrays import Array
 from ..identifier import doubt
-from ..outliers import split_indices, wild_errors
+from ..outliers import split_indices
 from ..records import Record, Records
 from .chains import Chain
 from .lag_vectors import LagVectors
@@ -41,11 +41,6 @@ def by_record(rows: Array, ends: Array, origins: Array, lengths: list[int]) -> l
     """Rows of stretches that stop at `ends`, as indices into the records, where those stretches start at `origins`."""
     stretch = np.searchsorted(ends, rows, side="right")
     return split_indices(rows - np.append(0, ends)[stretch] + origins[stretch], lengths)
-
-
-def is_wild(errors: Array, y: Array) -> Array:
-    """The `wild_errors`. There are none to look for if all errors together span less than the model's deviation."""
-    return wild_errors(errors, y) if np.ptp(errors) > np.std(y - errors) else np.zeros(len(y), bool)
 
 
 def is_unsettled(chain: Chain, lags: LagVectors) -> Array:

@@ -9,7 +9,7 @@ from ...blocks.settings import whole
 from ...graphs import series
 from ..fitting.least_squares import NormalEquations, pseudo_inverse
 from ..fitting.objective import MAX_UNKNOWNS
-from ..fitting.regressors import regression
+from ..fitting.regressors import regression, with_whole_past
 from ..identifier import Identifier, doubt
 from ..normalisation import standardiser
 from ..records import Records
@@ -20,10 +20,7 @@ def arx_equations(pairs: list[tuple[Array, Array]], poles: int, length: int, del
     kind = np.result_type(float, *(side for pair in pairs for side in pair)).type
     equations = NormalEquations(length + poles + 1, kind)
     for u, y in pairs:
-        target, gaps = y, np.isnan(y)
-        if poles and gaps.any():  # a gap among the past outputs is a gap
-            target = np.where(np.convolve(gaps, np.ones(poles + 1))[: len(y)], np.nan, y)
-        regression(target, (u, delay, length), (y, 1, poles), into=equations)
+        regression(with_whole_past(y, poles), (u, delay, length), (y, 1, poles), into=equations)
     return equations
 
 

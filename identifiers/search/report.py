@@ -20,7 +20,6 @@ from ...blocks import (
     Tanh,
 )
 from ...graphs import Graph
-from ..fitting.preparation import sources_of
 from ..normalisation import Filter
 
 if TYPE_CHECKING:
@@ -112,10 +111,9 @@ def equations(model: Graph) -> list[str]:
     symbols = {netlist.taps[tap]: tap for tap in (*model.inputs, *model.outputs)}
     inner = (netlist.taps[path] for path in netlist.blocks if netlist.taps[path] not in symbols)
     symbols |= {wire: f"x{number}" for number, wire in enumerate([*inner], 1)}
-    sources = sources_of(model)
     lines = []
     for path, block in netlist.blocks.items():
-        y, inputs = symbols[netlist.taps[path]], [symbols.get(wire, "0") for wire in sources[path]]
+        y, inputs = symbols[netlist.taps[path]], [symbols.get(wire, "0") for wire in netlist.sources[path]]
         if isinstance(block, Filter):
             equation = f"{y}[k] = {_filter(block, inputs[0], y)}"
         elif isinstance(block, Sum):
