@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
-from ...blocks.compiling import kernel
+from ...blocks.linear.convolution import convolve
 from ..fitting.whitening import Whitener
 from ..influence import lag_products
 from ..outliers import MEDIAN_TO_STD
@@ -46,14 +46,15 @@ class Residual:
 
         Each chunk overwrites the one before it, so that all the work stays within the processor's cache.
         """
-        white, b = self.white[stretch], self._whitener.table[-1]
-        rows, room = [np.ascontiguousarray(row, white.dtype) for row in rows], max(_CHUNK_ENTRIES // len(rows), 512)
-        buffer = np.empty(len(rows) * room, white.dtype)
-        for start in range(len(b) - 1, len(white), room):  # the samples before that are gaps
+        white, room = self.white[stretch], max(_CHUNK_ENTRIES // len(rows), 512)
+        b = self._whitener.table[-1].astype(white.dtype)
+        buffer, past = np.empty(len(rows) * room, white.dtype), np.zeros((len(rows), len(b) - 1), white.dtype)
+        for start in range(0, len(white), room):
             own = white[start : start + room]
             chunk, gaps = buffer[: len(rows) * len(own)].reshape(len(rows), -1), np.isnan(own)
             for row, into in zip(rows, chunk, strict=True):
-                _filter_row(b, row, start, into)
+                into[:] = row[start : start + len(own)]
+            convolve(b, past, chunk, chunk)
             chunk[:, gaps] = 0
             yield chunk, np.where(gaps, 0, own)
 
@@ -93,15 +94,3 @@ class Residual:
             energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
         deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
         return products / np.where(deviations > 0, deviations, np.inf)
-
-
-@kernel
-def _filter_row(b: Array, x: Array, start: int, y: Array) -> None:
-    """y[k] = (b∗x)[start + k]."""
-    weight, lagged = b[0], x[start:]
-    for k in range(len(y)):
-        y[k] = weight * lagged[k]
-    for lag in range(1, len(b)):
-        weight, lagged = b[lag], x[start - lag :]
-        for k in range(len(y)):
-            y[k] += weight * lagged[k]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...blocks import IIR, ColouredNoise, GaussianNoise, Noise
-from ...blocks.arrays import Array, is_complex
-from ...blocks.compiling import kernel, summing_kernel
+from ...blocks.arrays import Array
+from ...blocks.compiling import summing_kernel
+from ...blocks.linear.convolution import convolve
 
 
 class Whitener:
@@ -57,12 +58,19 @@ class Whitener:
 
     def apply(self, rows: Array, gaps: Array, past: tuple[Array, int] | None = None) -> tuple[Array, tuple[Array, int]]:
         """The rows whitened, with 0 at the gaps, and the `past` to give with their next chunk."""
-        history, known = past or (np.zeros((len(rows), self.order), rows.dtype), 0)
-        line = np.concatenate((history, rows), axis=1) if self.order else rows
-        line = np.ascontiguousarray(line, complex if is_complex(self.table) else None)
-        white = np.empty(rows.shape, line.dtype)
-        known = _whiten(self.table, line, gaps, known, white)
-        return white, (line[:, rows.shape[1] :], known)
+        order, table = self.order, self.table.astype(np.result_type(self.table, rows), copy=False)
+        history, known = past or (np.zeros((len(rows), order), table.dtype), 0)
+        white = np.multiply(rows, 1.0 if order else self.weight, dtype=table.dtype, order="C")
+        if order:
+            white[:, gaps], times = 0, np.arange(len(gaps) + 1)
+            pasts = times - np.maximum.accumulate(np.append(-known, np.where(gaps, times[1:], -known)))
+            early = np.flatnonzero((pasts[:-1] < order) & ~gaps)
+            line = np.concatenate((history[:, ::-1], white[:, : early.max(initial=0) + 1]), axis=1)
+            convolve(table[-1], history, white, white)
+            lagged = line[:, early[:, np.newaxis] + order - np.arange(order + 1)]
+            white[:, early], known = np.einsum("rki,ki->rk", lagged, table[pasts[early]]), int(pasts[-1])
+        white[:, gaps] = 0
+        return white, (history, known)
 
     def whitened(self, residual: Array) -> Array:
         """One record's residual whitened, with its gaps kept."""
@@ -84,31 +92,8 @@ def _burg(forward: Array, backward: Array, least_pairs: int, least_power: float,
                 product += f * b.conjugate()
         if pairs < least_pairs or not power > least_power:
             return m
-        reflections[m] = reflection = -2 * product / power * (1 - 1e-9)
+        reflections[m] = reflection = product * (-2 / power * (1 - 1e-9))
         for k in range(len(forward)):
             f, b = forward[k], backward[k]
             forward[k], backward[k] = f + reflection * b, b + reflection.conjugate() * f
     return len(reflections)
-
-
-@kernel
-def _whiten(table: Array, line: Array, gaps: Array, known: int, white: Array) -> int:
-    order = len(table) - 1
-    places, orders, count = np.empty(len(gaps), np.int64), np.empty(len(gaps), np.int64), 0
-    for k in range(len(gaps)):
-        if gaps[k] or known < order:
-            places[count], orders[count], count = k, -1 if gaps[k] else known, count + 1
-        known = 0 if gaps[k] else known + 1
-    for r in range(len(white)):
-        out, weight, lagged = white[r], table[order, 0], line[r, order:]
-        for k in range(len(out)):
-            out[k] = weight * lagged[k]
-        for i in range(1, order + 1):
-            weight, lagged = table[order, i], line[r, order - i :]
-            for k in range(len(out)):
-                out[k] += weight * lagged[k]
-        for j in range(count):
-            out[places[j]] = 0.0
-            for i in range(orders[j] + 1):
-                out[places[j]] += table[orders[j], i] * line[r, order + places[j] - i]
-    return known

@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks import Envelope, Polynomial, Spline
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
-from ..regression.curves import LinearCurve, basis, roughness, spline_over, with_weights
+from ..regression.curves import LinearCurve, roughness, spline_over, with_weights
 from .families import thinned
 from .workbench import EXACT, Candidate, Workbench
 
@@ -16,8 +16,8 @@ _FIRST_DEGREE = 4
 
 
 def _blank(family: str, size: int, r: Array) -> Envelope:
-    curve = Polynomial(np.zeros(size + 1, complex)) if family == "polynomial" else spline_over(thinned(r), size)
-    return Envelope(curve, float(r.max()) or 1.0)
+    curve = Polynomial(np.zeros(size + 1)) if family == "polynomial" else spline_over(thinned(r), size)
+    return Envelope(with_weights(curve, curve.coefficients + 0j), float(r.max()) or 1.0)
 
 
 def flat_envelope(x: Array) -> Envelope:
@@ -28,11 +28,10 @@ def flat_envelope(x: Array) -> Envelope:
 def envelope_like(form: Envelope, x: Array, y: Array) -> Envelope:
     """The curve of this form that takes x nearest to y."""
     assert isinstance(form.curve, LinearCurve)
-    blank = with_weights(form.curve, np.zeros(len(roughness(form.curve))))
-    rows = basis(blank, np.abs(x))
-    equations = NormalEquations(len(rows), complex)
-    equations.add(rows * x, y)
-    return form.replace(curve=with_weights(blank, equations.solve(1e-6 * np.var(x) * roughness(blank))))
+    bends = roughness(form.curve)
+    equations = NormalEquations(len(bends), complex)
+    equations.add(form.run_partials(form.packed, (np.ascontiguousarray(x, complex),), len(bends))[0], y)
+    return form.replace(curve=with_weights(form.curve, equations.solve(1e-6 * np.var(x) * bends)))
 
 
 def revised_envelope(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:

@@ -74,8 +74,8 @@ def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[L
     fits = []
     for order in range(min(most_order, measured // 8) + 1):
         shift = np.linalg.lstsq(vectors[:-1, :order], vectors[1:, :order])[0]
-        a = np.poly(shift) if order else np.ones(1)
-        fits.append(_iterated(x, y, whole, stable(a if np.iscomplexobj(y) else a.real), delay))
+        a = np.asarray(np.poly(shift) if order else [1], vectors.dtype)
+        fits.append(_iterated(x, y, whole, stable(a), delay))
     return fits
 
 

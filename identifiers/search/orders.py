@@ -53,7 +53,7 @@ def delayed(block: Filter, delay: int) -> Filter:
 def reshaped(block: Filter, shape: Shape) -> Filter:
     """The filter cut or padded to a shape. A new leading coefficient is tiny, since a zero would be structure."""
     old_b, old_a = coefficients(block)
-    b, a = np.zeros(shape.stop, old_b.dtype), np.zeros(shape.poles + 1, old_a.dtype)
+    b, a = (np.zeros(size, np.result_type(old_b, old_a)) for size in (shape.stop, shape.poles + 1))
     b[shape.delay : len(old_b)], a[: len(old_a)] = old_b[shape.delay : shape.stop], old_a[: len(a)]
     b[shape.delay] = b[shape.delay] or 1e-9 * np.abs(old_b).max()
     return filter_of(b, a)
