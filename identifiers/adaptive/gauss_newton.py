@@ -21,6 +21,7 @@ from ...graphs.tabled import Table, tabled
 from ...graphs.tangents import Tangents
 from ..online.base import State
 from ..online.covariance import bound, downdate, restart, variance_along
+from ..online.glitches import believable, is_in_doubt, with_doubts
 from ..online.vectors import dot, energy
 from .review import blank_ring, keep
 from .soundness import load, load_soundly, places_of, rules_of
@@ -170,13 +171,17 @@ def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> No
     """One step, from the sensitivities that `output` left. A complex sample counts as two real ones."""
     values, P, vectors = borrowed(state[VALUES]), borrowed(state[_COVARIANCE]), borrowed(state[_VECTORS])
     keep(state[RING], x)
-    excited, held, size = _is_excited(settings, x[0]), settings[_HELD] + settings[_LOST] > 0, settings[_SIZE]
+    doubted, held, size = is_in_doubt(settings, x, prediction), settings[_HELD] + settings[_LOST] > 0, settings[_SIZE]
+    excited = _is_excited(settings, believable(settings, x[0]))
     settings[_HELD] = max(settings[_HELD] - 1, 0)
-    measured = _is_credible(settings, x[1], prediction)
+    measured = not doubted and _is_credible(settings, x[1], prediction)
     if measured:
         settings[_PEAK] = max(settings[_PEAK], abs(x[1].real - settings[_CENTRE]) + abs(x[1].imag))
     if not abs(prediction.real - settings[_CENTRE]) + abs(prediction.imag) <= _RUNAWAY * settings[_PEAK]:
-        _fall_back(settings, state)
+        if doubted:  # the input is to blame, not the estimate
+            _clear_signals(state)
+        else:
+            _fall_back(settings, state)
         return
     _keep_checkpoints(settings, values, vectors)
     if not measured:
@@ -286,6 +291,7 @@ class GaussNewton:
         first = np.concatenate(self._plan.states(scales.state))
         signals = circuit.rest.astype(dtype), first.astype(dtype), np.zeros(len(circuit.row), dtype)
         fixed = (values, covariance, vectors, *guards, circuit.parameters.copy(), *self._tangents.tables(dtype))
+        settings = with_doubts(settings, u, y, len(circuit.rest) + 1)
         return settings, (*fixed, *signals, *self._tangents.memory(dtype), blank_ring(stretch, dtype))
 
     def complex_signals(self, state: State) -> State:

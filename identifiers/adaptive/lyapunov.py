@@ -11,6 +11,7 @@ from ...graphs import Graph
 from ...graphs.attachments import Estimate, no_advance
 from ..normalisation import cascade, standardiser
 from ..online.base import OnlineIdentifier, State
+from ..online.glitches import is_in_doubt, is_trusted, with_doubts
 from ..online.vectors import add_conjugate, dot, energy, shift
 from ..outliers import bulk_of
 from ..regression.curves import polynomial_over
@@ -168,13 +169,13 @@ class LyapunovWiener(OnlineIdentifier):
         settings = np.array([*fixed, *of_u, *of_y, 0, 0, 0, np.nan, 0], float)
         self._last_review = Review.first(u if len(u) else np.zeros(1), 0.0)
         signals = np.zeros(len(K) + 1), np.zeros(1), blank_ring(self.warm_up or 1)
-        return settings, (np.append(K, C), np.append(K, C), *signals)
+        return with_doubts(settings, u, y, len(K)), (np.append(K, C), np.append(K, C), *signals)
 
     def _review(self) -> None:
         recent = latest(self._state[-1])
-        if recent is None or not self._last_review.next(recent[0], 0.0, tracks=False).is_in_doubt:
+        if recent is None or not is_trusted(self._settings, self.warm_up):
             return
-        if np.isnan(recent[1]).mean() < 0.5:
+        if self._last_review.next(recent[0], 0.0, tracks=False).is_in_doubt and np.isnan(recent[1]).mean() < 0.5:
             self._start_again(*recent)
 
     @staticmethod
@@ -187,7 +188,7 @@ class LyapunovWiener(OnlineIdentifier):
     def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
         parameters, mean, signals, last_inner, ring = state
         keep(ring, x)
-        if x[1] != x[1]:
+        if (settings[_LAW] == _SCALE_FREE and is_in_doubt(settings, x, prediction)) or x[1] != x[1]:
             settings[_LAST_ERROR] = np.nan
             return
         U, K, C, inner = signals[:-1], parameters[: len(signals) - 1], parameters[len(signals) - 1 :], signals[-1]

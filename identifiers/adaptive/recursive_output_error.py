@@ -16,6 +16,7 @@ from ...graphs.parameters import Parameter, select, with_values
 from ..fitting.preparation import fittable, free_parameters, stabilised
 from ..identifier import Identifier, doubt
 from ..online.base import OnlineIdentifier, State
+from ..online.glitches import is_trusted
 from ..outliers import bulk_of
 from ..records import Record, Records
 from ..search import StructureSearch
@@ -164,6 +165,8 @@ class RecursiveOutputError(OnlineIdentifier):
         if (recent := latest(self._state[RING])) is None:
             return
         (u, y), lost, error = recent, is_lost(self._settings), usual_error(self._settings)
+        if not (lost or is_trusted(self._settings, self.warm_up)):
+            return
         self._last_review = self._last_review.next(u, error, self.forgetting < 1)
         if not (lost or self._last_review.is_in_doubt):
             return

@@ -11,6 +11,7 @@ from ..fitting.regressors import lags
 from ..identifier import doubt
 from ..online.base import State
 from ..online.covariance import covariance_settings
+from ..online.glitches import with_doubts
 from ..outliers import without_spikes
 from ..records import Records
 from . import coupling, diagnosis
@@ -112,7 +113,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         settings[coupling.LEAD_IN] = self.warm_up - (self.delay or 0) - length
         settings[coupling.PATIENCE] = delay + max(2 * length, 64)
         settings[coupling.LEAST_GAIN] = (1 - self._forgetting) / _SLOWER_CENTRE
-        return settings, (
+        return with_doubts(settings, u, y, delay + length), (
             *self._kernel_filter((of_y if wiener else of_u).gain, self._window),
             *window_filter(Kernel(_FORWARD_WIDTH), True, 2 * self._window, None),
             *self._linear_rls(length),

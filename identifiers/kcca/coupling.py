@@ -13,6 +13,7 @@ from ...blocks.compiling import out_of_line
 from ...blocks.primitives import borrowed
 from ..online.base import State
 from ..online.covariance import recursive_least_squares
+from ..online.glitches import believable, is_in_doubt
 from ..online.vectors import dot, shift
 from .diagnosis import largest_error
 from .filters import U_GAIN, Y_GAIN, restored, standardised
@@ -86,15 +87,15 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
 
     The recursions keep their unnormalised solutions, and only their outputs are divided by β.
     """
+    u, y = standardised(settings, U_GAIN, x[0]), standardised(settings, Y_GAIN, x[1])
     prediction = standardised(settings, Y_GAIN, prediction)
-    y = _screened(settings, standardised(settings, Y_GAIN, x[1]), prediction)
-    _remember(
-        settings, borrowed(state[_PAST]), borrowed(state[_RING]), standardised(settings, U_GAIN, x[0]), y, prediction
-    )
+    doubted = is_in_doubt(settings, (u, y), y)
+    y = y if doubted else _screened(settings, y, prediction)
+    _remember(settings, borrowed(state[_PAST]), borrowed(state[_RING]), u, y, 0.0 if doubted else prediction)
     weights, metric, past = borrowed(state[_FILTER_ROWS])[0], borrowed(state[_METRIC]), borrowed(state[_PAST])
     wiener, delay, length = settings[WIENER] > 0, int(settings[DELAY]), len(weights) - 1
     needed = length + delay if wiener else max(length, delay + 1)
-    if y != y or settings[AGE] < needed or settings[STILL] > settings[PATIENCE]:
+    if doubted or y != y or settings[AGE] < needed or settings[STILL] > settings[PATIENCE]:
         return
     row = past[0, delay:] if wiener else past[1]
     z = y if wiener else past[0, delay]
@@ -135,7 +136,7 @@ def _remember(settings: Array, past: Array, ring: Array, u: float, y: float, pre
     for i in range(3):
         shift(past[i], newest[i])
     now = int(settings[SEEN]) % len(ring)
-    ring[now, 0], ring[now, 1], ring[now, 2], ring[now, 3] = u, y, settings[FORWARD], np.nan
+    ring[now, 0], ring[now, 1], ring[now, 2], ring[now, 3] = believable(settings, u), y, settings[FORWARD], np.nan
     settings[SEEN] += 1
     settings[AGE] += 1
 

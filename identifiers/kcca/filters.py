@@ -9,6 +9,7 @@ from ...graphs import Graph, series
 from ...graphs.attachments import Estimate, Recursion, no_advance
 from ..normalisation import standardiser
 from ..online.base import OnlineIdentifier, State
+from ..online.glitches import is_in_doubt, with_doubts
 from .features import KernelSettings
 from .recursions import Filter, dictionary_filter, evaluate, expansion, learn, window_filter
 
@@ -70,7 +71,7 @@ class KernelRLS(OnlineKernelIdentifier):
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         of_u, of_y = self._standardisers(u, y)
-        return np.array([*of_u, *of_y]), self._kernel_filter(of_u.gain, self.window)
+        return with_doubts(np.array([*of_u, *of_y]), u, y, 1), self._kernel_filter(of_u.gain, self.window)
 
     @staticmethod
     def output(settings: Array, state: State, x: Sample) -> Sample:
@@ -78,7 +79,7 @@ class KernelRLS(OnlineKernelIdentifier):
 
     @staticmethod
     def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
-        if x[1] == x[1]:
+        if not is_in_doubt(settings, x, x[1]) and x[1] == x[1]:
             u, y = standardised(settings, U_GAIN, x[0]), standardised(settings, Y_GAIN, x[1])
             learn((state[0], state[1], state[2]), u, y)
 

@@ -14,8 +14,8 @@ from ...graphs.attachments import FOREVER, Estimate, Recursion
 from ...graphs.parameters import Parameter, select
 from ...graphs.progress import samples_at_once
 from ..identifier import Identifier, NotFitted
-from ..outliers import glitchy_lead
 from ..records import Records, is_several, real_only
+from .glitches import false_lead
 from .history import ParameterHistory, Tape, taping
 from .loops import (
     LEARN_CHUNK,
@@ -331,7 +331,7 @@ class OnlineIdentifier(Identifier):
             self._attend()
         elif self._buffered == self.warm_up:
             u, y, count = self._state
-            useless = self.warm_up if np.isnan(y).all() else glitchy_lead(u, y) or self._useless_lead(u, y)
+            useless = self.warm_up if np.isnan(y).all() else false_lead(u, y) or self._useless_lead(u, y)
             if useless:
                 u[:], y[:], count[0] = np.roll(u, -useless), np.roll(y, -useless), self.warm_up - useless
             else:

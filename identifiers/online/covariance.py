@@ -6,7 +6,7 @@ from ...blocks.arrays import Array, Sample
 from ...blocks.compiling import kernel
 from .vectors import add_conjugate, energy
 
-FORGETTING, _PEAK, _STEPS = range(3)
+FORGETTING, PEAK, _STEPS = range(3)
 
 _CEILING = 1e5
 """The most that a variance may be, over the regressor's peak power."""
@@ -19,11 +19,21 @@ def covariance_settings(forgetting: float) -> Array:
 
 @kernel
 def downdate(P: Array, h: Array, factor: float) -> None:
-    """P ← factor·(P − conj(h)·hᵀ). Sums are not reordered here, so P stays exactly Hermitian."""
+    """P ← factor·(P − conj(h)·hᵀ). Nothing is reordered or fused here, so P stays exactly Hermitian.
+
+    Complex products are written out, since Numba shares one between all callers, fused if the first allowed that.
+    """
+    parts = h.view(np.float64)
     for i in range(len(h)):
-        row, weight = P[i], h[i].conjugate()
-        for j in range(len(h)):
-            row[j] = (row[j] - weight * h[j]) * factor
+        row, a, b = P[i].view(np.float64), h[i].real, h[i].imag
+        if len(parts) == len(h):
+            for j in range(len(h)):
+                row[j] = (row[j] - a * parts[j]) * factor
+        else:
+            for j in range(len(h)):
+                c, d = parts[2 * j], parts[2 * j + 1]
+                row[2 * j] = (row[2 * j] - (a * c + b * d)) * factor
+                row[2 * j + 1] = (row[2 * j + 1] - (a * d - b * c)) * factor
 
 
 def restart(P: Array, variance: float) -> None:
@@ -58,14 +68,17 @@ def bound(P: Array, h: Array, ceiling: float, noise: float) -> None:
         downdate(P, h, 1.0)
 
 
-def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Array, x: Array, error: Sample) -> None:
-    """g = P·conj(x)/(λ + xᵀ·P·conj(x));  weights += g·error;  P ← (P − g·xᵀ·P)/λ."""
+def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Array, x: Array, error: Sample) -> float:
+    """g = P·conj(x)/(λ + xᵀ·P·conj(x));  weights += g·error;  P ← (P − g·xᵀ·P)/λ.
+
+    It returns |error|²/(λ + xᵀ·P·conj(x)), which is what the sample adds to the least sum of squares.
+    """
     size, forgetting = energy(x), settings[FORGETTING]
     if not size > 1e-290:
-        return
-    settings[_PEAK] = max(settings[_PEAK], size)
+        return 0.0
+    settings[PEAK] = max(settings[PEAK], size)
     settings[_STEPS] += 1
-    ceiling = _CEILING * len(x) / settings[_PEAK]
+    ceiling = _CEILING * len(x) / settings[PEAK]
     spread = variance_along(P, x, work)
     if not 0 <= spread < 1e13:  # rounding has taken over, as when the input grows a thousandfold
         restart(P, ceiling)
@@ -77,3 +90,4 @@ def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Arr
     downdate(P, work, 1 / forgetting)
     if forgetting < 1 and settings[_STEPS] > 2 * len(x):
         bound(P, work, ceiling, 0.01 * ceiling)
+    return float((error * scale * (error * scale).conjugate()).real)

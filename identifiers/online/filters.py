@@ -7,11 +7,13 @@ import numpy as np
 
 from ...blocks import FIR, Offset
 from ...blocks.arrays import Array, Sample, rms
+from ...blocks.primitives import borrowed
 from ...blocks.settings import flag, real, whole
 from ...graphs import Graph, series
 from ...graphs.attachments import Estimate
 from .base import OnlineIdentifier, State
-from .covariance import covariance_settings, recursive_least_squares
+from .covariance import covariance_settings
+from .trial import learn_on_trial, with_trial
 from .vectors import add_conjugate, dot, energy, shift
 
 MAX_LENGTH = 2**20
@@ -144,7 +146,8 @@ class RLS(AdaptiveFIR):
 
     The default regularisation is 10⁻⁶ of the input's power, from a warm-up of max(64, 2·length) samples. It departs
     from the textbook (Haykin, Adaptive Filter Theory) only where that overflows: nothing is forgotten in silence,
-    and the covariance is bounded in directions that the input does not excite.
+    and the covariance is bounded in directions that the input does not excite. And it leaves out a false
+    sample of u: one that is far out, and without which y is explained much better.
     """
 
     remedy = "raise its forgetting or its regularisation"
@@ -160,12 +163,11 @@ class RLS(AdaptiveFIR):
         power, weights, regressor = self._filter_state(u)
         size = self.length + self.offset
         covariance = np.eye(size) / (self.regularisation or 1e-6 * power)
-        return covariance_settings(self.forgetting), (weights, regressor, covariance, np.zeros(size))
+        settings, table = with_trial(covariance_settings(self.forgetting), covariance, u, y, self.length)
+        return settings, (weights, regressor, table)
 
     @staticmethod
     def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
-        weights, regressor, covariance, gain = state
+        weights, regressor, table = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
         shift(regressor[:-1], x[0])
-        if x[1] == x[1]:
-            size = len(gain)
-            recursive_least_squares(settings, covariance, gain, weights[:size], regressor[:size], x[1] - prediction)
+        learn_on_trial(settings, table, weights[: table.shape[1]], regressor[: table.shape[1]], x[1], prediction)
