@@ -22,12 +22,18 @@ _OUTPUTS = """
 def run(P, s, inputs, y):
     {names}, = inputs
     p, s, zero, faults = {parameters}, borrowed(s), y.dtype.type(0), 0
-    for k in range(len(y)):
-        {values} = {samples}
-        y[k] = value = as_sample(output(p, s, ({values})), zero)
-        faults |= fault_bits({total})
+    {loop}
     return not faults
 """
+
+_ONE_STREAM = "for k in range(len(y)): {step}"
+
+_TWO_STREAMS = """half = len(y) // 2
+    for i in range(half): k = i; {step}; k = i + half; {step}
+    if len(y) % 2: k = len(y) - 1; {step}"""
+"""Memory serves two streams of addresses faster than one."""
+
+_STEP = "{values} = {samples}; y[k] = value = as_sample(output(p, s, ({values})), zero); faults |= fault_bits({total})"
 
 _PARTIALS = """
 def run(p, s, inputs, dp, dx):
@@ -61,6 +67,11 @@ class Memoryless(Block):
     def single_pass(self) -> bool:
         """Whether `run_into` checks what it reads and writes, and so may be given a NaN. A user's code is not."""
         return not (self.takes_chunks or self._program(_OUTPUTS).foreign)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the arithmetic takes less time than fetching and storing the samples."""
+        return False
 
     @property
     def unrolls(self) -> bool:
@@ -99,8 +110,8 @@ class Memoryless(Block):
 
     def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
         """The outputs, and whether the same pass found them and the inputs finite. `tuned` is for long runs."""
-        unrolled = len(p) if tuned and self.unrolls and len(p) <= _MOST_UNROLLED else 0
-        program = self._program(_OUTPUTS, unrolled).compiled
+        unrolls = self.is_light or (tuned and self.unrolls and len(p) <= _MOST_UNROLLED)
+        program = self._program(_OUTPUTS, len(p) * unrolls).compiled
         y = room(complex if is_complex(p) else inputs[0].dtype)
         try:
             return y, program(p, y[:0], inputs, y)
@@ -123,7 +134,7 @@ class Memoryless(Block):
         if (key := (template, unrolled)) not in self._programs:
             equations = self.equations()
             step = equations.output if template is _OUTPUTS else equations.partials
-            self._programs[key] = _chunk_program(template, step, self.inputs, unrolled)
+            self._programs[key] = _chunk_program(template, step, self.inputs, unrolled, self.is_light)
         self._programs[key] = program = self._programs[key].current()
         return program
 
@@ -133,9 +144,10 @@ class Memoryless(Block):
 
 
 @lru_cache(maxsize=256)
-def _chunk_program(template: str, step: Function, inputs: int, unrolled: int) -> Program:
+def _chunk_program(template: str, step: Function, inputs: int, unrolled: int, is_light: bool) -> Program:
     names, values = ([f"{letter}{i}" for i in range(max(inputs, 1))] for letter in "xv")
-    source = template.format(
+    loop = (_TWO_STREAMS if is_light else _ONE_STREAM).format(step=_STEP)
+    source = template.replace("{loop}", loop).format(
         names=", ".join(names),
         samples=", ".join(f"{name}[k]" for name in names),
         values=", ".join(values),

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..blocks.arrays import Array, first_nonfinite, is_complex
 from ..blocks.compiling import Function, Program
+from ..blocks.fusion import Fused
 from ..blocks.linear.history import FIR, History
 from ..blocks.memoryless import Memoryless
 from ..blocks.primitives import BecameComplex
@@ -65,7 +66,7 @@ class Stage(Circuit):
     @property
     def single_pass(self) -> bool:
         """Whether the stage needs no working memory, and checks its sources as it reads them."""
-        return not (self.feeds_itself or self._noisy) and getattr(self.nodes[0].block, "single_pass", False)
+        return not self.feeds_itself and getattr(self.nodes[0].block, "single_pass", False)
 
     def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
         """Write the target wires and return the state, which is `s` itself unless it became complex."""
@@ -114,12 +115,33 @@ class MemorylessStage(Stage):
 
     def __init__(self, nodes: list[Node], tuned: bool) -> None:
         super().__init__(nodes)
+        self._block: Any = nodes[0].block
         self._tuned = tuned
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
-        block: Any = self.nodes[0].block
-        room = partial(context.recording.room, self.targets[0], len(wires[0]))
-        wires[self.targets[0]], context.known_finite = block.run_into(room, p, self.inputs(s, wires), self._tuned)
+        target, inputs = self.targets[-1], self.inputs(s, wires)
+        room = partial(context.recording.room, target, len(wires[0]))
+        wires[target], context.known_finite = self._block.run_into(room, p, inputs, self._tuned)
+
+
+class FusedStage(MemorylessStage):
+    """Light static blocks in series. They run one by one only to record a wire between them, or to find a fault."""
+
+    single_pass = True
+
+    def __init__(self, nodes: list[Node]) -> None:
+        super().__init__(nodes, tuned=True)
+        self._block = Fused(tuple(node.block for node in nodes))
+        self._singly = [MemorylessStage([node], tuned=True) for node in nodes]
+        self.written = self.targets[-1:]
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        if not any(wire in context.recording.wires for wire in self.targets[:-1]):
+            super()._run(p, s, wires, context)
+        if not context.known_finite:
+            for stage in self._singly:
+                stage._run(stage.parameters, s, wires, context)
+            context.known_finite = False
 
 
 class HistoryStage(Stage):
@@ -255,6 +277,11 @@ class LoopStage(Stage):
         return equations, tuple(arguments), horizon
 
 
+def fuses(node: Node) -> bool:
+    """Whether the node can be part of a `FusedStage`."""
+    return isinstance(node.block, Memoryless) and node.block.is_light and node.block.single_pass and not node.noise
+
+
 def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
     """The fastest stage for a strongly connected group of nodes."""
     node = nodes[0]
@@ -265,4 +292,6 @@ def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
             return HistoryStage(nodes)
         if node.learns:
             return LearnerStage(nodes)
+    elif tuned and all(map(fuses, nodes)):  # they have no delay, so they are no loop
+        return FusedStage(nodes)
     return LoopStage(nodes, tuned, visible)

@@ -2,13 +2,12 @@
 
 import random
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..blocks import Block
-from ..blocks.arrays import Array
+from ..blocks.arrays import Array, first_nonfinite
 from ..blocks.compiling import LONG_RUN
 from ..blocks.settings import UnknownName, constants, names, whole
 from .attachments import Learner
@@ -95,14 +94,12 @@ class Stream:
 
     def push(self, inputs: Any = None, *, samples: int | None = None) -> Run:
         """Run the next chunk. If that fails, the stream and its identifiers stay as they were."""
-        read = partial(read_inputs, inputs, self._graph.inputs, samples)
-        signals, count = read(scan=not self._plan.single_pass)
         before, followers = vars(self).copy(), self._context.follower_states
         snapshots = [(learner, learner.snapshot()) for learner in self._learners.values()]
         self._states = [state.copy() for state in self._states]
         self._context.follower_states = {path: state.copy() for path, state in followers.items()}
         try:
-            return self._advance(signals, count, read)
+            return self._advance(*_read(inputs, self._graph, samples))
         except BaseException:
             vars(self).update(before)
             self._context.follower_states = followers
@@ -115,6 +112,8 @@ class Stream:
         context.horizon, context.scan_inputs = start + count, scan_inputs
         if context.horizon >= LONG_RUN and not self._plan.tuned:
             self._adopt(self._graph, self.state, tuned=True)
+        if not self._plan.single_pass:
+            scan_inputs()
         context.recording = recording = Recording(set(self._wires.values()), count)
         while (done := recording.done) < count:
             while self._switches and self._switches[0].sample == self.sample:
@@ -146,6 +145,18 @@ class Stream:
         self._context.follower_states = followers
 
 
+def _read(inputs: Any, graph: "Graph", samples: int | None) -> tuple[list[Array], int, Callable[[], None]]:
+    """The inputs, their length, and the check that they are finite, which a plan of a single pass seldom needs."""
+    signals, count = read_inputs(inputs, graph.inputs, samples, scan=False)
+
+    def scan() -> None:
+        for signal in signals:
+            if first_nonfinite(signal) >= 0:
+                read_inputs(inputs, graph.inputs, samples)
+
+    return signals, count, scan
+
+
 def opened(graph: "Graph", taps: Any, seed: int | None, state: Mapping[str, Any] | None) -> Stream:
     """A new stream, whose online identifiers have been reset."""
     stream = Stream(graph.copy(), taps, seed, state)
@@ -163,8 +174,8 @@ def simulated(
     state: Mapping[str, Any] | None,
 ) -> Run:
     """One whole run, which resets and feeds every attached identifier, or fails and leaves them as they were."""
-    plan, read = graph.plan(), partial(read_inputs, inputs, graph.inputs, samples)
-    signals, count = read(scan=not plan.single_pass)
+    plan = graph.plan()
+    signals, count, scan_inputs = _read(inputs, graph, samples)
     asked = recorded = names(taps, "taps")
     batch, snapshots = [], []
     for it in plan.netlist.attachments.values():
@@ -177,7 +188,7 @@ def simulated(
     try:
         for learner in stream._learners.values():
             learner.reset()
-        run = stream._advance(signals, count, read)
+        run = stream._advance(signals, count, scan_inputs)
         for identifier, *sides in batch:
             identifier.fit(
                 *(run[side[0]] if len(side) == 1 else np.column_stack([run[t] for t in side]) for side in sides)

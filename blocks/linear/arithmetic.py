@@ -8,7 +8,7 @@ from ..arrays import Array, Sample, is_complex
 from ..block import Equations
 from ..compiling import Function
 from ..memoryless import Memoryless, Room
-from ..primitives import port
+from ..primitives import port, times
 from ..settings import constants, whole
 from .response import Rational
 
@@ -17,6 +17,8 @@ MAX_PORTS = 256
 
 class _Scalar(Memoryless):
     """A block whose parameters are single numbers."""
+
+    is_light = True
 
     def __post_init__(self) -> None:
         for name, value in self.fields().items():
@@ -40,7 +42,7 @@ class Gain(_Scalar, _Linear, Rational):
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
-        return p[0] * x
+        return times(p[0], x)
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
@@ -98,6 +100,7 @@ class Sum(_Linear):
 
     signs: str = "++"
     parameters = ()
+    is_light = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.signs, str) or not self.signs or set(self.signs) - {"+", "-"}:
@@ -135,6 +138,7 @@ class Product(Memoryless):
 
     factors: int = 2
     parameters = ()
+    is_light = True
 
     def __post_init__(self) -> None:
         self._set(factors=whole(self.factors, "Product's factors", 2, MAX_PORTS))
