@@ -70,7 +70,7 @@ class Memoryless(Block):
 
     @property
     def is_light(self) -> bool:
-        """Whether the arithmetic takes less time than fetching and storing the samples."""
+        """Whether the equations take less time than fetching and storing the samples, and `p` has a fixed length."""
         return False
 
     @property

@@ -242,11 +242,17 @@ SYSTEMS = [
     noise(bt.DistributionNoise(STUDENT), lambda random, n: STUDENT.rvs(n, random_state=random)),
     noise(bt.ColouredNoise(LAG), lambda random, n: random.standard_normal(n), lambda: lfilter(LAG.b, LAG.a)),
     System("`Delay`, 1000 samples", series(bt.Delay(1000)), lambda: delay(1000)),
-    *(fir(length) for length in (7, 120, 400, 20_000)),
+    *(fir(length) for length in (2, 7, 120, 400, 20_000)),
     *(iir(order) for order in (2, 12, 40)),
     System("`IIR`, 7 sections", series(bt.IIR.from_sections(SECTIONS)), lambda: sosfilt(SECTIONS)),
     state_space(ROTATION, np.ones(30), np.ones(30)),
     System("`Drift` of a gain", series(bt.Drift(bt.Gain(1), bt.Gain(2), 0, 10**6)), lambda: drifting_gain(1, 2, 10**6)),
+    System(
+        "Gain, offset and saturation in series",
+        series(bt.Gain(2), bt.Offset(0.1), bt.Saturation()),
+        lambda: lambda x: np.clip(2 * x + 0.1, -1, 1),
+        real_only=True,
+    ),
     System(
         "Chain of 60 blocks",
         series(*[LAG, bt.Gain(1.5), bt.Saturation()] * 20),

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array, Sample, is_complex
+from ..arrays import Array, Sample, in_one_piece, is_complex
 from ..block import Equations
 from ..compiling import Function
 from ..memoryless import Memoryless, Room
@@ -15,17 +15,23 @@ from .response import Rational
 MAX_PORTS = 256
 
 
-class _Scalar(Memoryless):
-    """A block whose parameters are single numbers."""
+class _Arithmetic(Memoryless):
+    """At most one operation for each input."""
 
-    is_light = True
+    @property
+    def is_light(self) -> bool:
+        return self.inputs <= 3
+
+
+class _Scalar(_Arithmetic):
+    """A block whose parameters are single numbers."""
 
     def __post_init__(self) -> None:
         for name, value in self.fields().items():
             self._set(**{name: constants(value, f"{type(self).__name__}'s {name}", 0).item()})
 
 
-class _Linear(Memoryless):
+class _Linear(_Arithmetic):
     """With real parameters it treats real and imaginary parts alike, so a complex chunk runs as a real one."""
 
     def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
@@ -88,6 +94,14 @@ class Wire(Gain):
     held = ("gain",)
 
 
+_WIRE = Wire()
+
+
+def copied(signal: Array, room: Room) -> tuple[Array, bool]:
+    """A copy of the signal, and whether the same pass found it finite."""
+    return _WIRE.run_into(room, _WIRE.packed, (in_one_piece(signal),))
+
+
 class Ground(Constant):
     """y = 0, which no fit changes. It stands where `without_noise` has muted a noise source."""
 
@@ -100,7 +114,6 @@ class Sum(_Linear):
 
     signs: str = "++"
     parameters = ()
-    is_light = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.signs, str) or not self.signs or set(self.signs) - {"+", "-"}:
@@ -133,12 +146,11 @@ def _signed_sum(signs: tuple[float, ...]) -> tuple[Function, Function]:
     return output, partials
 
 
-class Product(Memoryless):
+class Product(_Arithmetic):
     """y = x₀·x₁·…, over `factors` inputs."""
 
     factors: int = 2
     parameters = ()
-    is_light = True
 
     def __post_init__(self) -> None:
         self._set(factors=whole(self.factors, "Product's factors", 2, MAX_PORTS))

@@ -8,17 +8,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, first_nonfinite, is_complex
 from ..compiling import Program
+from .arithmetic import copied
 
 _COPIED = 8192
 """A longer chunk serves as its own past, and is not copied."""
 
-FFT_PRODUCTS, _FFT_WORK = 160, 2_000_000
+FFT_PRODUCTS, _FFT_WORK = 112, 2_000_000
 """The real multiplications, for a sample and for a chunk, from which the FFT is faster."""
 
 
 def delay(s: Array, x: Array, y: Array) -> bool:
     """y[k] = x[k − len(s)]."""
-    return _by_stretches(_copy_parts, s, x, y)
+    return _by_stretches(_copy, s, x, y)
 
 
 def convolve(p: Array, s: Array, x: Array, y: Array) -> bool:
@@ -47,20 +48,13 @@ def _by_stretches(run: Callable[[Array, Array], bool], s: Array, x: Array, y: Ar
     return run(first, y[:, :head]) & run(x, y[:, head:])
 
 
-def _copy_parts(line: Array, y: Array) -> bool:
-    """Real and imaginary parts are copied alike, which is faster."""
-    return bool(_COPY(line.view(float), y.view(float)))
-
-
 def _copy(line: Array, y: Array) -> bool:
-    """Copy the start of each row of `line` to `y`, and say whether the whole of `line` is finite."""
-    zero, is_finite = 0.0, True
-    for row in range(len(y)):
-        for k in range(y.shape[1]):
-            y[row, k] = x = line[row, k]
-            zero += x * 0.0
-        is_finite &= first_nonfinite(line[row, y.shape[1] :]) < 0
-    return is_finite and zero == 0.0
+    """Copy the start of each row of `line` to `y`, and say whether a lone row is finite."""
+    start = line[:, : y.shape[1]]
+    if len(y) > 1:
+        y[:] = start
+        return False
+    return copied(start[0], lambda _: y[0])[1] and first_nonfinite(line[0, y.shape[1] :]) < 0
 
 
 def _convolve(p: Array, line: Array, y: Array) -> bool:
@@ -73,10 +67,10 @@ def _convolve(p: Array, line: Array, y: Array) -> bool:
     for row in range(len(y)):
         for start in range(0, y.shape[1], 1024):
             tile = y[row, start : start + 1024]
-            a, x = p[last], line[row, start:]
+            a, b, x = p[last], p[last - 1], line[row, start:]
             for k in range(len(tile)):
-                tile[k] = a * x[k]
-            for j in range(1, odd):
+                tile[k] = a * x[k] if odd == 1 else a * x[k] + b * x[k + 1]
+            for j in range(2, odd):
                 a, x = p[last - j], line[row, start + j :]
                 for k in range(len(tile)):
                     tile[k] += a * x[k]
@@ -89,7 +83,7 @@ def _convolve(p: Array, line: Array, y: Array) -> bool:
     return is_finite
 
 
-_COPY, _CONVOLVE = Program(_copy, reorder=True).compiled, Program(_convolve).compiled
+_CONVOLVE = Program(_convolve).compiled
 
 
 def _overlap_save(p: Array, line: Array, y: Array) -> None:

@@ -4,15 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, as_numbers, in_one_piece
+from ..arrays import Array, as_numbers
 from ..block import Equations
 from ..compiling import Function, generated
-from ..linear.arithmetic import MAX_PORTS, Wire
+from ..linear.arithmetic import MAX_PORTS, copied
 from ..memoryless import Room
 from ..settings import constants, whole
 from .curve import Curve
-
-_COPY = Wire()
 
 _GIVEN_SLOPE = """
 def run(p, s, x, dp, ds, dx):
@@ -71,7 +69,7 @@ class Static(Curve):
         result = self.on_scratch(p, tuple([x.copy() for x in inputs]))
         if result is None:
             return super().run_into(room, p, inputs)
-        return _COPY.run_into(room, _COPY.packed, (in_one_piece(result),))
+        return copied(result, room)
 
     def on_scratch(self, p: Array, inputs: tuple[Array, ...]) -> Array | None:
         try:

@@ -25,16 +25,23 @@ def _cubic_knots(knots: Any, name: str) -> Array:
     return checked
 
 
+def _entry(p: Array, i: int) -> Sample:
+    """p[i]. An unsigned index spares the test for a negative one, which would take a third of the time."""
+    return p[np.uintp(i)]
+
+
 def _interval(p: Array, first: int, intervals: int, x: float) -> int:
     """Which interval of the knots at p[first:] holds x. Among a few, counting is faster than bisection."""
-    if intervals > 12:  # were the knots evenly spaced, as a table's mostly are, there would be no need to search
+    if intervals > 12:  # if the knots are evenly spaced, as a table's mostly are, there is no need to search
         place = (x - p[first].real) * (intervals / (p[first + intervals].real - p[first].real))
-        if 0 <= place < intervals and p[first + int(place)].real <= x < p[first + int(place) + 1].real:
-            return int(place)
+        if 0 <= place < intervals:
+            guess = int(place)
+            if _entry(p, first + guess).real <= x < _entry(p, first + guess + 1).real:
+                return guess
     found, width = 0, intervals
     while width > 64:
         half = width >> 1
-        found += half * (x >= p[first + found + half].real)
+        found += half * (x >= _entry(p, first + found + half).real)
         width -= half
     knots = p[first + found + 1 : first + found + width]
     for i in range(len(knots)):
@@ -60,8 +67,8 @@ class PiecewiseLinear(Curve):
     def output(p: Array, s: Array, x: Sample) -> Sample:
         n = len(p) // 2
         i = _interval(p, 0, n - 1, x)
-        t = (x - p[i].real) / (p[i + 1].real - p[i].real)
-        return p[n + i] + t * (p[n + i + 1] - p[n + i])
+        left, right, first, last = _entry(p, i).real, _entry(p, i + 1).real, _entry(p, n + i), _entry(p, n + i + 1)
+        return first + (x - left) / (right - left) * (last - first)
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
