@@ -26,6 +26,8 @@ from .refinement import best_polished, in_rounds, polished
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5
 _STIFF_INTERVALS = 5
+_NARROW = 0.2
+"""If the binary record spans less of y than this, η may mislead beyond it, so a straight η gives another start."""
 
 
 def _binary_ending(u: Array) -> int:
@@ -160,6 +162,8 @@ class NonparametricNLN(CensoringCascade):
             return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
 
         starts = [completed(chain) for chain in self._hammerstein_parts(linear, inner)]
+        if self.refine and not self.degree and np.ptp(static2(x)) < _NARROW * np.ptp(continuous.outputs):
+            starts.append(completed(next(self._hammerstein_parts(linear, continuous))))
         return best_polished(starts, lags) if len(starts) > 1 else starts[0]
 
     def _from_binary(self, binary: LagVectors, censored: Array) -> tuple[FIR, Curve, Array, Array]:

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import IIR, Curve, Offset, Spline
+from ...blocks import IIR, Curve, Offset, Polynomial, Spline
 from ...graphs import series
 from ...graphs.parameters import select
 from ..fitting.least_squares import minimise
 from ..fitting.objective import Objective
 from ..fitting.whitening import Whitener
 from ..records import Record, Records
+from ..regression.curves import polynomial_over
 from .broken_line import BrokenLine, broken_line, errs_in_places
-from .cells import Points, squared_errors
+from .cells import COUNT, Points, X, Y, squared_errors
 from .chains import Chain, ChainRun
 from .lag_vectors import SAMPLED, LagVectors
 from .taming import tamed
@@ -24,6 +25,9 @@ Regress = Callable[[str, Points], Curve]
 _ROUNDS = 8
 _FEW_KNOTS = 6
 """A spline that fits with so few has no more parameters than a broken line would."""
+_DEGREES = 1, 2, 3
+_NEARLY = 0.02
+"""The share of a curve's variance that a polynomial may miss, and still be tried in its place."""
 _CAP = 5
 """In standard deviations of the bulk of the errors."""
 
@@ -37,7 +41,24 @@ class Scored(NamedTuple):
 
 def _criterion(cost: float, samples: int, *blocks: Any) -> float:
     free = [values for it in blocks for name, values in it.named_parameters().items() if name not in it.held]
-    return float(samples * np.log(cost / samples + 1e-14) + sum(map(np.size, free)) * np.log(samples))
+    size = sum(map(np.size, free)) - sum(isinstance(it, Polynomial) for it in blocks) / 2  # a cubic is a spline too
+    return float(samples * np.log(cost / samples + 1e-14) + size * np.log(samples))
+
+
+def _scored(run: ChainRun) -> float:
+    return _criterion(run.errors.var() * len(run.lags), len(run.lags), *run.chain.values())
+
+
+def _misfit(curve: Curve, points: Points) -> float:
+    return _criterion(squared_errors(points.cells, curve).sum(), len(points.x), curve)
+
+
+def _polynomial(points: Points) -> Curve:
+    """The best of low degree. Unlike the other forms, it goes on bending for a while beyond the points."""
+    count, x, y = points.cells[:, [COUNT, X, Y]].T
+    fits = (np.polynomial.polynomial.polyfit(x, y, degree, w=np.sqrt(count), full=True)[0] for degree in _DEGREES)
+    curves = (polynomial_over(x, len(it) - 1).replace(coefficients=it) for it in fits)
+    return min(curves, key=lambda curve: _misfit(curve, points))
 
 
 def _is_broken(chain: Chain) -> bool:
@@ -74,22 +95,25 @@ def best_polished(chains: list[Chain], lags: LagVectors, iterations: int = 60) -
     return min((polished(chain, lags, iterations) for chain in chains), key=lambda it: it.criterion).chain
 
 
-def _other_forms(run: ChainRun, points: dict[str, Points], renewed: Chain, regress: Regress) -> Iterator[Chain]:
-    """The run's chain with one curve changed to a broken line or back, wherever that may pay."""
-    for name, some in points.items():
-        present = renewed[name]
-        if isinstance(present, BrokenLine):
-            other, is_hopeful = regress(name, some), False
-        elif isinstance(present, Spline):
-            is_hopeful = not run.lags.is_long and errs_in_places(present, some.cells)
-            if not is_hopeful and len(present.knots) <= _FEW_KNOTS:
-                continue
-            other = broken_line(some.cells, some.knots)
-        else:
-            continue
-        new, old = (_criterion(squared_errors(some.cells, it).sum(), len(run.lags), it) for it in (other, present))
-        if is_hopeful or new < old:
-            yield run.chain | {name: other}
+def _renewed(curve: Curve, name: str, points: Points, regress: Regress) -> Curve:
+    """A curve whose form is open, estimated anew in the form that it has."""
+    if isinstance(curve, BrokenLine):
+        return broken_line(points.cells, points.knots)
+    return _polynomial(points) if isinstance(curve, Polynomial) else regress(name, points)
+
+
+def _other_forms(present: Curve, name: str, points: Points, regress: Regress, is_long: bool) -> Iterator[Curve]:
+    """The broken line, the smooth curve and the polynomial, wherever one may beat the present curve."""
+    others = []
+    if isinstance(present, BrokenLine | Polynomial):
+        others.append(regress(name, points))
+    if isinstance(present, BrokenLine | Spline):
+        others.append(_polynomial(points))
+    if isinstance(present, Spline) and not is_long and errs_in_places(present, points.cells):
+        yield broken_line(points.cells, points.knots)
+    elif isinstance(present, Spline) and len(present.knots) > _FEW_KNOTS:
+        others.append(broken_line(points.cells, points.knots))
+    yield from (other for other in others if _misfit(other, points) < _misfit(present, points))
 
 
 def _gains_widely(chain: Chain, run: ChainRun) -> bool:
@@ -107,15 +131,16 @@ def _gains_widely(chain: Chain, run: ChainRun) -> bool:
 
 def _next_round(run: ChainRun, enough: float, regress: Regress, formless: Collection[str]) -> Scored:
     """The chain with its curves estimated anew. Unless that brings the criterion below `enough`, other forms vie."""
-    points, renewed = dict(run.partial_residuals()), dict(run.chain)
-    for name, some in points.items():
-        is_broken = isinstance(run.chain[name], BrokenLine)
-        renewed[name] = broken_line(some.cells, some.knots) if is_broken else regress(name, some)
+    points = dict(run.partial_residuals())
+    renewed = run.chain | {
+        name: _renewed(run.chain[name], name, some, regress) if name in formless else regress(name, some)
+        for name, some in points.items()
+    }
     best = polished(renewed, run.lags)
-    if best.criterion > enough:
-        for chain in _other_forms(run, {name: points[name] for name in formless}, renewed, regress):
-            trial = polished(chain, run.lags)
-            is_sound = _is_broken(run.chain) or _gains_widely(trial.chain, run)
+    for name in formless if best.criterion > enough else ():
+        for other in _other_forms(renewed[name], name, points[name], regress, run.lags.is_long):
+            trial = polished(run.chain | {name: other}, run.lags)
+            is_sound = _is_broken(run.chain) or not _is_broken(trial.chain) or _gains_widely(trial.chain, run)
             best = trial if is_sound and trial.criterion < best.criterion else best
     return best
 
@@ -124,7 +149,7 @@ def in_rounds(chain: Chain, lags: LagVectors, regress: Regress, formless: Collec
     """The chain, which is already polished, after as many rounds as gain much."""
     for _ in range(_ROUNDS):
         run = ChainRun(chain, lags)
-        before = _criterion(run.errors.var() * len(lags), len(lags), *chain.values())
+        before = _scored(run)
         enough = before - 0.05 * len(lags)
         after, trial = _next_round(run, enough, regress, formless)
         chain = trial if after < before else chain
@@ -133,10 +158,27 @@ def in_rounds(chain: Chain, lags: LagVectors, regress: Regress, formless: Collec
     return chain
 
 
+def _with_polynomial(chain: Chain, lags: LagVectors, regress: Regress, formless: Collection[str]) -> Chain:
+    """The chain, or a better one whose first curve is a polynomial. A later curve can hide that it is one."""
+    (name, *later), run = formless, ChainRun(chain, lags)
+    points = Points(x := run.input_of(name), chain[name](x))
+    trial = chain | {name: _polynomial(points)}
+    if np.var(trial[name](x) - points.y) > _NEARLY * points.y.var():
+        return chain
+
+    def pinned(which: str, some: Points) -> Curve:
+        return _polynomial(some) if which == name else regress(which, some)
+
+    trial = in_rounds(polished(trial, lags).chain, lags, pinned, later)
+    return trial if _scored(ChainRun(trial, lags)) < _scored(run) else chain
+
+
 def refined(chain: Chain, lags: LagVectors, regress: Regress, formless: Collection[str]) -> Chain:
-    """The best chain that the rounds reach, tamed. The `formless` curves may become broken lines."""
+    """The best chain that the rounds reach, tamed. The `formless` curves may become broken lines or polynomials."""
     sample = lags.head(SAMPLED) if lags.is_long and _is_recursive(chain) else lags.sample  # stretches start unsettled
     chain = in_rounds(polished(chain, sample).chain, sample, regress, formless)
+    if len(formless) > 1 and isinstance(next(iter(chain.values())), Spline | BrokenLine):
+        chain = _with_polynomial(chain, sample, regress, formless)
     if not lags.is_long:
         return chain | _tamed_curves(chain, lags, formless)
     better = in_rounds(chain, lags, regress, formless)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...blocks import Curve, PiecewiseLinear, Spline
+from ...blocks import Curve, PiecewiseLinear, Polynomial, Spline
 from ...blocks.arrays import Array
-from ..regression.curves import fitted
+from ..regression.curves import fitted, polynomial_over
 from .broken_line import BrokenLine, distinct
 
 _OUTER_SHARE = 1 / 6
@@ -16,8 +16,11 @@ def tamed(curve: Curve, x: Array) -> Curve:
     """The curve as it is at the points x, continued with slopes that do not rest on the last few of them alone.
 
     If it waves, it goes on along its chords from the median. Otherwise it takes the gentler of its tangent and its
-    outer sixth's chord; a spline does so only in a long tail, and if the two differ much.
+    outer sixth's chord; a spline does so only in a long tail, and if the two differ much. A polynomial holds to 1.5
+    times the range of x.
     """
+    if isinstance(curve, Polynomial):
+        return curve.replace(limits=polynomial_over(x, curve.degree).limits)
     if not isinstance(curve, BrokenLine | Spline):
         return curve
     x = np.sort(x)
@@ -48,9 +51,10 @@ def _waves(curve: Curve, x: Array) -> bool:
 
 
 def _overshoots(spline: Spline, x: Array) -> bool:
-    """Whether, between two of the sorted x, the spline strays from their chord by a quarter of its range."""
-    y = spline(x)
-    return bool(np.abs(spline((x[1:] + x[:-1]) / 2) - (y[1:] + y[:-1]) / 2).max() > np.ptp(y) / 4)
+    """Whether the spline strays by a quarter of its range at the sorted x: from their chords, or beyond them."""
+    y, ends = spline(x), np.array([min(spline.knots[0], x[0]), max(spline.knots[-1], x[-1])])
+    strays = np.r_[spline((x[1:] + x[:-1]) / 2) - (y[1:] + y[:-1]) / 2, spline(ends) - y[[0, -1]]]
+    return bool(np.abs(strays).max() > np.ptp(y) / 4)
 
 
 def _through_points(line: BrokenLine | Spline, x: Array) -> PiecewiseLinear:

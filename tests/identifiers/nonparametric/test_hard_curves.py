@@ -99,3 +99,15 @@ def test_nln_needs_no_independent_input_once_refined(pole):
     inputs = [lfilter([np.sqrt(1 - pole**2)], [1, -pole], random.normal(size=3000)), random.choice([-0.3, 1.5], 800)]
     fit = NonparametricNLN(3, delay=0).fit(inputs, [plant(u) + 0.005 * random.normal(size=len(u)) for u in inputs])
     assert relative_error(fit.predict(inputs[0]), plant(inputs[0])) < 0.005
+
+
+@every_cascade
+@pytest.mark.parametrize("curve", [lambda x: x + x**2, lambda x: x + 0.1 * x**3], ids=["square", "cubic"])
+def test_a_polynomial_holds_beyond_a_long_tail(name, curve):
+    (make, first, rest), random = CASCADES[name], np.random.default_rng(1)
+    u = np.append(random.standard_t(3, 2000), random.choice([-0.55, 0.6], 400))
+    clean = rest(curve(fir(first, u)))
+    fit = make().fit(u, clean + 0.01 * clean.std() * random.normal(size=len(u)))
+    truth = rest(curve(fir(first, 1.4 * u)))
+    assert relative_error(fit.predict(1.4 * u), truth) < 0.015
+    assert np.abs(fit.predict(1e3 * u)).max() < 1e4 * np.abs(clean).max()
