@@ -45,7 +45,7 @@ def broken_line(cells: Array, earlier_knots: Array) -> BrokenLine:
         kept = ~np.pad((worth < price) & _is_least_nearby(worth), 1)
         if kept.all():
             return BrokenLine(knots, values)
-        equations, knots = equations.projected(_hats(knots[kept], knots)), knots[kept]
+        equations, knots = equations.projected(hats(knots[kept], knots)), knots[kept]
 
 
 def distinct(knots: Array) -> Array:
@@ -81,15 +81,15 @@ def _place(knots: Array, x: Array) -> tuple[Array, Array, Array]:
     return interval, (x - knots[interval]) / width, width
 
 
-def _hats(knots: Array, x: Array) -> Array:
+def hats(knots: Array, x: Array) -> Array:
     """The matrix that turns values at the knots into values at x."""
-    (interval, along, _), hats, each = _place(knots, x), np.zeros((len(x), len(knots))), np.arange(len(x))
-    hats[each, interval], hats[each, interval + 1] = 1 - along, along
-    return hats
+    (interval, along, _), matrix, each = _place(knots, x), np.zeros((len(x), len(knots))), np.arange(len(x))
+    matrix[each, interval], matrix[each, interval + 1] = 1 - along, along
+    return matrix
 
 
 def _hat_equations(cells: Array, knots: Array) -> NormalEquations:
-    """The regression of the points on `_hats`, whose Gram matrix is tridiagonal."""
+    """The regression of the points on `hats`, whose Gram matrix is tridiagonal."""
     count, x, y, xx, xy, yy = cells.T
     (interval, right, width), equations = _place(knots, x), NormalEquations(len(knots))
     left, spread, tilt = 1 - right, xx / width**2, xy / width

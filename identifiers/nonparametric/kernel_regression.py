@@ -1,5 +1,6 @@
 """Kernel regression: a weighted mean, line or parabola through the points near each x."""
 
+import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from ...blocks.compiling import Function, Program, generated
 from ...blocks.settings import one_of, real, whole
 from ...blocks.static.kernels import KERNELS
 from .bases import orthonormalise
-from .cells import COUNT, X, central, joined_up, left_out_error, merged, ranks
+from .cells import COUNT, X, Y, central, joined_up, left_out_error, merged, ranks
 from .smoother import Smoother
+from .staircase import JUMP_PRICE, staircase
 
 _STEP = 1.25
 """The ratio between the bandwidths that are tried."""
@@ -98,6 +100,9 @@ class KernelRegression(Smoother):
     bias from the ends or from uneven data. Degree 2 has none from curvature either. What is not given is chosen
     by leave-one-out cross-validation, in closed form. Time is N·log N.
 
+    Unlike the paper's, it keeps jumps sharp if neither bandwidth nor degree is given: they are taken out before
+    smoothing and put back after it, where that lowers the leave-one-out error by more than chance would.
+
     Args:
         bandwidth: h, the standard deviation of the Gaussian kernel and the half-width of the others.
         kernel: "uniform", "triangular", "epanechnikov", "cosine" or "gaussian".
@@ -108,6 +113,7 @@ class KernelRegression(Smoother):
             beyond the ends.
         curve_: That block.
         bandwidth_, degree_: Those used.
+        jumps_: The x at which it jumps.
         noise_: White noise of the size of the leave-one-out error.
         outliers_: For each record, the indices of lone outputs that were left out, for lying far beyond the others.
     """
@@ -116,6 +122,25 @@ class KernelRegression(Smoother):
         self.bandwidth = None if bandwidth is None else real(bandwidth, "bandwidth", above=0)
         self.kernel = one_of(kernel, "kernel", KERNELS)
         self.degree = None if degree is None else whole(degree, "degree", 0, 2)
+
+    def _fit_points(self, cells: Array) -> Array:
+        stray, self.jumps_ = self.fit_cells(cells), np.empty(0)
+        if self.bandwidth is None and self.degree is None:
+            self._try_jumps(cells[~stray])
+        return stray
+
+    def _try_jumps(self, cells: Array) -> None:
+        """Smooth the points less their jumps, and keep that with the jumps put back if it pays for them."""
+        count, x = len(cells), cells[:, X]
+        if not (stairs := staircase(x, cells[:, Y])):
+            return
+        cells[:, Y] -= stairs(x)
+        twin = copy.copy(self)
+        rest, error = twin._smooth(cells)
+        if error * count ** (JUMP_PRICE * len(stairs.heights) / count) < self.noise_.std**2:
+            self.bandwidth_, self.degree_, self.jumps_ = twin.bandwidth_, twin.degree_, stairs.edges.mean(axis=1)
+            knots = np.union1d(rest.knots, stairs.edges)
+            self._keep(PiecewiseLinear(knots, rest(knots) + stairs(knots)), error)
 
     def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
         validation = _Validation(cells, self.kernel)

@@ -19,16 +19,22 @@ class Smoother(Identifier):
     def _fit(self, records: Records) -> None:
         records.require_samples(2, type(self).__name__)
         x, y, known = records.points()
-        stray = self.fit_cells(points(x, y))
+        stray = self._fit_points(points(x, y))
         indices = known[np.argsort(x)[stray]] if stray.any() else known[:0]
         self.outliers_ = split_indices(indices, [record.samples for record in records])
+
+    def _fit_points(self, cells: Array) -> Array:
+        """`fit_cells`, where each cell is one point."""
+        return self.fit_cells(cells)
 
     def fit_cells(self, cells: Array) -> Array:
         """Learn from points that are summarised as `cells`, and return which cells were left out as stray."""
         stray = _is_stray(cells)
-        self.curve_, error = self._smooth(cells[~stray] if stray.any() else cells)
-        self.model_, self.noise_ = series(static=self.curve_), GaussianNoise(np.sqrt(error))
+        self._keep(*self._smooth(cells[~stray] if stray.any() else cells))
         return stray
+
+    def _keep(self, curve: PiecewiseLinear, error: float) -> None:
+        self.curve_, self.model_, self.noise_ = curve, series(static=curve), GaussianNoise(np.sqrt(error))
 
     def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
         """The curve, and its mean squared leave-one-out error."""

@@ -254,3 +254,21 @@ def test_a_series_grows_with_the_record():
 def test_density_with_a_peak_of_infinite_height(samples):
     x, at = np.random.default_rng(0).gamma(0.5, size=samples), np.linspace(0.1, 1, 50)
     assert np.abs(KernelDensity().fit(x).pdf(at) * np.sqrt(np.pi * at) * np.exp(at) - 1).mean() < 0.2
+
+
+@pytest.mark.parametrize("samples", [2000, 100_000])
+def test_kernel_regression_keeps_jumps_sharp(samples):
+    x, y = noisy_curve(0, samples)
+    steps = 3 * (x > -0.5) - 4 * (x > 0.3)
+    fit = KernelRegression().fit(300 + x / 1000, 1e6 * (y + steps))
+    assert_allclose(1000 * (fit.jumps_ - 300), [-0.5, 0.3], atol=10 / samples)
+    assert np.std(fit.predict(300 + x / 1000) / 1e6 - steps - curve(x)) < 3 / np.sqrt(samples)
+    assert not len(KernelRegression(degree=1).fit(x, y + steps).jumps_)
+
+
+@pytest.mark.parametrize("shape", [np.abs, np.square, lambda x: np.sin(25 * x)])
+def test_neither_bends_nor_heavy_tailed_noise_pass_for_jumps(shape):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        x = random.uniform(-2, 2, 4000)
+        assert not len(KernelRegression().fit(x, shape(x) + 0.01 * random.standard_t(3, 4000)).jumps_)
