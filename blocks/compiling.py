@@ -1,14 +1,13 @@
 """Turn plain Python equations into machine code, and keep that code for later.
 
-Equations are ordinary functions with no decorator. A `Program` compiles one together with every plain
-function that it calls, and can also run it as it stands.
+Equations are ordinary functions with no decorator. Each is compiled together with every plain function that it calls.
 """
 
 import dis
 import hashlib
 import os
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -70,6 +69,11 @@ def generated(source: str, /, **names: Any) -> Function:
     return function
 
 
+def is_own(value: object) -> bool:
+    """Whether `value` is one of blocktap's Python functions."""
+    return isinstance(value, FunctionType) and (value.__module__ or "").startswith("blocktap.")
+
+
 def _is_plain(value: object) -> bool:
     """Whether `value` is a Python function that Numba does not already know."""
     return isinstance(value, FunctionType) and not (
@@ -85,7 +89,17 @@ def _names(code: CodeType, operations: tuple[str, ...] = ("LOAD_GLOBAL",)) -> tu
     return tuple(dict.fromkeys([*own, *nested]))
 
 
-class _Uncompilable(Exception):
+def rewired(function: FunctionType, link: Callable[[Any], Any]) -> FunctionType:
+    """A copy of the function that has link(value) for each value of its globals and closure."""
+    used = [name for name in _names(function.__code__) if name in function.__globals__]
+    namespace = {"__name__": __name__} | {name: link(function.__globals__[name]) for name in used}
+    closure = tuple(CellType(link(cell.cell_contents)) for cell in function.__closure__ or ())
+    copy = FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, closure)
+    copy.__doc__, copy.__dict__ = function.__doc__, vars(function).copy()
+    return copy
+
+
+class Uncompilable(Exception):
     """A function refers to something that Numba cannot freeze."""
 
 
@@ -104,7 +118,7 @@ class _Fingerprint:
 
     def _of(self, value: Any, attributes: tuple[str, ...]) -> Hashable:
         value = getattr(value, "py_func", value)
-        if isinstance(value, FunctionType) and (value.__module__ or "").startswith("blocktap."):
+        if is_own(value):
             return self._of_function(value, (value.__qualname__, value.__doc__, _stamp(value.__code__.co_filename)))
         if _is_plain(value):
             self.foreign = True
@@ -125,7 +139,7 @@ class _Fingerprint:
         if isinstance(value, np.ufunc | BuiltinFunctionType | FunctionType | type | type(np.clip)):
             self.foreign = True
             return cast(Hashable, value)
-        raise _Uncompilable
+        raise Uncompilable
 
     def _of_function(self, function: FunctionType, code: Hashable) -> Hashable:
         if id(function) in self._seen:
@@ -145,7 +159,7 @@ def _stamp(path: str) -> tuple[str, int, int]:
     return os.path.basename(path), status.st_mtime_ns, status.st_size
 
 
-class _Recipe:
+class Recipe:
     """A function and how to compile it; equal when the machine code would be."""
 
     def __init__(self, function: Function, inline: bool, reorder: bool) -> None:
@@ -158,21 +172,17 @@ class _Recipe:
         return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Recipe) and self.key == other.key
+        return isinstance(other, Recipe) and self.key == other.key
 
     def relinked(self) -> FunctionType:
         """A copy of the function that calls compiled versions of its plain callees."""
 
         def link(value: Any) -> Any:
-            if not _is_plain(value) or value is function:
+            if not _is_plain(value) or value is self.function:
                 return value
-            return _callee(_Recipe(value, self.inline, self.reorder))
+            return _callee(Recipe(value, self.inline, self.reorder))
 
-        function = self.function
-        used = [name for name in _names(function.__code__) if name in function.__globals__]
-        namespace = {"__name__": __name__} | {name: link(function.__globals__[name]) for name in used}
-        closure = tuple(CellType(link(cell.cell_contents)) for cell in function.__closure__ or ())
-        return FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, closure)
+        return rewired(self.function, link)
 
 
 class _LeftToCaller(Compiler):  # type: ignore[misc]
@@ -185,7 +195,7 @@ class _LeftToCaller(Compiler):  # type: ignore[misc]
 
 
 @lru_cache(maxsize=4096)
-def _callee(recipe: _Recipe) -> Any:
+def _callee(recipe: Recipe) -> Any:
     # Inlining before LLVM sees the code is what lets short filter states live in registers.
     inlining = {"inline": "always"} if recipe.inline else {"forceinline": True}
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -194,7 +204,7 @@ def _callee(recipe: _Recipe) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _entry(recipe: _Recipe) -> tuple[Any, set[Hashable]]:
+def entry(recipe: Recipe) -> tuple[Any, set[Hashable]]:
     """The compiled function, and the signatures for which it has failed to compile."""
     function = recipe.relinked()
     function.__qualname__ = "run_" + hashlib.sha256(repr(recipe.key).encode()).hexdigest()[:32]
@@ -207,56 +217,5 @@ def identity(*functions: Function) -> Hashable:
     """A key that other functions share if they would compile to the same code."""
     try:
         return _Fingerprint(*functions).key
-    except _Uncompilable:
+    except Uncompilable:
         return functions
-
-
-class Program:
-    """A function of arrays and numbers, run compiled if it can be and as plain Python if not.
-
-    Code that is all blocktap's is cached on disk. `foreign` says that it includes a user's code: that is
-    compiled with index checks, and against the values that its globals have when the program is made.
-    `inline` merges the callees early, for code of fixed sizes. `reorder` lets sums be reordered.
-    """
-
-    def __init__(self, function: Function, *, inline: bool = False, reorder: bool = False) -> None:
-        self._function = function
-        try:
-            self._recipe: _Recipe | None = _Recipe(function, inline, reorder)
-        except _Uncompilable:
-            self._recipe = None
-        self.foreign = self._recipe is None or self._recipe.foreign
-        self._user_code = identity(*self._recipe.user_functions) if self._recipe else None
-
-    def current(self) -> "Program":
-        """This program or, if the globals of a user's code in it have changed, one with their present values."""
-        recipe = self._recipe
-        if recipe and recipe.user_functions and identity(*recipe.user_functions) != self._user_code:
-            return Program(self._function, inline=recipe.inline, reorder=recipe.reorder)
-        return self
-
-    @cached_property
-    def compiled(self) -> Function:
-        """The fastest form of the function."""
-        if self._recipe is None:
-            return self.interpreted
-        self._dispatcher, self._unsupported = _entry(self._recipe)
-        return self._compiled_if_possible if self.foreign else cast(Function, self._dispatcher)
-
-    def interpreted(self, *arguments: Any) -> Any:
-        """Run without compiling. As in compiled code, overflow gives infinity and no warning."""
-        with np.errstate(all="ignore"):
-            return self._function(*arguments)
-
-    def _compiled_if_possible(self, *arguments: Any) -> Any:
-        if not (self._unsupported and self._signature(arguments) in self._unsupported):
-            try:
-                return self._dispatcher(*arguments)
-            except Exception:  # Numba has no single exception for code that it does not support
-                if (signature := self._signature(arguments)) in self._dispatcher.overloads:
-                    raise  # it compiled, so this comes from the code itself
-                self._unsupported.add(signature)
-        return self.interpreted(*arguments)
-
-    def _signature(self, arguments: tuple[Any, ...]) -> Hashable:
-        return tuple(self._dispatcher.typeof_pyval(argument) for argument in arguments)

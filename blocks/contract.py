@@ -9,11 +9,12 @@ import numpy as np
 from . import differences
 from .arrays import Array, Sample
 from .block import Block
-from .compiling import Program, generated
+from .compiling import generated
 from .linear.history import History
 from .memoryless import Memoryless
 from .noise import Noise
 from .primitives import with_port
+from .program import Program
 
 _SAMPLES = 40
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from .arrays import Array, as_numbers, first_nonfinite, in_one_piece, is_complex
 from .block import Block
-from .compiling import LONG_RUN, Function, Program, generated
+from .compiling import LONG_RUN, Function, generated
 from .primitives import BecameComplex, as_sample, borrowed, fault_bits, in_registers
+from .program import Program
 
 Room = Callable[[Any], Array]
 """Gives the array that a chunk's outputs are written to, from their dtype."""

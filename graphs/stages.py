@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..blocks.arrays import Array, first_nonfinite, is_complex
-from ..blocks.compiling import Function, Program
+from ..blocks.compiling import Function
 from ..blocks.fusion import Fused
 from ..blocks.linear.history import FIR, History
 from ..blocks.memoryless import Memoryless
 from ..blocks.primitives import BecameComplex
+from ..blocks.program import Program
 from .attachments import FOREVER, Learner
 from .circuit import Circuit
 from .netlist import ZERO, Node

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
-from ...blocks.compiling import Program, generated
+from ...blocks.compiling import generated
 from ...blocks.primitives import borrowed
+from ...blocks.program import Program
 from ...graphs import Graph
 from ...graphs.attachments import Estimate, no_advance
 from ...graphs.circuit import Circuit

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array, as_signal
-from ...blocks.compiling import Function, Program, generated, kernel
+from ...blocks.compiling import Function, generated, kernel
+from ...blocks.program import Program
 from ...blocks.settings import one_of, whole
 
 MAX_TERMS = 512

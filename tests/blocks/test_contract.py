@@ -9,7 +9,7 @@ from user_blocks import Backlash
 
 from blocktap import blocks
 from blocktap.blocks import Block, Curve, Noise, check_block
-from blocktap.blocks.compiling import Program
+from blocktap.blocks.program import Program
 
 B = blocks
 EXAMPLES = [
