@@ -289,7 +289,7 @@ def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
     if len(nodes) == 1 and not set(node.sources) & set(node.targets):
         if isinstance(node.block, Memoryless):
             return MemorylessStage(nodes, tuned)
-        if isinstance(node.block, History) and not (tuned and node.block.recursive and slides(node)):
+        if isinstance(node.block, History):
             return HistoryStage(nodes)
         if node.learns:
             return LearnerStage(nodes)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal, stats
+from scipy import signal, special, stats
 from scipy.interpolate import CubicSpline
 
 from blocktap import blocks as bt
@@ -243,7 +243,7 @@ SYSTEMS = [
     noise(bt.ColouredNoise(LAG), lambda random, n: random.standard_normal(n), lambda: lfilter(LAG.b, LAG.a)),
     System("`Delay`, 1000 samples", series(bt.Delay(1000)), lambda: delay(1000)),
     *(fir(length) for length in (2, 7, 120, 400, 20_000)),
-    *(iir(order) for order in (2, 12, 40)),
+    *(iir(order) for order in (2, 12, 40, 300)),
     System("`IIR`, 7 sections", series(bt.IIR.from_sections(SECTIONS)), lambda: sosfilt(SECTIONS)),
     state_space(ROTATION, np.ones(30), np.ones(30)),
     System("`Drift` of a gain", series(bt.Drift(bt.Gain(1), bt.Gain(2), 0, 10**6)), lambda: drifting_gain(1, 2, 10**6)),
@@ -266,6 +266,12 @@ SYSTEMS = [
         real_only=True,
     ),
     looped("Loop with a user's function", feedback(RESONATOR, softsign), resonator_loop(softsign)),
+    looped(
+        "Loop with a function that Numba cannot compile",
+        feedback(RESONATOR, special.erf),
+        resonator_loop(special.erf),
+        real_only=True,
+    ),
     looped("Loop with an FIR of length 500", feedback(bt.FIR([0, *ECHO])), echo_loop),
     looped(f"{DEPTH} nested loops", nested_graph(), nested_loops),
     looped(f"{LOOPS} loops in series", series(*[feedback(LAG, bt.Tanh(0.1))] * LOOPS), saturating_loops, True),

@@ -210,8 +210,11 @@ class AllPole(History):
         return is_stable(p)
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
-        order = next((order for order in _COMPILED_ORDERS if order >= len(p)), None)
-        _recursion(order, 1 if len(x) == 1 else 2 if order and order > 6 else 4)(p, s, x, y)
+        if len(p) > REGISTER_STATES:
+            _LONG_RECURSION(p, s, x, y, np.zeros(x.shape[1] + len(p), y.dtype))
+        else:
+            order = next(order for order in _COMPILED_ORDERS if order >= len(p))
+            _recursion(order, 1 if len(x) == 1 else 2 if order > 6 else 4)(p, s, x, y)
         return False
 
     def run_partials(self, s: Array, x: Array, y: Array) -> Array:
@@ -243,18 +246,15 @@ def is_stable(a: Array) -> bool:
 
 
 @cache
-def _recursion(order: int | None, lanes: int) -> Function:
-    """`AllPole.run` up to one order (None: any), on several rows at once, which hides each row's latency."""
+def _recursion(order: int, lanes: int) -> Function:
+    """`AllPole.run` up to one order, on several rows at once, which hides each row's latency."""
 
     def each(*lines: str) -> str:
         return "; ".join(line.replace("#", str(lane)) for line in lines for lane in range(lanes))
 
-    def local(like: str) -> str:
-        return f"np.empty(len(P), {like}.dtype)" if order is None else f"registers({like}, {order})"
-
     source = f"""
 def run(P, S, X, Y):
-    p = {local("P")}; {each("s# = " + local("S"))}
+    p = registers(P, {order}); {each(f"s# = registers(S, {order})")}
     for first in range(0, len(X), {lanes}):
         {each("row# = min(first + #, len(X) - 1)")}
         for i in range(len(p)):
@@ -265,5 +265,28 @@ def run(P, S, X, Y):
             if i < len(P):
                 {each("S[row#, i] = s#[i]")}
 """
-    function = generated(source, np=np, registers=registers, output=AllPole.output, remember=remember)
-    return Program(function, inline=order is not None).compiled
+    function = generated(source, registers=registers, output=AllPole.output, remember=remember)
+    return Program(function, inline=True).compiled
+
+
+def _long_recursion(p: Array, s: Array, x: Array, y: Array, past: Array) -> None:
+    """`AllPole.run` for any order. Each output is added to the sums of those to come, which vectorises.
+
+    The oldest arrives first, as in `AllPole.output`, so the bits are the same.
+    """
+    order, count = len(p), x.shape[1]
+    for row in range(len(x)):
+        past[:] = 0
+        for i in range(order - 1, -1, -1):
+            for k in range(min(order - i, count)):
+                past[k] += times(p[i + k], s[row, i])
+        for k in range(count):
+            y[row, k] = newest = x[row, k] - past[k]
+            ahead = past[k + 1 :]
+            for i in range(order):
+                ahead[i] += times(p[i], newest)
+        for i in range(order - 1, -1, -1):
+            s[row, i] = y[row, count - 1 - i] if i < count else s[row, i - count]
+
+
+_LONG_RECURSION = Program(_long_recursion).compiled

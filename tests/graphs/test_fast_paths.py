@@ -51,6 +51,14 @@ def test_a_long_run_of_a_high_order_recursion():
     assert_allclose(series(IIR([1, 0.5], a)).simulate(u)["y"], signal.lfilter([1, 0.5], a, u), atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_high_order_recursion_in_chunks_shorter_than_its_past(dtype):
+    u, a = white(300, dtype=dtype, seed=0), np.append(1, 0.02 * white(40, dtype=dtype, seed=1))
+    stream = series(IIR([1], a)).stream()
+    y = np.concatenate([stream.push(chunk)["y"] for chunk in np.split(u, [1, 1, 30, 100, 101, 140])])
+    assert_allclose(y, signal.lfilter([1], a, u), atol=1e-12)
+
+
 @pytest.mark.parametrize("is_even", [False, True])
 @pytest.mark.parametrize("count", [2, 3, 14, 65, 66, 1000])
 def test_the_interval_is_found_among_any_number_of_knots(count, is_even):
