@@ -31,7 +31,7 @@ class Whitener:
         forward = np.concatenate([part for residual in residuals for part in (residual, [np.nan])])
         count = int(np.count_nonzero(~np.isnan(forward)))
         variance = float(np.nansum(np.abs(forward) ** 2)) / max(count, 1) or 1e-300
-        reflections = np.zeros(min(most_order, count // 20), forward.dtype)
+        reflections = np.zeros(min(most_order, max(count // 20, min(count // 8, 2))), forward.dtype)
         reflections = reflections[: _burg(forward, forward.copy(), count // 4, 1e-12 * variance * count, reflections)]
         variances = np.cumprod([variance, *(1 - np.abs(reflections) ** 2)])
         order = int(np.argmin(count * np.log(variances) + 1.5 * np.log(max(count, 2)) * np.arange(len(variances))))

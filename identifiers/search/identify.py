@@ -24,7 +24,7 @@ from .knowledge import Knowledge
 from .matrix import Layout, Parts
 from .models import level_model
 from .report import report
-from .search import Search
+from .search import CERTAIN, PLAUSIBLE, Search
 from .single import SingleSearch
 from .workbench import Candidate, Workbench
 
@@ -99,7 +99,7 @@ class StructureSearch(GraphFit):
                 earlier = kind(Frame(records, self._knowledge, _WIDE_MARGIN), self._knowledge, search.progress)
                 earlier.explore()
                 search = earlier if earlier.found and earlier.leader().error < 0.7 * search.leader().error else search
-            if not search.explains():
+            if not (evidence := search.evidence()) >= PLAUSIBLE:
                 self._explain_nothing(records, frame)
                 return
             self.candidates_ = _entries(search)
@@ -110,6 +110,11 @@ class StructureSearch(GraphFit):
             raise leading_error(-self.delay_)
         self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
         self._finish(search, best, records)
+        if evidence < CERTAIN:
+            doubt(
+                f"y may not depend on u: with {records.samples} samples this slow, unrelated signals often fit as "
+                "well; check the model on fresh data, or use a longer record or a faster input"
+            )
         if self._knowledge.structure in (None, "hammerstein", "nln") and not records.is_complex:
             for name, u in zip(records.inputs, frame.u, strict=True):
                 if name not in self.dropped_:

@@ -32,6 +32,21 @@ def with_one_filter(lnl: Candidate, u: Array) -> Iterator[Candidate]:
     yield Candidate("wiener", series(linear=scaled(both, 1 / second), static=static))
 
 
+def with_one_curve(nln: Candidate, u: Array) -> Iterator[Candidate]:
+    """The Hammerstein and the Wiener model that an N-L-N model is, if one of its curves is nearly straight."""
+    first, linear, last = nln.graph.blocks.values()
+    assert isinstance(first, Curve) and isinstance(linear, Filter) and isinstance(last, Curve)
+    x = response(linear, first(u))
+    slope, level = regression(last(x), (x, 0, 1)).solve_with_ridge()
+    yield Candidate(
+        "hammerstein", series(static=first, linear=scaled(linear, slope or 1e-6), output_offset=Offset(level))
+    )
+    slope, level = regression(first(u), (u, 0, 1)).solve_with_ridge()
+    inner = Affine(slope or 1e-6, level * static_gain(linear))
+    states = {key: inner.inverse()(value) for key, value in nln.states.items()}  # a jump gives them no gradient
+    yield Candidate("wiener", series(linear=linear, static=last.transformed(inner)), states)
+
+
 def as_linear(cascade: Candidate) -> Candidate | None:
     """The linear model that a cascade is if all its curves are straight."""
     b, a, level = np.ones(1), np.ones(1), 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..fitting.least_squares import NormalEquations
+from ..fitting.regressors import regression, with_whole_past
 from ..fitting.whitening import Whitener
 from ..influence import lag_products
 from ..outliers import MEDIAN_TO_STD, some_of
@@ -20,6 +21,9 @@ _SMALLEST_OUTLIER = 0.01
 
 EVIDENT = 3.5
 """The `dependence` above which something is left to model."""
+
+_OWN_LAGS, _INPUT_LAGS, _CHANCE = 2, 6, 0.002
+"""Unrelated signals pass one of the twelve tests about 3 % of the time."""
 
 _LAGS = 12
 _MOST_TESTED = 8000
@@ -76,6 +80,23 @@ def surprise(signal: Array) -> float:
     """N·log of the variance that the signal's own past leaves unexplained: −2·log-likelihood, but for a constant."""
     whitener = Whitener.estimated([signal - np.nanmean(signal)])
     return float(-2 * np.count_nonzero(~np.isnan(signal)) * np.log(abs(whitener.table[-1, 0])))
+
+
+def anticipates(u: Array, y: Array) -> bool:
+    """Whether u or |u| helps to predict y beyond y's own past, by F tests of their first few lags (Granger, 1969).
+
+    No search precedes these regressions, so they keep their level on the shortest records.
+    """
+    from scipy.special import fdtrc
+
+    past, added = _OWN_LAGS, np.arange(1, _INPUT_LAGS + 1)
+    for x in (u,) if np.iscomplexobj(u) else (u, np.abs(u)):
+        equations = regression(with_whole_past(y, past), (y, 1, past), (x, 0, len(added)))
+        if (freedom := equations.samples - past - 1 - added)[-1] > 0 and equations.energy:
+            costs, halves = equations.nested_costs(np.arange(-1, past + len(added)))[past:], 1 + np.iscomplexobj(y)
+            if fdtrc(halves * added, halves * freedom, (costs[0] / costs[1:] - 1) * freedom / added).min() < _CHANCE:
+                return True
+    return False
 
 
 def dependence(residual: Array, u: Array, y: Array) -> float:

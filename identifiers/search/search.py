@@ -19,13 +19,16 @@ from .knowledge import Knowledge
 from .models import total_delay
 from .neighbours import other_forms
 from .orders import free_filters, lengthened, revised_orders, shape_of
-from .residuals import EVIDENT, dependence, inflation, leave_out, outliers, surprise
+from .residuals import EVIDENT, anticipates, dependence, inflation, leave_out, outliers, surprise
 from .workbench import EXACT, Candidate, Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
 _MOST_STARTS = 8
 _GAIN = 3.0
 _CLEAR_WIN = 30
+
+PLAUSIBLE, CERTAIN = 1, 2
+"""Levels of `Search.evidence`."""
 
 _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 """What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
@@ -79,25 +82,26 @@ class Search:
         """The best candidate of all."""
         return min(self.found.values(), key=self.rank)
 
-    def explains(self) -> bool:
-        """Whether the leader beats y's mean by more than a search through many models could by chance.
+    def evidence(self) -> float:
+        """How far the leader beats y's mean, over what a search through many models often does by chance.
 
         Unrelated slow signals fit each other well (Granger and Newbold, 1974), so a narrow winner must also leave
-        less surprise in each sample than y's own past does, or else the input must show in the whitened output.
+        less surprise than y's own past does, or else the input must show in what that past does not explain.
         """
         if not self.found:
-            return False
+            return 0.0
         bench, leader, (u, y) = self.bench, self.leader(), self.bench.joined
         weights = np.array([whitener.weight**2 for whitener in bench.whiteners])
         variance = np.mean(weights * np.nanvar(y, axis=1)) + 1e-300
-        margin = (np.log(variance) - bench.score(leader)) / bench.price
-        if not 1 <= margin <= _CLEAR_WIN:
-            return bool(margin >= 1)
+        margin = float(np.log(variance) - bench.score(leader)) / bench.price
+        if not 1 <= margin <= CERTAIN * _CLEAR_WIN:
+            return margin / _CLEAR_WIN
         gain = sum(surprise(row) - surprise(residual) for row, residual in zip(y, self.residuals(leader), strict=True))
-        if gain > (leader.size + len(leader.states) + 1) * np.log(bench.count):
-            return True
-        pairs = ((np.roll(u[i].real, lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(self.frame.lags))
-        return any(dependence(part, x, part) > EVIDENT for x, row in pairs for part in (row.real, (1j * row).real))
+        chance = (leader.size + len(leader.states) + 1) * float(np.log(bench.count))
+        pairs = [(np.roll(u[i], lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(self.frame.lags)]
+        parts = ((x.real, part) for x, row in pairs for part in (row.real, (1j * row).real))
+        shows = any(anticipates(*pair) for pair in pairs) or any(dependence(v, x, v) > EVIDENT for x, v in parts)
+        return max(margin / _CLEAR_WIN, gain / chance, CERTAIN * shows)
 
     def may_start_earlier(self) -> bool:
         """Whether the leader is so poor that its filter may begin before the delay that the frame took out."""

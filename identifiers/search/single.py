@@ -9,7 +9,7 @@ from ..fitting.whitening import Whitener
 from .dealing import factors_of
 from .known import with_known
 from .models import in_units
-from .neighbours import as_linear, variations, with_one_filter
+from .neighbours import as_linear, variations, with_one_curve, with_one_filter
 from .networks import loop_starts, with_branch
 from .orders import free_filters, revised_orders
 from .residuals import EVIDENT, dependence
@@ -103,9 +103,10 @@ class SingleSearch(Search):
         if self.leader().structure in ("lnl", "nln"):  # a simpler structure may have missed what this one found
             for structure in ("hammerstein", "wiener"):
                 self._try(structure, 0)
-        if self.leader().structure == "lnl":
-            for start in with_one_filter(self.leader(), self.starts.u):
-                if (fitted := self.bench.fit(start, 5, 0.3)).error < 1.5 * self.leader().error:
+        if simplified := {"lnl": with_one_filter, "nln": with_one_curve}.get(self.leader().structure):
+            for start in simplified(self.leader(), self.starts.u):
+                error = self.leader().error  # which also keeps the priors as weak as they were for the leader
+                if (fitted := self.bench.fit(start._replace(error=error), 10, 0.3)).error < 8 * error:
                     self.offer(self.refined(fitted))
         if self.leader().structure in _CASCADES and (straight := as_linear(self.leader())):
             self._contend([(0.0, straight)])

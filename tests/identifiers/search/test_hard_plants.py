@@ -1,5 +1,7 @@
 """Plants that smooth curves and small steps of order do not reach, and very short records."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -77,3 +79,26 @@ def test_a_long_filter_before_an_even_curve_keeps_its_first_coefficients():
     fit, errors, _ = found(lambda u: lfilter(h, 1, u) ** 2, random.standard_normal(6000), random, "wiener")
     assert fit.delay_ == 0
     assert np.sqrt(np.mean(errors**2)) < 0.2
+
+
+@pytest.mark.parametrize("seed", [6, 8])
+def test_a_relay_behind_a_filter_needs_no_second_curve(seed):
+    random = np.random.default_rng(seed)
+    u = random.uniform(-2, 2, 2000)
+    clean = np.sign(lfilter([1, 0.6, -0.4], 1, u) - 0.2)
+    assert identify(u, clean + 0.03 * random.standard_normal(2000)).structure_ == "wiener"
+
+
+def test_forty_slow_samples_seldom_pass_as_related_by_chance(recwarn):
+    def passes(u, y):
+        recwarn.clear()
+        identify(u[200:], y[200:], "wiener")
+        return not any("not depend on u" in str(warning.message) for warning in recwarn)
+
+    random, unrelated, related = np.random.default_rng(0), 0, 0
+    warnings.simplefilter("always")
+    for _ in range(12):
+        u, other = lfilter([0.1], [1, -1.7, 0.7225], random.standard_normal((2, 240)))
+        unrelated += passes(u, other)
+        related += passes(u, lfilter([0, 0.4], [1, -0.6], u) + 0.1 * random.standard_normal(240))
+    assert unrelated <= 1 and related == 12
