@@ -1,5 +1,8 @@
 """Tell outliers: before there is a model, and from a model's errors."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from ..blocks.arrays import Array, is_complex
@@ -8,6 +11,9 @@ MEDIAN_TO_STD = 1.4826
 """A Gaussian's standard deviation over its median distance from the centre."""
 
 _ENOUGH = 50_000
+_ROUNDS = 3
+
+Model = TypeVar("Model")
 
 
 def some_of(values: Array) -> Array:
@@ -69,6 +75,24 @@ def wild_errors(errors: Array, y: Array) -> Array:
     size = np.abs(errors - np.median(errors))
     median, most = np.quantile(size, [0.5, 0.8])
     return np.asarray(size > max(10 * median, 3 * most, 1.5 * spread))
+
+
+def screened(
+    model: Model, fit: Callable[[Array], Model], judge: Callable[[Model], Array], y: Array, left_out: Array
+) -> tuple[Model, Array]:
+    """The model without the outliers, which only a model can tell, and which samples of y those are.
+
+    `fit` gives the model without some samples, as `model` is without those `left_out`. `judge` finds a model's
+    outliers. They spoil the first model, which then misjudges some samples, so this takes a few rounds.
+    """
+    for number in range(_ROUNDS):
+        wild = judge(model)
+        if number == 0 and wild.any() and not left_out.any():  # that model may have bent to some spikes
+            wild |= spikes(y)
+        if np.array_equal(wild, left_out) or not np.ptp(y[~wild & ~np.isnan(y)]):  # rare events may be all of y
+            break
+        model, left_out = fit(wild), wild
+    return model, left_out
 
 
 def split_indices(indices: Array, lengths: list[int]) -> list[Array]:

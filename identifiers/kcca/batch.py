@@ -21,7 +21,7 @@ from .forward import Forward
 from .grids import Grid
 from .models import Equaliser, InnerSignal, Match
 from .refinement import is_improvable, refined_model
-from .screening import screened
+from .screening import without_outliers
 
 MAX_LENGTH = 512
 MAX_DENSE_SAMPLES = 2000
@@ -136,7 +136,7 @@ class KCCA(Identifier, KernelSettings):
                 f"but got {records.samples}; the other constraints have no limit"
             )
         given = records.pairs()
-        first, doubts, self.outliers_ = screened(self._identified, given)
+        first, doubts, self.outliers_ = without_outliers(self._identified, given)
         model = first
         if self.refine and self.constraint == "power" and not doubts and is_improvable(first, given):
             model, self.outliers_ = refined_model(first, given, self.outliers_)

@@ -19,7 +19,7 @@ from .canonical import Pairs
 from .forward import Forward
 from .grids import evaluated
 from .models import filtered
-from .screening import screened
+from .screening import without_outliers
 
 _BINS_PER_DEVIATION = 32
 _LEAST_NOISE = 1e-8
@@ -86,7 +86,7 @@ def refined_model(model: Forward, given: Pairs, outliers: list[Array]) -> tuple[
     span = np.ptp(np.concatenate(model.outputs))
     gross = [indices[error[indices] > span] for indices, error in zip(outliers, errors(model), strict=True)]
     starts = [outliers] if all(map(np.array_equal, gross, outliers)) else [outliers, gross]
-    fits = [screened(lambda pairs: (_refined(model, pairs), []), given, start) for start in starts]
+    fits = [without_outliers(lambda pairs: (_refined(model, pairs), []), given, start) for start in starts]
     costs = [np.nansum(np.minimum(np.concatenate(errors(fit)), _CAP) ** 2) for fit, *_ in fits]
     best, _, outliers = fits[-1] if costs[-1] < costs[0] - 3 * _CAP**2 else fits[0]
     return best, outliers

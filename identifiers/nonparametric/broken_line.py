@@ -5,6 +5,7 @@ import numpy as np
 from ...blocks import Curve, PiecewiseLinear
 from ...blocks.arrays import Array
 from ..fitting.least_squares import NormalEquations
+from ..regression.knots import located, supported
 from .cells import COUNT, YY, X, Y, moments, ranks, squared_errors
 
 _INTERVALS = 128
@@ -32,20 +33,9 @@ def errs_in_places(curve: Curve, cells: Array) -> bool:
 def broken_line(cells: Array, earlier_knots: Array) -> BrokenLine:
     """The regression on knots that each pay their way by the Bayesian criterion, found by backward elimination."""
     knots, samples = _candidate_knots(cells, earlier_knots), cells[:, COUNT].sum()
-    equations, price = _hat_equations(cells, knots), None
-    while True:
-        steps = np.diff(np.eye(len(knots)), axis=0)
-        bends = np.diff(steps / np.diff(knots)[:, np.newaxis], axis=0)
-        inverse = np.linalg.inv(equations.gram + 1e-6 * steps.T @ steps)  # which bridges intervals without points
-        values = inverse @ equations.moment
-        if price is None:
-            noise = equations.cost(values) / max(samples - len(knots), 1)
-            price = 2 * np.log(samples) * max(noise, 1e-9 * moments(cells, Y, YY)[1])
-        worth = (bends @ values) ** 2 / np.einsum("ij,ij->i", bends @ inverse, bends)
-        kept = ~np.pad((worth < price) & _is_least_nearby(worth), 1)
-        if kept.all():
-            return BrokenLine(knots, values)
-        equations, knots = equations.projected(hats(knots[kept], knots)), knots[kept]
+    price, least_noise = 2 * np.log(samples), 1e-9 * moments(cells, Y, YY)[1]
+    share = price / max(samples - len(knots), 1)
+    return BrokenLine(*supported(_hat_equations(cells, knots), knots, share, price * least_noise))
 
 
 def distinct(knots: Array) -> Array:
@@ -74,24 +64,10 @@ def _candidate_knots(cells: Array, earlier: Array) -> Array:
     return distinct(np.r_[quantiles, gridded, x[points], earlier.clip(x[0], x[-1])])
 
 
-def _place(knots: Array, x: Array) -> tuple[Array, Array, Array]:
-    """The interval that holds each x, how far along it x is, and its width."""
-    interval = np.searchsorted(knots[1:-1], x, side="right")
-    width = np.diff(knots)[interval]
-    return interval, (x - knots[interval]) / width, width
-
-
-def hats(knots: Array, x: Array) -> Array:
-    """The matrix that turns values at the knots into values at x."""
-    (interval, along, _), matrix, each = _place(knots, x), np.zeros((len(x), len(knots))), np.arange(len(x))
-    matrix[each, interval], matrix[each, interval + 1] = 1 - along, along
-    return matrix
-
-
 def _hat_equations(cells: Array, knots: Array) -> NormalEquations:
     """The regression of the points on `hats`, whose Gram matrix is tridiagonal."""
     count, x, y, xx, xy, yy = cells.T
-    (interval, right, width), equations = _place(knots, x), NormalEquations(len(knots))
+    (interval, right, width), equations = located(knots, x), NormalEquations(len(knots))
     left, spread, tilt = 1 - right, xx / width**2, xy / width
 
     def summed(at_left: Array, at_right: Array) -> Array:
@@ -102,10 +78,3 @@ def _hat_equations(cells: Array, knots: Array) -> NormalEquations:
     equations.moment = summed(count * left * y - tilt, count * right * y + tilt)
     equations.energy = float(count @ y**2 + yy.sum())
     return equations
-
-
-def _is_least_nearby(worth: Array) -> Array:
-    """Dropping a knot makes its neighbours worth more, so only the least within two places may go at once."""
-    padded = np.pad(worth, 2, constant_values=np.inf)
-    before, after = np.minimum(padded[:-4], padded[1:-3]), np.minimum(padded[3:-1], padded[4:])
-    return np.asarray((worth < before) & (worth <= after))

@@ -13,7 +13,7 @@ from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import flag, real, whole
 from ..identifier import Identifier, doubt
 from ..normalisation import cascade, standardiser
-from ..outliers import spikes, wild_errors
+from ..outliers import screened, wild_errors
 from ..records import Records
 from .assumptions import dependence
 from .cells import Points
@@ -27,7 +27,6 @@ from .screening import by_record, cut_at_far_inputs, is_unsettled
 
 MAX_LENGTH = 512
 
-_SCREENING_ROUNDS = 3
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
 
 
@@ -95,20 +94,19 @@ class NonparametricCascade(Identifier):
 
     def _screened(self, lags: LagVectors) -> tuple[ChainRun, Array]:
         """The best chain's run without the rows that are wild or unsettled, and the wild ones."""
-        run = ChainRun(self._best_chain(lags), lags)
-        unsettled, errors = is_unsettled(run.chain, lags), run.errors
-        left_out = np.zeros(len(lags), bool)
-        for number in range(_SCREENING_ROUNDS):  # outliers spoil the first chain, which then misjudges some rows
-            wild = wild_errors(errors, lags.outputs) & ~unsettled
-            if number == 0 and wild.any():  # it may have bent to some spikes
-                wild |= spikes(lags.outputs)
-            doubted = wild | unsettled
-            if np.array_equal(doubted, left_out) or not np.ptp(lags.outputs[~doubted]):  # rare events may be all of y
-                break
-            left_out, kept = doubted, lags.without(lags.rows[doubted])
-            run = ChainRun(self._best_chain(kept), kept)
-            errors = lags.outputs - lags.of_rows(run.signals[-1])
-        return run, lags.rows[left_out & ~unsettled]
+
+        def fitted(rows: LagVectors) -> ChainRun:
+            return ChainRun(self._best_chain(rows), rows)
+
+        def judged(run: ChainRun) -> Array:
+            return wild_errors(lags.outputs - lags.of_rows(run.signals[-1]), lags.outputs)
+
+        run = fitted(lags)
+        if (unsettled := is_unsettled(run.chain, lags)).any() and np.ptp(lags.outputs[~unsettled]):
+            run = fitted(lags := lags.without(lags.rows[unsettled]))
+        none = np.zeros(len(lags), bool)
+        run, wild = screened(run, lambda wild: fitted(lags.without(lags.rows[wild])), judged, lags.outputs, none)
+        return run, lags.rows[wild]
 
     def _misfits(self, lags: LagVectors, chain: Chain, errors: Array) -> Iterator[str]:
         unknowns = sum(len(block.parameter_values()) for block in chain.values())

@@ -119,13 +119,16 @@ class KernelRegression(Smoother):
         outliers_: For each record, the indices of lone outputs that were left out, for lying far beyond the others.
     """
 
+    bandwidth_: float
+    degree_: int
+
     def __init__(self, bandwidth: float | None = None, kernel: str = "gaussian", degree: int | None = None) -> None:
         self.bandwidth = None if bandwidth is None else real(bandwidth, "bandwidth", above=0)
         self.kernel = one_of(kernel, "kernel", KERNELS)
         self.degree = None if degree is None else whole(degree, "degree", 0, 2)
 
     def _fit_points(self, cells: Array) -> Array:
-        stray, self.jumps_ = self.fit_cells(cells), np.empty(0)
+        stray = self.fit_cells(cells)
         if self.bandwidth is None and self.degree is None:
             self._try_jumps(cells[~stray])
         return stray
@@ -144,7 +147,7 @@ class KernelRegression(Smoother):
             self._keep(PiecewiseLinear(knots, rest(knots) + stairs(knots)), error)
 
     def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
-        validation = _Validation(cells, self.kernel)
+        validation, self.jumps_ = _Validation(cells, self.kernel), np.empty(0)
         degrees = [self.degree] if self.degree is not None else [1] if self.bandwidth else [1, 2]
         tried = {self.bandwidth: validation.errors(self.bandwidth)} if self.bandwidth else validation.search(degrees)
         error, self.degree_, self.bandwidth_ = min((tried[h][p], p, h) for h in tried for p in degrees)

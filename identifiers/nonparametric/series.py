@@ -61,7 +61,7 @@ class SeriesRegression(Smoother):
         method: "least_squares" or "ratio".
 
     Attributes:
-        terms_: The number used. The other attributes are as in `KernelRegression`.
+        terms_: The number used. `model_`, `curve_`, `noise_` and `outliers_` are as in `KernelRegression`.
     """
 
     def __init__(self, terms: int | None = None, basis: str = "legendre", method: str = "least_squares") -> None:

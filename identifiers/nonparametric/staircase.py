@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks.arrays import Array
 from ..outliers import median_distance
 from ..regression.curves import knots_over
-from .broken_line import hats
+from ..regression.knots import hats
 
 JUMP_PRICE = 3
 """What a jump counts for in the Bayesian criterion: its height, and twice its place, which is searched for."""

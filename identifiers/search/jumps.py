@@ -10,8 +10,8 @@ import numpy as np
 
 from ...blocks import PiecewiseLinear
 from ...blocks.arrays import Array
-from ..fitting.least_squares import NormalEquations
 from ..regression.curves import knots_over
+from ..regression.knots import supported
 from .workbench import Candidate, Workbench
 
 _MOST_KNOTS, _SAMPLES_PER_KNOT, _ROUNDS = 160, 12, 4
@@ -65,28 +65,9 @@ def _pruned(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
     equations = objective.linearised(values).projected(np.eye(len(values), len(curve.knots)))
     if not np.isfinite(equations.gram.sum() + equations.energy) or not equations.gram.any():
         return candidate
-    kept, step = _supported(equations, curve.knots, curve.values, 2 * bench.price)
-    return candidate.changed({path: PiecewiseLinear(curve.knots[kept], (curve.values + step)[kept])})
-
-
-def _supported(equations: NormalEquations, knots: Array, values: Array, price: float) -> tuple[Array, Array]:
-    """Backward elimination: the knots that stay, and the step of the values that straightens the others."""
-    spread = np.linalg.inv(equations.gram + 1e-6 * equations.gram.diagonal().mean() * np.eye(len(knots)))
-    step, kept = spread @ equations.moment, np.arange(len(knots))
-    worth = price * equations.cost(step)
-    while len(kept) > 2:
-        left, middle, right = kept[:-2], kept[1:-1], kept[2:]
-        share = (knots[middle] - knots[left]) / (knots[right] - knots[left])
-        places, weights = np.array([left, middle, right]), np.array([share - 1, np.ones(len(share)), -share])
-        bends = np.sum(weights * (values + step)[places], axis=0)
-        variances = np.einsum("ik,jk,ijk->k", weights, weights, spread[places[:, np.newaxis], places])
-        losses = bends**2 / np.maximum(variances, 1e-300)
-        if losses[least := np.argmin(losses)] > worth:
-            break
-        gain = spread[:, places[:, least]] @ weights[:, least]
-        step = step - gain * bends[least] / variances[least]
-        spread, kept = spread - np.outer(gain, gain) / variances[least], np.delete(kept, least + 1)
-    return kept, step
+    equations.energy += curve.values @ (2 * equations.moment + equations.gram @ curve.values)
+    equations.moment += equations.gram @ curve.values  # now they are for the values, and not for a step from them
+    return candidate.changed({path: PiecewiseLinear(*supported(equations, curve.knots, 2 * bench.price))})
 
 
 def _sharpened(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
