@@ -15,9 +15,9 @@ from blocktap.identifiers import AdaptiveKCCA, plot_learning_curves
 
 SEEDS, SAMPLES = 2 if "--quick" in sys.argv else 50, 2500
 METHODS = {
-    "l2": AdaptiveKCCA(17, delay=0, width=0.2, regularisation=1e-3),
-    "pca": AdaptiveKCCA(17, delay=0, method="pca", kernel="polynomial"),
-    "ald": AdaptiveKCCA(17, delay=0, method="ald", kernel="polynomial", threshold=1e-4),
+    "l2": AdaptiveKCCA(17, delay=0, width=0.2, regularisation=1e-3, refine=False),
+    "pca": AdaptiveKCCA(17, delay=0, method="pca", kernel="polynomial", refine=False),
+    "ald": AdaptiveKCCA(17, delay=0, method="ald", kernel="polynomial", threshold=1e-4, refine=False),
 }
 
 
@@ -36,7 +36,7 @@ def without_noise(seed, method):
 def with_noise(seed, snr):
     u = white(SAMPLES, seed=seed)
     plant = wiener(FIR([1, 0.3668, -0.5764, 0.2070]), Tanh(), GaussianNoise()).with_snr(snr, u)
-    return squared_errors(plant, AdaptiveKCCA(4, delay=0, width=0.2, regularisation=1e-3), u, seed)
+    return squared_errors(plant, AdaptiveKCCA(4, delay=0, width=0.2, regularisation=1e-3, refine=False), u, seed)
 
 
 studies = {

@@ -17,7 +17,7 @@ METHODS = ["l2", "pca", "ald"]
 
 
 def experiment(seed, method):
-    u, kcca = white(2500, seed=seed), AdaptiveKCCA(15, "hammerstein", method=method)
+    u, kcca = white(2500, seed=seed), AdaptiveKCCA(15, "hammerstein", method=method, refine=False)
     plant = hammerstein(Tanh(), FIR(CHANNEL), GaussianNoise()).with_snr(20, u)
     inner = plant.attach(kcca, "u", "y").simulate(u, taps="static", seed=seed)["static"]
     estimate = kcca.inner_.mean  # its scale and offset are matched to the truth over the last samples

@@ -16,9 +16,9 @@ from blocktap.identifiers import AdaptiveKCCA, plot_learning_curves
 CHANGE, SAMPLES = 1000, 2500
 BEFORE, AFTER = FIR(firwin(17, [0.25, 0.75], pass_zero=False)), FIR([1, 0.3668, -0.5764, 0.2070])
 METHODS = {
-    "l2": AdaptiveKCCA(17, delay=0, kernel="polynomial", regularisation=1e-3),
-    "pca": AdaptiveKCCA(17, delay=0, kernel="polynomial", method="pca"),
-    "ald": AdaptiveKCCA(17, delay=0, kernel="polynomial", method="ald", threshold=1e-3),
+    "l2": AdaptiveKCCA(17, delay=0, kernel="polynomial", regularisation=1e-3, refine=False),
+    "pca": AdaptiveKCCA(17, delay=0, kernel="polynomial", method="pca", refine=False),
+    "ald": AdaptiveKCCA(17, delay=0, kernel="polynomial", method="ald", threshold=1e-3, refine=False),
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array, rms
-from ...blocks.settings import one_of, real, whole
+from ...blocks.settings import flag, one_of, real, whole
 from ...graphs import Graph
 from ...graphs.attachments import Estimate
 from ..fitting.regressors import lags
@@ -21,7 +21,7 @@ from .coupling import Coupled
 from .features import Kernel
 from .filters import MAX_WINDOW, OnlineKernelIdentifier
 from .models import Equaliser, InnerSignal, Match, delayed
-from .recursions import expansion, window_filter
+from .recursions import expansion, line_filter, window_filter
 
 MAX_DELAY = 4096
 
@@ -42,6 +42,11 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
     norm of h is its output's power over the warm-up. The filter's signal is centred. And the first targets come
     from a coarse batch fit to the warm-up, which is max(150, 8·length) samples, plus any given delay.
 
+    By default a Wiener system is then refined, since noise hides the inverse of a curve wherever that is nearly flat.
+    The forward curve f is a broken line whose knots move to its bends. With r = h∗u, the linear RLS learns
+    r + (y − f(r))/f′(r) with the weight f′(r)², which is a Gauss-Newton step on the output error, and g learns r.
+    A Hammerstein system's g is such a line, unless a method, kernel, width or regularisation is chosen for it.
+
     Args:
         length, structure, kernel, width, degree, regularisation, components, threshold: As for `KCCA`, but that
             the Gaussian kernel's default width is 0.6 standard deviations.
@@ -49,6 +54,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         method: The kernel RLS: "l2" is `SlidingWindowKRLS`, "pca" `PrincipalKRLS`, and "ald" `SparseKRLS`.
         forgetting: The linear RLS's. By default 0.99, and for a length above 17 as much nearer 1.
         window: The kernel RLS's. By default 1.5/(1 − forgetting), from 150 to 10,000.
+        refine: False gives the paper's coupled regressions alone, with kernel expansions for all curves.
 
     Attributes:
         model_, coefficients_, inverse_, equaliser_, equaliser_delay_, delay_: As for `KCCA`, at this moment.
@@ -77,6 +83,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         threshold: float = 1e-2,
         forgetting: float | None = None,
         window: int | None = None,
+        refine: bool = True,
     ) -> None:
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.structure = one_of(structure, "structure", STRUCTURES)
@@ -85,24 +92,35 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         self._choose_method(method, regularisation, components, threshold)
         self.forgetting = None if forgetting is None else real(forgetting, "forgetting", at_least=0.5, at_most=1)
         self.window = None if window is None else whole(window, "window", 2, MAX_WINDOW)
+        self.refine = flag(refine, "refine")
         self.warm_up = max(150, 8 * self.length) + (self.delay or 0)
 
     @property
+    def _usual_memory(self) -> float:
+        return 100 * max(self.length, 17) / 17
+
+    @property
     def _forgetting(self) -> float:
-        return self.forgetting or 1 - 0.01 * 17 / max(self.length, 17)
+        return self.forgetting or 1 - 1 / self._usual_memory
 
     @property
     def _window(self) -> int:
         return self.window or max(round(1.5 / max(1 - self._forgetting, 1.5e-4)), 150)
 
+    @property
+    def _is_g_a_line(self) -> bool:
+        chosen = (self.method, self.kernel, self.width, self.regularisation) != ("l2", "gaussian", None, None)
+        return self.refine and self.structure == "hammerstein" and not chosen
+
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        y = without_spikes(y)
+        if not np.isnan(usual := without_spikes(y)).all():  # a spike may be all that gets through a dead zone
+            y = np.clip(y, np.nanmin(usual), np.nanmax(usual))
         of_u, of_y = self._standardisers(u, y)
         wiener, length = self.structure == "wiener", self.length
         u, y = (of_u(u), of_y(y)) if len(u) else (np.zeros(1), np.zeros(1))
         known = min(max((self.delay or 0) - 2 * length, 0), len(u) - 1)  # the search reaches only half the samples
         lag = known + strongest_lag(self.structure, [(u[: len(u) - known], y[known:])])
-        delay, metric = self._first_guess(u, y, lag)
+        delay, metric = self._first_guess(u.round(6), y.round(6), lag)  # or the last digits would break its ties
         peak = min(max(lag, 0), delay)
         channel_delay = max(peak - length + 1, 0)
         channel_length = 0 if wiener else peak - channel_delay + length
@@ -113,9 +131,12 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         settings[coupling.LEAD_IN] = self.warm_up - (self.delay or 0) - length
         settings[coupling.PATIENCE] = delay + max(2 * length, 64)
         settings[coupling.LEAST_GAIN] = (1 - self._forgetting) / _SLOWER_CENTRE
+        settings[coupling.FIRST_MEMORY], settings[coupling.FINAL_FORGETTING] = self._usual_memory, self._forgetting
+        settings[coupling.REFINES] = refines = self.refine and wiener
+        window, gain = 2 * self._window, (of_y if wiener else of_u).gain
         return with_doubts(settings, u, y, delay + length), (
-            *self._kernel_filter((of_y if wiener else of_u).gain, self._window),
-            *window_filter(Kernel(_FORWARD_WIDTH), True, 2 * self._window, None),
+            *(line_filter(window) if self._is_g_a_line else self._kernel_filter(gain, self._window)),
+            *(line_filter(window) if refines else window_filter(Kernel(_FORWARD_WIDTH), True, window, None)),
             *self._linear_rls(length),
             *self._linear_rls(channel_length),
             metric,
@@ -165,8 +186,9 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
             return [f"y responds to u after {lag} samples, which the filter does not reach; give a delay near that"]
         if self.structure == "wiener" and not doubts:
             doubts = diagnosis.turns_back(model["static"], run["linear"][start:])
-            slopes = model["static"].slope(run["linear"][start:])
-            doubts = doubts or diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors)
+            if not (doubts or self.refine):
+                slopes = model["static"].slope(run["linear"][start:])
+                doubts = diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors)
         rows = lags(u, 0, self.length, self.length - 1, len(u))
         excited = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows)), rtol=1e-12, hermitian=True)
         return doubts or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)
@@ -185,8 +207,9 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         return Match(self.structure, state.filter_rows[0, :-1] / beta, g, self.delay_, *self._units())
 
     def _inner_shift(self) -> float:
-        weights = Coupled(*self._state).filter_rows[0, :-1]
-        return float(weights.sum() * self._settings[coupling.CENTRE] / self._settings[coupling.BETA])
+        weights, settings = Coupled(*self._state).filter_rows[0], self._settings
+        shift = -weights[-1] if settings[coupling.REFINES] else weights[:-1].sum() * settings[coupling.CENTRE]
+        return float(shift / settings[coupling.BETA])
 
     def _model_and_units(self) -> tuple[Graph, Affine]:
         state, shift = Coupled(*self._state), self._inner_shift()

@@ -111,7 +111,8 @@ class SlidingWindowKRLS(KernelRLS):
     It is the kernel RLS of Van Vaerenbergh, Vía and Santamaría (2008, section 4.2.1), solved among fixed features,
     so that a step costs the same for any window. The level is the window's mean output. It, the default width and
     the default regularisation (that of greatest marginal likelihood) are renewed every few hundred samples.
-    A Gaussian kernel is widened while the window spans more than 45 widths. See `KernelRLS` for the rest.
+    The default Gaussian kernel widens to 1/11 of the window's range, but not beyond 0.75 standard deviations, and any
+    is widened while the window spans more than 45 widths. See `KernelRLS` for the rest.
     """
 
     def __init__(
@@ -133,7 +134,8 @@ class PrincipalKRLS(KernelRLS):
 
     It follows Van Vaerenbergh, Vía and Santamaría (2008, section 4.2.2), but finds the components exactly four
     times a window instead of tracking them, and adds 10⁻⁶ to Σ, since the kernel's rank may be below
-    `components`. See `SlidingWindowKRLS` and `KernelRLS` for the rest.
+    `components`. With the default kernel and width it adds the likeliest ridge instead, or the curve would swing
+    between the window's outer samples. See `SlidingWindowKRLS` and `KernelRLS` for the rest.
     """
 
     def __init__(

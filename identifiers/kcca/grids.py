@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...blocks import Curve
+from ...blocks import Curve, PiecewiseLinear
 from ...blocks.arrays import Array
 
 LONG = 2**16
@@ -35,13 +35,6 @@ class Grid:
 
 def evaluated(curve: Curve, x: Array) -> Array:
     """curve(x), for x without gaps. Very many samples are interpolated in a table."""
-    if len(x) <= LONG or not (span := np.ptp(x)):
-        return np.asarray(curve(x))
-    low, y = x.min(), np.empty(len(x))
-    table = curve(low + span / _TABULATED * np.arange(_TABULATED + 2))
-    steps = np.diff(table)
-    for start in range(0, len(x), _TABULATED):
-        place = (x[start : start + _TABULATED] - low) * (_TABULATED / span)
-        node = place.astype(int)
-        y[start : start + _TABULATED] = table[node] + (place - node) * steps[node]
-    return y
+    if len(x) > LONG and (np.diff(knots := np.linspace(x.min(), x.max(), _TABULATED + 1)) > 0).all():
+        curve = PiecewiseLinear(knots, curve(knots))
+    return np.asarray(curve(x))

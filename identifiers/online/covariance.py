@@ -19,21 +19,18 @@ def covariance_settings(forgetting: float) -> Array:
 
 @kernel
 def downdate(P: Array, h: Array, factor: float) -> None:
-    """P ← factor·(P − conj(h)·hᵀ). Nothing is reordered or fused here, so P stays exactly Hermitian.
+    """P ← factor·(P − conj(h)·hᵀ). Sums are not reordered here, so P stays exactly Hermitian.
 
-    Complex products are written out, since Numba shares one between all callers, fused if the first allowed that.
+    Numba's complex product is fused if its first caller allowed that, so half of a complex P is mirrored.
     """
-    parts = h.view(np.float64)
     for i in range(len(h)):
-        row, a, b = P[i].view(np.float64), h[i].real, h[i].imag
-        if len(parts) == len(h):
-            for j in range(len(h)):
-                row[j] = (row[j] - a * parts[j]) * factor
-        else:
-            for j in range(len(h)):
-                c, d = parts[2 * j], parts[2 * j + 1]
-                row[2 * j] = (row[2 * j] - (a * c + b * d)) * factor
-                row[2 * j + 1] = (row[2 * j + 1] - (a * d - b * c)) * factor
+        row, weight = P[i], h[i].conjugate()
+        for j in range(len(h) if h.itemsize == 8 else i + 1):
+            row[j] = (row[j] - weight * h[j]) * factor
+        if h.itemsize > 8:
+            row[i] = row[i].real
+            for j in range(i):
+                P[j, i] = row[j].conjugate()
 
 
 def restart(P: Array, variance: float) -> None:

@@ -35,9 +35,9 @@ def _copy(source: Array, target: Array) -> None:
         target[i] = source[i]
 
 
-def _copy_rows(table: Array, source: int, target: int) -> None:
-    for i in range(table.shape[1]):
-        _copy(table[source + i], table[target + i])
+def _copy_rows(source: Array, target: Array) -> None:
+    for i in range(source.shape[1]):
+        _copy(source[i], target[i])
 
 
 def _cost_without(settings: Array, weights: Array, x: Array, y: Sample) -> float:
@@ -55,7 +55,7 @@ def learn_on_trial(settings: Array, table: Array, weights: Array, x: Array, y: S
         prediction = dot(weights, x)
     elif left:
         _copy(weights, table[_EARLIER_WEIGHTS])
-        _copy_rows(table, 0, size)
+        _copy_rows(table, table[size:])
         settings[_COST_WITH], settings[_COST_WITHOUT], settings[_EARLIER_PEAK] = 0, 0, settings[PEAK]
     if y == y:
         cost = recursive_least_squares(settings, table[:size], table[_WORK], weights, x, y - prediction)
@@ -75,5 +75,5 @@ def learn_on_trial(settings: Array, table: Array, weights: Array, x: Array, y: S
         settle(settings, is_true and settings[_COST_WITHOUT] > 0)
         settings[_AGE] = 0
         if not is_true:
-            _copy_rows(table, size, 0)
+            _copy_rows(table[size:], table)
             settings[PEAK] = settings[_EARLIER_PEAK]

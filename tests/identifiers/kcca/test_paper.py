@@ -120,24 +120,29 @@ def adaptive_errors(identifier, records, spans=(slice(2000, 2500),)):
 CUBIC = {"delay": 0, "kernel": "polynomial"}
 WINDOW = PAPER | {"regularisation": 1e-3}
 saturating = partial(wiener_record, samples=2500, curve=np.tanh)
+refined_or_not = pytest.mark.parametrize("refine", [False, True])
 
 
 @pytest.mark.parametrize(
     ("settings", "limit"),
     [(WINDOW, -30), (CUBIC | {"method": "pca"}, -27), (CUBIC | {"method": "ald", "threshold": 1e-4}, -26.5), ({}, -30)],
 )
-def test_adaptive_variants_without_noise(settings, limit):
-    assert adaptive_errors(AdaptiveKCCA(17, **settings), partial(saturating, snr=np.inf)) <= limit
+@refined_or_not
+def test_adaptive_variants_without_noise(settings, limit, refine):
+    assert adaptive_errors(AdaptiveKCCA(17, refine=refine, **settings), partial(saturating, snr=np.inf)) <= limit
 
 
 @pytest.mark.parametrize(("snr", "limit"), [(10, -11.5), (20, -16), (40, -24)])
-def test_adaptive_against_snr(snr, limit):
-    assert adaptive_errors(AdaptiveKCCA(4, **WINDOW), partial(saturating, snr=snr, channel=MIXED_PHASE)) <= limit
+@refined_or_not
+def test_adaptive_against_snr(snr, limit, refine):
+    online = AdaptiveKCCA(4, refine=refine, **WINDOW)
+    assert adaptive_errors(online, partial(saturating, snr=snr, channel=MIXED_PHASE)) <= limit
 
 
-def test_online_forward_model_nears_the_noise_floor():
+@refined_or_not
+def test_online_forward_model_nears_the_noise_floor(refine):
     def error(record):
-        return nmse(AdaptiveKCCA(4, **WINDOW).learn(record.u, record.y)[2000:], record.y[2000:])
+        return nmse(AdaptiveKCCA(4, refine=refine, **WINDOW).learn(record.u, record.y)[2000:], record.y[2000:])
 
     assert decibels(error(saturating(seed, channel=MIXED_PHASE)) for seed in SEEDS) <= -18
 
@@ -151,9 +156,10 @@ def test_online_forward_model_nears_the_noise_floor():
         ({}, [-20, -12, -16.5]),
     ],
 )
-def test_tracking_an_abrupt_change(settings, limits):
+@refined_or_not
+def test_tracking_an_abrupt_change(settings, limits, refine):
     spans = slice(750, 1000), slice(1250, 1500), slice(2000, 2500)
-    assert np.all(adaptive_errors(AdaptiveKCCA(17, **settings), switching_record, spans) <= limits)
+    assert np.all(adaptive_errors(AdaptiveKCCA(17, refine=refine, **settings), switching_record, spans) <= limits)
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ def test_a_hard_driven_curve_behind_an_input_that_is_not_gaussian(name):
 
 def test_the_online_form_names_that_bias():
     u, _ = inputs("long tails")
-    with pytest.warns(IdentificationWarning, match="filter is biased.*KCCA"):
-        AdaptiveKCCA(3).fit(u, noisy(hard_driven(u), 26, 0))
+    with pytest.warns(IdentificationWarning, match="filter is biased.*refine=True"):
+        AdaptiveKCCA(3, refine=False).fit(u, noisy(hard_driven(u), 26, 0))
 
 
 @pytest.mark.parametrize(
