@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..blocks.arrays import Array, is_complex
+from .records import Record, Records
 
 MEDIAN_TO_STD = 1.4826
 """A Gaussian's standard deviation over its median distance from the centre."""
@@ -82,17 +83,24 @@ def screened(
 ) -> tuple[Model, Array]:
     """The model without the outliers, which only a model can tell, and which samples of y those are.
 
+    `y` may have a row for each output, and the masks then hold those rows end to end.
     `fit` gives the model without some samples, as `model` is without those `left_out`. `judge` finds a model's
     outliers. They spoil the first model, which then misjudges some samples, so this takes a few rounds.
     """
     for number in range(_ROUNDS):
         wild = judge(model)
         if number == 0 and wild.any() and not left_out.any():  # that model may have bent to some spikes
-            wild |= spikes(y)
-        if np.array_equal(wild, left_out) or not np.ptp(y[~wild & ~np.isnan(y)]):  # rare events may be all of y
-            break
+            wild |= np.concatenate([spikes(row) for row in np.atleast_2d(y)])
+        if np.array_equal(wild, left_out) or not np.ptp(y.ravel()[~wild & ~np.isnan(y.ravel())]):
+            break  # in the second case, rare events are all of y
         model, left_out = fit(wild), wild
     return model, left_out
+
+
+def with_gaps(records: Records, left_out: Array) -> Records:
+    """The records with gaps at these samples, which have a row for each output and the records end to end."""
+    pieces = np.split(left_out, np.cumsum([record.samples for record in records])[:-1], axis=1)
+    return records.like([Record(u, np.where(piece, np.nan, y)) for (u, y), piece in zip(records, pieces, strict=True)])
 
 
 def split_indices(indices: Array, lengths: list[int]) -> list[Array]:

@@ -100,15 +100,25 @@ class Objective:
         gaps[: max(self.skip - start, 0)] = True
         return y - signal, gaps
 
-    def residuals(self, values: Array) -> list[Array]:
-        """y − ŷ for each record, with a row for each output, and NaN where it is left out."""
+    def residuals(self, values: Array, measured: Records | None = None) -> list[Array]:
+        """y − ŷ for each record, with a row for each output, and NaN where it is left out.
+
+        The records as they were `measured` give the residuals at the outliers too.
+        """
         found = []
-        for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
+        for record, unknowns in zip(measured or self.records, self._unknowns_of, strict=True):
             chunks = self.model.signals(values[unknowns], list(record.u), record.samples)
             residual = record.y - np.concatenate([record.y[:, :0], *(signals for _, signals in chunks)], axis=1)
             residual[:, : self.skip] = np.nan
             found.append(residual)
         return found
+
+    def residual_chunks(self, values: Array) -> Iterator[tuple[Array, Array]]:
+        """y − ŷ and y, for one output and one chunk at a time."""
+        for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
+            for start, signals in self.model.signals(values[unknowns], list(record.u), record.samples):
+                for y, signal in zip(record.y[:, start : start + len(signals[0])], signals, strict=True):
+                    yield y - signal, y
 
     def counted(self) -> int:
         """The number of samples in the sum."""

@@ -1,6 +1,7 @@
 """Fit the parameters of any graph to records."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -18,6 +19,7 @@ from .graph_fit import GraphFit
 from .least_squares import Solution, minimise
 from .objective import MAX_UNKNOWNS, Objective
 from .preparation import fittable, free_parameters, stabilised
+from .screening import Fit, without_outliers
 from .whitening import Whitener
 
 _EXACT = 1e-28
@@ -36,7 +38,8 @@ class OutputError(GraphFit):
     It starts from the graph's present values and finds the nearest minimum. If the signals are far from unit size,
     it also reads the graph as drawn for standardised signals, and keeps the better fit. Stable filters stay stable.
     Several outputs are each divided by their noise level, which is taken from the residuals in turn
-    with the fit: that is the maximum likelihood for independent noises of unknown variances.
+    with the fit: that is the maximum likelihood for independent noises of unknown variances. Lone outputs that
+    the fit misses by more than the spread of ŷ, and by far more than the others, are left out.
 
     Args:
         graph: Any graph, or a fitted identifier whose model is the start. It is not changed.
@@ -49,6 +52,7 @@ class OutputError(GraphFit):
         tolerance: Stop when a step lowers the cost by less than this share of it.
 
     Attributes:
+        outliers_: For each record, the indices of the samples that were left out.
         converged_, stop_reason_, iterations_: How the search ended. `GraphFit` describes the other results.
     """
 
@@ -82,12 +86,7 @@ class OutputError(GraphFit):
         records.require_samples(ceil(count / numbers_per_sample), f"fitting {count} parameters")
         if all(not record.u.any() for record in records) and graph.inputs and self.initial_state == "rest":
             records.require_variation()
-        whiteners = [Whitener.white(spread) for spread in spreads(records)]
-        start: Start = "recursive" if self.initial_state == "estimate" else "rest"
-        restated = in_data_units(graph, select(graph, self.free, self.frozen), records, _rough_fit)
-        objective, solution = self._weighted_by_noise(*self._solve(graph, restated, records, whiteners, start))
-        if self.initial_state == "auto":
-            objective, solution = self._weighted_by_noise(*self._with_start_if_needed(objective, solution, restated))
+        (objective, solution), self.outliers_ = without_outliers(partial(self._fitted, graph), records)
         self._conclude(objective, solution.values, forms_given=True)
         self.converged_, self.stop_reason_ = solution.converged, solution.reason
         self.iterations_ = solution.iterations
@@ -97,12 +96,21 @@ class OutputError(GraphFit):
             doubt(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
         elif unseen:
             doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
-        elif np.any(self.rmse_ > 0.95 * spreads(records)):
+        elif np.any(self.rmse_ > 0.95 * spreads(objective.records)):
             doubt("the fit is hardly better than y's mean; start nearer, add an Offset for any level, or try identify")
+
+    def _fitted(self, graph: Graph, records: Records) -> Fit:
+        whiteners = [Whitener.white(spread) for spread in spreads(records)]
+        start: Start = "recursive" if self.initial_state == "estimate" else "rest"
+        restated = in_data_units(graph, select(graph, self.free, self.frozen), records, _rough_fit)
+        fit = self._weighted_by_noise(*self._solve(graph, restated, records, whiteners, start))
+        if self.initial_state == "auto":
+            fit = self._weighted_by_noise(*self._with_start_if_needed(*fit, restated))
+        return fit
 
     def _solve(
         self, graph: Graph, restated: Array | None, records: Records, whiteners: Sequence[Whitener], start: Start
-    ) -> tuple[Objective, Solution]:
+    ) -> Fit:
         objective = Objective(graph, select(graph, self.free, self.frozen), records, whiteners, start)
         if start != "rest":
             objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
@@ -129,7 +137,7 @@ class OutputError(GraphFit):
         floor = _EXACT * objective.counted()
         return minimise(objective, values, self.iterations, self.tolerance, (lower, upper), floor=floor)
 
-    def _weighted_by_noise(self, objective: Objective, solution: Solution) -> tuple[Objective, Solution]:
+    def _weighted_by_noise(self, objective: Objective, solution: Solution) -> Fit:
         """Weight each output by its residual and fit again, until the weights stand still."""
         if len(objective.whiteners) == 1:
             return objective, solution
@@ -146,9 +154,7 @@ class OutputError(GraphFit):
             solution = again._replace(iterations=solution.iterations + again.iterations)
         return objective, solution
 
-    def _with_start_if_needed(
-        self, at_rest: Objective, solution: Solution, restated: Array | None
-    ) -> tuple[Objective, Solution]:
+    def _with_start_if_needed(self, at_rest: Objective, solution: Solution, restated: Array | None) -> Fit:
         """Fit again with free starting states, and keep that fit if the Bayesian criterion prefers it."""
         samples, graph = at_rest.counted(), at_rest.graph_at(solution.values)
         probe = Objective(graph, [], at_rest.records.like([at_rest.records[0]]), [], "recursive").model

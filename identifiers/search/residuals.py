@@ -9,8 +9,7 @@ from ..fitting.least_squares import NormalEquations
 from ..fitting.regressors import regression, with_whole_past
 from ..fitting.whitening import Whitener
 from ..influence import lag_products
-from ..outliers import MEDIAN_TO_STD, some_of
-from ..records import Record
+from ..outliers import MEDIAN_TO_STD, some_of, with_gaps
 from .workbench import Workbench
 
 _OUTLIER = 4.5
@@ -61,9 +60,7 @@ def outliers(residual: Array, y: Array, inner: Iterable[Array] = ()) -> Array:
 
 def leave_out(bench: Workbench, excluded: Array) -> None:
     """Make gaps of these samples, given with a row for each output and the records end to end, and of no others."""
-    pieces = np.split(excluded, np.cumsum([record.samples for record in bench.measured])[:-1], axis=1)
-    records = [Record(u, np.where(piece, np.nan, y)) for (u, y), piece in zip(bench.measured, pieces, strict=True)]
-    bench.records = bench.measured.like(records)
+    bench.records = with_gaps(bench.measured, excluded)
     bench.forget()
 
 

@@ -235,8 +235,7 @@ class Workbench:
     def residuals(self, candidate: Candidate) -> Array:
         """With a row for each output, and the records end to end. They include the outliers."""
         objective, values = self.objective(candidate)
-        objective.records = self.measured
-        return np.concatenate(objective.residuals(values), axis=1)
+        return np.concatenate(objective.residuals(values, self.measured), axis=1)
 
     @np.errstate(all="ignore")
     def inputs(self, candidate: Candidate) -> dict[str, Array]:

@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from blocktap.blocks import white
-from blocktap.identifiers import KCCA, IdentificationWarning, KernelRegression, NonparametricWiener, StructureSearch
+from blocktap.blocks import FIR, IIR, Tanh, white
+from blocktap.graphs import series, wiener
+from blocktap.identifiers import (
+    KCCA,
+    IdentificationWarning,
+    KernelRegression,
+    NonparametricWiener,
+    OutputError,
+    StructureSearch,
+)
 from blocktap.identifiers.influence import influences
 
 U = white(1500, seed=0)
@@ -32,6 +40,7 @@ def test_chance_gives_unrelated_slow_signals_an_influence_of_about_one():
         (NonparametricWiener(2), [0] * 9 + [1, 0.5]),
         (StructureSearch("wiener"), [0] * 9 + [1, 0.5]),
         (KernelRegression(), [1]),
+        (OutputError(wiener(FIR([1, 0]), Tanh())), [1, 0.5]),
     ],
     ids=lambda it: type(it).__name__,
 )
@@ -54,3 +63,18 @@ def test_kcca_withstands_many_outliers_of_moderate_size():
     clean = np.tanh(lfilter([1, 0.5], 1, U))
     y = clean + NOISE + 3 * clean.std() * (np.arange(len(U)) % 20 == 15)
     assert np.std(KCCA(4).fit(U, y).predict(U) - clean) < 0.01
+
+
+@pytest.mark.parametrize("size", [10, 1e6, 30j])
+def test_output_error_withstands_outliers(size):
+    u = U + 1j * U[::-1] if size.imag else U
+    y = lfilter([0.5], [1, -0.7], u) + NOISE + size * (np.arange(len(U)) % 100 == 15)
+    fit = OutputError(series(linear=IIR([1], [1, 0]))).fit(u, y)
+    assert fit.outliers_[0].tolist() == list(range(15, len(U), 100))
+    assert abs(fit.parameters_["linear.a[1]"] + 0.7) < 0.002
+
+
+def test_output_error_keeps_the_samples_that_a_wrong_graph_misses():
+    u = 1.0 * (np.arange(len(U)) % 500 == 50)
+    y = lfilter([1, -0.5], [1, -1.6, 0.8], u) + NOISE / 100
+    assert not len(OutputError(series(linear=IIR([1], [1, 0]))).fit(u, y).outliers_[0])
