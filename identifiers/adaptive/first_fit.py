@@ -96,9 +96,9 @@ class FirstFit:
 
     def _errors(self) -> tuple[Array, float]:
         """Each sample's absolute error, and their median."""
-        trusted, self._record.y[0] = self._record.y[0].copy(), self._y
-        errors = np.abs(self._objective.residuals(self._values)[0][0])
-        self._record.y[0], known = trusted, errors[~np.isnan(errors)]
+        measured = self._objective.records.like([Record(self._record.u, self._y[np.newaxis])])
+        errors = np.abs(self._objective.residuals(self._values, measured)[0][0])
+        known = errors[~np.isnan(errors)]
         return errors, max(float(np.median(known)) if len(known) else self._size, 1e-9 * self._size)
 
     def _powers(self) -> Array:

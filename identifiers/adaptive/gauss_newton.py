@@ -30,7 +30,7 @@ from .soundness import load, load_soundly, places_of, rules_of
 # The settings, which also hold the running figures.
 (_INPUT_ROW, _OUTPUT_ROW, _FORGETTING, _EXTRA_FORGETTING, _STRETCH, _HELD, _SIZE, _CENTRE) = range(8)
 (_PEAK, _MEDIAN_ERROR, _LAST_INPUT, _ACTIVITY, _USUAL_ACTIVITY, _SINCE_CHECKPOINT, _GROSS_ERRORS) = range(8, 15)
-_LOST, _STRIKES = range(15, 17)
+_COMMON_MISSES, _RARE_MISSES, _LOST, _STRIKES = range(15, 19)
 
 # The state's arrays. Those from SIGNALS on are complex if the signals are.
 VALUES, _COVARIANCE, _VECTORS, _PLACES, _RULES, _PARAMETERS, _STEPS, _NODES, _WIDTHS, _ENTRIES, SIGNALS = range(11)
@@ -145,8 +145,23 @@ def _is_credible(settings: Array, y: Sample, prediction: Sample) -> bool:
     return not gross
 
 
+def _excess(settings: Array, error: float, variance: float, parameters: int) -> float:
+    """How many times the error exceeds what is credible, and at least 1.
+
+    Outliers fall anywhere. If a tracker's large errors gather where the input seldom goes, the plant has changed there.
+    The rarity of a sample is the variance of its prediction over the mean one.
+    """
+    excess = abs(error) / (_OUTLIER * settings[_MEDIAN_ERROR] * np.sqrt(1 + variance))
+    rarity = variance / (parameters * (1 - settings[_FORGETTING])) if settings[_FORGETTING] < 1 else 0.0
+    misses, gain = (_RARE_MISSES, 0.1) if rarity > 1 else (_COMMON_MISSES, 0.01)
+    settings[misses] += gain * ((excess > 1) + 1e-30 - settings[misses])
+    if rarity > 1 and settings[_RARE_MISSES] > 0.15 + 2 * settings[_COMMON_MISSES]:
+        excess /= rarity**2
+    return float(max(excess, 1.0))
+
+
 def _measure(
-    values: Array, P: Array, vectors: Array, error: float, limit: float, forgetting: float, ceiling: float
+    settings: Array, values: Array, P: Array, vectors: Array, error: float, forgetting: float, ceiling: float
 ) -> None:
     """g = P·ψ/(λ/w + ψᵀ·P·ψ);  θ += g·e;  P ← (P − g·ψᵀ·P)/λ, with Huber's weight w."""
     units, gradient, gain = vectors[_UNITS], vectors[_GRADIENT], vectors[_GAIN]
@@ -154,8 +169,7 @@ def _measure(
     if not 0 <= variance < 1e13:  # rounding has taken over, as when the input grows a thousandfold
         restart(P, min(ceiling, 1e4 * ceiling / (1 + energy(gradient))))
         return
-    excess = max(abs(error) / (limit * np.sqrt(1 + variance)), 1.0)
-    scale = 1 / np.sqrt(forgetting * excess + variance)
+    scale = 1 / np.sqrt(forgetting * _excess(settings, error, variance, len(values)) + variance)
     for c in range(len(values)):
         gain[c] *= scale
         values[c] += units[c] * gain[c] * (scale * error)
@@ -194,7 +208,7 @@ def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> No
         settings[_MEDIAN_ERROR] = max(settings[_MEDIAN_ERROR] * (1.02 if grows else 1 / 1.02), 1e-9)
         forgetting = min(settings[_FORGETTING], 1 - settings[_EXTRA_FORGETTING])
         settings[_EXTRA_FORGETTING] *= (1 - 1 / settings[_STRETCH]) * (settings[_EXTRA_FORGETTING] > 1e-12)
-    limit, ceiling = _OUTLIER * settings[_MEDIAN_ERROR], _greatest_variance(settings[_MEDIAN_ERROR])
+    ceiling = _greatest_variance(settings[_MEDIAN_ERROR])
 
     sensitivities, previous = borrowed(state[_TANGENTS])[int(settings[_OUTPUT_ROW])], vectors[_PREVIOUS]
     for c in range(len(values)):
@@ -209,7 +223,7 @@ def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> No
             _fall_back(settings, state)
             return
         left = 0.0 if held else (error.imag if part else error.real) - explained
-        _measure(values, P, vectors, left, limit, 1.0 if part else forgetting, ceiling)
+        _measure(settings, values, P, vectors, left, 1.0 if part else forgetting, ceiling)
     if forgetting < 1:
         bound(P, vectors[_GAIN], ceiling, ceiling)
     step = vectors[_GAIN]

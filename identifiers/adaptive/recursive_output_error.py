@@ -35,10 +35,11 @@ class RecursiveOutputError(OnlineIdentifier):
         g = P·ψ/(λ + ψᵀ·P·ψ)        θ ← θ + g·(y − ŷ)        P ← (P − g·ψᵀ·P)/λ
 
     This is the recursive prediction-error method (Ljung, System Identification, 1999), for real or complex signals.
-    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down, and
-    those beyond six times the output's size are skipped unless they persist for 1000 samples. Nothing is forgotten
-    while the input is still, P is bounded so that steps stay within reach of the linearisation, and a step that
-    would make a filter unstable is halved. Each step also moves the model's state along its sensitivities.
+    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down, unless
+    with forgetting they gather where the input seldom goes. Those beyond six times the output's size are skipped
+    unless they persist for 1000 samples. Nothing is forgotten while the input is still, P is bounded so that steps
+    stay within reach of the linearisation, and a step that would make a filter unstable is halved. Each step also
+    moves the model's state along its sensitivities.
 
     If the input grows by half or, with forgetting, if the error nearly doubles and stays up, the batch fit is repeated
     on the latest samples, and replaces the estimate if it is clearly better.

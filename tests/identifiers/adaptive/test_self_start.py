@@ -72,3 +72,12 @@ def test_a_search_can_be_told_more_and_a_history_is_that_of_the_model():
     assert len(fit.model_["linear"].a) == 3
     assert_allclose(fit.history_["linear.b"][-1], fit.model_["linear"].b)
     assert miss(fit) < 0.3
+
+
+def test_a_curve_that_changes_only_in_its_tails_is_followed():
+    u, noise = np.random.default_rng(1).standard_normal((2, 6000))
+    r = lfilter([0.8, 0.5, -0.3], 1, u)
+    r[2000:] = r[2000:].clip(-1.8, 1.8)
+    clean = r + 0.05 * r**3
+    predictions = RecursiveOutputError("wiener", forgetting=0.998).learn(u, clean + NOISE * noise)
+    assert np.std((predictions - clean)[3000:]) < 2 * NOISE
