@@ -37,7 +37,7 @@ _call.overloaded = True  # type: ignore[attr-defined]
 def _call_for_a_real(place: int, zero: float, given: tuple[float]) -> Sample:
     """`_call` for the commonest case, in half the time."""
     result = _CALLED.get()[place](np.float64(given[0]))
-    return result if type(result) is np.float64 else as_sample(result, np.float64())
+    return result if isinstance(result, float) else as_sample(result, np.float64())
 
 
 add_symbol("blocktap_call", id(_call))

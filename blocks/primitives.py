@@ -97,6 +97,8 @@ def as_sample(value: Any, zero: Any) -> Any:
     """An equation's result as a number of the same type as `zero`."""
     if type(value) is type(zero):
         return value
+    if isinstance(value, (float, int)):
+        return type(zero)(value)
     if np.iscomplexobj(value) and not np.iscomplexobj(zero):
         raise BecameComplex
     return type(zero)(np.asarray(value).item())
