@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, ir_utils
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
 from .arrays import Array
 from .compiling import F, Function
@@ -43,17 +43,7 @@ def _stack_array(_: Any, like: Any, size: Any) -> Any:
     return (kind(like, size), build) if isinstance(size, types.IntegerLiteral) else None
 
 
-def _uncounted_array(_: Any, array: Any) -> Any:
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, value=arguments[0])
-        view.meminfo = cgutils.get_null_value(view.meminfo.type)
-        return view._getvalue()
-
-    return array(array), build
-
-
 _on_stack = intrinsic(prefer_literal=True)(_stack_array)
-_uncounted = intrinsic(_uncounted_array)
 
 
 @_compiled_as(lambda like, size: lambda like, size: _on_stack(like, size))
@@ -78,10 +68,26 @@ def in_registers(array: Array, size: int) -> Array:
     return array[:size].copy()
 
 
-@_compiled_as(lambda array: lambda array: _uncounted(array))
 def borrowed(array: Array) -> Array:
     """An argument's array, whose slices cost no reference counting. The caller keeps it alive."""
     return array
+
+
+def _uncounted(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    view = context.make_array(signature.return_type)(context, builder, value=arguments[0])
+    view.meminfo = cgutils.get_null_value(view.meminfo.type)
+    return view._getvalue()
+
+
+def _note_alias(view: str, arguments: Any, *aliases: Any) -> None:
+    """Unless Numba knows that the result is a view, it drops the last store to it as dead code."""
+    ir_utils._add_alias(view, arguments[0].name, *aliases)
+
+
+borrowed.overloaded = True  # type: ignore[attr-defined]
+type_callable(borrowed)(lambda _: lambda array: array)
+lower_builtin(borrowed, types.Array)(_uncounted)
+ir_utils.alias_func_extensions[borrowed.__name__, __name__] = _note_alias
 
 
 def _choose_sample(value: Any, zero: Any) -> Function | None:

@@ -9,6 +9,8 @@ from user_blocks import Backlash
 
 from blocktap import blocks
 from blocktap.blocks import Block, Curve, Noise, check_block
+from blocktap.blocks.compiling import generated
+from blocktap.blocks.primitives import borrowed, times
 from blocktap.blocks.program import Program
 
 B = blocks
@@ -114,3 +116,10 @@ class WrongSlope(Backlash):
 def test_a_broken_block_is_caught(kind, message):
     with pytest.raises(ValueError, match=message):
         check_block(kind(0.5))
+
+
+def test_the_last_store_to_a_borrowed_array_is_kept():
+    source = "def run(state, i): view = borrowed(state[0])[1:]; view[i] = times(2.0, 3.0)"
+    state = (np.zeros(2),)
+    Program(generated(source, borrowed=borrowed, times=times)).compiled(state, 0)
+    assert state[0].tolist() == [0, 6]
