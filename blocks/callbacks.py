@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from .arrays import Sample
-from .compiling import Function, generated, is_own, out_of_line, rewired
+from .compiling import Function, generated, is_own, rewired
 from .primitives import as_sample
 
 _CALLED: ContextVar[list[Function]] = ContextVar("called")
@@ -91,7 +91,7 @@ def with_callbacks(function: Function, zero: Sample) -> tuple[Function, list[Fun
             return copy(value)
         called.append(value)
         source = f"def run(*given): return call_back({len(called) - 1}, {zero}, given)"
-        return out_of_line(generated(source, call_back=_call))
+        return generated(source, call_back=_call)
 
     return copy(function), called
 

@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
+from inspect import CO_VARARGS
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -46,12 +47,6 @@ def kernel(function: F) -> F:
 def summing_kernel(function: F) -> F:
     """A `kernel` whose sums may be reordered for speed."""
     return cast(F, _jit(function, cache=True, reorder=True))
-
-
-def out_of_line(function: F) -> F:
-    """Mark an equation that is large and called from several places: a copy at each would be slow to compile."""
-    function.large = True  # type: ignore[attr-defined]
-    return function
 
 
 @lru_cache(maxsize=1024)
@@ -95,7 +90,7 @@ def rewired(function: FunctionType, link: Callable[[Any], Any]) -> FunctionType:
     namespace = {"__name__": __name__} | {name: link(function.__globals__[name]) for name in used}
     closure = tuple(CellType(link(cell.cell_contents)) for cell in function.__closure__ or ())
     copy = FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, closure)
-    copy.__doc__, copy.__dict__ = function.__doc__, vars(function).copy()
+    copy.__doc__ = function.__doc__
     return copy
 
 
@@ -196,10 +191,11 @@ class _LeftToCaller(Compiler):  # type: ignore[misc]
 
 @lru_cache(maxsize=4096)
 def _callee(recipe: Recipe) -> Any:
-    # Inlining before LLVM sees the code is what lets short filter states live in registers.
-    inlining = {"inline": "always"} if recipe.inline else {"forceinline": True}
+    # Inlining before LLVM sees the code is what lets short filter states live in registers. Numba cannot, with *args.
+    is_early = recipe.inline and not recipe.function.__code__.co_flags & CO_VARARGS
+    inlining = {"inline": "always"} if is_early else {"forceinline": True}
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    options = {"boundscheck": recipe.foreign, **wrappers, **({} if hasattr(recipe.function, "large") else inlining)}
+    options = {"boundscheck": recipe.foreign, **wrappers, **inlining}
     return _jit(recipe.relinked(), cache=False, reorder=recipe.reorder, pipeline_class=_LeftToCaller, **options)
 
 

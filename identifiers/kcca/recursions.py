@@ -14,7 +14,6 @@ import numpy as np
 
 from ...blocks import Curve
 from ...blocks.arrays import Array
-from ...blocks.compiling import out_of_line
 from ...blocks.primitives import borrowed
 from ...blocks.static.expansion import continuation, similarity
 from ..online.vectors import dot
@@ -80,7 +79,6 @@ def _figures(shape: Kernel) -> Array:
     return figures
 
 
-@out_of_line
 def evaluate(state: Filter, z: float) -> float:
     """The curve at z, continued beyond the range of the samples as its block is."""
     f, table = borrowed(state[0]), borrowed(state[1])
@@ -98,7 +96,6 @@ def slope_of_line(state: Filter, z: float) -> float:
     return line_slope(table[_CENTRES, :KNOTS], f[_WIDTH], table[_WEIGHTS], z)
 
 
-@out_of_line
 def learn(state: Filter, z: float, target: float) -> None:
     """Take in a sample."""
     f, table, pairs = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
@@ -133,7 +130,6 @@ def _drop_oldest(f: Array, pairs: Array) -> None:
         pairs[k, 0], pairs[k, 1] = pairs[k + dropped, 0], pairs[k + dropped, 1]
 
 
-@out_of_line
 def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
     """Put φ(z) in its row of the table, and return the span of the entries that count."""
     phi, v, degree, size = table[_FEATURES], (z - f[_ORIGIN]) / f[_WIDTH], int(f[_DEGREE]), int(f[_SIZE])
@@ -173,7 +169,6 @@ def _padded(size: int) -> int:
     return (size + 15) // 16 * 16
 
 
-@out_of_line
 def _combine(table: Array, matrix: int, first: int, stop: int, weights: int, result: int, size: int) -> None:
     """Put in the row `result` the sum of a matrix's rows from `first` to `stop`, each times its entry of `weights`."""
     total = table[result]
@@ -247,7 +242,6 @@ def _rebuild(f: Array, table: Array, pairs: Array) -> None:
     f[_DUE] = f[_SEEN] + min(f[_SEEN], f[_INTERVAL])
 
 
-@out_of_line
 def _measure_range(f: Array, pairs: Array) -> None:
     low, high = np.inf, -np.inf
     for k in range(len(pairs)):

@@ -27,15 +27,16 @@ def by_scipy(gain, u=U):
     return signal.lfilter([0, 1], [1, gain], u)
 
 
-def test_each_function_is_called_once_a_sample_and_with_numpy_numbers():
-    seen = []
+@pytest.mark.parametrize("samples", [100, 10_000, 50_000])
+def test_each_function_is_called_once_a_sample_and_with_numpy_numbers(samples):
+    u, seen = white(samples, seed=1), []
 
     def halved(x):
         seen.append(type(x))
         return 0.5 * x
 
-    assert_allclose(loop(halved).simulate(U)["y"], by_scipy(0.5), atol=1e-12)
-    assert seen == [np.float64] * len(U)
+    assert_allclose(loop(halved).simulate(u)["y"], by_scipy(0.5, u), atol=1e-12)
+    assert seen == [np.float64] * samples
 
 
 def test_threads_keep_to_their_own_functions():
