@@ -111,8 +111,7 @@ class Memoryless(Block):
 
     def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
         """The outputs, and whether the same pass found them and the inputs finite. `tuned` is for long runs."""
-        unrolls = self.is_light or (tuned and self.unrolls and len(p) <= _MOST_UNROLLED)
-        program = self._program(_OUTPUTS, len(p) * unrolls).compiled
+        program = self._program(_OUTPUTS, tuned).compiled
         y = room(complex if is_complex(p) else inputs[0].dtype)
         try:
             return y, program(p, y[:0], inputs, y)
@@ -131,24 +130,25 @@ class Memoryless(Block):
     def _fill_partials(self, p: Array, inputs: tuple[Array, ...], dp: Array, dx: Array) -> None:
         self._program(_PARTIALS).compiled(p, inputs[0][:0], inputs, dp, dx)
 
-    def _program(self, template: str, unrolled: int = 0) -> Program:
-        if (key := (template, unrolled)) not in self._programs:
-            equations = self.equations()
+    def _program(self, template: str, tuned: bool = False) -> Program:
+        if (key := (template, tuned)) not in self._programs:
+            equations, length = self.equations(), len(self.packed)
             step = equations.output if template is _OUTPUTS else equations.partials
-            self._programs[key] = _chunk_program(template, step, self.inputs, unrolled, self.is_light)
+            unrolls = tuned and (self.is_light or self.unrolls) and length <= _MOST_UNROLLED
+            loop = _TWO_STREAMS if tuned and self.is_light else _ONE_STREAM
+            self._programs[key] = _chunk_program(template, loop, step, self.inputs, length * unrolls)
         self._programs[key] = program = self._programs[key].current()
         return program
 
     @cached_property
-    def _programs(self) -> dict[tuple[str, int], Program]:
+    def _programs(self) -> dict[tuple[str, bool], Program]:
         return {}
 
 
 @lru_cache(maxsize=256)
-def _chunk_program(template: str, step: Function, inputs: int, unrolled: int, is_light: bool) -> Program:
+def _chunk_program(template: str, loop: str, step: Function, inputs: int, unrolled: int) -> Program:
     names, values = ([f"{letter}{i}" for i in range(max(inputs, 1))] for letter in "xv")
-    loop = (_TWO_STREAMS if is_light else _ONE_STREAM).format(step=_STEP)
-    source = template.replace("{loop}", loop).format(
+    source = template.replace("{loop}", loop.format(step=_STEP)).format(
         names=", ".join(names),
         samples=", ".join(f"{name}[k]" for name in names),
         values=", ".join(values),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, Sample, in_one_piece, is_complex
 from ..block import Equations
-from ..compiling import Function
+from ..compiling import LONG_RUN, Function
 from ..memoryless import Memoryless, Room
 from ..primitives import port, times
 from ..settings import constants, whole
@@ -36,9 +36,9 @@ class _Linear(_Arithmetic):
 
     def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
         if is_complex(p) or not is_complex(inputs[0]):
-            return super().run_into(room, p, inputs)
+            return super().run_into(room, p, inputs, tuned)
         y, halves = room(complex), tuple([x.view(float) for x in inputs])
-        return y, super().run_into(lambda _: y.view(float), p, halves)[1]
+        return y, super().run_into(lambda _: y.view(float), p, halves, tuned)[1]
 
 
 class Gain(_Scalar, _Linear, Rational):
@@ -99,7 +99,7 @@ _WIRE = Wire()
 
 def copied(signal: Array, room: Room) -> tuple[Array, bool]:
     """A copy of the signal, and whether the same pass found it finite."""
-    return _WIRE.run_into(room, _WIRE.packed, (in_one_piece(signal),))
+    return _WIRE.run_into(room, _WIRE.packed, (in_one_piece(signal),), len(signal) >= LONG_RUN)
 
 
 class Ground(Constant):

@@ -266,7 +266,7 @@ def run(P, S, X, Y):
                 {each("S[row#, i] = s#[i]")}
 """
     function = generated(source, registers=registers, output=AllPole.output, remember=remember)
-    return Program(function, inline=True).compiled
+    return Program(function, inline=order > 10).compiled  # slow to compile, and only then needed
 
 
 def _long_recursion(p: Array, s: Array, x: Array, y: Array, past: Array) -> None:
