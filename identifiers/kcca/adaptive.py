@@ -52,7 +52,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
             the Gaussian kernel's default width is 0.6 standard deviations.
         delay: As for `KCCA`. By default it is found from the warm-up.
         method: The kernel RLS: "l2" is `SlidingWindowKRLS`, "pca" `PrincipalKRLS`, and "ald" `SparseKRLS`.
-        forgetting: The linear RLS's. By default 0.99, and for a length above 17 as much nearer 1.
+        forgetting: The linear RLS's. By default 0.99, and for a length above 17 as much nearer 1. A refined
+            filter takes whole steps where the paper's takes halves, so its default memory is twice as long.
         window: The kernel RLS's. By default 1.5/(1 − forgetting), from 150 to 10,000.
         refine: False gives the paper's coupled regressions alone, with kernel expansions for all curves.
 
@@ -131,7 +132,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         settings[coupling.LEAD_IN] = self.warm_up - (self.delay or 0) - length
         settings[coupling.PATIENCE] = delay + max(2 * length, 64)
         settings[coupling.LEAST_GAIN] = (1 - self._forgetting) / _SLOWER_CENTRE
-        settings[coupling.FIRST_MEMORY], settings[coupling.FINAL_FORGETTING] = self._usual_memory, self._forgetting
+        settings[coupling.FIRST_MEMORY] = self._usual_memory
+        settings[coupling.FINAL_FORGETTING] = self.forgetting or 1 - 0.5 / self._usual_memory
         settings[coupling.REFINES] = refines = self.refine and wiener
         window, gain = 2 * self._window, (of_y if wiener else of_u).gain
         return with_doubts(settings, u, y, delay + length), (

@@ -119,7 +119,7 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
         linear += h[i] * (row[i] - settings[CENTRE]) / settings[BETA]
     kernel = min(max(evaluate(curve, z) / settings[BETA], -_LARGEST_INNER), _LARGEST_INNER)
     instant = int(settings[SEEN]) - 1 - (0 if wiener else delay)
-    state[_RING][instant % len(ring), 3] = kernel if wiener else linear  # Numba would drop a last store to `ring`
+    ring[instant % len(ring), 3] = kernel if wiener else linear
     target, slope, error = linear if leading or refines else (linear + kernel) / 2, 1.0, 0.0
     if refines and not leading:
         slope, error = _tangent(settings, forward_curve, linear, y, prediction)

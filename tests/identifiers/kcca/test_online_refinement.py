@@ -46,6 +46,17 @@ def test_a_hard_driven_wiener_curve_leaves_less_error_than_the_noise(curve, name
     assert distance(fit.coefficients_, H) < 0.02**2
 
 
+def test_refinement_makes_the_filter_no_noisier_on_a_mild_curve():
+    distances = {True: 0.0, False: 0.0}
+    for seed in range(30):
+        u = np.random.default_rng(seed).standard_normal(1500)
+        r = lfilter(H, 1, u)
+        for refine in distances:
+            fit = AdaptiveKCCA(8, delay=0, refine=refine).fit(u, noisy(0.2 * r + np.tanh(r), 20, 100 + seed))
+            distances[refine] += distance(fit.coefficients_, np.pad(H, (0, 5)))
+    assert distances[True] < distances[False]
+
+
 def test_a_long_memory_is_not_held_back_by_its_start():
     u, fresh = inputs("long tails")
     clean, truth = (CURVES["tanh"](lfilter(H, 1, it)) for it in (u, fresh))
