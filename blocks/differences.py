@@ -20,6 +20,11 @@ def _nudged(values: Array, i: int, step: Sample) -> Array:
     return copy
 
 
+def _differ(a: Sample, b: Sample) -> bool:
+    """Whether numbers or arrays differ by more than rounding. Numba 0.61 cannot compile `np.any` of a number."""
+    return bool(np.asarray(np.fmax(np.abs(a - b) - 1e-11 * np.abs(a), 0.0)).sum() > 0)
+
+
 def _split_conjugate(partials: Array, i: int, count: int, along_imaginary: Sample, unit: Sample) -> None:
     """Turn slopes along both axes into Wirtinger derivatives: ∂/∂z at i and ∂/∂z̄ at count + i."""
     partials[count + i] = (partials[i] + unit * along_imaginary) / 2
@@ -34,7 +39,7 @@ def _differentiate(evaluate: Function, inputs: int) -> Function:
         while True:
             above, below = evaluate(_nudged(p, i, h), s, x, extra), evaluate(_nudged(p, i, -h), s, x, extra)
             # A parameter that is zero but for rounding moves nothing, and needs the step of a true zero.
-            if h >= _step(0.0) or np.any(np.abs(above - below) > 1e-11 * np.abs(above)):
+            if h >= _step(0.0) or _differ(above, below):
                 return (above - below) / (2 * h)
             h = _step(0.0)
 
