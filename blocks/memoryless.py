@@ -75,6 +75,11 @@ class Memoryless(Block):
         return False
 
     @property
+    def is_affine(self) -> bool:
+        """Whether the derivatives only fill rows, which NumPy does with nothing to compile."""
+        return False
+
+    @property
     def unrolls(self) -> bool:
         """Whether the equations loop over `p`, and so vectorise only when compiled for its length."""
         return False
@@ -128,7 +133,11 @@ class Memoryless(Block):
         return dp, dx
 
     def _fill_partials(self, p: Array, inputs: tuple[Array, ...], dp: Array, dx: Array) -> None:
-        self._program(_PARTIALS).compiled(p, inputs[0][:0], inputs, dp, dx)
+        program, s = self._program(_PARTIALS), inputs[0][:0]
+        if self.is_affine and not program.foreign:
+            self.equations().partials(p, s, inputs[0], dp, s, dx)
+        else:
+            program.compiled(p, s, inputs, dp, dx)
 
     def _program(self, template: str, tuned: bool = False) -> Program:
         if (key := (template, tuned)) not in self._programs:

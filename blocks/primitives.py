@@ -90,6 +90,12 @@ lower_builtin(borrowed, types.Array)(_uncounted)
 ir_utils.alias_func_extensions[borrowed.__name__, __name__] = _note_alias
 
 
+def copy_into(target: Array, source: Array) -> None:
+    """target[:] = source[:len(target)], as a plain loop."""
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
 def _choose_sample(value: Any, zero: Any) -> Function | None:
     if isinstance(value, types.Array):  # np.where gives an array with no dimensions
         return lambda value, zero: value.item() + zero

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks import Gain, IQImbalance, Offset, Sum
 from ..blocks.arrays import Array, is_complex
-from ..blocks.memoryless import Memoryless
 from .stages import Context, HistoryStage, LoopStage, MemorylessStage, Stage, Wires
 from .tangents import Tangents, Unknown
 
@@ -50,16 +48,6 @@ def _as_slice(indices: list[int]) -> slice | Array:
     )
 
 
-def _partials(block: Memoryless, p: Array, inputs: tuple[Array, ...], count: int) -> tuple[Array, Array]:
-    """`run_partials`. Those of the affine blocks only fill rows, which NumPy does with nothing to compile."""
-    if type(block) not in (Gain, IQImbalance, Offset, Sum):
-        return block.run_partials(p, inputs, count)
-    x = inputs[0]
-    dp, dx = (np.zeros((rows, len(x)), x.dtype) for rows in (count, len(inputs) * (1 + is_complex(x))))
-    block.equations().partials(p, x[:0], x, dp, x[:0], dx)
-    return dp, dx
-
-
 class _ThroughCurve(Propagation):
     """dy = Σ ∂f/∂xᵢ·dxᵢ + ∂f/∂x̄ᵢ·conj(dxᵢ) + ∂f/∂p·dp."""
 
@@ -68,7 +56,7 @@ class _ThroughCurve(Propagation):
         block: Any = node.block
         inputs = self.stage.inputs(s, wires)
         wires[node.targets[0]] = y = block.run(p, inputs)
-        dp, dx = _partials(block, p, inputs, node.parameter_count)
+        dp, dx = block.run_partials(p, inputs, node.parameter_count)
         dy = np.empty((len(self.columns), len(y)), s.dtype)
         first = len(rows[node.sources[0]])
         np.multiply(rows[node.sources[0]], dx[0], out=dy[:first])

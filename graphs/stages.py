@@ -140,9 +140,11 @@ class FusedStage(MemorylessStage):
         if not any(wire in context.recording.wires for wire in self.targets[:-1]):
             super()._run(p, s, wires, context)
         if not context.known_finite:
+            all_finite = True
             for stage in self._singly:
                 stage._run(stage.parameters, s, wires, context)
-            context.known_finite = False
+                all_finite &= context.known_finite
+            context.known_finite = all_finite
 
 
 class HistoryStage(Stage):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks.arrays import Array, is_complex
+from ..blocks.arrays import is_complex
 from ..blocks.compiling import Function, generated
 from ..blocks.linear.history import REGISTER_STATES, History
-from ..blocks.primitives import as_sample, borrowed, registers
+from ..blocks.primitives import as_sample, borrowed, copy_into, registers
 from .circuit import Circuit
 from .netlist import Node
 
@@ -28,11 +28,6 @@ def slides(node: Node) -> bool:
     return isinstance(node.block, History) and node.block.states > REGISTER_STATES
 
 
-def _copy(target: Array, source: Array) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
-
-
 def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tuple[Function, Function]]) -> Function:
     """The loop, whose `targets` are the wires `written`.
 
@@ -43,7 +38,7 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
         "as_sample": as_sample,
         "borrowed": borrowed,
         "registers": registers,
-        "copy": _copy,
+        "copy": copy_into,
     }
     before = ["P, S, windows = borrowed(P), borrowed(S), borrowed(windows)"]
     before += ["n, v0 = len(targets[0]), S.dtype.type(0)", "probe = v0"]

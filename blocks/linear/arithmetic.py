@@ -34,6 +34,8 @@ class _Scalar(_Arithmetic):
 class _Linear(_Arithmetic):
     """With real parameters it treats real and imaginary parts alike, so a complex chunk runs as a real one."""
 
+    is_affine = True
+
     def run_into(self, room: Room, p: Array, inputs: tuple[Array, ...], tuned: bool = False) -> tuple[Array, bool]:
         if is_complex(p) or not is_complex(inputs[0]):
             return super().run_into(room, p, inputs, tuned)
@@ -62,6 +64,7 @@ class Offset(_Scalar):
     """y = x + offset."""
 
     offset: complex
+    is_affine = True
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:

@@ -211,7 +211,7 @@ class AllPole(History):
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
         if len(p) > REGISTER_STATES:
-            _LONG_RECURSION(p, s, x, y, np.zeros(x.shape[1] + len(p), y.dtype))
+            _LONG_RECURSION(p, s, x, y, np.empty(x.shape[1] + len(p), y.dtype))
         else:
             order = next(order for order in _COMPILED_ORDERS if order >= len(p))
             _recursion(order, 1 if len(x) == 1 else 2 if order > 6 else 4)(p, s, x, y)

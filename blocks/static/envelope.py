@@ -88,6 +88,7 @@ class IQImbalance(Memoryless):
     """y = x + image·conj(x): a modulator or demodulator whose two arms differ in gain or are not in quadrature."""
 
     image: complex = 0j
+    is_affine = True
 
     def __post_init__(self) -> None:
         self._set(image=complex(constants(self.image, "IQImbalance's image", 0)))

@@ -8,6 +8,7 @@ without it. So a true sample costs nothing, however large it is.
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
+from ...blocks.primitives import copy_into
 from .covariance import PEAK, recursive_least_squares
 from .glitches import acts_yet, believable, settle, with_doubts
 from .vectors import dot
@@ -30,14 +31,9 @@ def with_trial(settings: Array, covariance: Array, u: Array, y: Array, length: i
     return with_doubts(np.append(settings, [length, 0, 0, 0, 0, 0]), u, y, length), table
 
 
-def _copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-def _copy_rows(source: Array, target: Array) -> None:
+def _copy_rows(target: Array, source: Array) -> None:
     for i in range(source.shape[1]):
-        _copy(source[i], target[i])
+        copy_into(target[i], source[i])
 
 
 def _cost_without(settings: Array, weights: Array, x: Array, y: Sample) -> float:
@@ -51,11 +47,11 @@ def learn_on_trial(settings: Array, table: Array, weights: Array, x: Array, y: S
     """One step of recursive least squares, for the regressor x whose newest input is x[0]. A NaN y is a gap."""
     left, size, cost = acts_yet(settings, x[0]), len(x), 0.0
     if settings[_AGE]:
-        _copy(table[_TRIED_WEIGHTS], weights)
+        copy_into(weights, table[_TRIED_WEIGHTS])
         prediction = dot(weights, x)
     elif left:
-        _copy(weights, table[_EARLIER_WEIGHTS])
-        _copy_rows(table, table[size:])
+        copy_into(table[_EARLIER_WEIGHTS], weights)
+        _copy_rows(table[size:], table)
         settings[_COST_WITH], settings[_COST_WITHOUT], settings[_EARLIER_PEAK] = 0, 0, settings[PEAK]
     if y == y:
         cost = recursive_least_squares(settings, table[:size], table[_WORK], weights, x, y - prediction)
@@ -68,12 +64,12 @@ def learn_on_trial(settings: Array, table: Array, weights: Array, x: Array, y: S
     settings[_COST_WITH] += cost
     settings[_COST_WITHOUT] += _cost_without(settings, table[_EARLIER_WEIGHTS], x, y) if y == y else 0.0
     is_true = settings[_COST_WITH] <= 2 * settings[_COST_WITHOUT] + _CHANCE * settings[_USUAL_COST]
-    _copy(weights, table[_TRIED_WEIGHTS])
+    copy_into(table[_TRIED_WEIGHTS], weights)
     if not is_true:
-        _copy(table[_EARLIER_WEIGHTS], weights)
+        copy_into(weights, table[_EARLIER_WEIGHTS])
     if left == 1:
         settle(settings, is_true and settings[_COST_WITHOUT] > 0)
         settings[_AGE] = 0
         if not is_true:
-            _copy_rows(table[size:], table)
+            _copy_rows(table, table[size:])
             settings[PEAK] = settings[_EARLIER_PEAK]
