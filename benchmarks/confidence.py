@@ -14,7 +14,7 @@ import numpy as np
 from blocktap.blocks import FIR, IIR, ColouredNoise, Envelope, GaussianNoise, Offset, Polynomial, Sum, Tanh, white
 from blocktap.graphs import Graph, feedback, hammerstein, lnl, nln, series, wiener
 from blocktap.identifiers import OutputError, identify, validate
-from blocktap.identifiers.normalisation import scaled, signed_gain
+from blocktap.identifiers.core.normalisation import scaled, signed_gain
 from blocktap.identifiers.plots.truth import aligned
 
 RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 80

@@ -4,13 +4,13 @@ from .attachments import Follower
 from .cascades import feedback, hammerstein, lnl, nln, parallel, series, wiener
 from .derived.inversion import Inverse, inverse
 from .derived.linearisation import SteadyState, linearise, steady_state
+from .engine.stream import Stream
 from .graph import Graph
 from .run import Run, State
 from .saving.files import UnsavedIdentifierWarning, load
 from .saving.registry import register
-from .stream import Stream
-from .studies import FailedTrialsWarning, study
-from .study_results import Study, Trial
+from .studies.results import Study, Trial
+from .studies.running import FailedTrialsWarning, study
 
 __all__ = [
     "FailedTrialsWarning",

@@ -12,11 +12,11 @@ from ..blocks.linear.conversion import from_system, is_system
 from ..blocks.settings import UnknownName, names, real, whole
 from .attachments import Attachment
 from .derived.linearisation import SteadyState, linearise, steady_state
-from .netlist import Netlist, Switch
-from .plan import Plan
+from .engine.netlist import Netlist, Switch
+from .engine.plan import Plan
+from .engine.stream import Stream, opened, simulated
 from .run import Run
 from .snr import noise_for_snr
-from .stream import Stream, opened, simulated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,12 +1,19 @@
 """Estimators of blocks and graphs, online and batch."""
 
-from .adaptive import LyapunovWiener, RecursiveOutputError, SVDWiener, Wilcoxon, WilcoxonFIR
 from .analysis import Band, Range, Validation, Verdict, validate
+from .batch.linear_regression import ARX, LeastSquaresFIR
+from .batch.output_error import OutputError
+from .batch.static_curve import StaticCurve
 from .contract import check_identifier
-from .fitting.output_error import OutputError
-from .identifier import IdentificationWarning, Identifier, NotFitted
-from .kcca import KCCA, AdaptiveKCCA, InnerSignal, PrincipalKRLS, SlidingWindowKRLS, SparseKRLS
-from .nonparametric import (
+from .core.identifier import IdentificationWarning, Identifier, NotFitted
+from .core.normalisation import normalise
+from .online.base import OnlineIdentifier
+from .online.filters import LMS, NLMS, RLS
+from .online.recursive.output_error import RecursiveOutputError
+from .papers.kcca import KCCA, AdaptiveKCCA, InnerSignal, PrincipalKRLS, SlidingWindowKRLS, SparseKRLS
+from .papers.lyapunov.learning import LyapunovWiener
+from .papers.lyapunov.svd import SVDWiener
+from .papers.nonparametric import (
     KernelDensity,
     KernelRegression,
     NonparametricHammerstein,
@@ -19,12 +26,9 @@ from .nonparametric import (
     noise_compensator,
     orthonormal_basis,
 )
-from .normalisation import normalise
-from .online.base import OnlineIdentifier
-from .online.filters import LMS, NLMS, RLS
+from .papers.wilcoxon.batch import WilcoxonFIR
+from .papers.wilcoxon.online import Wilcoxon
 from .plots import plot_history, plot_learning_curves, plot_model, plot_output, plot_residuals, plot_run
-from .regression.curves import StaticCurve
-from .regression.linear import ARX, LeastSquaresFIR
 from .search import StructureSearch, identify
 
 __all__ = [

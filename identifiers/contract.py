@@ -11,8 +11,8 @@ import numpy as np
 from ..blocks import FIR, GaussianNoise, Noise, Tanh, white
 from ..blocks.arrays import Array, as_numbers, rms
 from ..graphs import Graph, wiener
-from .identifier import IdentificationWarning, Identifier
-from .records import is_several
+from .core.identifier import IdentificationWarning, Identifier
+from .core.records import is_several
 
 
 def check_identifier(identifier: Identifier, u: Any = None, y: Any = None) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.history import History
-from ..netlist import Node
-from ..stages import Stage
+from ..engine.netlist import Node
+from ..engine.stages import Stage
 
 _ITERATIONS = 60
 _TOLERANCE = 1e-11

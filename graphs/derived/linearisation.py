@@ -10,8 +10,8 @@ from ...blocks import IIR, Drift, StateSpace
 from ...blocks.arrays import Array, as_numbers, is_complex
 from ...blocks.linear.history import History
 from ...blocks.settings import constants, whole
-from ..netlist import Node
-from ..plan import NotFinite, Plan
+from ..engine.netlist import Node
+from ..engine.plan import NotFinite, Plan
 from ..run import ByName, State, read_signals
 from .equilibrium import Equilibrium, advance_slopes, as_real, output_slopes, places
 

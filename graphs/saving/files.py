@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..engine.netlist import Netlist
 from ..graph import Graph
-from ..netlist import Netlist
 from .reading import Reader
 from .writing import graph_text
 

@@ -12,8 +12,8 @@ from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
 from ..derived.inversion import Inverse
+from ..engine.netlist import Netlist
 from ..graph import MAX_NESTING, Graph
-from ..netlist import Netlist
 from .registry import block_named, distribution_named, function_named
 from .writing import FORMAT, VERSION
 

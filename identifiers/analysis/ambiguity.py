@@ -16,8 +16,8 @@ from ...blocks.arrays import Array, rms
 from ...blocks.memoryless import Memoryless
 from ...blocks.static.curve import CurveWrapper
 from ...graphs import Graph
-from ...graphs.parameters import Parameter
-from ..fitting.least_squares import null_space
+from ...graphs.derivatives.parameters import Parameter
+from ..core.least_squares import null_space
 from .gradients import Linear, response_gradients, static_gradients
 
 _TOLERANCE = 1e-6

@@ -7,9 +7,9 @@ import numpy as np
 from ...blocks import Block, Envelope, Rapp, Saleh
 from ...blocks.arrays import Array, as_numbers, as_signal, is_complex, refuse_huge
 from ...blocks.settings import one_of, real
+from ...graphs.derivatives.sensitivity import Sensitivities
 from ...graphs.run import read_inputs
-from ...graphs.sensitivity import Sensitivities
-from ..identifier import simulate
+from ..core.identifier import simulate
 from .gradients import Linear, response_gradients, static_gradients
 from .probes import input_tap, is_curve, is_filter
 from .training import Training

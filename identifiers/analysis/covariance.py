@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
-from ..fitting.least_squares import RANK_TOLERANCE, null_space
-from ..fitting.objective import Objective, Weighted
-from ..fitting.whitening import Whitener
+from ..core.least_squares import RANK_TOLERANCE, null_space
+from ..core.objective import Objective, Weighted
+from ..core.whitening import Whitener
 
 _LEAK = 1e-4
 """A quantity is undetermined if more than this share of its gradient lies where the cost is flat."""

@@ -13,8 +13,8 @@ import numpy as np
 from ...blocks import Curve, Envelope, Spline
 from ...blocks.arrays import Array, is_complex
 from ...graphs import Graph
-from ...graphs.parameters import Parameter
-from ..fitting.least_squares import null_space
+from ...graphs.derivatives.parameters import Parameter
+from ..core.least_squares import null_space
 from .covariance import Information
 from .probes import Probed, curve_probe, outside_feedback
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
-from ..fitting.start import estimated_state
-from ..records import Record
+from ..core.records import Record
+from ..core.starting_state import estimated_state
 
 TESTED_SAMPLES = 16384
 _STRETCHES = 4

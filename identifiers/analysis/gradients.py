@@ -9,7 +9,7 @@ from ...blocks import FIR, IIR, Gain, StateSpace
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.response import Rational, unit_circle
 from ...blocks.memoryless import Memoryless
-from ...graphs.parameters import Parameter
+from ...graphs.derivatives.parameters import Parameter
 
 Linear = Rational | StateSpace
 

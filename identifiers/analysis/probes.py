@@ -13,8 +13,8 @@ from ...blocks import Block, Envelope, Gain, Offset, Spline
 from ...blocks.arrays import Array, is_complex
 from ...blocks.memoryless import Memoryless
 from ...graphs import Graph, parallel, series
-from ...graphs.parameters import Parameter, of_block
-from ..regression.curves import knots_over
+from ...graphs.derivatives.parameters import Parameter, of_block
+from ..batch.static_curve import knots_over
 from .gradients import Linear, static_gradients
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.linear.convolution import convolve
-from ..fitting.whitening import Whitener
-from ..influence import lag_products
-from ..outliers import MEDIAN_TO_STD
+from ..core.influence import lag_products
+from ..core.outliers import MEDIAN_TO_STD
+from ..core.whitening import Whitener
 
 _CLIP = 4.0
 _WHITENESS_LAGS = 20

@@ -15,10 +15,10 @@ from ...blocks import FIR, Block, Delay, Gain
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.response import Rational
 from ...graphs import Graph
-from ...graphs.parameters import Parameter
-from ...graphs.sensitivity import Sensitivities
-from ..fitting.regressors import lags_from_rest
-from ..normalisation import standardiser
+from ...graphs.derivatives.parameters import Parameter
+from ...graphs.derivatives.sensitivity import Sensitivities
+from ..core.normalisation import standardiser
+from ..core.regressors import lags_from_rest
 from .free_run import FreeRun
 from .probes import Probed, curve_probe, curves_of, outside_feedback, spread_knots
 

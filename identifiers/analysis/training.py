@@ -9,10 +9,10 @@ import numpy as np
 from ...blocks import Noise
 from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.settings import UnknownName
-from ...graphs.sensitivity import Sensitivities, Start
-from ..fitting.objective import Objective
-from ..fitting.whitening import Whitener
-from ..records import Record
+from ...graphs.derivatives.sensitivity import Sensitivities, Start
+from ..core.objective import Objective
+from ..core.records import Record
+from ..core.whitening import Whitener
 from .ambiguity import conventions
 from .covariance import Covariance, Information, information
 from .form import form_errors, has_spline, normalised_moves, with_fine_splines

@@ -9,8 +9,8 @@ import numpy as np
 from ...blocks.arrays import Array
 from ...blocks.settings import real
 from ...graphs import Graph
-from ..identifier import starts_of
-from ..records import is_several, read_records
+from ..core.identifier import starts_of
+from ..core.records import is_several, read_records
 from .dependence import Dependence, least_of
 from .findings import OutputTests, colour_finding, faults_in
 from .free_run import FreeRun, Scores, free_run, longest_delay, model_of, stretches

@@ -1,0 +1,1 @@
+"""Identifiers that learn sample by sample."""

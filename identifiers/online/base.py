@@ -11,10 +11,10 @@ from ...blocks.compiling import Function
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.attachments import FOREVER, Estimate, Recursion
-from ...graphs.parameters import Parameter, select
+from ...graphs.derivatives.parameters import Parameter, select
 from ...graphs.progress import samples_at_once
-from ..identifier import Identifier, NotFitted
-from ..records import Records, is_several, real_only
+from ..core.identifier import Identifier, NotFitted
+from ..core.records import Records, is_several, real_only
 from .glitches import false_lead
 from .history import ParameterHistory, Tape, taping
 from .loops import (

@@ -7,8 +7,8 @@ samples crowd in. The figures for this end an identifier's settings.
 import numpy as np
 
 from ...blocks.arrays import Array, Sample, rms
-from ..fitting.regressors import lags_from_rest
-from ..outliers import glitchy_lead
+from ..core.outliers import glitchy_lead
+from ..core.regressors import lags_from_rest
 
 _U, _U_REACH, _Y, _Y_REACH, _MEMORY, _CROWD, _DOUBTED, _LEFT, _MISS, _CALM = range(-10, 0)
 """The mean of u and how far from it u has lately gone; the same for y; the samples for which an input acts; the recent

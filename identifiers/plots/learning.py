@@ -9,7 +9,7 @@ import numpy as np
 from ...blocks.arrays import Array, as_signal, is_complex
 from ...blocks.settings import UnknownName, names, whole
 from ...graphs import Graph, Study
-from ...graphs.parameters import select
+from ...graphs.derivatives.parameters import select
 from ..online.history import ParameterHistory
 from .panels import legend, name_panel, panels
 from .traces import clock, trace

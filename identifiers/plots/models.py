@@ -12,8 +12,8 @@ from ...graphs import Graph
 from ..analysis.bands import Band
 from ..analysis.free_run import model_of
 from ..analysis.probes import input_tap, is_filter
-from ..fitting.graph_fit import GraphFit
-from ..records import is_several
+from ..batch.graph_fit import GraphFit
+from ..core.records import is_several
 from .panels import legend, name_panel, panels
 from .truth import aligned
 from .views import View, is_shown

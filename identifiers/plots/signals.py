@@ -8,8 +8,8 @@ import numpy as np
 from ...blocks.arrays import Array, as_signal, is_complex, rms
 from ...blocks.settings import UnknownName, names
 from ..analysis.free_run import model_of
-from ..identifier import simulate, starts_of
-from ..records import read_records
+from ..core.identifier import simulate, starts_of
+from ..core.records import read_records
 from .panels import legend, name_panel, panels, time_label
 from .traces import clock, extremes, trace
 

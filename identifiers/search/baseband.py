@@ -9,8 +9,8 @@ import numpy as np
 from ...blocks import FIR, Affine, Block, IQImbalance, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
-from ..fitting.regressors import regression
-from ..normalisation import Filter, cascade, scaled
+from ..core.normalisation import Filter, cascade, scaled
+from ..core.regressors import regression
 from .dealing import deals
 from .envelopes import envelope_like, flat_envelope, revised_envelope
 from .knowledge import BLOCKS

@@ -8,9 +8,9 @@ import numpy as np
 from ...blocks import Curve
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
-from ..fitting.least_squares import NormalEquations
-from ..fitting.whitening import Whitener
-from ..normalisation import Filter, scaled
+from ..core.least_squares import NormalEquations
+from ..core.normalisation import Filter, scaled
+from ..core.whitening import Whitener
 from .matrix import Layout, Parts, in_units
 from .orders import delayed
 from .search import Search

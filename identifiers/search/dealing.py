@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from ...blocks.arrays import Array
-from ..fitting.least_squares import NormalEquations
-from ..normalisation import Filter
+from ..core.least_squares import NormalEquations
+from ..core.normalisation import Filter
 from .linear import filtered
 from .orders import coefficients, delayed, filter_of
 

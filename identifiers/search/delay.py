@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...blocks.arrays import Array
-from ..fitting.regressors import regression
-from ..influence import bridged, influences
+from ..core.influence import bridged, influences
+from ..core.regressors import regression
 from .linear import costs_without_first, filtered, onset, rational_fits, simplest
 
 _SIGNIFICANT = 5.5

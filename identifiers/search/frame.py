@@ -4,9 +4,9 @@ import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array
-from ..normalisation import standardiser
-from ..outliers import without_spikes
-from ..records import Record, Records
+from ..core.normalisation import standardiser
+from ..core.outliers import without_spikes
+from ..core.records import Record, Records
 from .delay import find_delay, pair_delays
 from .knowledge import Knowledge
 from .models import total_delay

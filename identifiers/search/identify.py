@@ -13,10 +13,10 @@ from ...blocks.waiting import quiet_in_a_pipe
 from ...graphs import Graph
 from ...graphs.progress import progress_bar
 from ..analysis.free_run import Scores, free_run
-from ..fitting.graph_fit import GraphFit
-from ..fitting.whitening import Whitener
-from ..identifier import Identifier, doubt
-from ..records import Record, Records
+from ..batch.graph_fit import GraphFit
+from ..core.identifier import Identifier, doubt
+from ..core.records import Record, Records
+from ..core.whitening import Whitener
 from .baseband import BasebandSearch
 from .channels import ChannelSearch
 from .frame import LEAST_SAMPLES, Frame, leading_error

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...blocks import PiecewiseLinear
 from ...blocks.arrays import Array
-from ..regression.curves import knots_over
-from ..regression.knots import supported
+from ..batch.static_curve import knots_over
+from ..curves.knots import supported
 from .workbench import Candidate, Workbench
 
 _MOST_KNOTS, _SAMPLES_PER_KNOT, _ROUNDS = 160, 12, 4

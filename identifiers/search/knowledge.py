@@ -10,8 +10,8 @@ from ...blocks import Block, Curve, white
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
 from ...graphs import Graph
-from ..identifier import Identifier
-from ..normalisation import Filter, scaled
+from ..core.identifier import Identifier
+from ..core.normalisation import Filter, scaled
 from .families import FAMILIES
 from .linear import filtered, rational_fits
 from .orders import Shape, coefficients, delayed, filter_of, reshaped, shape_of, truncated

@@ -9,7 +9,7 @@ from ...blocks import Affine, Block, Curve, Offset
 from ...blocks.arrays import Array
 from ...blocks.static.curve import IDENTITY
 from ...graphs import Graph, series
-from ..normalisation import Filter, scaled, signed_gain, static_gain
+from ..core.normalisation import Filter, scaled, signed_gain, static_gain
 from .families import thinned
 from .orders import delayed
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ...blocks.linear.history import poles_within
-from ..fitting.least_squares import NormalEquations
-from ..fitting.preparation import stable_denominator
-from ..fitting.regressors import regression
-from ..influence import bridged
+from ..core.influence import bridged
+from ..core.least_squares import NormalEquations
+from ..core.preparation import stable_denominator
+from ..core.regressors import regression
 
 _RADIUS = 0.999
 

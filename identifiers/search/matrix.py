@@ -8,7 +8,7 @@ import numpy as np
 
 from ...blocks import Affine, Constant, Curve, Offset, Sum
 from ...graphs import Graph
-from ..normalisation import Filter, curve_gain, scaled, signed_gain, static_gain
+from ..core.normalisation import Filter, curve_gain, scaled, signed_gain, static_gain
 from .frame import Frame
 from .orders import delayed
 

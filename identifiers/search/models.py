@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks import FIR, Affine, Block, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
-from ..normalisation import Filter, cascade, chain, scaled, signed_gain
+from ..core.normalisation import Filter, cascade, chain, scaled, signed_gain
 from .networks import branches, loop, split
 from .orders import delayed
 from .workbench import Candidate

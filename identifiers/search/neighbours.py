@@ -8,8 +8,8 @@ import numpy as np
 from ...blocks import Affine, Curve, Offset, Polynomial
 from ...blocks.arrays import Array
 from ...graphs import series
-from ..fitting.regressors import regression
-from ..normalisation import Filter, scaled, signed_gain, static_gain
+from ..core.normalisation import Filter, scaled, signed_gain, static_gain
+from ..core.regressors import regression
 from .dealing import factors_of, product
 from .linear import stable
 from .orders import coefficients, delayed, filter_of, shape_of, truncated

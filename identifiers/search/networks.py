@@ -9,9 +9,9 @@ import numpy as np
 from ...blocks import FIR, IIR, Block, IQImbalance, Offset, Sum
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
-from ..fitting.regressors import regression
-from ..influence import bridged
-from ..regression.curves import polynomial_over
+from ..batch.static_curve import polynomial_over
+from ..core.influence import bridged
+from ..core.regressors import regression
 from .linear import stable
 from .orders import coefficients
 from .starts import Starts

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...blocks import FIR, IIR, Block
 from ...blocks.arrays import Array
-from ..normalisation import Filter, chain
+from ..core.normalisation import Filter, chain
 from .workbench import EXACT, Candidate, Workbench
 
 _ROUNDS = 14

@@ -20,7 +20,7 @@ from ...blocks import (
     Tanh,
 )
 from ...graphs import Graph
-from ..normalisation import Filter
+from ..core.normalisation import Filter
 
 if TYPE_CHECKING:
     from .identify import StructureSearch

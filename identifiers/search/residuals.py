@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...blocks.arrays import Array, rms
-from ..fitting.least_squares import NormalEquations
-from ..fitting.regressors import regression, with_whole_past
-from ..fitting.whitening import Whitener
-from ..influence import lag_products
-from ..outliers import MEDIAN_TO_STD, some_of, with_gaps
+from ..core.influence import lag_products
+from ..core.least_squares import NormalEquations
+from ..core.outliers import MEDIAN_TO_STD, some_of, with_gaps
+from ..core.regressors import regression, with_whole_past
+from ..core.whitening import Whitener
 from .workbench import Workbench
 
 _OUTLIER = 4.5

@@ -10,9 +10,9 @@ import numpy as np
 from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array
 from ...graphs import Graph
-from ..fitting.whitening import Whitener
-from ..outliers import spikes
-from ..records import Record, Records
+from ..core.outliers import spikes
+from ..core.records import Record, Records
+from ..core.whitening import Whitener
 from .families import FAMILIES, covering, revised_curve
 from .frame import Frame
 from .knowledge import Knowledge

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...graphs import Graph
-from ..fitting.whitening import Whitener
+from ..core.whitening import Whitener
 from .dealing import factors_of
 from .known import with_known
 from .models import in_units

@@ -11,13 +11,13 @@ from ...blocks import IIR, Block, Curve, Envelope, IQImbalance, Offset, Piecewis
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import poles_within
 from ...graphs import Graph
-from ...graphs.parameters import Parameter, of_block
-from ..fitting.least_squares import minimise
-from ..fitting.objective import Objective, Penalty
-from ..fitting.whitening import Whitener
-from ..normalisation import Filter
-from ..records import Record, Records
-from ..regression.curves import roughness
+from ...graphs.derivatives.parameters import Parameter, of_block
+from ..batch.static_curve import roughness
+from ..core.least_squares import minimise
+from ..core.normalisation import Filter
+from ..core.objective import Objective, Penalty
+from ..core.records import Record, Records
+from ..core.whitening import Whitener
 
 EXACT = 1e-13
 """A mean squared error, over the output's variance, below which models are equally good."""

@@ -5,8 +5,8 @@ from random_graphs import graph_of, interpret, random_entries
 
 from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Rapp, Saleh, StateSpace, Static, Sum
 from blocktap.graphs import Graph, feedback, series
-from blocktap.graphs.parameters import select, with_values
-from blocktap.graphs.sensitivity import Sensitivities
+from blocktap.graphs.derivatives.parameters import select, with_values
+from blocktap.graphs.derivatives.sensitivity import Sensitivities
 
 U = np.random.default_rng(0).uniform(-1, 1, 40_000)
 

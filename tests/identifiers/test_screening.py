@@ -14,7 +14,7 @@ from blocktap.identifiers import (
     OutputError,
     StructureSearch,
 )
-from blocktap.identifiers.influence import influences
+from blocktap.identifiers.core.influence import influences
 
 U = white(1500, seed=0)
 NOISE = white(1500, 0.02, seed=1)

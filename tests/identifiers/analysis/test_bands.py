@@ -9,7 +9,7 @@ from scipy.signal import butter, lfilter
 from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Saturation, Static, Tanh, white
 from blocktap.graphs import Graph, hammerstein, lnl, series, wiener
 from blocktap.identifiers import IdentificationWarning, OutputError, identify
-from blocktap.identifiers.normalisation import scaled, signed_gain
+from blocktap.identifiers.core.normalisation import scaled, signed_gain
 from blocktap.identifiers.plots.truth import aligned
 
 G, CUBIC = IIR([1, 0.5], [1, -0.6]), Polynomial([0, 1, 0.2, -0.05])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from blocktap.identifiers import KCCA, AdaptiveKCCA, IdentificationWarning
-from blocktap.identifiers.kcca import grids
+from blocktap.identifiers.papers.kcca import grids
 
 from .setups import MINIMUM_PHASE, RECORDS, nmse, noisy, wiener_record
 

@@ -19,9 +19,9 @@ from blocktap.identifiers import (
     StaticCurve,
     noise_compensator,
 )
-from blocktap.identifiers.nonparametric.censoring import censored_mean, censored_window
-from blocktap.identifiers.nonparametric.lag_vectors import LagVectors
-from blocktap.identifiers.nonparametric.lnl import splits
+from blocktap.identifiers.papers.nonparametric.censoring import censored_mean, censored_window
+from blocktap.identifiers.papers.nonparametric.lag_vectors import LagVectors
+from blocktap.identifiers.papers.nonparametric.lnl import splits
 
 pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.IdentificationWarning")
 

@@ -18,10 +18,10 @@ from blocktap.identifiers import (
     SeriesRegression,
     orthonormal_basis,
 )
-from blocktap.identifiers.nonparametric.bases import BASES
-from blocktap.identifiers.nonparametric.cells import merged, points
-from blocktap.identifiers.nonparametric.kernel_regression import local_fits
-from blocktap.identifiers.nonparametric.series import least_squares_fits, ratio_fits
+from blocktap.identifiers.papers.nonparametric.bases import BASES
+from blocktap.identifiers.papers.nonparametric.cells import merged, points
+from blocktap.identifiers.papers.nonparametric.kernel_regression import local_fits
+from blocktap.identifiers.papers.nonparametric.series import least_squares_fits, ratio_fits
 
 GRID = np.linspace(-0.9, 0.9, 181)
 

@@ -1,0 +1,1 @@
+"""The scheduler: a graph is flattened, planned and run in chunks."""

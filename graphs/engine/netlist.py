@@ -1,0 +1,185 @@
+"""Flatten a graph, however nested, into simple blocks joined by numbered wires."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ...blocks import Block, Noise, Sum
+from ...blocks.arrays import Array
+from ...blocks.settings import UnknownName
+from ..attachments import Attachment, Follower
+
+if TYPE_CHECKING:
+    from ..graph import Graph
+
+ZERO = 0
+"""The wire that is always 0. The graph's inputs follow it."""
+
+
+class Switch(NamedTuple):
+    """From `sample` on, the block at `path` is `block`."""
+
+    sample: int
+    path: str
+    block: Block
+
+
+class _Prediction(Block):
+    """The ports of an online identifier, whose equations the run supplies."""
+
+    inputs = 2
+    feedthrough = np.array([[True, False]])
+
+
+_ADD, _SUBTRACT, _PREDICTION = Sum("++"), Sum("+-"), _Prediction()
+
+
+@dataclass(eq=False)
+class Node:
+    """One part of the block at `path`, which reads the wires `sources` and writes the wires `targets`."""
+
+    path: str
+    block: Block
+    sources: tuple[int, ...]
+    targets: tuple[int, ...]
+    noise: Noise | None = None  # drawn onto the last source wire
+    learner: str | None = None  # the identifier that this node is, or follows
+    first_place: int = 0  # of its parameters, among those of all the block's parts
+
+    @cached_property
+    def feedthrough(self) -> Array:
+        """Outputs by inputs: whether the one depends on the other at the same sample."""
+        return self.block.feedthrough_matrix()
+
+    @cached_property
+    def parameter_count(self) -> int:
+        """The length of `dp`."""
+        return len(self.block.parameter_values())
+
+    @property
+    def learns(self) -> bool:
+        """Whether the node is an online identifier."""
+        return self.block is _PREDICTION
+
+
+def output_taps(name: str, block: "Block | Graph") -> list[str]:
+    """The taps of a block's outputs: its name, or `name/0`, `name/1`, …, or a nested graph's own."""
+    if isinstance(block, Block):
+        return [name] if block.outputs == 1 else [f"{name}/{index}" for index in range(block.outputs)]
+    return [f"{name}/{output}" for output in block.outputs]
+
+
+class Netlist:
+    """A graph's nodes, the wire of each tap, and its attachments and switches under their full names."""
+
+    def __init__(self, graph: "Graph") -> None:
+        self.nodes: list[Node] = []
+        self.blocks: dict[str, Block] = {}
+        self.attachments: dict[str, Attachment] = {}
+        self.switches: list[Switch] = []
+        self.taps = {name: wire for wire, name in enumerate(graph.inputs, ZERO + 1)}
+        self.wires = 1 + len(self.taps)
+        self._aliases: dict[str, tuple[str, str]] = {}  # a tap: the tap that it stands for, and who says so
+        self._feeds: dict[str, list[str]] = {}
+        self._collect(graph, "")
+        for alias in self._aliases:
+            self._resolve(alias, "the graph")
+        for path, block in self.blocks.items():
+            self._expand(path, block)
+        for name, attachment in self.attachments.items():
+            self._attach(name, attachment)
+        self.switches.sort(key=lambda switch: switch.sample)
+
+    def wire(self, tap: str, reader: str = "taps") -> int:
+        """The wire of a tap."""
+        if tap not in self.taps:
+            raise UnknownName(f"{reader} names the unknown tap", tap, [*self.taps, *self._aliases.keys() - {tap}])
+        return self.taps[tap]
+
+    @cached_property
+    def sources(self) -> dict[str, tuple[int, ...]]:
+        """The wires that feed each block, by path."""
+        return {node.path: node.sources for node in reversed(self.nodes)}
+
+    def _new_wires(self, count: int) -> tuple[int, ...]:
+        self.wires += count
+        return tuple(range(self.wires - count, self.wires))
+
+    def _collect(self, graph: "Graph", prefix: str) -> None:
+        for name, (block, sources) in graph._entries.items():
+            path, feeds = prefix + name, [prefix + source for source in sources]
+            taps = output_taps(path, block)
+            if isinstance(block, Block):
+                self.blocks[path], self._feeds[path] = block, feeds
+                self.taps.update(zip(taps, self._new_wires(len(taps)), strict=True))
+            else:
+                for inner, feed in zip(block.inputs, feeds, strict=True):
+                    self._aliases[f"{path}/{inner}"] = (feed, f"block {path!r}")
+                self._collect(block, path + "/")
+            if len(taps) == 1 and taps[0] != path:
+                self._aliases[path] = (taps[0], f"the output of {path!r}")
+        for name, tap in graph._outputs.items():
+            if name != tap:
+                self._aliases[prefix + name] = (prefix + tap, f"the output {prefix + name!r}")
+        for name, (identifier, inputs, outputs) in graph._attachments.items():
+            attachment = Attachment(identifier, *(tuple(prefix + tap for tap in side) for side in (inputs, outputs)))
+            self.attachments[prefix + name] = attachment
+            if attachment.is_online:
+                taps = [f"{prefix}{name}/prediction", f"{prefix}{name}/error"]
+                self.taps.update(zip(taps, self._new_wires(2), strict=True))
+        self.switches += [switch._replace(path=prefix + switch.path) for switch in graph._switches]
+
+    def _resolve(self, tap: str, reader: str) -> None:
+        chain: list[str] = []
+        while tap in self._aliases and tap not in self.taps:
+            if tap in chain:
+                raise algebraic_loop(chain[chain.index(tap) :][::-1])
+            chain.append(tap)
+            tap, reader = self._aliases[tap]
+        self.taps.update(dict.fromkeys(chain, self.wire(tap, reader)))
+
+    def _expand(self, path: str, block: Block) -> None:
+        wires = [self.wire(feed, f"block {path!r}") for feed in self._feeds[path]] or [ZERO]
+        place = 0
+        for count, (part, reads) in enumerate(block.parts, 1):
+            last = count == len(block.parts)
+            targets = tuple(self.taps[tap] for tap in output_taps(path, block)) if last else self._new_wires(1)
+            sources = tuple(wires[index] for index in reads)
+            if isinstance(part, Noise):
+                self.nodes.append(Node(path, _ADD, sources + self._new_wires(1), targets, noise=part))
+            else:
+                self.nodes.append(Node(path, part, sources, targets, None, self._followed(path, part), place))
+            place += self.nodes[-1].parameter_count
+            wires.append(targets[0])
+
+    def _followed(self, path: str, block: Block) -> str | None:
+        if not isinstance(block, Follower):
+            return None
+        name = path[: path.rfind("/") + 1] + block.identifier
+        online = [known for known, attachment in self.attachments.items() if attachment.is_online]
+        if name not in online:
+            raise UnknownName(f"block {path!r} follows the unknown online identifier", name, online)
+        return name
+
+    def _attach(self, name: str, attachment: Attachment) -> None:
+        for other, earlier in self.attachments.items():
+            if earlier.identifier is attachment.identifier and other < name:
+                raise ValueError(f"one identifier is attached as both {other!r} and {name!r}; make one for each")
+        wires = tuple(self.wire(tap, f"identifier {name!r}") for tap in attachment.inputs + attachment.outputs)
+        if attachment.is_online:
+            prediction, error = self.taps[f"{name}/prediction"], self.taps[f"{name}/error"]
+            self.nodes.append(Node(name, _PREDICTION, wires, (prediction,), learner=name))
+            self.nodes.append(Node(f"{name}/error", _SUBTRACT, (wires[1], prediction), (error,)))
+
+
+def algebraic_loop(cycle: list[str]) -> ValueError:
+    """The error for a cycle of taps in which each needs the one before it at the same sample."""
+    paths = [path for path, _ in groupby(cycle)]
+    paths += [paths[0]] if len(paths) == 1 or paths[-1] != paths[0] else []
+    return ValueError(
+        f"algebraic loop, with no delay in it: {' -> '.join(paths)}. "
+        "Put a Delay in the loop, or give one of its filters a leading zero"
+    )

@@ -1,0 +1,300 @@
+"""The units of a plan, each of which turns chunks of some wires into chunks of others."""
+
+from collections.abc import Callable, Container, Hashable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ...blocks.arrays import Array, first_nonfinite, is_complex
+from ...blocks.compiling import Function
+from ...blocks.fusion import Fused
+from ...blocks.linear.history import FIR, History
+from ...blocks.memoryless import Memoryless
+from ...blocks.primitives import BecameComplex
+from ...blocks.program import Program
+from ..attachments import FOREVER, Learner
+from ..progress import samples_at_once
+from .circuit import Circuit
+from .netlist import ZERO, Node
+from .noise_source import NoiseSource
+from .recording import Recording
+from .tabled import Table, tabled
+from .unrolled import slides, unrolled
+
+Wires = list[Array]
+
+_MOST_UNROLLED = 48
+"""Compiling straight-line code for more nodes than this takes longer than it saves."""
+
+_LONGEST_SHIFT = 256
+_INTERPRETED_WORK, _INTERPRETED_USER_WORK = 2500, 25_000
+
+
+class Context:
+    """What stages need of the run that they are in."""
+
+    def __init__(self, seed: int = 0, learners: Mapping[str, Learner] | None = None) -> None:
+        self.noise = NoiseSource(seed)
+        self.learners = learners or {}
+        self.follower_states: dict[str, Array] = {}
+        self.programs: dict[Hashable, Program] = {}
+        self.recording = Recording()
+        self.scan_inputs: Callable[[], Any] = tuple  # refuses inputs that are not finite
+        self.known_finite = False  # set by a stage that has checked its own wires
+        self.sample = 0  # at the start of the chunk
+        self.horizon = FOREVER  # how far the run is known to go, which decides whether compiling pays
+
+
+class Stage(Circuit):
+    """A circuit that runs over a chunk. It is complex if any of its signals, parameters or states is."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        super().__init__(nodes)
+        self.written = self.targets
+        self._noisy = [node for node in nodes if node.noise]
+        self._drawn = {node.sources[-1] for node in self._noisy}
+        self._given = [wire for wire in self.sources if wire not in self._drawn]
+        last_part = {node.path: i for i, node in enumerate(nodes)}
+        self._watched = [(nodes[i].targets[j], nodes[i]) for i, j in self.order if last_part[nodes[i].path] == i]
+        self._real_only = [node for node in nodes if node.block.real_only]
+
+    @property
+    def operations(self) -> int:
+        """Roughly, the arithmetic for one sample."""
+        return len(self.parameters)
+
+    @property
+    def single_pass(self) -> bool:
+        """Whether the stage needs no working memory, and checks its sources as it reads them."""
+        return not self.feeds_itself and getattr(self.nodes[0].block, "single_pass", False)
+
+    def run(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
+        """Write the target wires and return the state, which is `s` itself unless it became complex."""
+        s = self.prepare(p, s, wires, context)
+        try:
+            self._run(p, s, wires, context)
+        except BecameComplex:
+            return self.run(p, s.astype(complex), wires, context)
+        return s
+
+    def prepare(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
+        """Draw the noise, and return the state in the type that the stage now has."""
+        if not is_complex(s) and "c" in [p.dtype.kind] + [wires[wire].dtype.kind for wire in self._given]:
+            s = s.astype(complex)
+        if self._real_only and is_complex(s):
+            node = self._real_only[0]
+            raise ValueError(
+                f"block {node.path!r}, a {type(node.block).__name__}, is for real signals, but its signal or "
+                "its loop is complex; for baseband use Envelope"
+            )
+        for node in self._noisy:
+            assert node.noise is not None
+            count = len(wires[0])
+            wires[node.sources[-1]] = context.noise.draw(node.path, node.noise, context.sample, count, is_complex(s))
+        return s
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        raise NotImplementedError
+
+    def inputs(self, s: Array, wires: Wires) -> tuple[Array, ...]:
+        """The first node's input chunks, in the stage's type."""
+        return tuple([wires[wire].astype(s.dtype, copy=False) for wire in self.nodes[0].sources])
+
+    def first_fault(self, wires: Wires) -> tuple[int, Node] | None:
+        """The first sample of the chunk that is not finite, and the node that made it."""
+        fault = None
+        for wire, node in self._watched:
+            sample = first_nonfinite(wires[wire])
+            if sample >= 0 and (fault is None or sample < fault[0]):
+                fault = sample, node
+        return fault
+
+
+class MemorylessStage(Stage):
+    """One static block outside feedback."""
+
+    def __init__(self, nodes: list[Node], tuned: bool) -> None:
+        super().__init__(nodes)
+        self._block: Any = nodes[0].block
+        self._tuned = tuned
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        target, inputs = self.targets[-1], self.inputs(s, wires)
+        room = partial(context.recording.room, target, len(wires[0]))
+        wires[target], context.known_finite = self._block.run_into(room, p, inputs, self._tuned)
+
+
+class FusedStage(MemorylessStage):
+    """Light static blocks in series. They run one by one only to record a wire between them, or to find a fault."""
+
+    single_pass = True
+
+    def __init__(self, nodes: list[Node]) -> None:
+        super().__init__(nodes, tuned=True)
+        self._block = Fused(tuple(node.block for node in nodes))
+        self._singly = [MemorylessStage([node], tuned=True) for node in nodes]
+        self.written = self.targets[-1:]
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        if not any(wire in context.recording.wires for wire in self.targets[:-1]):
+            super()._run(p, s, wires, context)
+        if not context.known_finite:
+            all_finite = True
+            for stage in self._singly:
+                stage._run(stage.parameters, s, wires, context)
+                all_finite &= context.known_finite
+            context.known_finite = all_finite
+
+
+class HistoryStage(Stage):
+    """One delay or filter outside feedback."""
+
+    @property
+    def operations(self) -> int:
+        return 1 if isinstance(self.nodes[0].block, FIR) else super().operations  # a long FIR goes through the FFT
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        block: Any = self.nodes[0].block
+        (x,) = self.inputs(s, wires)
+        wires[self.targets[0]] = y = context.recording.room(self.targets[0], len(x), s.dtype)
+        context.known_finite = block.run(p, s[np.newaxis], x[np.newaxis], y[np.newaxis])
+
+
+class LearnerStage(Stage):
+    """One online identifier outside feedback."""
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        wires[self.targets[0]] = context.learners[self.nodes[0].path].learn(*self.inputs(s, wires))
+
+
+class LoopStage(Stage):
+    """Nodes that run one sample at a time, in generated code.
+
+    A short run interprets that code, a longer one uses a table, and a `tuned` stage compiles for its own sizes.
+    The choice depends on the run alone, never on what is cached, and all three round alike. A tuned stage
+    writes only the `visible` wires: taps, and those that other stages read.
+    """
+
+    def __init__(self, nodes: list[Node], tuned: bool, visible: Container[int]) -> None:
+        super().__init__(nodes)
+        long_history = any(isinstance(n.block, History) and n.block.states > _LONGEST_SHIFT for n in nodes)
+        self._unroll = (tuned or long_history) and len(nodes) <= _MOST_UNROLLED
+        if tuned and self._unroll:
+            self.written = [wire for wire in self.targets if wire in visible]
+        self._work = 4 + len(self.parameters) / len(nodes)  # for each node and sample, when interpreted
+        self._learning = [(i, node) for i, node in enumerate(nodes) if node.learner]
+        self._programs: dict[Hashable, Program] = {}
+        sliding = [node.block.states for node in nodes if slides(node)]
+        self._windows, self._window_states = len(sliding), sum(sliding)
+
+    @cached_property
+    def table(self) -> Table:
+        """The stage's steps as a table."""
+        return Table(self)
+
+    def _program(self, key: Hashable, context: Context, build: Callable[[], Program]) -> Program:
+        """A run keeps to the values that the globals of a user's code had when it began."""
+        program = context.programs.get((self, key))
+        if program is None:
+            self._programs[key] = program = (self._programs.get(key) or build()).current()
+            if program.foreign:
+                context.programs[self, key] = program
+        return program
+
+    def rows(self, s: Array, wires: Wires) -> Array:
+        """A row for each wire, with the sources filled in and the targets bound to their wires."""
+        rows = np.empty((len(self.row), len(wires[0])), s.dtype)
+        for row, wire in enumerate([ZERO, *self.sources]):
+            rows[row] = wires[wire]
+        for wire in self.targets:
+            wires[wire] = rows[self.row[wire]]
+        return rows
+
+    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        state = s.copy()  # BecameComplex must leave `s` as it was
+        (self._run_learning if self._learning else self._run_blocks)(p, state, wires, context)
+        s[:] = state
+
+    def _make_room(self, s: Array, wires: Wires, context: Context) -> None:
+        for wire in self.written:
+            wires[wire] = context.recording.room(wire, len(wires[0]), s.dtype)
+
+    def _run_unrolled(self, run: Function, p: Array, s: Array, wires: Wires, learners: tuple[Any, ...] = ()) -> bool:
+        sources = tuple([wires[wire].astype(s.dtype, copy=False) for wire in self.sources])
+        windows = np.empty(self._window_states + self._windows * len(wires[0]), s.dtype)
+        return bool(run(p, s, sources, tuple([wires[wire] for wire in self.written]), windows, learners))
+
+    def _run_blocks(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        work = context.horizon * self._work
+        if self._unroll or work <= _INTERPRETED_USER_WORK:
+            program = self._program("unrolled", context, lambda: Program(unrolled(self, self.written, {}), inline=True))
+            interpret = work <= (_INTERPRETED_USER_WORK if program.foreign else _INTERPRETED_WORK)
+            if self._unroll or interpret:
+                run = program.interpreted if interpret else program.compiled
+                self._make_room(s, wires, context)
+                context.known_finite = self._run_unrolled(run, p, s, wires)
+                return
+        program = self._program("tabled", context, lambda: Program(tabled(self.table)))
+        program.compiled(p, s, self.rows(s, wires), self.table.rows)
+
+    def _run_learning(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
+        """Run in pieces, since an identifier's equations change when its warm-up ends."""
+        self._make_room(s, wires, context)
+        done = 0
+        while done < len(wires[0]) and (context.known_finite or not done):
+            equations, arguments, horizon = self._supplied(s, context)
+            piece = [wire[done : done + horizon] for wire in wires]
+            program = self._program(tuple(equations.items()), context, partial(self._learning_program, equations))
+            finite = self._run_unrolled(program.compiled, p, s, piece, arguments)
+            context.known_finite = finite or not self.first_fault(piece)
+            for _, node in self._learning:
+                if node.learns and context.known_finite:
+                    y = piece[node.sources[1]].astype(s.dtype, copy=False)
+                    context.learners[node.path].stepped(y, piece[node.targets[0]])
+            done += horizon
+
+    def _learning_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
+        return Program(unrolled(self, self.written, equations), reorder=True)
+
+    def _supplied(
+        self, s: Array, context: Context
+    ) -> tuple[dict[int, tuple[Function, Function]], tuple[Any, ...], int]:
+        """The identifiers' and followers' present equations, their (p, s), and for how many samples they hold."""
+        equations, arguments, horizon = {}, list[Any](), FOREVER
+        for i, node in self._learning:
+            recursion, samples = context.learners[str(node.learner)].recursion(is_complex(s))
+            horizon = min(horizon, samples, samples_at_once(sum(array.size for array in recursion.state)))
+            if node.learns:
+                equations[i] = (recursion.output, recursion.advance)
+                arguments.append((recursion.settings, recursion.state))
+            elif estimate := recursion.estimate:
+                state = context.follower_states.get(node.path)
+                if state is None or len(state) != estimate.states:  # the estimate may have changed its form
+                    state = np.zeros(estimate.states)
+                context.follower_states[node.path] = state = state.astype(s.dtype, copy=False)
+                equations[i] = (estimate.output, estimate.advance)
+                arguments.append(((recursion.settings, recursion.state), state))
+            elif samples == FOREVER:
+                raise ValueError(f"block {node.path!r} follows {node.learner!r}, which offers no running estimate")
+        return equations, tuple(arguments), horizon
+
+
+def fuses(node: Node) -> bool:
+    """Whether the node can be part of a `FusedStage`."""
+    return isinstance(node.block, Memoryless) and node.block.is_light and node.block.single_pass and not node.noise
+
+
+def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
+    """The fastest stage for a strongly connected group of nodes."""
+    node = nodes[0]
+    if len(nodes) == 1 and not set(node.sources) & set(node.targets):
+        if isinstance(node.block, Memoryless):
+            return MemorylessStage(nodes, tuned)
+        if isinstance(node.block, History):
+            return HistoryStage(nodes)
+        if node.learns:
+            return LearnerStage(nodes)
+    elif tuned and all(map(fuses, nodes)):  # they have no delay, so they are no loop
+        return FusedStage(nodes)
+    return LoopStage(nodes, tuned, visible)

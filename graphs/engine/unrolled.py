@@ -1,0 +1,93 @@
+"""Generate the fastest loop for one circuit: straight-line code, with every size a constant.
+
+The function is `run(P, S, sources, targets, windows, learners)`, for the circuit's parameters and state, and the
+chunks that it reads and writes. It returns whether every sample was finite, which costs nothing while a recursion
+waits. Only numbers enter its source, never a user's names.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...blocks.arrays import is_complex
+from ...blocks.compiling import Function, generated
+from ...blocks.linear.history import REGISTER_STATES, History
+from ...blocks.primitives import as_sample, borrowed, copy_into, registers
+from .circuit import Circuit
+from .netlist import Node
+
+
+def ports(expressions: Iterable[str]) -> str:
+    """Source for a block's x or y: one sample, or a tuple of them."""
+    return f"({', '.join(expressions)})"
+
+
+def slides(node: Node) -> bool:
+    """Whether the node's history is too long to shift, so that it is a window sliding along a buffer."""
+    return isinstance(node.block, History) and node.block.states > REGISTER_STATES
+
+
+def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tuple[Function, Function]]) -> Function:
+    """The loop, whose `targets` are the wires `written`.
+
+    The nodes in `supplied` use the equations given there, and take (p, s) from `learners`.
+    `windows` has room for the state and a chunk of each node that `slides`.
+    """
+    names: dict[str, Any] = {
+        "as_sample": as_sample,
+        "borrowed": borrowed,
+        "registers": registers,
+        "copy": copy_into,
+    }
+    before = ["P, S, windows = borrowed(P), borrowed(S), borrowed(windows)"]
+    before += ["n, v0 = len(targets[0]), S.dtype.type(0)", "probe = v0"]
+    before += [f"x{i} = sources[{i}]" for i in range(len(circuit.sources))]
+    before += [f"y{i} = targets[{i}]" for i in range(len(written))]
+    each = [f"v{i + 1} = x{i}[k]" for i in range(len(circuit.sources))]
+    advances, after = [], []
+
+    def load(name: str, array: str, span: slice) -> bool:
+        """Bind `name` to a node's share of an array; True if it is a copy in registers."""
+        if span.stop - span.start > REGISTER_STATES + 1:
+            before.append(f"{name} = {array}[{span.start}:{span.stop}]")
+            return False
+        before.append(f"{name} = registers({array}, {span.stop - span.start})")
+        before.extend(f"{name}[{i - span.start}] = {array}[{i}]" for i in range(span.start, span.stop))
+        return True
+
+    for i, node in enumerate(circuit.nodes):
+        names[f"output{i}"], names[f"advance{i}"] = supplied.get(i) or node.block.equations()[:2]
+        x, y = (
+            ports(f"v{row}" for row in circuit.input_rows(node)),
+            ports(f"v{circuit.row[w]}" for w in node.targets),
+        )
+        advance, span = f"advance{i}(p{i}, s{i}, {x}, {y})", circuit.state_spans[i]
+        if i in supplied:
+            before.append(f"p{i}, s{i} = learners[{list(supplied).index(i)}]")
+        else:
+            load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", circuit.parameter_spans[i])
+            if slides(node):
+                size, state = node.block.states, f"S[{span.start}:{span.stop}]"
+                before += [
+                    f"line{i}, windows = windows[:n + {size}], windows[n + {size}:]",
+                    f"copy(line{i}[n:], {state})",
+                ]
+                each.append(f"s{i} = line{i}[n - k:n - k + {size}]")
+                advance = f"line{i}[n - k - 1] = {y if getattr(node.block, 'recursive', False) else x}"
+                after.append(f"copy({state}, line{i})")
+            elif load(f"s{i}", "S", span):
+                after += [f"S[{j}] = s{i}[{j - span.start}]" for j in range(span.start, span.stop)]
+        advances += [advance] if i in supplied or node.block.states else []
+    for i, index in circuit.order:
+        node = circuit.nodes[i]
+        row, x = circuit.row[node.targets[index]], ports(f"v{row}" for row in circuit.input_rows(node, index))
+        which = f", {index}" if len(node.targets) > 1 else ""
+        each.append(f"v{row} = as_sample(output{i}(p{i}, s{i}, {x}{which}), v0)")
+    each += [f"y{i}[k] = v{circuit.row[wire]}" for i, wire in enumerate(written)]
+    last_parts = {node.path: node for node in circuit.nodes}.values()
+    watched = [f"v{circuit.row[wire]}" for node in last_parts for wire in node.targets]
+    each += [f"probe += {' + '.join(watched[i : i + 32])}" for i in range(0, len(watched), 32)]
+    body = [*before, "for k in range(n):", *(f"    {line}" for line in each + advances), *after]
+    body.append("return np.isfinite(probe)")
+    return generated("\n    ".join(["def run(P, S, sources, targets, windows, learners):", *body]), np=np, **names)

@@ -1,0 +1,1 @@
+"""Fits to whole records: linear regressions, and the refinement of a graph."""

@@ -1,0 +1,1 @@
+"""The mechanisms that all identifiers share."""

@@ -1,0 +1,1 @@
+"""Static curves from points: knots, jumps and smoothers."""

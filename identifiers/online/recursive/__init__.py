@@ -1,0 +1,1 @@
+"""Recursive Gauss-Newton on any graph."""

@@ -1,0 +1,128 @@
+"""What a first stretch of data gives a recursion: a graph that fits it, and the sizes of things."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....blocks import PiecewiseLinear, Spline
+from ....blocks.arrays import Array, rms
+from ....graphs import Graph
+from ....graphs.derivatives.parameters import Parameter
+from ....graphs.derivatives.sensitivity import Start
+from ...batch.approach import in_data_units, nearer_starts, spread
+from ...core.least_squares import minimise
+from ...core.objective import Objective, Penalty
+from ...core.outliers import bulk_of
+from ...core.records import Record, Records
+from ...core.whitening import Whitener
+from .gauss_newton import Scales
+
+_ROUNDS, _FEW_STATES = 3, 16
+
+
+def quiet_lead(u: Array) -> int:
+    """The number of samples before the input makes 2 % of its largest move, if they are over a tenth of all."""
+    moves = np.abs(u - u[0])
+    lead = int(np.argmax(moves > 0.02 * moves.max())) - 1
+    return lead if lead > len(u) // 10 else 0
+
+
+class FirstFit:
+    """A graph's parameters, and its starting state, on one short record."""
+
+    is_useless = False
+    """Whether `improve` found nothing that explains y better than chance."""
+
+    def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
+        self._y, trusted = y, bulk_of(y)
+        self._size = spread(trusted)
+        self._record = Record(u[np.newaxis], trusted[np.newaxis].copy())
+        records = Records([self._record], graph.inputs, graph.outputs)
+        start: Start = "all" if sum(block.states for block in graph.blocks.values()) <= _FEW_STATES else "recursive"
+        self._objective = objective = Objective(graph, parameters, records, [Whitener.white(self._size)], start)
+        self._values = self._started(objective.start()[: len(parameters)])
+        if not np.isfinite(objective.cost(self._values)):
+            raise ValueError("the graph's output overflows on the first samples; start from a stable graph")
+
+    @property
+    def graph(self) -> Graph:
+        """The graph with the present values."""
+        return self._objective.graph_at(self._values)
+
+    def _started(self, parameters: Array) -> Array:
+        """The parameters with the state, at rest or settled, that fits better."""
+        at_rest = np.append(parameters, self._objective.model.at_rest())
+        return min(at_rest, self._objective.settled(parameters), key=self._objective.cost)
+
+    def improve(self) -> None:
+        """Fit the record from the present values, or from other units if that is clearly nearer."""
+        objective, start = self._objective, self._values
+        if objective.counted() < 2:
+            return
+        restated = in_data_units(objective.graph, objective.parameters, objective.records, _standard_fit)
+        median = self._descend(min([start, *nearer_starts(objective)], key=objective.cost))
+        if restated is not None:
+            own, objective.penalty = self._values, None
+            self._values = self._started(restated)
+            if not self._screened() < 0.9 * median:
+                self._values = own
+                self._screened()
+        if objective.counted() > 4 * len(start):
+            explained, chance = self._explained(), (1.5 * len(start) + 10) / objective.counted()
+            self._values = start if abs(explained) <= chance else self._values
+            self.is_useless = explained <= chance
+
+    def _descend(self, start: Array) -> float:
+        """Fit without outliers, with a pull towards the last values that weakens with the median error, its result."""
+        self._values, variance = start, 1.0
+        for _ in range(_ROUNDS):
+            self._objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
+            self._values = minimise(self._objective, self._values, iterations=25, tolerance=1e-3).values
+            median = self._screened()
+            variance = np.clip(0.05 * (self._size / median) ** 2, 1, 1e8)  # a third of a unit, over the noise
+        return median
+
+    def _screened(self) -> float:
+        """Make gaps of the outliers and of no other samples, and return the median error."""
+        errors, median = self._errors()
+        self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
+        return median
+
+    def _explained(self) -> float:
+        """The share of y's variance that the present values explain."""
+        y = self._record.y[0]
+        self._objective.penalty, variance = None, max(rms(y - np.nanmean(y)) / self._size, 1e-9) ** 2
+        return 1 - self._objective.cost(self._values) / self._objective.counted() / variance
+
+    def _errors(self) -> tuple[Array, float]:
+        """Each sample's absolute error, and their median."""
+        measured = self._objective.records.like([Record(self._record.u, self._y[np.newaxis])])
+        errors = np.abs(self._objective.residuals(self._values, measured)[0][0])
+        known = errors[~np.isnan(errors)]
+        return errors, max(float(np.median(known)) if len(known) else self._size, 1e-9 * self._size)
+
+    def _powers(self) -> Array:
+        """The mean square of each sensitivity, over the output's. A curve's local weights share their total."""
+        objective, objective.penalty = self._objective, None
+        powers = objective.linearised(self._values).gram.diagonal() / max(objective.counted(), 1)
+        groups = np.array([f"{it.path}.{it.name}" for it in objective.parameters])
+        for group, parameter in dict(zip(groups, objective.parameters, strict=True)).items():
+            block = objective.graph[parameter.path]
+            while hasattr(block, "curve"):
+                block = block.curve
+            if isinstance(block, Spline | PiecewiseLinear):
+                own = np.flatnonzero(groups == group)
+                powers[own] = powers[own].sum()
+        return np.asarray(np.nan_to_num(powers, posinf=0))
+
+    def scales(self) -> Scales:
+        """The sizes at the present values. A parameter that has yet to matter is measured by its own size."""
+        powers, fallback = self._powers(), np.where(self._values == 0, 1.0, np.abs(self._values))
+        units = np.divide(1, np.sqrt(powers), out=fallback, where=powers > 0)
+        return Scales(units, self._size, self._errors()[1], self._objective.starting_states(self._values)[0])
+
+
+def _standard_fit(graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:
+    fit = FirstFit(graph, parameters, *records.pairs()[0])
+    median = fit._descend(fit._values)
+    return fit._values[: len(parameters)], median

@@ -1,0 +1,112 @@
+"""Start a recursion from nothing but a structure's name, by a search on its first samples."""
+
+import copy
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+from ....blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseLinear, Saturation, Spline
+from ....blocks.arrays import Array, is_complex
+from ....blocks.settings import UnknownName
+from ....graphs import Graph
+from ...batch.static_curve import knots_over
+from ...core.identifier import IdentificationWarning, doubt
+from ...core.normalisation import Filter, cascade, chain
+from ...core.records import Record, Records
+from ...search import StructureSearch
+from ...search.families import spline_like
+from ...search.knowledge import BLOCKS
+from ...search.models import level_model
+
+_LEAST_SAMPLES = 40
+_INTERVALS = 10
+_SPARE_COEFFICIENTS = 2
+
+
+class SelfStart:
+    """A search that is still to be run, and what a recursion should make of its result."""
+
+    def __init__(self, search: StructureSearch, tracks: bool) -> None:
+        self._search, self._tracks = copy.copy(search), tracks
+        self._known = tuple(search.known or ())
+
+    def check(self, selectors: Iterable[str]) -> None:
+        """Refuse the name of a block that the structure will not have."""
+        if blocks := BLOCKS.get(self._search.structure or ""):
+            for selector in selectors:
+                if selector.partition(".")[0] not in (*blocks, "input_offset", "output_offset"):
+                    raise UnknownName(f"a {self._search.structure} model has no block", selector, blocks)
+
+    def found(self, records: Records) -> Graph | None:
+        """The model of the records, or None if they show no system."""
+        u, y = records.joined()
+        known = y[~np.isnan(y)]
+        if len(known) < _LEAST_SAMPLES or (known == known[0]).all() or (u == u[0, 0]).all():
+            return None
+        search = copy.copy(self._search)
+        with warnings.catch_warnings(record=True) as doubts:
+            warnings.simplefilter("always", IdentificationWarning)
+            search.fit([record.u[0] for record in records], [record.y[0] for record in records])
+        if not search.candidates_:
+            return None
+        for caught in doubts:
+            doubt(str(caught.message))
+        pieces = {path: it for path, it in search.model_.blocks.items() if isinstance(it, PiecewiseLinear)}
+        graph = search.model_.with_blocks({p: _without_slivers(it) for p, it in pieces.items() if p not in self._known})
+        return self._loosened(graph, u[0]) if self._tracks else graph
+
+    def _loosened(self, graph: Graph, u: Array) -> Graph:
+        """The same system, with room to become another: flexible curves and longer FIR filters."""
+        sources = {name: entry.sources[0] for name, entry in graph.entries.items() if name not in self._known}
+        signals, changed = graph.simulate(u, taps=list(set(sources.values()))), dict[str, Block | Graph]()
+        for name, source in sources.items():
+            block, x = graph[name], signals[source]
+            if isinstance(block, Graph):
+                changed[name] = self._loosened(block, x)
+            elif isinstance(block, FIR):
+                changed[name] = FIR(np.pad(block.coefficients, (0, _SPARE_COEFFICIENTS)))
+            elif isinstance(block, Curve) and self._search.curve is None and not is_complex(x) and np.ptp(x) > 0:
+                changed[name] = _flexible(block, x)
+        return graph.with_blocks(changed)
+
+    def free(self, graph: Graph) -> list[str]:
+        """All that the search estimated, but for the input's mean and knots, which would run into each other."""
+        blocks = {path: block for path, block in graph.blocks.items() if path not in ("input_offset", *self._known)}
+        return [f"{path}.{name}" for path in blocks for name in blocks[path].named_parameters() if name != "knots"]
+
+    def normalised(self, graph: Graph, u: Array) -> Graph:
+        """A cascade in the usual normalisation for the input `u`, from which a recursion wanders."""
+        blocks = chain(graph) or {}
+        plain = all(isinstance(block, Filter | Curve | Envelope | Offset) for block in blocks.values())
+        if self._known or not blocks or not plain:
+            return graph
+        return cascade(u, **blocks)  # type: ignore[arg-type]
+
+
+def one_record(u: Array, y: Array) -> Records:
+    """Checked signals as records."""
+    return Records([Record(u[np.newaxis], y[np.newaxis])])
+
+
+def mean_model(y: Array) -> Graph:
+    """All that can be said of an output that does not depend on the input."""
+    known = y[~np.isnan(y)]
+    return level_model(known.mean() if len(known) else 0)
+
+
+def _without_slivers(curve: PiecewiseLinear) -> Curve:
+    """Drop knots that all but coincide: the least change of value between them would be a cliff."""
+    knots = curve.knots[np.append(True, np.diff(curve.knots) > 0.01 * np.ptp(curve.knots))]
+    return PiecewiseLinear(knots, curve(knots))
+
+
+def _flexible(curve: Curve, x: Array) -> Curve:
+    """A spline like the curve or, if that has kinks, straight pieces that keep them."""
+    if isinstance(curve, Saturation | DeadZone | PiecewiseLinear):
+        kinks = curve.knots[1:-1] if isinstance(curve, PiecewiseLinear) else np.array([curve.lower, curve.upper])
+        grid = knots_over(x, 2 * _INTERVALS)
+        apart = np.abs(grid[:, np.newaxis] - kinks).min(axis=1, initial=np.inf) > 0.3 * np.diff(grid).min()
+        knots = np.union1d(kinks, grid[apart])
+        return PiecewiseLinear(knots, curve(knots))
+    return curve if isinstance(curve, Spline) and len(curve.knots) > _INTERVALS else spline_like(curve, x, _INTERVALS)

@@ -1,0 +1,1 @@
+"""Published methods, each with its own mathematics."""

@@ -1,0 +1,206 @@
+"""Match a filter's output X·h to a curve's output F·w, under each of the papers' constraints."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ....blocks.arrays import Array
+from ...core.identifier import doubt
+from ...core.least_squares import NormalEquations
+from ...core.regressors import lags
+from .grids import Grid
+from .smoothing import likeliest_ridge
+
+Pairs = list[tuple[Array, Array]]
+
+_CHUNK, _GRID_CHUNK = 1024, 8192
+_ITERATIONS = 10_000
+
+
+class Scatter(NamedTuple):
+    """XᵀX, XᵀF and FᵀF of the centred columns, and the means that were taken out."""
+
+    xx: Array
+    xf: Array
+    ff: Array
+    x_mean: Array
+    f_mean: Array
+    samples: int
+
+    @classmethod
+    def of(cls, parts: Iterable[NormalEquations], length: int) -> "Scatter":
+        """The total of parts that `summed` gave, in which X has `length` columns."""
+        parts = list(parts)
+        sums, samples = np.sum([it.moment for it in parts], axis=0), sum(it.samples for it in parts)
+        mean = sums / max(samples, 1)
+        gram = sum((it.gram for it in parts), -np.outer(sums, mean))
+        x, f = slice(length), slice(length, None)
+        return cls(gram[x, x], gram[x, f], gram[f, f], mean[x], mean[f], samples)
+
+    def window(self, columns: slice) -> "Scatter":
+        """With only some columns of X."""
+        return self._replace(xx=self.xx[columns, columns], xf=self.xf[columns], x_mean=self.x_mean[columns])
+
+    def projected(self, basis: Array) -> "Scatter":
+        """With F·basis for F."""
+        return self._replace(xf=self.xf @ basis, ff=basis.T @ self.ff @ basis, f_mean=self.f_mean @ basis)
+
+    def products(self, h: Array, w: Array) -> Array:
+        """‖X·h‖², (X·h)ᵀ(F·w) and ‖F·w‖²."""
+        return np.array([h @ self.xx @ h, h @ self.xf @ w, w @ self.ff @ w])
+
+    def regression(self, right: Array, ridge: float) -> Array:
+        """(FᵀF + c·I)⁻¹·right."""
+        ridge = max(ridge, 1e-14 * (self.ff.trace() + self.samples), 1e-300)
+        return np.linalg.solve(self.ff + ridge * np.eye(len(self.ff)), right)
+
+    def whitener(self) -> Array:
+        """W such that X·W is orthonormal, over the directions that the signal excites."""
+        values, vectors = np.linalg.eigh(self.xx)
+        kept = values > 1e-11 * max(values[-1], self.samples)
+        return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+
+
+def summed(
+    pairs: Pairs,
+    first: int,
+    length: int,
+    rows: Callable[[Array, int, int], Array],
+    *,
+    past: int = 0,
+    folds: int = 1,
+    about: int | None = None,
+) -> list[NormalEquations]:
+    """The products of [X, F] for pairs (x, z), dealt in stretches among `folds` sums. Rows with a gap are left out.
+
+    X holds `length` lags of x from `first` on. `rows(z, start, stop)` gives Fᵀ, and reads `past` earlier samples.
+    If there are many more than `about` samples, evenly spread stretches of them are used.
+    """
+    chunks = _chunks(pairs, first, length, past, folds, _CHUNK)
+    total = sum(stop - start for *_, start, stop in chunks)
+    size = length + len(rows(np.zeros(past + 1), past, past + 1))
+    sums = [NormalEquations(size) for _ in range(folds)]
+    for number, (x, z, start, stop) in enumerate(chunks[:: max(total // (about or total or 1), 1)]):
+        both = np.concatenate([lags(x, first, length, start, stop), rows(z, start, stop)])
+        sums[number % folds].add(both, 1 + 0 * both.sum(axis=0))  # regressing 1 on the columns sums them
+    return sums
+
+
+def summed_on_grid(
+    pairs: Pairs, first: int, length: int, grid: Grid, table: Array, folds: int
+) -> list[NormalEquations]:
+    """The same, where F is a column of `table` for each node: X is summed node by node, and then meets F."""
+    size = len(grid.nodes)
+    squares, totals, counts = (
+        np.zeros((folds, length, length)),
+        np.zeros((folds, length, size)),
+        np.zeros((folds, size)),
+    )
+    for number, (x, z, start, stop) in enumerate(_chunks(pairs, first, length, 0, folds, _GRID_CHUNK)):
+        rows, z, fold = lags(x, first, length, start, stop).copy(), z[start:stop], number % folds
+        if np.isnan(z.sum() + x[start - first - length + 1 : stop - first].sum()):
+            is_whole = ~np.isnan(z + rows.sum(axis=0))
+            rows, z = rows[:, is_whole], z[is_whole]
+        nodes = grid.nearest(z)
+        squares[fold] += rows @ rows.T
+        totals[fold] += [np.bincount(nodes, row, size) for row in rows]
+        counts[fold] += np.bincount(nodes, minlength=size)
+    sums = [NormalEquations(length + len(table)) for _ in range(folds)]
+    for equations, xx, total, count in zip(sums, squares, totals, counts, strict=True):
+        xf = total @ table.T
+        equations.gram = np.block([[xx, xf], [xf.T, table * count @ table.T]])
+        equations.moment, equations.samples = np.append(total.sum(axis=1), table @ count), int(count.sum())
+    return sums
+
+
+def _chunks(
+    pairs: Pairs, first: int, length: int, past: int, folds: int, most: int
+) -> list[tuple[Array, Array, int, int]]:
+    """Each record with the start and stop of stretches of its rows, at least three for each of several folds."""
+    spans = [(x, z, max(first + length - 1, past), len(z) + min(first, 0)) for x, z in pairs]
+    total = sum(max(stop - start, 0) for *_, start, stop in spans)
+    step = most if folds == 1 else min(max(total // (3 * folds), 1), most)
+    return [(x, z, k, min(k + step, stop)) for x, z, start, stop in spans for k in range(start, stop, step)]
+
+
+def matchable(pairs: Pairs, first: int, length: int) -> Array:
+    """The samples of z whose rows `summed` keeps. A curve is known only over their range."""
+    kept = []
+    for x, z in pairs:
+        start, stop = max(first + length - 1, 0), max(len(z) + min(first, 0), 0)
+        if (missing := np.isnan(x)).any():
+            k, gaps = np.arange(start, stop), np.concatenate([[0], np.cumsum(missing)])
+            kept.append(z[k[gaps[k - first + 1] == gaps[k - first + 1 - length]]])
+        else:
+            kept.append(z[start:stop])
+    z = np.concatenate(kept)
+    return np.asarray(z[~np.isnan(z)])
+
+
+def correlation(products: Array) -> float:
+    """The correlation of two signals, given their `Scatter.products`."""
+    return float(products[1] / np.sqrt(products[0] * products[2])) if min(products[0], products[2]) > 0 else 0.0
+
+
+def equal_power(scatter: Scatter, h: Array, w: Array) -> tuple[Array, Array]:
+    """h and w, scaled so that both outputs have unit variance."""
+    of_x, _, of_f = scatter.products(h, w) / max(scatter.samples, 1)
+    return h / np.sqrt(of_x if of_x > 0 else 1), w / np.sqrt(of_f if of_f > 0 else 1)
+
+
+def canonical_pair(scatter: Scatter, ridge: float) -> tuple[Array, Array]:
+    """The h and w that maximise hᵀXᵀFw / √(hᵀXᵀXh · wᵀ(FᵀF + c·I)w), by eliminating w."""
+    whitener, to_w = scatter.whitener(), scatter.regression(scatter.xf.T, ridge)
+    h = np.zeros(len(whitener))
+    if whitener.size:
+        h = whitener @ np.linalg.eigh(whitener.T @ scatter.xf @ to_w @ whitener)[1][:, -1]
+    return equal_power(scatter, h, to_w @ h)
+
+
+def coupled_least_squares(scatter: Scatter, ridge: float) -> tuple[Array, Array, int]:
+    """Regress r = (X·h + F·w)/2 on X and on F in turn, until h and w settle. Also gives the number of rounds."""
+    whitener = scatter.whitener()
+    h_from_w = whitener @ whitener.T @ scatter.xf
+    w_from_h, w_from_w = scatter.regression(scatter.xf.T, ridge), scatter.regression(scatter.ff, ridge)
+    h, w = whitener @ np.random.default_rng(0).standard_normal(whitener.shape[1]), np.zeros(len(scatter.ff))
+    for rounds in range(1, _ITERATIONS + 1):
+        previous, h, w = h, (h + h_from_w @ w) / 2, (w_from_h @ h + w_from_w @ w) / 2
+        beta = np.linalg.norm(h)
+        h, w = h / beta, w / beta
+        if rounds > 2 and np.linalg.norm(h - previous) < 1e-10:
+            break
+    else:
+        doubt(f"the coupled regressions had not settled after {_ITERATIONS} rounds; use solver='direct'")
+    return *equal_power(scatter, h, w), rounds
+
+
+def fixed_coefficient(scatter: Scatter, ridge: float, index: int) -> tuple[Array, Array]:
+    """The h and w that minimise ‖X·h − F·w‖² + c·‖w‖² with h[index] = 1."""
+    to_w = scatter.regression(scatter.xf.T, ridge)
+    cost, free = scatter.xx - scatter.xf @ to_w, np.arange(len(scatter.xx)) != index
+    h = np.ones(len(free))
+    h[free] = -np.linalg.lstsq(cost[np.ix_(free, free)], cost[free, index])[0]
+    return h, to_w @ h
+
+
+def fixed_norm(scatter: Scatter) -> tuple[Array, Array]:
+    """The h and w that minimise ‖X·h − F·w‖² with ‖h‖² + ‖w‖² = 1."""
+    least = np.linalg.eigh(np.block([[scatter.xx, -scatter.xf], [-scatter.xf.T, scatter.ff]]))[1][:, 0]
+    return least[: len(scatter.xx)], least[len(scatter.xx) :]
+
+
+def suitable_ridge(scatter: Scatter) -> float:
+    """The likeliest ridge for the regression of X·h on F, with h from a first solution."""
+    h, _ = canonical_pair(scatter, 1e-2)
+    eigenvalues, vectors = np.linalg.eigh(scatter.ff)
+    return likeliest_ridge(eigenvalues, h @ scatter.xf @ vectors, float(h @ scatter.xx @ h), scatter.samples)[0]
+
+
+def held_out_correlation(folds: list[NormalEquations], length: int, ridge: float) -> float:
+    """The correlation of X·h and F·w over all samples, with each fold's h and w solved from the other folds."""
+    products = np.zeros(3)
+    for fold in folds:
+        h, w = canonical_pair(Scatter.of((other for other in folds if other is not fold), length), ridge)
+        products += Scatter.of([fold], length).products(h, w)
+    return correlation(products)

@@ -1,0 +1,89 @@
+"""What can be wrong with a record or a result. Each check that doubts gives its message in a list."""
+
+import numpy as np
+
+from ....blocks import Curve
+from ....blocks.arrays import Array, Sample, rms
+from ...batch.linear_regression import too_few_frequencies
+from ...core.least_squares import NormalEquations
+from ...core.regressors import lags
+from ..nonparametric.assumptions import non_gaussianity
+from .canonical import Pairs
+from .models import filtered
+
+_LEAST_CORRELATION = 0.25
+
+_NO_INVERSE = "KCCA needs a Wiener curve that has an inverse; identify(u, y, 'wiener') does not"
+
+
+def weak_match(structure: str, held_out: float, samples: int) -> list[str]:
+    """Doubt a match whose correlation on held-out samples is low, or no more than chance."""
+    if held_out >= max(_LEAST_CORRELATION, min(3.5 / np.sqrt(samples), 0.7)):
+        return []
+    found = f"on held-out samples the two estimates of the inner signal have a correlation of only {held_out:.2f}"
+    if structure == "wiener":
+        return [f"{found}: the curve has no inverse, or y is mostly unrelated to u. {_NO_INVERSE}"]
+    return [f"{found}: y is mostly unrelated to u, or the system has another structure; try identify(u, y)"]
+
+
+def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
+    """Doubt a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
+    if lag < 0 and (held_out < 0.95 or rms(errors) > 0.3):
+        lead = f"{-lag} sample{'s' * (lag < -1)}"
+        return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
+    doubts = weak_match(structure, held_out, max(len(errors), 1))
+    if not doubts and rms(errors) > 0.98:
+        return ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
+    return doubts
+
+
+def is_echoed(u: Array, y: Array, lag: int) -> bool:
+    """Whether y is correlated with u at this lag, far beyond chance."""
+    known = np.flatnonzero(~np.isnan(y[lag:]))
+    cause, effect = (side - side.sum() / max(len(known), 1) for side in (u[known], y[lag + known]))
+    return bool((cause @ effect) ** 2 * len(known) > 50 * (cause @ cause) * (effect @ effect))
+
+
+def turns_back(curve: Curve, r: Array) -> list[str]:
+    """Doubt a Wiener curve that is far from monotonic over its input r, even if it is not even."""
+    y = curve(np.sort(r[:: len(r) // 512 + 1]))
+    distance = min(rms(np.maximum.accumulate(v) - np.minimum.accumulate(v[::-1])[::-1]) for v in (y, -y))
+    if distance > 0.5 * y.std():
+        return [f"the fitted curve turns back on itself, so it has no inverse. {_NO_INVERSE}"]
+    return []
+
+
+def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Array) -> list[str]:
+    """Doubt a Wiener filter that u has biased, from the curve's slopes and the standardised errors of late."""
+    evidence, is_known = non_gaussianity(u), ~np.isnan(errors)
+    if not evidence or len(u) < len(errors) + delay + length:
+        return []
+    rows = lags(u, delay, length, len(u) - len(errors), len(u))[:, is_known] * slopes[is_known]
+    equations = NormalEquations(length)
+    equations.add(rows, errors[is_known])
+    left = equations.cost(equations.solve())
+    if equations.energy - left < max((0.5 + 4 * length / equations.samples) * left, 0.03**2 * equations.samples):
+        return []
+    return [
+        f"the filter is biased, since the curve is nearly flat and u is not Gaussian ({evidence}); "
+        "with refine=True, AdaptiveKCCA lowers the output error itself"
+    ]
+
+
+def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list[str]:
+    """Doubt an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
+    if structure == "wiener":
+        return [too_few_frequencies(length)] if excited < length else []
+    two_levels = ((z == z.min()) | (z == z.max())).all()
+    return ["the input has two levels, so the curve is known at two points only"] if two_levels else []
+
+
+def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
+    """Whether most measured outputs have a gap among the `length` samples before them."""
+    measured = sum(np.count_nonzero(~np.isnan(y)) for _, y in pairs)
+    return bool(2 * sum(np.count_nonzero(~np.isnan(filtered(np.ones(length), y))) for _, y in pairs) < measured)
+
+
+def largest_error(noise: float, reach: Sample, swing: float) -> Sample:
+    """The most that a sound sample errs by, given the errors' deviation, the prediction's reach and y's deviation."""
+    return np.maximum(6 * noise, reach + 2 * swing)

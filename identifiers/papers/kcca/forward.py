@@ -1,0 +1,90 @@
+"""Fit forwards, from the inner signal, the block that a match has found as an inverse."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....blocks import FIR, Curve
+from ....blocks.arrays import Array
+from ...batch.linear_regression import arx_equations
+from ...core.least_squares import NormalEquations
+from .canonical import Pairs
+from .grids import evaluated
+from .models import Match, delayed, filtered
+from .smoothing import kernel_ridge
+
+_MAX_CHANNEL = 512
+_STRETCH = 2**15
+
+
+class Forward(NamedTuple):
+    """A match completed by the block `rest` and a `level`, and its signals on standardised records.
+
+    The `errors` are NaN where y has a gap, or where its past is not in the record.
+    """
+
+    match: Match
+    rest: Curve | FIR
+    level: float
+    inner: list[Array]
+    outputs: list[Array]
+    errors: list[Array]
+
+    @classmethod
+    def fitted(cls, match: Match, pairs: Pairs, curve: Curve | None = None) -> "Forward":
+        """By regression of y on the inner signal, unless a Wiener system's `curve` is given."""
+        rest: Curve | FIR
+        if match.structure == "wiener":
+            inner, start = [match.filtered_input(u) for u, _ in pairs], match.delay + len(match.h) - 1
+            r, y = (np.concatenate([it[start:] for it in side]) for side in (inner, [y for _, y in pairs]))
+            rest, level = curve or kernel_ridge(r, y), 0.0
+            outputs = [evaluated(rest, r) for r in inner]
+        else:
+            inner, resting = [evaluated(match.g, u) for u, _ in pairs], match.g(0.0)
+            rest, level = _channel([(r, y) for r, (_, y) in zip(inner, pairs, strict=True)], len(match.h), match.delay)
+            b, start = rest.coefficients, len(rest.coefficients) - 1
+            outputs = [filtered(b, r - resting) + (level + resting * b.sum()) for r in inner]
+        errors = [y - output for (_, y), output in zip(pairs, outputs, strict=True)]
+        for error in errors:
+            error[:start] = np.nan
+        return cls(match, rest, level, inner, outputs, errors)
+
+    @property
+    def delay(self) -> int:
+        """The lag at which the filter from u to y begins."""
+        return int(np.argmax(self.rest.coefficients != 0)) if isinstance(self.rest, FIR) else self.match.delay
+
+    @property
+    def transient(self) -> int:
+        """That filter's length, with its delay."""
+        return len(self.rest.coefficients) if isinstance(self.rest, FIR) else self.match.delay + len(self.match.h)
+
+
+def _channel(pairs: Pairs, length: int, delay: int) -> tuple[FIR, float]:
+    """The filter and the constant that best give y from r, for pairs (r, y), given the inverse's length and delay.
+
+    Its first and last lags are chosen by the Bayesian criterion, so it may be much longer than its inverse.
+    """
+    first = max(delay - 2 * length, 0)
+    longest = max(pairs, key=lambda pair: len(pair[0]))
+    start = max(len(longest[0]) - first - _STRETCH, 0) // 2
+    middle = slice(start, start + first + _STRETCH)
+    searched = [(longest[0][middle], longest[1][middle])] if start else pairs
+    measured = sum(int(np.count_nonzero(~np.isnan(y[first:]))) for _, y in searched)
+    most = max(min(max(_MAX_CHANNEL, 3 * length), measured // 4, (len(longest[0]) - first) // 2), 1)
+    size = min(delay - first + length, most)
+    while True:
+        equations = arx_equations(searched, 0, size, first)
+        stop = _worthwhile(equations, np.arange(size))
+        if stop <= 0.75 * size or size == most:
+            break
+        size = min(2 * size, most)
+    count = _worthwhile(equations, np.arange(stop)[::-1])
+    solution = arx_equations(pairs, 0, count, first + stop - count).solve()
+    return delayed(solution[:-1], first + stop - count), solution[-1]
+
+
+def _worthwhile(equations: NormalEquations, order: Array) -> int:
+    """How many of the unknowns, taken in this order after the constant, the Bayesian criterion keeps."""
+    costs, samples = equations.nested_costs(np.append(-1, order))[1:], max(equations.samples, 2)
+    return int(np.argmin(samples * np.log(costs + 1e-300) + np.log(samples) * np.arange(len(costs)))) + 1

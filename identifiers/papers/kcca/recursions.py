@@ -1,0 +1,322 @@
+"""The per-sample equations of the three kernel RLS filters.
+
+Each filter is least squares on features φ for which φ(a)ᵀφ(b) = κ(a, b), so its state is the weights w and the
+inverse P of the features' Gram matrix. A sample enters, and leaves a window, by the same rank-one update.
+
+- Over a window, Gaussian features are narrower Gaussians on an even lattice, of which 22 are non-zero at any point.
+  They give κ to 10⁻⁹. At intervals the lattice, P and w are made afresh from the window, so nothing drifts.
+- With a dictionary, φ = G⁻¹·κ(dictionary, ·), where G is the Cholesky factor of the dictionary's Gram matrix.
+  The table holds G⁻ᵀ.
+- A window can also hold the broken line of `knots.py`, whose knots move whenever P and w are made afresh.
+"""
+
+import numpy as np
+
+from ....blocks import Curve
+from ....blocks.arrays import Array
+from ....blocks.primitives import borrowed
+from ....blocks.static.expansion import continuation, similarity
+from ...online.vectors import dot
+from .features import Kernel
+from .knots import KNOTS, broken_line, line_features, line_slope, move_knots
+from .smoothing import likeliest_ridge
+
+Filter = tuple[Array, Array, Array]
+"""The figures that are named below; a table of the rows that are named below; and the window's (z, target) pairs."""
+
+CAPACITY = 128
+
+_COLUMNS = CAPACITY + 8
+"""Rows that were a power of two apart would compete for the same lines of the processor's cache."""
+
+_DEGREE, _GIVEN_WIDTH, _RELATIVE_WIDTH, _GIVEN_RIDGE, _COMPONENTS, _THRESHOLD, _INTERVAL = range(7)
+_ORIGIN, _WIDTH, _LEVEL, _LOW, _HIGH, _COVERS_FROM, _COVERS_TO, _SIZE, _SEEN, _DUE = range(7, 17)
+_FEATURES_OF, _IS_LINE, _FIGURES = range(17, 20)
+_WEIGHTS, _FEATURES, _GAIN, _CENTRES, _P = range(5)
+_G = _P + CAPACITY
+
+_SPACING, _SPAN, _MARGIN = 0.45, 22, 3
+"""The lattice's step in kernel widths, the nodes that a point reaches, and the spare nodes at each end."""
+
+_HEIGHT = float(np.sqrt(_SPACING / np.sqrt(np.pi / 2)))
+_DECAY = float(np.exp(-2 * _SPACING**2))
+_LEAST_RIDGE, _PCA_RIDGE = 1e-4, 1e-6
+_WIDTHS_IN_RANGE, _WIDEST = 11, 0.75
+"""A default kernel widens with the range, up to these deviations, or it would sag between the samples of a tail."""
+
+_LEAST_KEPT = 200
+_LONGEST_SCAN = 2048
+"""A longer window's range shrinks only when it is rebuilt, since a ramp would have it scanned at every sample."""
+
+
+def window_filter(shape: Kernel, follows: bool, window: int, ridge: float | None, components: int = 0) -> Filter:
+    """An empty filter over a window. If it `follows`, the kernel's width counts the window's standard deviations."""
+    figures = _figures(shape)
+    figures[_RELATIVE_WIDTH if follows else _GIVEN_WIDTH] = shape.width
+    is_pure = components and (shape.degree or not follows)
+    figures[_GIVEN_RIDGE], figures[_COMPONENTS] = _PCA_RIDGE if is_pure else ridge or 0, components or CAPACITY
+    figures[_INTERVAL] = max(window // 4, 16) if components else max(window, 600)
+    return figures, np.zeros((_G, _COLUMNS)), np.zeros((window, 2))
+
+
+def line_filter(window: int) -> Filter:
+    """An empty filter over a window, whose curve is a broken line."""
+    figures, table, pairs = window_filter(Kernel(1.0), True, window, None)
+    figures[_IS_LINE], figures[_INTERVAL] = True, max(window // 2, 150)
+    return figures, table, pairs
+
+
+def dictionary_filter(shape: Kernel, threshold: float) -> Filter:
+    """An empty filter with a dictionary."""
+    figures = _figures(shape)
+    figures[_THRESHOLD] = threshold
+    return figures, np.zeros((_G + CAPACITY, _COLUMNS)), np.zeros((0, 2))
+
+
+def _figures(shape: Kernel) -> Array:
+    figures = np.zeros(_FIGURES)
+    figures[_DEGREE], figures[_WIDTH] = shape.degree, shape.width
+    return figures
+
+
+def evaluate(state: Filter, z: float) -> float:
+    """The curve at z, continued beyond the range of the samples as its block is."""
+    f, table = borrowed(state[0]), borrowed(state[1])
+    end, within, chords = (z, z, 0.0) if f[_IS_LINE] else continuation(z, f[_LOW], f[_HIGH])
+    total: float = f[_LEVEL]
+    for inside in range(1 + (chords > 0) if f[_SIZE] else 0):
+        first, stop = _features(f, table, within if inside else end)
+        total += (-chords if inside else 1 + chords) * _fitted(table, first, stop)
+    return total
+
+
+def slope_of_line(state: Filter, z: float) -> float:
+    """The slope at z of a `line_filter`'s curve."""
+    f, table, _ = state
+    return line_slope(table[_CENTRES, :KNOTS], f[_WIDTH], table[_WEIGHTS], z)
+
+
+def learn(state: Filter, z: float, target: float) -> None:
+    """Take in a sample."""
+    f, table, pairs = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
+    if f[_IS_LINE] and f[_DUE] <= f[_SEEN] and _LEAST_KEPT < f[_SEEN] < len(pairs) - _LEAST_KEPT:
+        _drop_oldest(f, pairs)
+    seen = int(f[_SEEN])
+    f[_LOW], f[_HIGH], f[_SEEN] = min(f[_LOW], z) if seen else z, max(f[_HIGH], z) if seen else z, seen + 1
+    is_full, oldest, its_target = seen >= len(pairs) > 0, 0.0, 0.0
+    if len(pairs):
+        slot = seen % len(pairs)
+        oldest, its_target = pairs[slot, 0], pairs[slot, 1]
+        pairs[slot, 0], pairs[slot, 1] = z, target
+    sound = len(pairs) == 0 or (seen < f[_DUE] and f[_COVERS_FROM] <= z <= f[_COVERS_TO])
+    for leaving in range(1 + is_full):
+        if sound:
+            first, stop = _features(f, table, oldest if leaving else z)
+            error = (its_target if leaving else target) - f[_LEVEL] - _fitted(table, first, stop)
+            spread = _spread(table, int(f[_SIZE]), first, stop)
+            if len(pairs) or not _admitted(f, table, z, spread, error):
+                sound = _rank_one(table, int(f[_SIZE]), spread, error, -1.0 if leaving else 1.0)
+    if not sound and len(pairs):
+        _rebuild(f, table, pairs[: seen + 1])
+    elif is_full and len(pairs) <= _LONGEST_SCAN and not f[_LOW] < oldest < f[_HIGH]:
+        _measure_range(f, pairs)  # or the curve would sag to its level where the window no longer has samples
+
+
+def _drop_oldest(f: Array, pairs: Array) -> None:
+    """Forget a third of a window that is still filling. Its first z came from a filter that has since improved."""
+    dropped = int(f[_SEEN]) // 3
+    f[_SEEN], f[_DUE] = f[_SEEN] - dropped, 0
+    for k in range(int(f[_SEEN])):
+        pairs[k, 0], pairs[k, 1] = pairs[k + dropped, 0], pairs[k + dropped, 1]
+
+
+def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
+    """Put φ(z) in its row of the table, and return the span of the entries that count."""
+    phi, v, degree, size = table[_FEATURES], (z - f[_ORIGIN]) / f[_WIDTH], int(f[_DEGREE]), int(f[_SIZE])
+    if f[_THRESHOLD]:
+        if z != f[_FEATURES_OF]:  # a sample is evaluated, and then learned
+            for i in range(size):
+                table[_GAIN, i] = similarity(degree, v, table[_CENTRES, i])
+            _combine(table, _G, 0, size, _GAIN, _FEATURES, size)
+            f[_FEATURES_OF] = z
+        return 0, size
+    if f[_IS_LINE]:
+        line_features(table[_CENTRES, :size], f[_WIDTH], z, phi)
+        return 0, size
+    if degree:
+        phi[0] = 1.0
+        for j in range(1, size):  # √(degree choose j)·vʲ
+            phi[j] = phi[j - 1] * v * np.sqrt((size - j) / j)
+        return 0, size
+    first = min(max(int(v / _SPACING), 0), size - _SPAN)
+    gap = v - _node(first)
+    height, ratio = _HEIGHT * np.exp(-gap * gap), np.exp(_SPACING * (2 * gap - _SPACING))
+    for j in range(first, first + _SPAN):  # each exp(−(v − node)²) follows from the last by two products
+        phi[j], height, ratio = height, height * ratio, ratio * _DECAY
+    return first, first + _SPAN
+
+
+def _node(j: int | Array) -> float | Array:
+    return (j - (_SPAN // 2 - 1)) * _SPACING
+
+
+def _fitted(table: Array, first: int, stop: int) -> float:
+    return float(dot(table[_WEIGHTS, first:stop], table[_FEATURES, first:stop]))
+
+
+def _padded(size: int) -> int:
+    """A row's length in whole vector registers. The matrices are 0 beyond their size."""
+    return (size + 15) // 16 * 16
+
+
+def _combine(table: Array, matrix: int, first: int, stop: int, weights: int, result: int, size: int) -> None:
+    """Put in the row `result` the sum of a matrix's rows from `first` to `stop`, each times its entry of `weights`."""
+    total = table[result]
+    for j in range(_padded(size)):
+        total[j] = 0.0
+    for i in range(first, stop):
+        row, weight = table[matrix + i], table[weights, i]
+        for j in range(_padded(size)):
+            total[j] += weight * row[j]
+
+
+def _spread(table: Array, size: int, first: int, stop: int) -> float:
+    """Put P·φ in the row of the gain, and return φᵀ·P·φ."""
+    _combine(table, _P, first, stop, _FEATURES, _GAIN, size)
+    return float(dot(table[_FEATURES, first:stop], table[_GAIN, first:stop]))
+
+
+def _rank_one(table: Array, size: int, spread: float, error: float, sign: float) -> bool:
+    """Add (`sign` = 1) or remove (−1) a sample of this `_spread`, unless that would lose too many digits."""
+    denominator = 1.0 + sign * spread
+    if not denominator > 1e-5:
+        return False
+    gain, scale = table[_GAIN], 1 / np.sqrt(denominator)
+    for j in range(size):
+        gain[j] *= scale
+        table[_WEIGHTS, j] += sign * error * scale * gain[j]
+    for i in range(size):
+        row, weight = table[_P + i], sign * gain[i]
+        for j in range(_padded(size)):
+            row[j] -= weight * gain[j]
+    return True
+
+
+def _admitted(f: Array, table: Array, z: float, spread: float, error: float) -> bool:
+    """Add z to the dictionary, and update w, if its image lies beyond the threshold from the others' span."""
+    v, size = (z - f[_ORIGIN]) / f[_WIDTH], int(f[_SIZE])
+    distance = similarity(int(f[_DEGREE]), v, v)
+    for j in range(size):
+        distance -= table[_FEATURES, j] ** 2
+    if size == (f[_DEGREE] + 1 if f[_DEGREE] else CAPACITY) or not distance > f[_THRESHOLD]:
+        return False
+    root = np.sqrt(distance)
+    for j in range(size):
+        table[_G + j, size] = -dot(table[_G + j, :size], table[_FEATURES]) / root
+        table[_P + size, j] = table[_P + j, size] = -table[_GAIN, j] / root
+    table[_G + size, size], table[_P + size, size] = 1 / root, (1 + spread) / distance
+    table[_CENTRES, size], table[_WEIGHTS, size], f[_SIZE] = v, error / root, size + 1
+    f[_FEATURES_OF] = np.nan
+    return True
+
+
+def _rebuild(f: Array, table: Array, pairs: Array) -> None:
+    """Lay the features over the window, and solve for P and w directly."""
+    _survey(f, pairs)
+    size = int(f[_SIZE])
+    if f[_IS_LINE]:
+        move_knots(table[_CENTRES, :size], table[_WEIGHTS], pairs, f[_LOW], f[_HIGH])
+    gram, moment, energy = np.zeros((size, size)), np.zeros(size), 0.0
+    for k in range(len(pairs)):
+        first, stop = _features(f, table, pairs[k, 0])
+        phi, target = table[_FEATURES, first:stop], pairs[k, 1] - f[_LEVEL]
+        energy += target * target
+        for i in range(len(phi)):
+            row = gram[first + i, first:stop]
+            moment[first + i] += phi[i] * target
+            for j in range(len(phi)):
+                row[j] += phi[i] * phi[j]
+    eigenvalues, vectors, moments = _principal_axes(gram, moment)
+    ridge = f[_GIVEN_RIDGE] or max(likeliest_ridge(eigenvalues, moments, energy, len(pairs))[0], _LEAST_RIDGE)
+    _solve(table, eigenvalues, vectors, moments, ridge, int(f[_COMPONENTS]))
+    f[_DUE] = f[_SEEN] + min(f[_SEEN], f[_INTERVAL])
+
+
+def _measure_range(f: Array, pairs: Array) -> None:
+    low, high = np.inf, -np.inf
+    for k in range(len(pairs)):
+        low, high = min(low, pairs[k, 0]), max(high, pairs[k, 0])
+    f[_LOW], f[_HIGH] = low, high
+
+
+def _survey(f: Array, pairs: Array) -> None:
+    """Set the range, the targets' level, the kernel's width and origin, and the number of features."""
+    _measure_range(f, pairs)
+    low, high, mean, level, variance = f[_LOW], f[_HIGH], 0.0, 0.0, 0.0
+    for k in range(len(pairs)):
+        mean, level = mean + pairs[k, 0] / len(pairs), level + pairs[k, 1] / len(pairs)
+    for k in range(len(pairs)):
+        variance += (pairs[k, 0] - mean) ** 2 / len(pairs)
+    width = f[_GIVEN_WIDTH] or f[_RELATIVE_WIDTH] * max(np.sqrt(variance), 1e-3, 1e-9 * abs(mean))
+    if f[_IS_LINE]:
+        margin, f[_SIZE] = width, KNOTS
+    elif f[_DEGREE]:
+        margin, f[_ORIGIN], f[_SIZE] = high - low, mean, f[_DEGREE] + 1
+    else:
+        width = max(
+            width, 0.0 if f[_GIVEN_WIDTH] else min((high - low) / _WIDTHS_IN_RANGE, _WIDEST * np.sqrt(variance))
+        )
+        width = max(width, (high - low) / (_SPACING * (CAPACITY - _SPAN - 2 * _MARGIN)))
+        margin = _MARGIN * _SPACING * width
+        f[_ORIGIN], f[_SIZE] = low - margin, int((high - low) / (_SPACING * width)) + 2 * _MARGIN + _SPAN
+    f[_COVERS_FROM], f[_COVERS_TO] = low - margin, high + margin
+    f[_WIDTH], f[_LEVEL] = width, level
+
+
+def _principal_axes(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
+    """The eigenvalues, the eigenvectors in rows, and the moment along each."""
+    eigenvalues, columns = np.linalg.eigh(gram)
+    vectors, moments = columns.T, np.zeros(len(moment))
+    for m in range(len(moment)):
+        for j in range(len(moment)):
+            moments[m] += vectors[m, j] * moment[j]
+    return eigenvalues, vectors, moments
+
+
+def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, ridge: float, components: int) -> None:
+    """P = Σ v·vᵀ/(eigenvalue + ridge) over the leading components. Later updates keep w within their span."""
+    size = len(eigenvalues)
+    for i in range(size):
+        table[_WEIGHTS, i] = 0.0
+        for j in range(CAPACITY):
+            table[_P + i, j] = 0.0
+    for m in range(max(size - components, 0), size):
+        vector, spread = vectors[m], max(eigenvalues[m], 1e-14 * eigenvalues[-1]) + ridge
+        for i in range(size):
+            row, weight = table[_P + i], vector[i] / spread
+            table[_WEIGHTS, i] += weight * moments[m]
+            for j in range(size):
+                row[j] += weight * vector[j]
+
+
+def expansion(state: Filter) -> Curve:
+    """The filter's curve as a block."""
+    f, table, _ = state
+    shape, size, limits = Kernel(f[_WIDTH], int(f[_DEGREE]), f[_ORIGIN]), int(f[_SIZE]), (f[_LOW], f[_HIGH])
+    weights = table[_WEIGHTS, :size]
+    if not size:
+        return shape.expansion(np.zeros(1), np.zeros(1), 0.0, limits)
+    if f[_IS_LINE]:
+        return broken_line(table[_CENTRES, :size], f[_WIDTH], weights, f[_LEVEL])
+    if f[_THRESHOLD]:
+        sites, coefficients = table[_CENTRES, :size], table[_G:][:size, :size] @ weights
+    elif shape.degree:
+        sites = 2 * np.cos(np.linspace(np.pi, 0, size))
+        steps = np.outer(np.sqrt(np.arange(size - 1, 0, -1) / np.arange(1, size)), sites)
+        coefficients = np.linalg.solve(np.cumprod(np.vstack([np.ones(size), steps]), axis=0), weights)
+    else:
+        centres = shape.origin + shape.width * np.asarray(_node(np.arange(size)))
+        return Kernel(shape.width / np.sqrt(2), 0, shape.origin).expansion(
+            centres, _HEIGHT * weights, f[_LEVEL], limits
+        )
+    return shape.expansion(shape.origin + shape.width * sites, coefficients, f[_LEVEL], limits)

@@ -1,0 +1,58 @@
+"""Kernel ridge regression of one signal on another, with the width and the ridge that the data favours."""
+
+import numpy as np
+
+from ....blocks import KernelExpansion
+from ....blocks.arrays import Array
+from ....blocks.compiling import kernel
+from .features import Features, Kernel
+
+_WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
+_BINS_PER_DEVIATION = 50
+
+
+@kernel
+def likeliest_ridge(eigenvalues: Array, moments: Array, energy: float, samples: int) -> tuple[float, float]:
+    """The ridge c of greatest marginal likelihood (MacKay, 1992), and −2·log of that likelihood but for a constant.
+
+    `eigenvalues` are those of FᵀF, `moments` is Fᵀy along its eigenvectors, and `energy` is yᵀy.
+    """
+    best, lowest = 1.0, np.inf
+    for half_decades in range(-14, 7):
+        ridge, cost, complexity = 10.0 ** (half_decades / 2), energy, 0.0
+        for i in range(len(eigenvalues)):
+            spread = max(eigenvalues[i], 0.0) + ridge
+            cost -= moments[i] ** 2 / spread
+            complexity += np.log(spread / ridge)
+        score = samples * np.log(max(cost, 1e-12 * energy, 1e-300)) + complexity
+        if score < lowest:
+            best, lowest = ridge, score
+    return best, lowest
+
+
+def kernel_ridge(x: Array, y: Array) -> KernelExpansion:
+    """The Gaussian expansion of y on x, both of moderate size, over the samples where neither is NaN.
+
+    Neighbouring points are pooled first, so that trying a width costs the same for any number of samples.
+    """
+    known = ~np.isnan(x + y)
+    x, level = x[known], y[known].mean()
+    y, deviation = y[known] - level, x.std() or 1.0
+    bins = ((x - x.min()) * (_BINS_PER_DEVIATION / deviation)).astype(int)
+    counts = np.bincount(bins)
+    totals, sums = (np.bincount(bins, side)[counts > 0] for side in (x, y))
+    counts = counts[counts > 0]
+    sites = totals / counts
+    fits: list[tuple[float, Features, Array]] = []
+    for width in _WIDTHS:
+        features = Features(Kernel(width * deviation), sites, 1e-8)
+        rows = features(sites)
+        eigenvalues, vectors = np.linalg.eigh((rows * counts) @ rows.T)
+        moments = rows @ sums @ vectors
+        ridge, score = likeliest_ridge(eigenvalues, moments, float(y @ y), len(y))
+        if fits and (score > fits[-1][0] or np.ptp(x) > 100 * width * deviation):
+            break
+        fits.append((score, features, vectors @ (moments / (eigenvalues + ridge))))
+    _, features, weights = fits[-1]
+    features.limits = (x.min(), x.max())
+    return features.curve(weights, level)

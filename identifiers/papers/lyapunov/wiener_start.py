@@ -1,0 +1,53 @@
+"""A polynomial Wiener model from a short record, with no starting values."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ....blocks import IIR, Affine, Polynomial
+from ....blocks.arrays import Array, rms
+from ....graphs import Graph, series, wiener
+from ....graphs.derivatives.parameters import select
+from ...batch.static_curve import fitted
+from ...core.least_squares import NormalEquations
+from ...core.regressors import hessian_direction, lags_from_rest
+from ...online.recursive.first_fit import FirstFit
+
+_POLES = (0.0, 0.8, -0.6, 0.95)
+
+
+def _filtered(pole: float, u: Array) -> Array:
+    return series(IIR([1], [1, -pole])).simulate(u)["y"] if pole else u
+
+
+def _directions(rows: Array, y: Array) -> tuple[Array, ...]:
+    """The linear regression, which sees an odd curve, and the principal Hessian direction, which sees an even one."""
+    equations = NormalEquations(len(rows))
+    equations.add(rows, y)
+    return equations.solve(), hessian_direction(rows, y), np.eye(1, len(rows))[0]
+
+
+def _candidates(u: Array, y: Array, poles: int, length: int, degree: int) -> Iterator[tuple[float, Graph]]:
+    """Models that regressions give, with their costs."""
+    known = ~np.isnan(y)
+    for pole in _POLES if poles else _POLES[:1]:
+        rows = lags_from_rest(_filtered(pole, u), length)[:, known]
+        for b in _directions(rows, y[known]):
+            if spread := rms(b @ rows):
+                curve, cost = fitted(Polynomial(np.zeros(degree + 1)), b @ rows / spread, y[known])
+                b = b / spread + 1e-12 * (b == 0)  # a leading zero would be a delay, which no fit changes
+                yield cost, wiener(IIR(b, np.append(1, -pole * np.eye(1, poles))), curve)
+
+
+def wiener_start(u: Array, y: Array, poles: int, length: int, degree: int, size: float) -> tuple[Array, Array]:
+    """K = (a, b) and the polynomial for standardised signals, with an inner signal of this `size`."""
+    supported = max(min(degree, int(np.count_nonzero(y == y)) // 10), 1)
+    _, graph = min(_candidates(u, y, poles, length, supported), key=lambda it: it[0], default=(0, None))
+    if graph is None:
+        return size * np.eye(1, poles + length, poles)[0], np.zeros(degree + 1)
+    fit = FirstFit(graph, select(graph), u, y)
+    fit.improve()
+    linear, curve = fit.graph["linear"], fit.graph["static"]
+    gain = size / rms(series(linear).simulate(u)["y"])
+    coefficients = curve.transformed(Affine(1 / gain)).coefficients
+    return np.append(linear.a[1:], gain * linear.b), np.pad(coefficients, (0, degree - supported))

@@ -1,0 +1,28 @@
+"""What the methods assume of an input. Each check gives the evidence, if the input plainly breaks its assumption."""
+
+import numpy as np
+
+from ....blocks.arrays import Array
+from .lag_vectors import LagVectors
+
+_EXAMINED, _MOST_LAGS = 2**14, 9
+
+
+def dependence(lags: LagVectors) -> str | None:
+    """That its samples are independent."""
+    recent = lags.at(lags.rows[:_EXAMINED], count=min(lags.length, _MOST_LAGS))
+    for name, lagged in (("it", recent), ("its square", recent**2)):
+        if len(lagged) > 1 and np.ptp(lagged, axis=1).min() > 1e-9:
+            correlations = np.corrcoef(lagged)[0, 1:]
+            lag = int(np.argmax(np.abs(correlations)))
+            if abs(correlations[lag]) > max(0.15, 5 / np.sqrt(lagged.shape[1])):
+                return f"{name} has a correlation of {correlations[lag]:.2f} at lag {lag + 1}"
+    return None
+
+
+def non_gaussianity(u: Array) -> str | None:
+    """That it is Gaussian."""
+    z = (u - u.mean()) / (u.std() or 1)
+    skew, kurtosis, chance = np.mean(z * z * z), np.mean((z * z) ** 2), 5 * np.sqrt(6 / len(z))
+    plain = abs(skew) > max(0.4, chance) or abs(kurtosis - 3) > max(0.7, 2 * chance)
+    return f"its skewness is {skew:.2f} and its kurtosis {kurtosis:.2f}, not 0 and 3" if plain else None

@@ -1,0 +1,189 @@
+"""Kernel density estimation, by linear binning and convolution."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ....blocks.arrays import Array, as_numbers, as_signal, is_complex, refuse_huge, refuse_tiny
+from ....blocks.compiling import kernel as compiled
+from ....blocks.settings import one_of, real
+from ....blocks.static.kernels import KERNELS, Kernel
+from ...core.identifier import NotFitted
+
+_STEPS_PER_BANDWIDTH = 20.5  # the half puts the uniform kernel's edge midway between two nodes
+_ONE_STRETCH = 2**17
+_MOST_NODES = 2**24
+
+
+class Density:
+    """An estimate of the probability density of samples. A subclass gives `_fit` and `_pdf`."""
+
+    def fit(self, x: Any) -> Self:
+        """Learn from the samples `x`."""
+        x = _real(as_signal(x, "x"))
+        if len(x) < 2:
+            raise ValueError(f"{type(self).__name__} needs at least 2 samples, but got {len(x)}")
+        refuse_huge(x, "x")
+        refuse_tiny([x], "x")
+        self._fit(x)
+        self.samples_ = len(x)
+        return self
+
+    def pdf(self, x: Any) -> Any:
+        """The density at a number, or at an array of any shape."""
+        if "samples_" not in vars(self):
+            raise NotFitted(f"{type(self).__name__} has no density yet: call fit")
+        x = _real(as_numbers(x, "x"))
+        return self._pdf(as_signal(x.ravel(), "x")).reshape(x.shape)[()]
+
+    def _fit(self, x: Array) -> None:
+        raise NotImplementedError
+
+    def _pdf(self, x: Array) -> Array:
+        raise NotImplementedError
+
+
+def _real(x: Array) -> Array:
+    if is_complex(x):
+        raise ValueError("x must be real, but is complex; take its real part or its magnitude")
+    return x
+
+
+class _Lattice(NamedTuple):
+    """Values at nodes `step` apart, in stretches that skip what is empty.
+
+    Stretch i begins at the place starts[i], and has the nodes from firsts[i] up to firsts[i + 1].
+    """
+
+    values: Array
+    step: float
+    starts: Array
+    firsts: Array
+
+
+@compiled
+def _share_out(x: Array, stops: Array, weights: Array, step: float, starts: Array, firsts: Array) -> None:
+    """Share each sample between its two nodes. Stretch i takes the samples before stops[i]."""
+    rate = 1 / step
+    for i in range(len(starts)):
+        start, nodes, samples = starts[i], weights[firsts[i] :], x[stops[i - 1] if i else 0 : stops[i]]
+        for sample in samples:
+            place = (sample - start) * rate
+            node = np.uint32(np.int32(place))
+            share = place - node
+            nodes[node] += 1 - share
+            nodes[node + np.uint32(1)] += share
+
+
+@compiled
+def _interpolate(x: Array, into: Array, values: Array, step: float, starts: Array, firsts: Array) -> None:
+    rate = 1 / step
+    for k in range(len(x)):
+        i, width = 0, len(starts)
+        while width > 1:
+            i += (width >> 1) * (x[k] >= starts[i + (width >> 1)])
+            width -= width >> 1
+        place = (x[k] - starts[i]) * rate
+        if 0 <= place < firsts[i + 1] - firsts[i] - 1:
+            node = firsts[i] + int(place)
+            into[k] = values[node] + (place - int(place)) * (values[node + 1] - values[node])
+
+
+def _binned(x: Array, step: float, margin: int) -> _Lattice:
+    """The samples' weights, with at least `margin` empty nodes at both ends of every stretch."""
+    lows, highs, stops = x.min(keepdims=True), x.max(keepdims=True), np.array([len(x)])
+    if highs[0] - lows[0] > _ONE_STRETCH * step:
+        x = np.sort(x)
+        stops = np.append(np.flatnonzero(np.diff(x) > (2 * margin + 4) * step) + 1, len(x))
+        lows, highs = x[np.append(0, stops[:-1])], x[stops - 1]
+    starts = lows - (margin + 1) * step
+    firsts = np.append(0, np.cumsum(np.ceil((highs - starts) / step) + margin + 2))
+    if not firsts[-1] <= _MOST_NODES:
+        raise ValueError(f"the bandwidth is too small for the spread of x: it needs over {_MOST_NODES:,} nodes")
+    lattice = _Lattice(np.zeros(int(firsts[-1])), step, starts, firsts.astype(np.int64))
+    _share_out(x, stops, *lattice)
+    return lattice
+
+
+def _sampled(kernel: Kernel, steps: Array | float, reach: int) -> Array:
+    """The kernel at the nodes from −reach to reach, with sum 1, for a bandwidth of so many steps."""
+    weights = kernel.shape(np.arange(-reach, reach + 1) / steps)
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def _left_out_scores(x: Array, kernel: Kernel, bandwidths: Array) -> Array:
+    """∫f² − 2·mean f₋ₖ(xₖ), which is the integrated squared error less a constant, for rising bandwidths."""
+    from scipy.fft import irfft, next_fast_len, rfft
+
+    n, step = len(x), bandwidths[0] * np.sqrt(kernel.variance) / 3
+    reach = int(kernel.reach * bandwidths[-1] / step)
+    weights = _binned(x, step, reach).values
+    size = next_fast_len(len(weights), real=True)
+    pairs = irfft(np.abs(rfft(weights, size)) ** 2, size)[: 2 * reach + 1]
+    pairs[1:] *= 2  # each lag stands for its negative too
+    kernels = _sampled(kernel, bandwidths[:, np.newaxis] / step, reach)
+    size = next_fast_len(4 * reach + 1, real=True)
+    squares = irfft(np.abs(rfft(kernels, size)) ** 2, size)[:, : 2 * reach + 1] @ pairs / n**2
+    pairs[:2] -= n * np.array([2 / 3, 1 / 3])  # each sample with itself, as binning spreads it
+    return np.asarray((squares - 2 * kernels[:, reach:] @ pairs[: reach + 1] / (n * (n - 1))) / step)
+
+
+def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
+    some = np.sort(x if len(x) <= 4096 else x[np.arange(4096) * 2654435761 % len(x)])
+    if some[0] == some[-1]:
+        some = np.sort(x)
+    if some[0] == some[-1]:
+        raise ValueError(f"x is {x[0]:g} throughout, so no bandwidth can be chosen; give one")
+    low, first, third, high = some[(np.array([0.02, 0.25, 0.75, 0.98]) * (len(some) - 1)).round().astype(int)]
+    std = min(spread for spread in (some.std(), (third - first) / 1.349, (high - low) / 2) if spread > 0)
+    reference, gaps = kernel.reference_bandwidth(std, len(x)), np.diff(some)
+    if rule == "reference":
+        return reference
+    if np.mean(gaps == 0) > 0.02:  # ties draw the score to 0, so keep above the distance between levels
+        least = max(reference / 4, min(0.6 * np.median(gaps[gaps > 0]), std / 2) / np.sqrt(kernel.variance))
+        grids = [np.geomspace(least, 2 * max(least, reference), 12)]
+    else:
+        # So does a peak of infinite height, so keep about ∛N neighbours near nine samples in ten.
+        spacing = np.quantile(gaps, 0.9) * len(some) / len(x)
+        least = min(len(x) ** (1 / 3) * spacing / 4 / np.sqrt(kernel.variance), reference / 4)
+        grids = [np.geomspace(0.1, 2.5, 22) * reference / 12**i for i in range(4)]
+        grids = [grid.clip(least) for grid in grids if grid[-1] > least]
+    for bandwidths in grids:
+        best = float(bandwidths[np.argmin(_left_out_scores(x, kernel, bandwidths))])
+        if best > bandwidths[0] or best == least:
+            break
+    return best
+
+
+class KernelDensity(Density):
+    """f(x) = Σ K((xₖ − x)/h)/(N·h), equation (1) of Mzyk (2019), in time that is linear in N.
+
+    Args:
+        bandwidth: h, the standard deviation of the Gaussian kernel and the half-width of the others. By default
+            it is chosen by leave-one-out cross-validation. "reference" is Silverman's rule.
+        kernel: "uniform", "triangular", "epanechnikov", "cosine" or "gaussian".
+
+    Attributes:
+        bandwidth_: The one used.
+    """
+
+    def __init__(self, bandwidth: float | str | None = None, kernel: str = "gaussian") -> None:
+        is_rule = bandwidth is None or isinstance(bandwidth, str)
+        self.bandwidth = (
+            one_of(bandwidth, "bandwidth", (None, "reference")) if is_rule else real(bandwidth, "bandwidth", above=0)
+        )
+        self.kernel = one_of(kernel, "kernel", KERNELS)
+
+    def _fit(self, x: Array) -> None:
+        kernel, given = KERNELS[self.kernel], self.bandwidth
+        bandwidth = given if isinstance(given, float) else _chosen_bandwidth(x, kernel, given or "validated")
+        reach = int(kernel.reach * _STEPS_PER_BANDWIDTH)
+        lattice = _binned(x, bandwidth / _STEPS_PER_BANDWIDTH, reach)
+        weights = _sampled(kernel, _STEPS_PER_BANDWIDTH, reach) / (len(x) * lattice.step)
+        self._lattice = lattice._replace(values=np.convolve(lattice.values, weights, "same"))
+        self.bandwidth_ = bandwidth
+
+    def _pdf(self, x: Array) -> Array:
+        density = np.zeros(len(x))
+        _interpolate(x, density, *self._lattice)
+        return density

@@ -1,0 +1,159 @@
+"""A curve and then a filter, by regression and correlation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ....blocks import FIR, IIR, Affine, Curve, Gain, Offset
+from ....blocks.arrays import Array
+from ....blocks.settings import one_of, whole
+from ....graphs import series
+from ...batch.output_error import OutputError
+from ...core.preparation import stable_denominator
+from ...core.records import Records
+from ...core.regressors import regression, with_whole_past
+from .assumptions import dependence
+from .cascade import MAX_LENGTH, NonparametricCascade
+from .cells import Points
+from .chains import Chain, through
+from .condensing import Regression, representatives
+from .delay import influence
+from .lag_vectors import LagVectors
+
+_COMPARED = 8192
+_LONGEST_RESPONSE = 60
+"""How much of an IIR filter's impulse response is estimated on the way to it."""
+
+
+def instrumental_variables(lags: LagVectors, w: Array, clean: Array, delay: int, length: int, poles: int) -> IIR:
+    """Solve Σ ζ·(y[k] − θᵀϑ) = 0 for ϑ = (w[k − delay], …, y[k−1], …, 1), where ζ has `clean` in place of y.
+
+    Since `clean` is simulated from the input, noise of any colour leaves the estimate unbiased.
+    """
+    equations = regression(with_whole_past(lags.y, poles), (lags.y, 1, poles), (w, delay, length), (clean, 1, poles))
+    if equations.samples < len(equations.moment):
+        raise ValueError(f"the poles need runs of {poles + 1} outputs without a gap, and there are too few of them")
+    last = poles + length
+    instruments, regressors = np.arange(poles, len(equations.moment)), np.r_[:last, -1]
+    theta = np.linalg.lstsq(equations.gram[np.ix_(instruments, regressors)], equations.moment[instruments])[0]
+    return IIR(np.pad(theta[poles:last], (delay, 0)), stable_denominator(np.append(1, -theta[:poles])))
+
+
+class NonparametricHammerstein(NonparametricCascade):
+    """y[k] = Σ γ[j]·μ(u[k−j]) + z[k], for independent samples of u (Mzyk, 2019, equations 17 to 24).
+
+    E[y[k+d] | u[k] = x] is γ[d]·μ(x) and a constant, so a regression at the strongest lag d gives the curve. With
+    w = μ(u), the filter follows from w and y. The paper correlates y with u, which gives nothing for an even curve.
+
+    Args:
+        length: The number of the filter's coefficients; with `poles`, of its numerator's.
+        poles: The number of poles, which are found by instrumental variables.
+        curve: A parametric curve, such as `Polynomial([0, 1, 0])`, to fit to w by least squares from its values.
+        method: The filter by "least_squares" of y on the lags of w, by "correlation" of y with w, or by
+            "input_correlation" with u, as printed.
+        passes: How often to estimate the curve again, with the other lags' part taken out of y.
+        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+    """
+
+    _input_curve = "static"
+
+    def __init__(
+        self,
+        length: int,
+        poles: int = 0,
+        curve: Curve | None = None,
+        method: str = "least_squares",
+        passes: int = 1,
+        regression: Regression | None = None,
+        delay: int | None = None,
+        refine: bool = True,
+    ) -> None:
+        super().__init__(regression, delay, refine)
+        self.length, self.poles = whole(length, "length", 1, MAX_LENGTH), whole(poles, "poles", 0, 20)
+        if curve is not None and not isinstance(curve, Curve):
+            raise ValueError(f"curve must be a static block, such as Polynomial([0, 1, 0]), but got {curve!r}")
+        self.curve, self.passes = curve, whole(passes, "passes", 0, 100)
+        self.method = one_of(method, "method", ("least_squares", "correlation", "input_correlation"))
+
+    def _memory(self, samples: int) -> int:
+        return max(self.length + self.poles, min(_LONGEST_RESPONSE, samples // 20) if self.poles else 0)
+
+    def _first_lag(self, u: Array, y: Array) -> int:
+        lag = super()._first_lag(u, y)
+        return max(lag - self.poles, 0) if lag > 0 else lag  # poles can make the response begin too faintly to see
+
+    def _fit(self, records: Records) -> None:
+        super()._fit(records)
+        if self.poles:
+            self.delay_ = int(np.argmax(self.model_["linear"].b != 0))
+
+    def _estimate(self, lags: LagVectors) -> Chain:
+        lags = self._for_stages(lags)
+        start = lags.rows[0] - lags.length + 1
+        strongest = np.argmax(influence(lags.u[start:], lags.y[start:])[: lags.length])
+        static = self._curve("static", Points(lags.u[lags.rows - strongest], lags.outputs))
+        chain: Chain = {"static": static, "linear": self._response(lags, static(lags.u))}
+        for _ in range(self.passes):
+            chain = self._backfitted(chain, "static", lags)
+            chain["linear"] = self._response(lags, chain["static"](lags.u))
+        # A centred curve starts the filter near its steady state.
+        static = chain["static"].transformed(outer=Affine(1, -chain["static"](lags.u).mean()))
+        linear = self._rational(lags, static(lags.u), chain["linear"]) if self.poles else chain["linear"]
+        return {"static": static, "linear": linear}
+
+    def _rational(self, lags: LagVectors, w: Array, response: FIR) -> IIR:
+        """The filter by instruments, which come from `response` and then from the filter itself.
+
+        Unless the delay is given, the numerator may begin at any lag up to the response's peak.
+        """
+
+        def solved(part: LagVectors, delay: int) -> IIR:
+            linear: FIR | IIR = response
+            for _ in range(3):
+                linear = found = instrumental_variables(
+                    part, w, through(linear, w[: len(part.u)]), delay, self.length, self.poles
+                )
+            return found
+
+        def criterion(delay: int) -> float:
+            errors = (some.y - through(solved(some, delay), w[: len(some.u)]))[some.rows]
+            return float(errors.var() * (1 + delay * np.log(len(some)) / len(some)))
+
+        some, peak = lags.head(_COMPARED), int(np.argmax(np.abs(response.coefficients)))
+        latest = min(peak, lags.length - self.length) if self.delay is None else 0
+        return solved(lags, min(range(latest + 1), key=criterion) if latest else 0)
+
+    def _response(self, lags: LagVectors, w: Array) -> FIR:
+        w = w - w.mean()
+        if self.method == "least_squares":
+            return FIR(lags.equations(w).solve()[:-1])
+        probe = w if self.method == "correlation" else lags.u - lags.u.mean()
+        return FIR(lags.correlation(probe) / (len(lags) * np.mean(probe * w) or 1.0))
+
+    def _formless(self, chain: Chain) -> list[str]:
+        return [] if self.curve else super()._formless(chain)
+
+    def _curve(self, name: str, points: Points) -> Curve:
+        estimate = super()._curve(name, points)
+        if self.curve is None:
+            return estimate
+        x = representatives(points.x)
+        u, w = self._of_u.inverse()(x), estimate(x)
+        guess = self.curve(u)
+        gain = np.mean((guess - guess.mean()) * w) / guess.var() if guess.var() else 1.0
+        start = series(static=self.curve, gain=Gain(gain), offset=Offset(w.mean() - gain * guess.mean()))
+        fit = OutputError(start, initial_state="rest", tolerance=1e-6).fit(u, w).model_
+        curve: Curve = fit["static"].transformed(self._of_u.inverse(), Affine(fit["gain"].gain, fit["offset"].offset))
+        return curve
+
+    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+        if not self.refine and (evidence := dependence(lags)):
+            yield (
+                f"the regression needs an input of independent samples, but {evidence}, which distorts the curve; "
+                "refine=True and identify(u, y, 'hammerstein') need no such input"
+            )
+        if lags.levels == 2:
+            yield "the input has two levels, so the curve is known at two points only"
+        w = chain["static"](lags.inputs)
+        if self.method == "input_correlation" and w.std() and abs(np.corrcoef(lags.inputs, w)[0, 1]) < 0.2:
+            yield "the curve is nearly even, so correlation with u says little; use method='least_squares'"

@@ -1,0 +1,133 @@
+"""A curve between two filters, by censoring and by splitting the combined response."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from ....blocks import FIR
+from ....blocks.arrays import Array
+from ....blocks.settings import one_of, whole
+from ...batch.static_curve import basis, polynomial_over, with_weights
+from ...core.least_squares import NormalEquations
+from .cascade import CensoringCascade, unit_filter
+from .cells import joined_up
+from .censoring import censored_mean
+from .chains import Chain, ChainRun, through
+from .condensing import Regression
+from .lag_vectors import LagVectors
+from .refinement import best_polished
+
+MAX_SPLITS = 500
+_MOST_ROOTS = 32
+_SCORED, _DEGREE, _FINALISTS = 4000, 7, 4
+
+
+def splits(combined: Array, first: int) -> Iterator[tuple[FIR, FIR]]:
+    """Each pair of real filters, one of length `first`, whose convolution is along `combined`: (32) and (33).
+
+    Conjugate roots stay together. Noise can merge two close real roots into such a pair, so each pair is also
+    tried as a double root at its real part.
+    """
+    roots = np.roots(unit_filter(combined).coefficients)
+    singles, pairs = list(roots[roots.imag == 0].real), list(roots[roots.imag > 0])
+    for lone, paired, parted in [(singles, pairs, [])] + [
+        (singles, pairs[:i] + pairs[i + 1 :], [pair.real]) for i, pair in enumerate(pairs)
+    ]:
+        groups = [[root] for root in lone] + [[root, root.conjugate()] for root in paired]
+        wanted = first - 1 - len(parted)
+        for doubles in range(wanted // 2 + 1):
+            for some in combinations(range(len(lone)), wanted - 2 * doubles):
+                for others in combinations(range(len(lone), len(groups)), doubles):
+                    sides = [[*parted], [*parted]]
+                    for i, group in enumerate(groups):
+                        sides[i not in some + others] += group
+                    if len(sides[0]) + len(sides[1]) == len(roots):
+                        one, two = (unit_filter(np.atleast_1d(np.poly(side)).real) for side in sides)
+                        yield one, two
+
+
+def _with_curve(first: FIR, second: FIR, lags: LagVectors) -> tuple[float, Chain]:
+    """The output error (34) with the best polynomial between these filters, and that chain."""
+    x = through(first, lags.u)
+    form = polynomial_over(x[lags.rows], _DEGREE)
+    rows = np.array([np.ones(len(x)), *(through(second, power) for power in basis(form, x)[1:])])
+    equations = NormalEquations(len(rows))
+    equations.add(rows, lags.y)
+    weights = equations.solve()
+    static = with_weights(form, np.append(0, weights[1:]))
+    return equations.cost(weights), {"linear1": first, "static": static, "linear2": second}
+
+
+class NonparametricLNL(CensoringCascade):
+    """y = γ ∗ μ(λ ∗ u) + z, in the three steps of Mzyk (2019), equations 26 to 34.
+
+    1. The mean output where the input has stayed near x is the steady-state curve, Σγ·μ(Σλ·x).
+    2. Where it has stayed near the operating point, the system is the filter λ ∗ γ. The printed correlation
+       censors the wrong samples and is biased; this one censors the lags of the output's own sample.
+    3. That filter's roots are dealt to λ and γ in every way, and the least output error wins. The curve is fitted
+       anew for each, as a polynomial, since that of step 1 is flat if either filter blocks a constant.
+
+    Args:
+        lengths: The numbers of coefficients of λ and of γ, which may allow up to 500 ways of dealing.
+        method: Step 2 by the local "slope", or by the corrected "correlation", which is noisier.
+        operating_point, kept: As in `CensoringCascade`.
+        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+
+    Attributes:
+        steady_state_: The curve of step 1, from u to y.
+        combined_: The filter of step 2, with norm 1.
+    """
+
+    def __init__(
+        self,
+        lengths: tuple[int, int] = (2, 2),
+        method: str = "slope",
+        operating_point: float | None = None,
+        kept: int | None = None,
+        regression: Regression | None = None,
+        delay: int | None = None,
+        refine: bool = True,
+    ) -> None:
+        super().__init__(regression, delay, refine)
+        if not isinstance(lengths, tuple | list | np.ndarray) or np.shape(lengths) != (2,):
+            raise ValueError(f"lengths must be the two filters' lengths, such as (2, 2), but got {lengths!r}")
+        first, second = self.lengths = whole(lengths[0], "lengths[0]"), whole(lengths[1], "lengths[1]")
+        if first + second - 2 > _MOST_ROOTS or comb(first + second - 2, first - 1) > MAX_SPLITS:
+            raise ValueError(
+                f"lengths {self.lengths} give over {_MOST_ROOTS} roots or {MAX_SPLITS} ways to deal them; for filters "
+                "so long, use identify(u, y, 'lnl')"
+            )
+        self.method = one_of(method, "method", ("slope", "correlation"))
+        self._set_censoring(operating_point, kept)
+
+    def _memory(self, samples: int) -> int:
+        return sum(self.lengths) - 1
+
+    def _estimate(self, lags: LagVectors) -> Chain:
+        levels = lags.quantiles(np.linspace(0.05, 0.95, 19))
+        means = np.array([censored_mean(lags, level) for level in levels])
+        self.steady_state_ = joined_up(self._of_u.inverse()(levels), self._of_y.inverse()(means))
+        window = self._window(lags)
+        self.combined_ = unit_filter(window.slope if self.method == "slope" else window.correlation(lags)).coefficients
+        lags = self._for_stages(lags)
+        # Where censoring is starved of rows, the best linear approximation is the better start for refinement.
+        responses = [self.combined_, lags.equations().solve()[:-1]] if self.refine else [self.combined_]
+        some = lags.head(_SCORED).core()
+        scored = [_with_curve(*pair, some) for response in responses for pair in splits(response, self.lengths[0])]
+        best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[:_FINALISTS]]
+        chain = best_polished(best, some, 15) if self.refine else best[0]
+        return self._backfitted(chain, "static", lags) if self.refine or self.regression else chain
+
+    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+        if self._shortfall:
+            yield f"{self._shortfall}; identify(u, y, 'lnl') does not censor"
+        lags = lags.sample
+        linear = lags.equations()
+        excess = linear.cost(linear.solve()) / len(lags) / (ChainRun(chain, lags).errors.var() + 1e-12)
+        if min(self.lengths) > 1 and excess < 1 + 30 / len(lags):
+            yield (
+                "one filter fits as well: either the system is linear, so that only the product of the two is known, "
+                "or the lengths do not suit it; use LeastSquaresFIR or identify(u, y)"
+            )

@@ -1,0 +1,1 @@
+"""FIR filters that minimise the Wilcoxon norm."""

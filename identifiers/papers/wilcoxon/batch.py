@@ -1,0 +1,78 @@
+"""The FIR filter that minimises the Wilcoxon norm over whole records."""
+
+import numpy as np
+
+from ....blocks import GaussianNoise
+from ....blocks.arrays import Array
+from ....blocks.linear.history import MAX_DELAY
+from ....blocks.settings import whole
+from ...batch.linear_regression import arx_equations, require_rows, too_few_frequencies
+from ...core.identifier import Identifier, doubt
+from ...core.least_squares import pseudo_inverse
+from ...core.normalisation import standardiser
+from ...core.objective import MAX_UNKNOWNS
+from ...core.outliers import MEDIAN_TO_STD, median_distance
+from ...core.records import Records
+from .online import ROOT_12, offset_filter
+
+
+class WilcoxonFIR(Identifier):
+    """The FIR filter that minimises the Wilcoxon norm over whole records: the batch rank estimator.
+
+    From least squares it repeats h ← h + τ·(XᵀX)⁻¹·Xᵀa, with X the centred regressors, a = √12·(rank/(N + 1) − ½) the
+    errors' scores, and τ their robust spread. The offset is the median error. Under Gaussian noise it is nearly as
+    accurate as `LeastSquaresFIR`, whose arguments it shares.
+
+    Attributes:
+        model_: The block "linear" between two offsets.
+        coefficients_: h, after `delay` zeros.
+        noise_: White noise of the errors' robust spread, which leaves the outliers out.
+    """
+
+    def __init__(self, length: int, delay: int = 0) -> None:
+        self.length, self.delay = whole(length, "length", 1, MAX_UNKNOWNS), whole(delay, "delay", 0, MAX_DELAY)
+
+    def _fit(self, records: Records) -> None:
+        records.require_variation()
+        of_u, first = standardiser(records.joined().u[0]), self.delay + self.length - 1
+        pairs = [(of_u(u), y) for u, y in records.pairs() if len(u) > first]
+        equations = arx_equations([(u, 0 * y) for u, y in pairs], 0, self.length, self.delay)
+        require_rows(equations, self)
+        inverse, rank = pseudo_inverse(equations.gram)
+        if rank <= self.length:
+            doubt(too_few_frequencies(self.length))
+        # End to end, with gaps where a sample's past is not in its record.
+        u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
+        y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])
+        h, errors = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
+        self.coefficients_ = np.concatenate([np.zeros(self.delay), h * of_u.gain])
+        self.model_ = offset_filter(of_u.inverse().shift, self.coefficients_, np.median(errors))
+        self.noise_ = GaussianNoise(MEDIAN_TO_STD * median_distance(errors))
+
+
+def _ranks(values: Array) -> Array:
+    """Ranks from 1, with ties sharing their mean: `scipy.stats.rankdata` without its slow, stable sort."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
+
+
+def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, Array]:
+    """The filter and its errors, given the inverse Gram matrix of the centred regressors."""
+    known, scores = ~np.isnan(y), np.zeros(len(y))
+    scores[known] = y[known] - y[known].mean()
+    h, size = inverse @ np.correlate(u, scores, "valid")[::-1], median_distance(y[known])
+    errors = (y - np.convolve(u, h, "valid"))[known]
+    if (spread := median_distance(errors)) > size:  # outliers have made least squares worse than no filter
+        h, errors, spread = 0 * h, y[known], size
+    last_slope, share = np.zeros(len(h)), 1.0
+    for _ in range(200):
+        scores[known] = ROOT_12 * (_ranks(errors) / (len(errors) + 1) - 0.5)
+        slope = np.correlate(u, scores, "valid")[::-1]
+        step = inverse @ slope
+        share /= 2 if step @ last_slope < -0.5 * (step @ slope) else 1  # the last step went well past the minimum
+        if share * np.sqrt(abs(step @ slope)) < 0.01 or spread <= 1e-13 * size:  # a hundredth of a standard error
+            break
+        h, last_slope = h + share * MEDIAN_TO_STD * spread * step, slope
+        errors = (y - np.convolve(u, h, "valid"))[known]
+        spread = float(np.median(np.abs(errors - np.median(errors))))
+    return h, errors
