@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from . import differences
 from .arrays import Array, Sample
 from .compiling import Function
-from .settings import constants
+from .settings import constants, real
 
 
 class Equations(NamedTuple):
@@ -64,7 +64,13 @@ class Block:
 
     The arrays arrive zeroed. With complex signals `ds` and `dx` are twice as long, and their second halves
     take the derivatives with respect to the conjugates. `check_block` verifies all of this.
+
+    A block that is defined in seconds reads `seconds_per_sample` in `constants`, `states` or `parts`. The graph that
+    holds it sets that, by keeping a `clocked` copy.
     """
+
+    clock_rate = cast("float | None", None)
+    """The sample rate of the graph that holds the block. It is no field: it is neither compared nor saved."""
 
     if TYPE_CHECKING:  # a field is annotated as it is stored, and the constructor also takes lists and the like
 
@@ -81,6 +87,22 @@ class Block:
     def _set(self, **values: Any) -> None:
         """Store checked fields from `__post_init__`."""
         vars(self).update(values)
+
+    @property
+    def seconds_per_sample(self) -> float:
+        """The sample time. Where there is no rate, one sample is one second."""
+        return 1 / (self.clock_rate or 1.0)
+
+    def clocked(self, sample_rate: float | None) -> Self:
+        """This block, and any among its fields, as a graph of this sample rate runs it."""
+        rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        inner = {name: it.clocked(rate) for name, it in self.fields().items() if isinstance(it, Block)}
+        if rate == self.clock_rate and all(it is getattr(self, name) for name, it in inner.items()):
+            return self
+        twin = object.__new__(type(self))
+        kept = {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
+        twin._set(**kept | inner | {"clock_rate": rate})
+        return twin
 
     @property
     def inputs(self) -> int:
@@ -195,8 +217,9 @@ class Block:
         return places
 
     def replace(self, **fields: Any) -> Self:
-        """A copy with some fields changed."""
-        return type(self)(**(self.fields() | fields))
+        """A copy with some fields changed, on the same clock."""
+        twin = type(self)(**(self.fields() | fields))
+        return twin.clocked(self.clock_rate) if self.clock_rate else twin
 
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, by name."""
@@ -223,11 +246,15 @@ class Block:
         return hash((type(self), *(value for value in self.fields().values() if isinstance(value, Number))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self.fields().values())
+        return _rebuilt, (type(self), tuple(self.fields().values()), self.clock_rate)
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={_shown(value)}" for name, value in self.fields().items() if value is not None)
         return f"{type(self).__name__}({fields})"
+
+
+def _rebuilt(kind: type[Block], fields: tuple[Any, ...], clock_rate: float | None) -> Block:
+    return kind(*fields).clocked(clock_rate)
 
 
 def _split(state: Array, parts: tuple[Part, ...]) -> Iterator[Array]:

@@ -40,9 +40,10 @@ class Graph:
         loop.add("e", Sum("+-"), "u", "y")          # a name may be used before it is added
         loop.add("y", IIR([0, 0.2], [1, -0.7]), "e")
 
-    `outputs` names taps, or maps new names to taps. `sample_rate` labels axes and discretises continuous-time
-    systems. A graph is a block to another graph, in which its taps read "outer/inner". The outputs of a block
-    that has several read "name/0", "name/1" and so on.
+    `outputs` names taps, or maps new names to taps. `sample_rate` labels axes, discretises continuous-time
+    systems and gives seconds to the blocks that are defined in them; without it, one sample is one second.
+    A graph is a block to another graph, whose rate it takes if it has none, and in which its taps read "outer/inner".
+    The outputs of a block that has several read "name/0", "name/1" and so on.
     """
 
     def __init__(
@@ -58,13 +59,33 @@ class Graph:
         self._switches: list[Switch] = []
         self._plans: dict[bool, Plan] = {}
         self._depth = 0
-        self.sample_rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        self._rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
         for name in names(inputs, "inputs"):
             self._inputs += (self._unused(name),)
         given = names(outputs, "outputs")
         taps = names(outputs.values(), "outputs") if isinstance(outputs, Mapping) else given
         for name, tap in zip(given, taps, strict=True):
             self._outputs[name if name == tap else self._unused(name)] = tap
+
+    @property
+    def sample_rate(self) -> float | None:
+        """Samples per second, if known. Setting it moves the blocks, and nested graphs of the old rate, to the new."""
+        return self._rate
+
+    @sample_rate.setter
+    def sample_rate(self, sample_rate: float | None) -> None:
+        vars(self).update(vars(self.clocked(sample_rate)))
+
+    def clocked(self, sample_rate: float | None) -> Self:
+        """A copy at another sample rate. Blocks that are defined in seconds keep their seconds."""
+        twin = self.copy()
+        twin._rate = rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        twin._plans = {}
+        for name, (block, sources) in self._entries.items():
+            follows = self._rate and isinstance(block, Graph)
+            twin._entries[name] = twin._entry(name, block.clocked(rate) if follows else block, sources)
+        twin._switches = [it._replace(block=twin.successor(it.path, it.block)) for it in self._switches]
+        return twin
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -144,15 +165,15 @@ class Graph:
             if self.sample_rate and block.sample_rate and not np.isclose(self.sample_rate, block.sample_rate):
                 raise ValueError(f"{name!r} has the sample rate {block.sample_rate:g}, not {self.sample_rate:g}")
             self._depth = whole(max(self._depth, block._depth + 1), "the nesting of graphs", 0, MAX_NESTING)
-            return block.copy()
+            return block.clocked(self._rate) if self._rate and not block._rate else block.copy()
         if is_system(block):
-            return from_system(block, self.sample_rate)
+            block = from_system(block, self.sample_rate)
         if isinstance(block, type) or not (callable(block) or isinstance(block, Block)):
             raise ValueError(
                 f"{name!r} must be a block, such as FIR([1, 0.5]) or Tanh(), a graph, a function or a linear "
                 f"system, but got {block!r}"
             )
-        return block if isinstance(block, Block) else Static(block)
+        return (block if isinstance(block, Block) else Static(block)).clocked(self._rate)
 
     def _entry(self, name: str, block: Any, sources: tuple[str, ...]) -> Entry:
         block = self._as_block(name, block)
@@ -205,6 +226,7 @@ class Graph:
         old, new = self[name], self._as_block(name, block)
         if not isinstance(old, Block) or not isinstance(new, Block):
             raise ValueError(f"a nested graph cannot be replaced in mid-run; replace its blocks, as '{name}/block'")
+        new = new.clocked(old.clock_rate)
         same_kind = type(old) is type(new) or not (old.states or new.states)
         if not (same_kind and len(old.parts) == len(new.parts) and isinstance(old, Noise) == isinstance(new, Noise)):
             raise ValueError(f"block {name!r} is {old!r}, and only one of its kind can replace it, but got {new!r}")
