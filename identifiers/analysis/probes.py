@@ -14,7 +14,7 @@ from ...blocks.arrays import Array, is_complex
 from ...blocks.memoryless import Memoryless
 from ...graphs import Graph, parallel, series
 from ...graphs.derivatives.parameters import Parameter, of_block
-from ..batch.static_curve import knots_over
+from ..curves.bases import knots_over
 from .gradients import Linear, static_gradients
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...blocks import Envelope, Polynomial, Spline
 from ...blocks.arrays import Array
-from ..batch.static_curve import LinearCurve, roughness, spline_over, with_weights
 from ..core.least_squares import NormalEquations
+from ..curves.bases import LinearCurve, roughness, spline_over, with_weights
 from .families import thinned
 from .workbench import EXACT, Candidate, Workbench
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...blocks import Curve, DeadZone, Envelope, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
 from ...blocks.arrays import Array
-from ..batch.static_curve import basis, fitted, knots_over, polynomial_over
+from ..curves.bases import basis, fitted, knots_over, polynomial_over
 from .jumps import traced
 from .workbench import EXACT, Candidate, Workbench
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...blocks import PiecewiseLinear
 from ...blocks.arrays import Array
-from ..batch.static_curve import knots_over
+from ..curves.bases import knots_over
 from ..curves.knots import supported
 from .workbench import Candidate, Workbench
 

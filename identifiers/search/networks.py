@@ -9,9 +9,9 @@ import numpy as np
 from ...blocks import FIR, IIR, Block, IQImbalance, Offset, Sum
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
-from ..batch.static_curve import polynomial_over
 from ..core.influence import bridged
 from ..core.regressors import regression
+from ..curves.bases import polynomial_over
 from .linear import stable
 from .orders import coefficients
 from .starts import Starts

@@ -9,10 +9,10 @@ import numpy as np
 from ...blocks import Curve, Offset
 from ...blocks.arrays import Array
 from ...graphs import series
-from ..batch.static_curve import fitted, spline_over
 from ..core.influence import bridged
 from ..core.normalisation import Filter, scaled
 from ..core.regressors import hessian_direction, lags_from_rest, regression
+from ..curves.bases import fitted, spline_over
 from .dealing import deals, features
 from .families import FIRST_INTERVALS, thinned
 from .linear import filtered, rational_fits, simplest

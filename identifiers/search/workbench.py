@@ -12,12 +12,12 @@ from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import poles_within
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
-from ..batch.static_curve import roughness
 from ..core.least_squares import minimise
 from ..core.normalisation import Filter
 from ..core.objective import Objective, Penalty
 from ..core.records import Record, Records
 from ..core.whitening import Whitener
+from ..curves.bases import roughness
 
 EXACT = 1e-13
 """A mean squared error, over the output's variance, below which models are equally good."""

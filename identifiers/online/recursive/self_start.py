@@ -10,10 +10,10 @@ from ....blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseL
 from ....blocks.arrays import Array, is_complex
 from ....blocks.settings import UnknownName
 from ....graphs import Graph
-from ...batch.static_curve import knots_over
 from ...core.identifier import IdentificationWarning, doubt
 from ...core.normalisation import Filter, cascade, chain
 from ...core.records import Record, Records
+from ...curves.bases import knots_over
 from ...search import StructureSearch
 from ...search.families import spline_like
 from ...search.knowledge import BLOCKS

@@ -9,9 +9,9 @@ from ....blocks.settings import flag, one_of, real, whole
 from ....blocks.static.polynomial import _slope, _value
 from ....graphs import Graph
 from ....graphs.attachments import Estimate, no_advance
-from ...batch.static_curve import polynomial_over
 from ...core.normalisation import cascade, standardiser
 from ...core.outliers import bulk_of
+from ...curves.bases import polynomial_over
 from ...online.base import OnlineIdentifier, State
 from ...online.glitches import is_in_doubt, is_trusted, with_doubts
 from ...online.recursive.first_fit import quiet_lead

@@ -10,12 +10,12 @@ from ....blocks import FIR, GaussianNoise
 from ....blocks.arrays import Array, rms
 from ....blocks.settings import whole
 from ...batch.linear_regression import require_rows
-from ...batch.static_curve import fitted, polynomial_over
 from ...core.identifier import Identifier
 from ...core.least_squares import NormalEquations
 from ...core.normalisation import cascade, standardiser
 from ...core.records import Records
 from ...core.regressors import lags
+from ...curves.bases import fitted, polynomial_over
 
 MAX_PRODUCTS = 2000
 _CHUNK = 4096

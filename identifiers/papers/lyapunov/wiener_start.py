@@ -8,9 +8,9 @@ from ....blocks import IIR, Affine, Polynomial
 from ....blocks.arrays import Array, rms
 from ....graphs import Graph, series, wiener
 from ....graphs.derivatives.parameters import select
-from ...batch.static_curve import fitted
 from ...core.least_squares import NormalEquations
 from ...core.regressors import hessian_direction, lags_from_rest
+from ...curves.bases import fitted
 from ...online.recursive.first_fit import FirstFit
 
 _POLES = (0.0, 0.8, -0.6, 0.95)

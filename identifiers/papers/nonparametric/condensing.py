@@ -6,7 +6,8 @@ import numpy as np
 
 from ....blocks import Curve, PiecewiseLinear, Spline
 from ....blocks.arrays import Array
-from ...batch.static_curve import StaticCurve, fitted
+from ...batch.static_curve import StaticCurve
+from ...curves.bases import fitted
 from .cells import YY, Points, X, Y, moments
 from .kernel_regression import KernelRegression
 from .smoother import Smoother

@@ -9,8 +9,8 @@ import numpy as np
 from ....blocks import FIR
 from ....blocks.arrays import Array
 from ....blocks.settings import one_of, whole
-from ...batch.static_curve import basis, polynomial_over, with_weights
 from ...core.least_squares import NormalEquations
+from ...curves.bases import basis, polynomial_over, with_weights
 from .cascade import CensoringCascade, unit_filter
 from .cells import joined_up
 from .censoring import censored_mean

@@ -9,8 +9,8 @@ from ....blocks import FIR, Affine, Curve, Polynomial
 from ....blocks.arrays import Array, refuse_huge, refuse_tiny
 from ....blocks.settings import constants, sample_count, whole
 from ....graphs import Graph
-from ...batch.static_curve import fitted, polynomial_over, spline_over
 from ...core.normalisation import standardiser
+from ...curves.bases import fitted, polynomial_over, spline_over
 from .assumptions import dependence
 from .broken_line import errs_in_places
 from .cascade import MAX_LENGTH, CensoringCascade, unit_filter

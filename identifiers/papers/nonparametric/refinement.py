@@ -8,11 +8,11 @@ import numpy as np
 from ....blocks import IIR, Curve, Offset, Polynomial, Spline
 from ....graphs import series
 from ....graphs.derivatives.parameters import select
-from ...batch.static_curve import polynomial_over
 from ...core.least_squares import minimise
 from ...core.objective import Objective
 from ...core.records import Record, Records
 from ...core.whitening import Whitener
+from ...curves.bases import polynomial_over
 from .broken_line import BrokenLine, broken_line, errs_in_places
 from .cells import COUNT, Points, X, Y, squared_errors
 from .chains import Chain, ChainRun

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....blocks.arrays import Array
-from ...batch.static_curve import knots_over
 from ...core.outliers import median_distance
+from ...curves.bases import knots_over
 from ...curves.knots import hats
 
 JUMP_PRICE = 3

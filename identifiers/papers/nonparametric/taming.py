@@ -4,7 +4,7 @@ import numpy as np
 
 from ....blocks import Curve, PiecewiseLinear, Polynomial, Spline
 from ....blocks.arrays import Array
-from ...batch.static_curve import fitted, polynomial_over
+from ...curves.bases import fitted, polynomial_over
 from .broken_line import BrokenLine, distinct
 
 _OUTER_SHARE = 1 / 6

@@ -7,9 +7,9 @@ import numpy as np
 from ....blocks.arrays import Array
 from ....blocks.settings import one_of, whole
 from ...batch.linear_regression import too_few_frequencies
-from ...batch.static_curve import fitted, spline_over
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from ...core.regressors import principal_direction
+from ...curves.bases import fitted, spline_over
 from .assumptions import dependence, non_gaussianity
 from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
 from .cells import Points
