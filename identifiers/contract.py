@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from ..blocks import FIR, GaussianNoise, Noise, Tanh, white
 from ..blocks.arrays import Array, as_numbers, rms
 from ..graphs import Graph, wiener
-from .core.identifier import IdentificationWarning, Identifier
+from .core.identifier import Identifier, withheld_warnings
 from .core.records import is_several
 
 
@@ -29,8 +28,7 @@ def check_identifier(identifier: Identifier, u: Any = None, y: Any = None) -> No
         u = white(2000, 0.5, seed=0)
         y = wiener(FIR(np.array([1, 0.4, -0.2])), Tanh(), GaussianNoise(0.01)).simulate(u, seed=0)["y"]
     u, y = _as_arrays(u, "u"), _as_arrays(y, "y")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", IdentificationWarning)
+    with withheld_warnings():
         for rule in _broken_rules(identifier, u, y):
             raise ValueError(f"{identifier!r} breaks the identifier protocol: {rule}")
 

@@ -1,6 +1,5 @@
 """The labelled results of a study."""
 
-import warnings
 from collections.abc import Callable, Hashable
 from itertools import product
 from typing import Any, NamedTuple
@@ -121,8 +120,9 @@ class Study:
     def _over_seeds(self, statistic: Callable[..., Any], name: str | None, settings: dict[str, Any]) -> Any:
         chosen = self.select(**settings)
         (values, undefined), axis = chosen._stacked(self._named(name)), len(chosen.grid)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # where every trial failed
-            return np.where(undefined.any(axis), np.nan, statistic(values, axis=axis))[()]
+        all_failed = np.isnan(values).all(axis, keepdims=True)  # NumPy would warn of these
+        result = statistic(np.where(all_failed, 0, values), axis=axis)
+        return np.where((undefined | all_failed).any(axis), np.nan, result)[()]
 
     def __getitem__(self, name: str) -> Array:
         return self.values(name)

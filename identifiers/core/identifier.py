@@ -1,14 +1,17 @@
 """What every identifier does."""
 
+import copy
 import inspect
 import warnings
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, rms
+from ...blocks.settings import UnknownName, flag
 from ...graphs import Graph
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
@@ -22,8 +25,25 @@ class IdentificationWarning(UserWarning):
     """A result was returned, but there is reason to doubt it."""
 
 
+_withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
+
+
+@contextmanager
+def withheld_warnings() -> Iterator[list[str]]:
+    """Collect this thread's identification warnings, unissued. `warnings.catch_warnings` would act on every thread."""
+    messages: list[str] = []
+    token = _withheld.set(messages)
+    try:
+        yield messages
+    finally:
+        _withheld.reset(token)
+
+
 def doubt(message: str) -> None:
     """Issue an `IdentificationWarning`, located at the user's call."""
+    if (messages := _withheld.get()) is not None:
+        messages.append(message)
+        return
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("blocktap.", "contextlib")):
         level, frame = level + 1, frame.f_back
@@ -71,6 +91,51 @@ class Identifier:
         if not is_several(u):
             return simulate(model, u, initial)
         return [simulate(model, *record) for record in zip(u, starts_of(u, initial), strict=True)]
+
+    def score(self, u: Any, y: Any) -> float:
+        """R² of `predict`, as scikit-learn defines it: 1 − Σ|y − ŷ|²/Σ|y − mean|², averaged over the outputs.
+
+        Gaps are left out. A constant output scores 1 if it is predicted exactly, and otherwise 0.
+        """
+        model, scores = self.model_, []
+        records = read_records(u, y, type(self).__name__, model.inputs, model.outputs, self.accepts_complex)
+        records.require_samples(1, "score")
+        predicted = np.vstack([self.predict(record.u.T).reshape(record.y.T.shape) for record in records])
+        for measured, estimate in zip(records.joined().y, predicted.T, strict=True):
+            error, spread = rms(measured - estimate), rms(measured - np.nanmean(measured))
+            scores.append(1 - (error / spread) ** 2 if spread else float(not error))
+        return float(np.mean(scores))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments. If `deep`, those of an identifier among them follow, as "argument__name"."""
+        arguments = inspect.signature(type(self)).parameters.items()
+        settings = {name: vars(self).get(name, it.default) for name, it in arguments}
+        for name, value in list(settings.items()) if flag(deep, "deep") else ():
+            if isinstance(value, Identifier):
+                settings |= {f"{name}__{inner}": setting for inner, setting in value.get_params().items()}
+        return settings
+
+    def set_params(self, **changes: Any) -> Self:
+        """Change some settings, with the constructor's checks, and forget what was learned."""
+        settings = self.get_params(deep=False)
+        for key in sorted(changes, key=len):
+            name, _, inner = key.partition("__")
+            if name not in settings or (inner and not isinstance(settings[name], Identifier)):
+                raise UnknownName(f"{type(self).__name__} has no setting", key, self.get_params())
+            settings[name] = copy.copy(settings[name]).set_params(**{inner: changes[key]}) if inner else changes[key]
+        self.__dict__ = vars(type(self)(**settings))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._is_fitted()
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags("regressor", TargetTags(required=True, multi_output=True), regressor_tags=RegressorTags())
 
     def reset(self) -> None:
         """Forget all that has been learned."""

@@ -1,7 +1,6 @@
 """Start a recursion from nothing but a structure's name, by a search on its first samples."""
 
 import copy
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,7 +9,7 @@ from ....blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseL
 from ....blocks.arrays import Array, is_complex
 from ....blocks.settings import UnknownName
 from ....graphs import Graph
-from ...core.identifier import IdentificationWarning, doubt
+from ...core.identifier import doubt, withheld_warnings
 from ...core.normalisation import Filter, cascade, chain
 from ...core.records import Record, Records
 from ...curves.bases import knots_over
@@ -45,13 +44,12 @@ class SelfStart:
         if len(known) < _LEAST_SAMPLES or (known == known[0]).all() or (u == u[0, 0]).all():
             return None
         search = copy.copy(self._search)
-        with warnings.catch_warnings(record=True) as doubts:
-            warnings.simplefilter("always", IdentificationWarning)
+        with withheld_warnings() as messages:
             search.fit([record.u[0] for record in records], [record.y[0] for record in records])
         if not search.candidates_:
             return None
-        for caught in doubts:
-            doubt(str(caught.message))
+        for message in messages:
+            doubt(message)
         pieces = {path: it for path, it in search.model_.blocks.items() if isinstance(it, PiecewiseLinear)}
         graph = search.model_.with_blocks({p: _without_slivers(it) for p, it in pieces.items() if p not in self._known})
         return self._loosened(graph, u[0]) if self._tracks else graph
