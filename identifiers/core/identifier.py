@@ -99,7 +99,7 @@ class Identifier:
         """
         model, scores = self.model_, []
         records = read_records(u, y, type(self).__name__, model.inputs, model.outputs, self.accepts_complex)
-        records.require_samples(1, "score")
+        records.require_substance("score")
         predicted = np.vstack([self.predict(record.u.T).reshape(record.y.T.shape) for record in records])
         for measured, estimate in zip(records.joined().y, predicted.T, strict=True):
             error, spread = rms(measured - estimate), rms(measured - np.nanmean(measured))
