@@ -1,5 +1,6 @@
 """What every block is: an immutable value with parameters, a declared feedthrough and equations."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from . import differences
 from .arrays import Array, Sample
 from .compiling import Function
-from .settings import constants, real
+from .settings import constants, is_same_rate, real
 
 
 class Equations(NamedTuple):
@@ -72,6 +73,9 @@ class Block:
     clock_rate = cast("float | None", None)
     """The sample rate of the graph that holds the block. It is no field: it is neither compared nor saved."""
 
+    own_rate = cast("float | None", None)
+    """The only sample rate at which the block is right, as for a discretised system. `replace()` frees a copy of it."""
+
     if TYPE_CHECKING:  # a field is annotated as it is stored, and the constructor also takes lists and the like
 
         def __init__(self, *fields: Any, **named_fields: Any) -> None: ...
@@ -96,12 +100,21 @@ class Block:
     def clocked(self, sample_rate: float | None) -> Self:
         """This block, and any among its fields, as a graph of this sample rate runs it."""
         rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        if rate and self.own_rate and not is_same_rate(rate, self.own_rate):
+            raise ValueError(f"{self!r} is sampled at {self.own_rate:g}, but the sample rate is {rate:g}")
+        rate = rate or self.own_rate
         inner = {name: it.clocked(rate) for name, it in self.fields().items() if isinstance(it, Block)}
         if rate == self.clock_rate and all(it is getattr(self, name) for name, it in inner.items()):
             return self
         twin = object.__new__(type(self))
         kept = {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
         twin._set(**kept | inner | {"clock_rate": rate})
+        return twin
+
+    def bound_to(self, sample_rate: float | None) -> Self:
+        """A copy with this `own_rate`, which a graph that has no rate takes, and a graph at another refuses."""
+        twin = copy.copy(self).clocked(sample_rate)
+        twin._set(own_rate=twin.clock_rate)
         return twin
 
     @property
@@ -246,7 +259,7 @@ class Block:
         return hash((type(self), *(value for value in self.fields().values() if isinstance(value, Number))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (type(self), tuple(self.fields().values()), self.clock_rate)
+        return _rebuilt, (type(self), tuple(self.fields().values()), self.clock_rate), {"own_rate": self.own_rate}
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={_shown(value)}" for name, value in self.fields().items() if value is not None)

@@ -138,6 +138,29 @@ class DistributionNoise(Noise):
             raise ValueError(f"the {self.distribution.dist.name} distribution has no finite variance to set")
         return self.replace(scale=_level(level) / self.distribution.std())
 
+    def _identity(self) -> tuple[Any, ...]:
+        """What decides the noise. Frozen distributions have no equality, but a family of SciPy's has a name."""
+        from scipy import stats
+
+        it, family = self.distribution, self.distribution.dist
+        if not isinstance(vars(stats).get(family.name), type(family)):
+            return self.scale, it
+        arguments = [np.asarray(value).tolist() for value in it.args]
+        return (
+            self.scale,
+            family.name,
+            family.a,
+            family.b,
+            arguments,
+            it.kwds,
+            getattr(family, "parameterization", None),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._identity() == other._identity()
+
+    __hash__ = Noise.__hash__
+
     def __repr__(self) -> str:
         it = self.distribution
         arguments = ", ".join([*map(str, it.args), *(f"{name}={value}" for name, value in it.kwds.items())])

@@ -88,6 +88,11 @@ def real(
     raise ValueError(f"{name} must be a finite real number{wanted}, but got {value!r}")
 
 
+def is_same_rate(first: float, second: float) -> bool:
+    """Whether two sample rates agree to five digits, as one does with the inverse of a sample time that was typed."""
+    return math.isclose(first, second, rel_tol=1e-5)
+
+
 def one_of(value: T, name: str, options: Collection[T]) -> T:
     """`value`, if it is among the options."""
     if not any(isinstance(value, type(option)) and value == option for option in options):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..blocks import IIR, Block, Ground, Noise, StateSpace, Static, Wire
 from ..blocks.linear.conversion import from_system, is_system
-from ..blocks.settings import UnknownName, names, real, whole
+from ..blocks.settings import UnknownName, is_same_rate, names, real, whole
 from .attachments import Attachment
 from .derived.linearisation import SteadyState, linearise, steady_state
 from .engine.netlist import Netlist, Switch
@@ -41,7 +41,8 @@ class Graph:
         loop.add("y", IIR([0, 0.2], [1, -0.7]), "e")
 
     `outputs` names taps, or maps new names to taps. `sample_rate` labels axes, discretises continuous-time
-    systems and gives seconds to the blocks that are defined in them; without it, one sample is one second.
+    systems and gives seconds to the blocks that are defined in them; without it, one sample is one second,
+    until a discrete system or nested graph that has a rate gives it to the graph. Rates that differ are refused.
     A graph is a block to another graph, whose rate it takes if it has none, and in which its taps read "outer/inner".
     The outputs of a block that has several read "name/0", "name/1" and so on.
     """
@@ -60,6 +61,7 @@ class Graph:
         self._plans: dict[bool, Plan] = {}
         self._depth = 0
         self._rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        self._rate_from: str | None = None  # the block that gave the rate, if the graph had none
         for name in names(inputs, "inputs"):
             self._inputs += (self._unused(name),)
         given = names(outputs, "outputs")
@@ -80,7 +82,7 @@ class Graph:
         """A copy at another sample rate. Blocks that are defined in seconds keep their seconds."""
         twin = self.copy()
         twin._rate = rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
-        twin._plans = {}
+        twin._plans, twin._rate_from = {}, None
         for name, (block, sources) in self._entries.items():
             follows = self._rate and isinstance(block, Graph)
             twin._entries[name] = twin._entry(name, block.clocked(rate) if follows else block, sources)
@@ -161,9 +163,13 @@ class Graph:
         return renames or name in self._inputs or name in self._entries or name in self._attachments
 
     def _as_block(self, name: str, block: Any) -> "Block | Graph":
+        if self._rate and (rate := _own_rate(block)) and not is_same_rate(rate, self._rate):
+            other = "the graph" if self._rate_from is None else repr(self._rate_from)
+            raise ValueError(
+                f"{name!r} is sampled at {rate:g}, but {other} at {self._rate:g}. Resample one of them; or give the "
+                "graph a sample_rate, and put what runs at a whole fraction of it in a nested graph or in Held"
+            )
         if isinstance(block, Graph):
-            if self.sample_rate and block.sample_rate and not np.isclose(self.sample_rate, block.sample_rate):
-                raise ValueError(f"{name!r} has the sample rate {block.sample_rate:g}, not {self.sample_rate:g}")
             self._depth = whole(max(self._depth, block._depth + 1), "the nesting of graphs", 0, MAX_NESTING)
             return block.clocked(self._rate) if self._rate and not block._rate else block.copy()
         if is_system(block):
@@ -185,13 +191,19 @@ class Graph:
             )
         return Entry(block, sources)
 
+    def _place(self, name: str, block: Any, sources: tuple[str, ...]) -> None:
+        """Keep a block under this name. A graph with no sample rate takes that of the first block that has one."""
+        self._entries[name] = entry = self._entry(name, block, sources)
+        self._plans = {}
+        if not self._rate and (rate := _own_rate(entry.block)):
+            self.sample_rate, self._rate_from = rate, name
+
     def add(self, name: str, block: Any, *sources: str) -> Self:
         """Add a block that the taps `sources` feed, and return the graph.
 
         The block may also be a graph (which is copied), a function, or a SciPy or python-control system.
         """
-        self._entries[name] = self._entry(self._unused(name), block, names(sources, f"the sources of {name!r}"))
-        self._plans = {}
+        self._place(self._unused(name), block, names(sources, f"the sources of {name!r}"))
         return self
 
     def attach(
@@ -261,7 +273,7 @@ class Graph:
             self[path]  # refuses an unknown path
             name, _, rest = path.partition("/")
             new = twin[name].with_blocks({rest: block}) if rest else block
-            twin._entries[name] = twin._entry(name, new, twin._entries[name].sources)
+            twin._place(name, new, twin._entries[name].sources)
         return twin
 
     def without_noise(self) -> Self:
@@ -381,10 +393,18 @@ class Graph:
         return as_text(self)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Graph) and self.__getstate__() == other.__getstate__()
+        aside: dict[str, Any] = {"_plans": {}, "_rate_from": None}
+        return isinstance(other, Graph) and vars(self) | aside == vars(other) | aside
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_plans": {}}
 
     def __repr__(self) -> str:
         return f"Graph(inputs={list(self.inputs)}, outputs={list(self.outputs)}, blocks={list(self._entries)})"
+
+
+def _own_rate(block: Any) -> float | None:
+    """The sample rate that a nested graph, a discrete system or a block is bound to."""
+    if is_system(block):
+        return 1 / block.dt if block.dt and block.dt is not True else None
+    return block.sample_rate if isinstance(block, Graph) else block.own_rate if isinstance(block, Block) else None

@@ -46,7 +46,7 @@ class _Linear(_Arithmetic):
 class Gain(_Scalar, _Linear, Rational):
     """y = gain·x."""
 
-    gain: complex
+    gain: complex = 1.0
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
@@ -93,7 +93,6 @@ class Constant(_Scalar):
 class Wire(Gain):
     """y = x, which no fit changes. It stands where `without_noise` has muted a noise block."""
 
-    gain: complex = 1.0
     held = ("gain",)
 
 

@@ -237,11 +237,14 @@ def is_stable(a: Array) -> bool:
         reflection = a[order - 1]
         if not abs(reflection) < 1:
             return False
-        scale = 1 / (1 - abs(reflection) ** 2)
-        for i in range(order // 2):
-            low, high = a[i], a[order - 2 - i]
-            a[i] = (low - reflection * np.conj(high)) * scale
-            a[order - 2 - i] = (high - reflection * np.conj(low)) * scale
+        if reflection == 0:
+            continue
+        size = abs(reflection)
+        turn = reflection / size
+        for i in range(order // 2):  # (low − reflection·conj(high))/(1 − size²), in halves that do not cancel
+            low, high = a[i], turn * np.conj(a[order - 2 - i])
+            even, odd = (low + high) / (2 + 2 * size), (low - high) / (2 - 2 * size)
+            a[i], a[order - 2 - i] = even + odd, turn * np.conj(even - odd)
     return True
 
 

@@ -11,6 +11,9 @@ from ..settings import constants, whole
 from .history import FIR, MAX_DELAY, AllPole
 from .response import Rational
 
+_SLOW = 1e-3
+"""Two real roots this near to 1 would lose six digits or more in one section, so each gets a section of its own."""
+
 
 class IIR(Block, Rational):
     """a[0]·y[k] = Σ b[i]·x[k−i] − Σ a[i]·y[k−i], as `scipy.signal.lfilter(b, a, x)`.
@@ -49,12 +52,17 @@ class IIR(Block, Rational):
         given = {"zeros": zeros, "poles": poles}
         roots = [constants(np.append(as_numbers(r, name), 0), name, 1)[:-1] for name, r in given.items()]
         factor = constants(gain, "gain", 0).item()
+        slow = [(r.imag == 0) & (np.abs(r - 1) < _SLOW) for r in roots]
+        alone = [is_slow & (is_slow.sum() > 1) for is_slow in slow]
         try:
-            sections: Array = zpk2sos(roots[0], roots[1], 1.0)
-            b, a = sections[:, :3], sections[:, 3:]
-        except ValueError:  # roots without their conjugates: complex sections of first order
-            count = max(map(len, roots))
-            b, a = (np.column_stack([np.ones(count), -np.pad(r, (0, count - len(r)))]) for r in roots)
+            sections: Array = zpk2sos(roots[0][~alone[0]], roots[1][~alone[1]], 1.0)
+            singles = _first_order(*(np.sort(r[chosen].real) for r, chosen in zip(roots, alone, strict=True)))
+            b, a = (
+                np.vstack(pair)
+                for pair in zip(np.hsplit(sections, 2), np.pad(singles, ((0, 0), (0, 0), (0, 1))), strict=True)
+            )
+        except ValueError:  # roots without their conjugates: complex sections
+            b, a = _first_order(*roots)
         delay = whole(delay, "delay", 0, MAX_DELAY)
         b = np.pad(b, ((0, 0), (0, delay))).astype(np.result_type(b, factor))
         b[0] = factor * np.roll(b[0], delay)
@@ -89,3 +97,9 @@ class IIR(Block, Rational):
             row[len(row) - count :] = np.arange(start, start + count)
             start += count
         return {"b": b.reshape(self.b.shape), "a": a.reshape(self.a.shape)}
+
+
+def _first_order(zeros: Array, poles: Array) -> Array:
+    """b and a of sections with one zero and one pole each."""
+    count = max(len(zeros), len(poles))
+    return np.array([np.column_stack([np.ones(count), -np.pad(r, (0, count - len(r)))]) for r in (zeros, poles)])

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, as_numbers, rms
+from ..arrays import Array, as_numbers
 from ..settings import constants, real, whole
+from .model import LinearModel
+from .realisation import Matrices, companion
 
 MAX_RESPONSE = 10**8
 
 
-class Rational:
+class Rational(LinearModel):
     """A transfer function H(z) = Π Bᵢ(z⁻¹)/Aᵢ(z⁻¹). A subclass gives the factors."""
 
     def factors(self) -> list[tuple[Array, Array]]:
@@ -37,18 +39,6 @@ class Rational:
             response = lfilter(b, a, response)
         return finite_response(response, self)
 
-    def whole_impulse_response(self) -> Array:
-        """The impulse response until it has decayed to rounding, or for a million samples."""
-        radius = np.abs(self.poles()).max(initial=0.0)
-        if radius > 1:
-            raise ValueError(f"{self!r} is unstable, with a pole at radius {radius:.6g}")
-        decay = min(-30 / np.log(np.clip(radius, 0.5, 1 - 1e-9)), 1e6) if radius else 0
-        return self.impulse_response(sum(len(b) + len(a) - 1 for b, a in self.factors()) + int(decay))
-
-    def noise_gain(self) -> float:
-        """√Σ|h[k]|²: the factor by which the block scales the standard deviation of white noise."""
-        return rms(response := self.whole_impulse_response()) * float(np.sqrt(len(response)))
-
     def poles(self) -> Array:
         """The poles in z, without those at the origin."""
         return np.concatenate([np.roots(np.trim_zeros(a)) for _, a in self.factors()])
@@ -57,13 +47,29 @@ class Rational:
         """The zeros in z, without those at the origin."""
         return np.concatenate([np.roots(np.trim_zeros(b)) for b, _ in self.factors()])
 
+    def _length(self) -> int:
+        return sum(len(b) + len(a) - 1 for b, a in self.factors())
+
+    def _matrices(self) -> Matrices:
+        return reduce(Matrices.then, (companion(*_in_powers_of_z(b, a)) for b, a in self.factors()))
+
+    def factored(self) -> tuple[Array, Array, complex, int]:
+        firsts = [(int(np.argmax(b != 0)), b) for b, _ in self.factors()]
+        return self.zeros(), self.poles(), np.prod([b[i] for i, b in firsts]), sum(i for i, _ in firsts)
+
     def to_scipy(self, sample_rate: float | None = None) -> Any:
-        """The same system as a `scipy.signal.dlti`: a transfer function, or zeros and poles for sections."""
-        pairs = [_in_powers_of_z(b, a) for b, a in self.factors()]
+        """The same system as a `scipy.signal.dlti`: a transfer function, or zeros and poles for sections.
+
+        The default sample rate is that of the block's graph.
+        """
+        from scipy import signal
+
+        dlti: Any = signal.dlti
+        pairs, dt = [_in_powers_of_z(b, a) for b, a in self.factors()], self._timebase(sample_rate)
         if len(pairs) > 1:
             zeros, poles = (np.concatenate([np.roots(pair[side]) for pair in pairs]) for side in (0, 1))
-            return scipy_system(sample_rate, zeros, poles, np.prod([b[0] for b, _ in pairs]))
-        system = scipy_system(sample_rate, [1.0], [1.0])
+            return dlti(zeros, poles, np.prod([b[0] for b, _ in pairs]), dt=dt)
+        system = dlti([1.0], [1.0], dt=dt)
         system.num, system.den = pairs[0]  # the constructor would drop coefficients below 1e-14
         return system
 
@@ -87,11 +93,3 @@ def finite_response(response: Array, block: object) -> Array:
     if len(overflows := np.argwhere(~np.isfinite(response))):
         raise ValueError(f"{block!r} is unstable, and overflows at sample {overflows[0, 0]}; ask for fewer samples")
     return response
-
-
-def scipy_system(sample_rate: float | None, *system: Any) -> Any:
-    """A `scipy.signal.dlti` at a sample rate, which may be unknown."""
-    from scipy import signal
-
-    dlti: Any = signal.dlti
-    return dlti(*system, dt=True if sample_rate is None else 1 / real(sample_rate, "sample_rate", above=0))

@@ -11,10 +11,12 @@ from ..compiling import Function
 from ..primitives import port
 from ..settings import constants, whole
 from .arithmetic import MAX_PORTS
-from .response import MAX_RESPONSE, finite_response, scipy_system, unit_circle
+from .model import LinearModel
+from .realisation import Matrices, balancing, eigenvalues, transmission_zeros
+from .response import MAX_RESPONSE, finite_response, unit_circle
 
 
-class StateSpace(Block):
+class StateSpace(Block, LinearModel):
     """s[k+1] = A·s[k] + B·x[k] and y[k] = C·s[k] + D·x[k].
 
     A zero in D is structure: that output does not wait for that input, so it may be fed back to it. The
@@ -68,7 +70,7 @@ class StateSpace(Block):
         return Equations(*_equations(self.inputs, self.outputs))
 
     def admits(self, p: Array) -> bool:
-        return bool(np.abs(np.linalg.eigvals(p[: self.A.size].reshape(self.A.shape))).max() < 1)
+        return bool(np.abs(eigenvalues(p[: self.A.size].reshape(self.A.shape))).max() < 1)
 
     def inherited_state(self, previous: Block, state: Array) -> Array:
         return super().inherited_state(previous, state[: len(state) // 2])
@@ -76,9 +78,11 @@ class StateSpace(Block):
     def frequency_response(self, frequencies: Any, sample_rate: float = 1.0) -> Array:
         """C(zI − A)⁻¹B + D at z = e^{2πjf/sample_rate}; frequencies by outputs by inputs if there are several."""
         z = unit_circle(frequencies, sample_rate)[..., np.newaxis, np.newaxis]
-        identity = np.eye(len(self.A))
-        at_pole = (np.linalg.slogdet(z * identity - self.A).sign == 0)[..., np.newaxis, np.newaxis]
-        response = self.C @ np.linalg.solve(np.where(at_pole, identity, z * identity - self.A), self.B) + self.D
+        less_one, identity = self._matrices().shifted(-1), np.eye(len(self.A))
+        A, B, C, D = less_one.rescaled(balancing(less_one.A))
+        resolved = (z - 1) * identity - A
+        at_pole = (np.linalg.slogdet(resolved).sign == 0)[..., np.newaxis, np.newaxis]
+        response = C @ np.linalg.solve(np.where(at_pole, identity, resolved), B) + D
         return self._squeezed(np.where(at_pole, np.inf, response))
 
     def impulse_response(self, samples: int = 100) -> Array:
@@ -95,21 +99,27 @@ class StateSpace(Block):
 
     def poles(self) -> Array:
         """The eigenvalues of A."""
-        return np.linalg.eigvals(self.A)
+        return eigenvalues(self.A)
 
     def zeros(self) -> Array:
         """The transmission zeros, for a block with as many outputs as inputs."""
-        from scipy.linalg import eigvals
-
         if self.inputs != self.outputs:
             raise ValueError(f"zeros need as many outputs as inputs, but there are {self.outputs} and {self.inputs}")
-        pencil = np.block([[self.A, self.B], [self.C, self.D]])
-        roots: Array = eigvals(pencil, np.diag(np.arange(len(pencil)) < len(self.A)).astype(float))
-        return roots[np.isfinite(roots)]
+        return transmission_zeros(self._matrices())
 
-    def to_scipy(self, sample_rate: float | None = None) -> Any:
-        """The same system as a `scipy.signal.dlti`."""
-        return scipy_system(sample_rate, *(matrix.copy() for matrix in self.fields().values()))
+    def _matrices(self) -> Matrices:
+        return Matrices(self.A, self.B, self.C, self.D)
+
+    def factored(self) -> tuple[Array, Array, complex, int]:
+        if self.D.size > 1:
+            raise ValueError(f"one list of zeros and poles describes one input and one output, but got {self!r}")
+        zeros = self.zeros()
+        delay = len(self.A) - len(zeros)
+        return zeros, self.poles(), self.impulse_response(delay + 1)[-1], delay
+
+    def _without_dead_time(self, held: bool) -> tuple[Matrices, int]:
+        has_dead_time = self.D.size == 1 and not self.poles().all()
+        return super()._without_dead_time(held) if has_dead_time else (self._matrices(), 0)
 
 
 @cache

@@ -9,12 +9,26 @@ from typing import Any
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
+from ...blocks.linear.arithmetic import Constant
 from ...blocks.linear.history import History
+from ...blocks.linear.model import LinearModel
+from ...blocks.linear.realisation import balancing
 from ..engine.netlist import Node
 from ..engine.stages import Stage
 
 _ITERATIONS = 60
-_TOLERANCE = 1e-11
+_HALVINGS = 30
+_LEAST_SHARE = 1e-10
+
+# The relative error in a block's slopes. It decides both what counts as standing still and what as an integrator.
+_FILTER_ERROR = 4 * np.finfo(float).eps
+_LINEAR_ERROR = 1e-14
+_DIFFERENCES_ERROR = 1e-10
+
+
+def is_linear(node: Node) -> bool:
+    """Whether the node is linear, but for a constant."""
+    return isinstance(node.block, LinearModel | Constant) or getattr(node.block, "is_affine", False)
 
 
 def _arguments(node: Node, s: Array, x: Array) -> tuple[Array, Array, Any]:
@@ -65,14 +79,44 @@ def places(indices: Sequence[int] | Array, paired: bool) -> Array:
 
 
 def _sizes(values: Array, slopes: Array, given: int) -> Array:
-    """A scale for each number: its own size plus that of what flows into it, so that a difference near 0 has one."""
+    """A scale for each number: its own size plus that of what flows into it, so that a difference near 0 has one.
+
+    A high derivative gets next to nothing that way, so each also has a share of the largest, in balanced units.
+    """
     sizes, reached = values.copy(), np.arange(len(values)) < given
     while not reached.all():
         fed = ~reached & slopes[:, reached].any(axis=1)
         fed = fed if fed.any() else ~reached
         sizes[fed] += np.abs(slopes[fed]) @ sizes
         reached |= fed
+    units = balancing(slopes[given:, given:] - np.eye(len(sizes) - given))
+    sizes[given:] += _LEAST_SHARE * units * (sizes[given:] / units).max()
     return np.where(sizes == 0, sizes.max() or 1.0, sizes)
+
+
+def _at_zero_frequency(block: History) -> tuple[Array, Array]:
+    """B(1) and −A(1), and the rounding error in each. A sum that is smaller than its error is 0."""
+    ((b, a),) = block.factors()
+    sums, errors = np.array([[b.sum(), -a.sum()]]), _FILTER_ERROR * np.array([[np.abs(b).sum(), np.abs(a).sum()]])
+    return np.where(np.abs(sums) > errors, sums, 0), errors
+
+
+def _inverse(slopes: Array, errors: Array) -> Array | None:
+    """The inverse, or None if these errors could make the determinant 0. The test is the same in any units."""
+    units = balancing(slopes)
+    try:
+        inverse = np.linalg.inv(slopes * units / units[:, np.newaxis]) * units[:, np.newaxis] / units
+    except np.linalg.LinAlgError:
+        return None
+    return inverse if np.sum(np.abs(inverse.T) * errors) < 1 else None
+
+
+def _pseudo_inverse(slopes: Array, errors: Array, sizes: Array) -> Array:
+    """The inverse in those directions in which the slopes stand out of their errors."""
+    rows = np.maximum(errors, 100 * _LINEAR_ERROR * np.abs(slopes)) @ sizes
+    left, values, right = np.linalg.svd(np.nan_to_num(slopes * sizes / rows[:, np.newaxis]))
+    kept = values > 1
+    return np.asarray((right[kept] * sizes).T / values[kept] @ (left[:, kept].T / rows))
 
 
 class Equilibrium:
@@ -95,6 +139,11 @@ class Equilibrium:
             self.z[own] = state[span][: len(own)]
         self.restless = stage.nodes[0]
         """After a failure, the node that is furthest from standing still."""
+        self.is_isolated = False
+        """After a success, whether no other equilibrium adjoins this one, as they do where there is an integrator."""
+        self._filters = {
+            node: _at_zero_frequency(node.block) for node in stage.nodes if isinstance(node.block, History)
+        }
 
     def _local(self, i: int, z: Array) -> tuple[Node, list[int], list[int], Array]:
         """A node, the rows of its inputs and outputs, and its state."""
@@ -115,68 +164,79 @@ class Equilibrium:
         return np.concatenate([self._local(i, self.z)[3] for i in range(len(self._stage.nodes))])
 
     def _mismatch(self, z: Array) -> Array:
-        """F(z) − z."""
-        after = z.copy()
+        """F(z) − z. For a filter that is B(1)·x − A(1)·y, which keeps its digits however slow the poles are."""
+        mismatch = np.zeros_like(z)
         for i, own in enumerate(self._own_states):
             node, inputs, outputs, s = self._local(i, z)
-            if isinstance(node.block, History):
-                ((b, a),) = node.block.factors()
-                after[outputs] = b.sum() * z[inputs] - a[1:].sum() * z[outputs]
+            if node in self._filters:
+                mismatch[outputs] = self._filters[node][0] @ z[inputs + outputs]
                 continue
-            after[outputs] = y = [_output(node, s, z[inputs], index) for index in range(len(outputs))]
+            y = [_output(node, s, z[inputs], index) for index in range(len(outputs))]
             node.block.equations().advance(*_arguments(node, s, z[inputs]), tuple(y) if len(y) > 1 else y[0])
-            after[own] = s[: len(own)]
-        return np.asarray((after - z).view(float))
+            mismatch[outputs], mismatch[own] = y - z[outputs], s[: len(own)] - z[own]
+        return mismatch.view(float)
 
-    def _slopes(self, z: Array) -> Array:
-        """∂F/∂z."""
+    def _slopes(self, z: Array) -> tuple[Array, Array]:
+        """The derivatives of the mismatch, and their errors."""
         paired = is_complex(z)
-        slopes = np.zeros((len(z.view(float)),) * 2)
+        slopes, errors = np.zeros((2, len(z.view(float)), len(z.view(float))))
 
-        def add(results: Any, arguments: Any, matrix: Array) -> None:
-            np.add.at(slopes, np.ix_(places(results, paired), places(arguments, paired)), matrix)
+        def add(results: Any, arguments: Any, matrix: Array, error: Array) -> None:
+            entries = np.ix_(places(results, paired), places(arguments, paired))
+            np.add.at(slopes, entries, matrix)
+            np.add.at(errors, entries, error)
 
         for i, own in enumerate(self._own_states):
             node, inputs, outputs, s = self._local(i, z)
-            if isinstance(node.block, History):
-                ((b, a),) = node.block.factors()
-                gains = np.array([[b.sum(), -a[1:].sum()]])
-                add(outputs, inputs + outputs, as_real(gains) if paired else gains)
+            if node in self._filters:
+                add(outputs, inputs + outputs, *(as_real(it) if paired else it for it in self._filters[node]))
                 continue
-            add(outputs, [*own, *inputs], np.hstack(output_slopes(node, s, z[inputs], paired)))
+            rows = [np.hstack(output_slopes(node, s, z[inputs], paired))]
             if len(own):
-                add(own, [*own, *inputs], np.hstack(advance_slopes(node, s, z[inputs], z[outputs], paired)))
-        return slopes
+                rows.append(np.hstack(advance_slopes(node, s, z[inputs], z[outputs], paired)))
+            matrix = np.nan_to_num(np.vstack(rows), posinf=0, neginf=0)
+            results, unit = [*outputs, *own], np.eye(len(matrix))
+            error = _LINEAR_ERROR if is_linear(node) else _DIFFERENCES_ERROR
+            add(results, [*own, *inputs], matrix, error * np.abs(matrix))
+            add(results, results, -unit, error * unit)
+        return slopes, errors
 
     @np.errstate(all="ignore")
     def solve(self) -> bool:
-        """Move `z` to the equilibrium near the stage's given state, and tell whether there is one."""
+        """Move `z` to the equilibrium near the stage's given state, and tell whether there is one.
+
+        A step is shortened until the step after it would be shorter still (Deuflhard's natural monotonicity test).
+        The mismatch itself would be no guide, since a slow state shows next to none.
+        """
         stage, z = self._stage, self.z
         for i, index in stage.order:
             node = stage.nodes[i]
             s, x = self._state[stage.state_spans[i]], z[stage.input_rows(node, index)]
             z[stage.row[node.targets[index]]] = _output(node, s, x, index)
         halves = 1 + is_complex(z)
-        unknown, floor = slice(halves * self._given, None), 1e-4 * np.repeat(np.abs(z), halves)
+        free, floor = slice(halves * self._given, None), 1e-4 * np.repeat(np.abs(z), halves)
         for _ in range(_ITERATIONS):
-            mismatch, slopes = self._mismatch(z), np.nan_to_num(self._slopes(z), posinf=0, neginf=0)
-            sizes = _sizes(np.repeat(np.abs(z), halves) + np.abs(mismatch) + floor, slopes, unknown.start)
-            errors = np.nan_to_num(np.abs(mismatch) / sizes, nan=np.inf)
-            self.restless = self._owner(int(np.argmax(errors)) // halves)
-            if not errors.any() or not np.isfinite(sizes).all():
+            mismatch, (slopes, errors) = self._mismatch(z), self._slopes(z)
+            values = np.repeat(np.abs(z), halves) + np.abs(mismatch) + floor
+            flows = slopes + np.eye(len(slopes))
+            sizes = _sizes(values, flows, free.start)
+            excess = np.nan_to_num(np.abs(mismatch[free]) / (errors @ sizes)[free], nan=np.inf)
+            self.restless = self._owner(self._given + int(np.argmax(excess)) // halves)
+            if not np.isfinite(sizes).all():
+                return False
+            is_still, inverse = bool(excess.max() <= 1), _inverse(slopes[free, free], errors[free, free])
+            self.is_isolated = inverse is not None
+            if inverse is None:
+                inverse = _pseudo_inverse(slopes[free, free], errors[free, free], sizes[free])
+            step = np.pad(-inverse @ mismatch[free], (free.start, 0))
+            measure = inverse / _sizes(values + np.abs(step), flows, free.start)[free, np.newaxis]
+            goal = np.linalg.norm(measure @ mismatch[free]) / (1 + is_still)
+            trials = (z + step.view(z.dtype) / 2**halvings for halvings in range(1 if is_still else _HALVINGS))
+            better = next((t for t in trials if np.linalg.norm(measure @ self._mismatch(t)[free]) < goal), None)
+            if better is None:
                 break
-            scaled = (np.eye(len(sizes)) - slopes * sizes / sizes[:, np.newaxis])[unknown, unknown]
-            step = np.zeros(len(sizes))
-            step[unknown] = np.linalg.lstsq(scaled, (mismatch / sizes)[unknown], rcond=1e-14)[0] * sizes[unknown]
-            trials = (
-                z + step.view(z.dtype) / 2**halvings for halvings in range(1 if errors.max() < _TOLERANCE else 30)
-            )
-            better = next((t for t in trials if np.sum((self._mismatch(t) / sizes) ** 2) < errors @ errors), None)
-            if better is not None:
-                self.z = z = better
-            if better is None or errors.max() < _TOLERANCE:
-                break
-        return bool(errors.max() < _TOLERANCE)
+            self.z = z = better
+        return is_still
 
     def _owner(self, row: int) -> Node:
         nodes = zip(self._stage.nodes, self._own_states, strict=True)

@@ -1,5 +1,6 @@
 """The equaliser or predistorter of a cascade."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from ...blocks import FIR, IIR, Block, Delay, Gain, Noise, Offset, StateSpace
 from ...blocks.arrays import Array, as_signal, is_complex, rms
 from ...blocks.linear.history import poles_within
+from ...blocks.linear.model import LinearModel
+from ...blocks.linear.realisation import Matrices, inverted
 from ...blocks.linear.response import Rational
 from ...blocks.memoryless import Memoryless
 from ...blocks.settings import real
@@ -16,7 +19,7 @@ from .curve_inversion import ENVELOPES, Span, inverse_curve, own_span
 from .linearisation import series_nodes, time_invariant
 
 _LONGEST_RESPONSE = 2**18
-_ZERO_RADIUS = 1 - 1e-6
+_ZERO_RADIUS = 1 - 1e-9
 """A zero beyond this radius is not taken to lie inside the unit circle."""
 
 
@@ -50,7 +53,7 @@ def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regulari
             inverses.append({name: Offset(-block.offset)})
         elif isinstance(block, Delay):
             delay += block.samples
-        elif isinstance(block, Rational):
+        elif isinstance(block, LinearModel):
             undone, lag = _inverse_filter(name, block, tolerance, regularisation)
             inverses.append({name: undone})
             delay += lag
@@ -78,17 +81,14 @@ def _cascade(graph: Graph) -> dict[str, Any]:
         )
     blocks = {node.path: graph[node.path] for node in nodes if not isinstance(graph[node.path], Noise)}
     for name, block in blocks.items():
-        if isinstance(block, StateSpace):
-            a = np.poly(block.A)
-            blocks[name] = IIR(np.convolve(a, block.impulse_response(len(a)))[: len(a)], a)
-        elif not isinstance(block, Rational | Memoryless):
+        if not isinstance(block, LinearModel | Memoryless):
             raise ValueError(f"only filters and curves can be inverted, but block {name!r} is {block!r}")
     return blocks
 
 
 def _spans(blocks: dict[str, Any], over: Any) -> dict[str, Span]:
     """The range of each curve's input."""
-    curves = [name for name, block in blocks.items() if not isinstance(block, Rational | Offset)]
+    curves = [name for name, block in blocks.items() if not isinstance(block, LinearModel | Offset)]
     if over is None:
         own = {name: own_span(blocks[name]) for name in curves}
         if unknown := [name for name, span in own.items() if span is None]:
@@ -118,32 +118,43 @@ def _reach(block: Any, ends: Array, circular: bool) -> Array:
     """The least and greatest output for any input between `ends`, or, if `circular`, of such an amplitude."""
     if circular:
         radius = np.abs(ends).max()
-        if isinstance(block, Rational):
+        if isinstance(block, LinearModel):
             radius *= np.abs(block.whole_impulse_response()).sum()
         else:
             radius = np.abs(block(np.linspace(-radius, radius, 1001))).max()
         return np.array([-radius, radius])
-    if isinstance(block, Rational):
+    if isinstance(block, LinearModel):
         response = block.whole_impulse_response()
         return np.asarray(ends.mean() * response.sum() + (ends - ends.mean()) * np.abs(response).sum())
     return np.sort(block(ends))
 
 
-def _inverse_filter(name: str, block: Rational, tolerance: float, regularisation: float) -> tuple[Block, int]:
+def _inverse_filter(name: str, block: Any, tolerance: float, regularisation: float) -> tuple[Block, int]:
     """The filter G with G·H = z^−delay, and that delay."""
-    if not all(b.any() for b, _ in block.factors()):
+    parts = [b for b, _ in block.factors()] if isinstance(block, Rational) else [block.impulse_response(block.states)]
+    if not all(map(np.any, parts)):
         raise ValueError(f"block {name!r} passes nothing, so it has no inverse")
     if isinstance(block, Gain):
         return Gain(1 / block.gain), 0
-    delay = sum(int(np.argmax(b != 0)) for b, _ in block.factors())
-    factors = [(np.trim_zeros(b, "f"), a) for b, a in block.factors()]
-    if not regularisation and all(poles_within(b[1:] / b[0], _ZERO_RADIUS) for b, _ in factors):
-        longest = max(len(b) for b, _ in factors)
-        return IIR([a for _, a in factors], [np.pad(b, (0, longest - len(b))) for b, _ in factors]), delay
+    if isinstance(block, StateSpace):
+        zeros, poles, factor, delay = block.factored()
+        if not regularisation and (np.abs(zeros) < _ZERO_RADIUS).all():
+            return StateSpace(*inverted(Matrices(**block.fields()), delay)), delay
+        factors = [
+            (np.array([1, -zero]), np.array([1, -pole])) for zero, pole in zip_longest(zeros, poles, fillvalue=0)
+        ]
+        factors.append((np.array([factor]), np.ones(1)))
+    else:
+        delay = sum(int(np.argmax(b != 0)) for b, _ in block.factors())
+        factors = [(np.trim_zeros(b, "f"), a) for b, a in block.factors()]
+        if not regularisation and all(poles_within(b[1:] / b[0], _ZERO_RADIUS) for b, _ in factors):
+            longest = max(len(b) for b, _ in factors)
+            return IIR([a for _, a in factors], [np.pad(b, (0, longest - len(b))) for b, _ in factors]), delay
     size = 1 << max(8 * sum(len(b) + len(a) for b, a in factors), 256).bit_length()
     while size <= 2 * _LONGEST_RESPONSE:
         if found := _truncated_inverse(factors, size, tolerance, regularisation):
-            return FIR(found[0]), delay + found[1]
+            taps, lag = found
+            return FIR(taps if is_complex(block.packed) else taps.real), delay + lag
         size *= 2
     frequencies = np.arange(-2048, 2049) / 4096
     weakest = frequencies[::-1][np.nanargmin(np.abs(block.frequency_response(frequencies[::-1])))]
@@ -174,4 +185,4 @@ def _truncated_inverse(
         return None
     first = min(first, size // 2)
     kept = taps[first : max(size - after_last, size // 2 + 1)] / unit
-    return kept if any(is_complex(side) for pair in factors for side in pair) else kept.real, int(size // 2 - first)
+    return kept, int(size // 2 - first)

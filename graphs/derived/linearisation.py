@@ -2,25 +2,30 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...blocks import IIR, Drift, StateSpace
-from ...blocks.arrays import Array, as_numbers, is_complex
+from ...blocks.arrays import Array, as_numbers
 from ...blocks.linear.history import History
+from ...blocks.linear.realisation import MAX_STATES, Matrices, eigenvalues
 from ...blocks.settings import constants, whole
 from ..engine.netlist import Node
 from ..engine.plan import NotFinite, Plan
+from ..engine.stages import Stage
 from ..run import ByName, State, read_signals
-from .equilibrium import Equilibrium, advance_slopes, as_real, output_slopes, places
+from .equilibrium import Equilibrium, advance_slopes, as_real, is_linear, output_slopes, places
+from .settling import Settling, watched_taps
 
 if TYPE_CHECKING:
     from ..graph import Graph
 
-MAX_STATES = 2000
-_SETTLING = (257, 769, 3079, 12289)
-"""The lengths of the stretches of the run: primes, so that a short cycle does not pass for standing still."""
+_NEAR = 1e-3
+"""A run that can get no further, for rounding or for lack of time, has settled if it is this near, relatively."""
+
+_UNSTABLE = "this steady state is unstable: a run does not settle in it"
 
 
 class SteadyState(ByName[Any]):
@@ -40,11 +45,13 @@ def steady_state(graph: "Graph", inputs: Any = None, *, state: Mapping[str, Any]
     """The value of every tap, without noise, once constant `inputs` have acted for ever.
 
     `inputs` is a number; for several, a sequence or a mapping by name; by default they are 0. Of several steady
-    states, this is the one that a run from rest, or from `state`, settles in. An unstable one comes with a warning.
+    states, this is the one that a run from rest, or from `state`, settles in. One that is unstable, or that the run
+    has not reached, comes with a warning.
     """
     point = _OperatingPoint(graph, inputs, state)
-    if not point.settled and not point.is_stable():
-        warnings.warn("this steady state is unstable: a run does not settle in it", RuntimeWarning, stacklevel=2)
+    point.settle()
+    if doubt := point.unfinished or (point.cycling if point.is_stable() else _UNSTABLE):
+        warnings.warn(doubt, RuntimeWarning, stacklevel=2)
     values = {tap: point.wires[wire].item() for tap, wire in point.plan.netlist.taps.items()}
     return SteadyState(values, State(point.plan.memory(point.states)))
 
@@ -54,22 +61,33 @@ def linearise(graph: "Graph", inputs: Any = None, *, state: Mapping[str, Any] | 
 
     Filters and curves in series give an `IIR`, and any other graph a `StateSpace` of up to 2000 states. Away from
     0, an envelope curve treats changes of amplitude and of phase differently. The result is then a real
-    `StateSpace` with two ports for each signal: its real part, then its imaginary part.
+    `StateSpace` with two ports for each signal: its real part, then its imaginary part. The block belongs to the
+    graph's sample rate. A linear graph needs no steady state.
     """
     point = _OperatingPoint(graph, inputs, state)
     if not (graph.inputs and graph.outputs):
         raise ValueError(f"a linear model needs inputs and outputs, but got {graph!r}")
+    if not all(map(is_linear, point.plan.netlist.nodes)):
+        point.settle()
+    if point.unfinished:
+        warnings.warn(point.unfinished, RuntimeWarning, stacklevel=2)
     if (sections := point.sections()) is not None:
-        return sections
+        return sections.bound_to(graph.sample_rate)
     nodes, paired = point.plan.netlist.nodes, point.is_complex
     count = whole(sum(node.block.dynamic_states for node in nodes), "the number of states", 0, MAX_STATES)
     system = point.system(range(len(point.plan.stages)), [point.plan.netlist.wire(tap) for tap in graph.outputs])
     if paired and (analytic := _analytic(system)) is not None:
         system, paired = analytic, False
-    if not count:
-        system = np.pad(system, ((1, 0), (1, 0)))
-    n = count * (1 + paired) or 1
-    return StateSpace(system[:n, :n], system[:n, n:], system[n:, :n], system[n:, n:])
+    n = count * (1 + paired)
+    matrices = Matrices(system[:n, :n], system[:n, n:], system[n:, :n], system[n:, n:])
+    return StateSpace(*_without_idle_states(matrices).padded()).bound_to(graph.sample_rate)
+
+
+def _without_idle_states(system: Matrices) -> Matrices:
+    """Less the states that never move, such as a disused integrator, or that nothing reads."""
+    A, B, C, D = system
+    kept = np.hstack([system.shifted(-1).A, B]).any(axis=1) & np.vstack([A, C]).any(axis=0)
+    return Matrices(A[np.ix_(kept, kept)], B[kept], C[:, kept], D)
 
 
 def _analytic(matrix: Array) -> Array | None:
@@ -117,63 +135,101 @@ def _levels(inputs: Any, names: tuple[str, ...]) -> list[Array]:
     return _levels(dict(zip(names, values, strict=True)), names)
 
 
+class _NoEquilibrium(ValueError):
+    """Newton's method has found none from this start."""
+
+
 class _OperatingPoint:
-    """The wires and the stages' states in the steady state: Newton's method, from where a run gets to."""
+    """The wires and the stages' states, which `settle` moves from rest to the steady state."""
 
     def __init__(self, graph: "Graph", inputs: Any, state: Mapping[str, Any] | None) -> None:
         self.graph = time_invariant(graph, "a steady state")
         self.plan = plan = self.graph.plan()
-        levels = _levels(inputs, graph.inputs)
+        self._levels = {name: it[0] for name, it in zip(graph.inputs, _levels(inputs, graph.inputs), strict=True)}
         muted = graph.blocks.keys() - {path for path, block in self.graph.blocks.items() if block.states}
         if isinstance(state, Mapping):
             state = {path: values for path, values in state.items() if path not in muted}
-        starts = [plan.states(memory) for memory in self._approach(levels, state)]
-        self.wires: dict[int, Any] = {wire: level[0] for wire, level in enumerate([np.zeros(1), *levels])}
-        self.states = [self._solved(number, [start[number] for start in starts]) for number in range(len(plan.stages))]
-        self.is_complex = any(map(is_complex, self.states + levels))
+        self._taps = watched_taps(plan)
+        self._stream = self.graph.stream(taps=self._taps, state=state)
+        self.wires: dict[int, Any] = dict.fromkeys(range(plan.netlist.wires), np.float64(0))
+        self.wires.update(enumerate(self._levels.values(), 1))
+        self.states = [it.rest.astype(np.result_type(it.rest, it.parameters)) for it in plan.stages]
+        self.unfinished = self.cycling = ""
+        self._is_unique = True
 
-    def _approach(self, levels: list[Array], state: Mapping[str, Any] | None) -> list[Mapping[str, Array]]:
-        """States to start from: the end of a run, unless it grows without bound, and its start."""
-        stream = self.graph.stream(state=state)
-        first = before = stream.state
-        self.settled, sizes = False, []
-        for samples in _SETTLING:
-            constant = {name: np.repeat(level, samples) for name, level in zip(self.graph.inputs, levels, strict=True)}
-            try:
-                stream.push(constant, samples=samples)
-            except NotFinite:
-                return [first]
-            after = stream.state
-            sizes.append(max((np.abs(values).max() for values in after.values()), default=0.0))
-            if all(np.abs(s - before[path]).max() <= 1e-6 * np.abs(s).max() for path, s in after.items()):
-                self.settled = True
-                break
-            before = after
-        return [after, first] if self.settled or sizes[-1] <= 1e3 * sizes[-2] else [first]
+    @cached_property
+    def is_complex(self) -> bool:
+        """Whether any signal is. It is asked once the states have been solved for, if they need to be."""
+        return any(map(np.iscomplexobj, [*self.states, *self._levels.values()]))
 
-    def _solved(self, number: int, starts: list[Array]) -> Array:
-        stage = self.plan.stages[number]
+    def settle(self) -> None:
+        """Newton's method gives the digits. Where there may be several answers, a run says which it is."""
+        first: Mapping[str, Array] = self._stream.state
+        if self._solves(first) and (self._is_unique or self._is_near(first)):
+            return
+        if self._is_unique:
+            self._solve(first)  # no other start would do better, so say why
+        run, state = Settling(self._stream, self._levels, self._taps), first
+        try:
+            for state in run.stretches():
+                if run.is_quiet() and self._solves(state) and run.is_at(self.wires, run.tolerance) and self.is_stable():
+                    return
+        except NotFinite:
+            self._solve(first)
+            return
+        if not self._solves(state):
+            self._solve(first)
+        if not run.is_at(self.wires, _NEAR):
+            if run.repeats:
+                self.cycling = "a run does not settle in this steady state, but goes round a cycle"
+            else:
+                self.unfinished = (
+                    f"a run had not reached this steady state after {run.samples:,} samples, and may settle in "
+                    "another; give a state= near to the one that you want"
+                )
+
+    def _is_near(self, memory: Mapping[str, Array]) -> bool:
+        """Whether this state is the steady one, but for rounding."""
+        pairs = zip(self.states, self.plan.states(memory), strict=True)
+        return all(np.allclose(a, b, 1e-9, 1e-12 * np.abs(b).max(initial=0.0)) for a, b in pairs)
+
+    def _solves(self, memory: Mapping[str, Array]) -> bool:
+        try:
+            self._solve(memory)
+        except _NoEquilibrium:
+            return False
+        return True
+
+    def _solve(self, memory: Mapping[str, Array]) -> None:
+        """Stage by stage, from this state. `_is_unique` tells whether any other would have had the same outcome."""
+        self._is_unique = True
+        self.states = [self._solved(*pair) for pair in zip(self.plan.stages, self.plan.states(memory), strict=True)]
+
+    def _solved(self, stage: Stage, start: Array) -> Array:
         sources = np.array([self.wires[wire] for wire in stage.sources])
         if not stage.feeds_itself and callable(block := stage.nodes[0].block):
             with np.errstate(all="ignore"):
                 self.wires[stage.targets[0]] = y = block(*(self.wires[wire] for wire in stage.nodes[0].sources))
             if not np.isfinite(y):
-                raise ValueError(f"there is no steady state for this input: block {stage.nodes[0].path!r} gives {y}")
+                raise _NoEquilibrium(
+                    f"there is no steady state for this input: block {stage.nodes[0].path!r} gives {y}"
+                )
             return np.zeros(0, np.result_type(sources, y))
-        for start in starts:
-            problem = Equilibrium(stage, sources, start.astype(np.result_type(sources, stage.parameters, *starts)))
-            if problem.solve():
-                self.wires |= problem.wires()
-                return problem.state()
-        raise ValueError(
-            f"no steady state was found for this input: block {problem.restless.path!r} cannot stand still. Look for "
-            "an integrator whose input is not 0, or a loop with no equilibrium; or give a state= near to one"
-        )
+        self._is_unique &= not len(start) or all(map(is_linear, stage.nodes))
+        problem = Equilibrium(stage, sources, start.astype(np.result_type(sources, stage.parameters, start)))
+        if not problem.solve():
+            raise _NoEquilibrium(
+                f"no steady state was found for this input: block {problem.restless.path!r} cannot stand still. Look "
+                "for an integrator whose input is not 0, or a loop with no equilibrium; or give a state= near to one"
+            )
+        self._is_unique &= problem.is_isolated or not len(start)
+        self.wires |= problem.wires()
+        return problem.state()
 
     def _at(self, node: Node, s: Array) -> tuple[Array, Array]:
         """The node's inputs and outputs."""
-        x, y = (np.array([self.wires[wire] for wire in side], s.dtype) for side in (node.sources, node.targets))
-        return x, y
+        x, y = (np.array([self.wires[wire] for wire in side]) for side in (node.sources, node.targets))
+        return (x.astype(s.dtype), y.astype(s.dtype)) if np.iscomplexobj(s) else (x.real, y.real)
 
     @np.errstate(all="ignore")
     def _output_slopes(self, node: Node, s: Array) -> Array:
@@ -239,7 +295,7 @@ class _OperatingPoint:
             finite_memory = not stage.feeds_itself and isinstance(block, History) and not block.recursive
             if not finite_memory and 0 < len(stage.rest) <= MAX_STATES:
                 rows = self.system([number], [])
-                if np.abs(np.linalg.eigvals(rows[:, : len(rows)])).max(initial=0.0) > 1 + 1e-9:
+                if np.abs(eigenvalues(rows[:, : len(rows)])).max(initial=0.0) > 1 + 1e-9:
                     return False
         return True
 

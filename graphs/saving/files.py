@@ -1,7 +1,9 @@
 """Save graphs to files and load them."""
 
+import errno
 import os
 import shutil
+import stat
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +15,7 @@ from .reading import Reader
 from .writing import graph_text
 
 MAX_BYTES = 32 * 2**20
+_ANY_WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 class UnsavedIdentifierWarning(UserWarning):
@@ -83,6 +86,8 @@ def _replace(name: str, contents: bytes) -> None:
     target = Path(name).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot save {name}: it is a folder or a device, not a file")
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & _ANY_WRITE):
+        raise PermissionError(errno.EACCES, "the file is read-only", name)  # renaming would not ask
     draft = target.with_name(f".blocktap-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

@@ -147,7 +147,12 @@ class Reader:
                 return self._named_values(value["dict"], depth)
             case ["function"]:
                 return function_named(_text(value["function"]))
-            case ["arguments", "distribution", "keywords"]:
+            case ["arguments", "distribution", "keywords"] | [
+                "arguments",
+                "distribution",
+                "keywords",
+                "parameterization",
+            ]:
                 return self._distribution(value)
         raise ValueError(f"no value has the keys {reprlib.repr(list(value))}")
 
@@ -163,6 +168,8 @@ class Reader:
                 raise ValueError(f"an argument of the distribution {family.name!r} is too large")
             if np.isnan(frozen.support()).any():
                 raise ValueError(f"the distribution {family.name!r} does not take these arguments")
+        if "parameterization" in value:  # of `levy_stable`
+            frozen.dist.parameterization = one_of(value["parameterization"], "parameterization", ("S0", "S1"))
         return frozen
 
 

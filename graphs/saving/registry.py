@@ -14,6 +14,10 @@ from ..attachments import Follower
 Registered = TypeVar("Registered", bound=Callable[..., Any])
 
 _REGISTERED: dict[str, Callable[..., Any]] = {}
+_ELEMENTWISE = {"angle", "around", "clip", "fix", "i0", "imag", "nan_to_num", "real", "round", "sinc", "where"}
+_ELEMENTWISE |= {"factorial", "lambertw", "softplus", "zeta"}
+"""The functions of NumPy, and then of `scipy.special`, that work number by number though they are no ufuncs."""
+
 _BUILT_IN: dict[str, type[Block]] = {
     kind.__name__: kind
     for kind in [*(getattr(blocks, name) for name in blocks.__all__), Follower]
@@ -55,7 +59,7 @@ def _library_functions(module: str) -> dict[str, Callable[..., Any]]:
         members = vars(special)
     else:
         members = vars(np) if module == "numpy" else {}
-    return {f"{module}.{name}": it for name, it in members.items() if isinstance(it, np.ufunc)}
+    return {f"{module}.{name}": it for name, it in members.items() if isinstance(it, np.ufunc) or name in _ELEMENTWISE}
 
 
 def name_of(code: Any) -> str | None:

@@ -101,7 +101,7 @@ def _distribution(frozen: Any) -> dict[str, Any]:
         "distribution": frozen.dist.name,
         "arguments": [_value(argument) for argument in frozen.args],
         "keywords": {name: _value(argument) for name, argument in frozen.kwds.items()},
-    }
+    } | ({"parameterization": frozen.dist.parameterization} if hasattr(frozen.dist, "parameterization") else {})
 
 
 def _laid_out(value: Any, indent: str) -> str:

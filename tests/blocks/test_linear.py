@@ -40,7 +40,7 @@ def test_sections_are_never_multiplied_out(block):
     assert output(from_system(block.to_scipy()), np.ones(9000))[-1] == pytest.approx(1, abs=1e-9)
 
 
-@pytest.mark.parametrize("method", ["zoh", "bilinear"])
+@pytest.mark.parametrize("method", ["zoh", "foh", "impulse", "bilinear", "euler", "backward_diff"])
 @pytest.mark.parametrize(
     "system",
     [
@@ -99,6 +99,9 @@ def test_poles_and_zeros():
         (lambda: from_system(signal.lti([1], [1, 1])), "sample_rate"),
         (lambda: from_system(signal.dlti([1, 0, 0], [1, 1])), "not causal"),
         (lambda: from_system(signal.dlti([1], [1, 1], dt=0.5), 10), "sampled at 2"),
+        (lambda: series(control.tf([1], [1, 0.5], None), sample_rate=10), "dt=None.*continuous or discrete"),
+        (lambda: series(control.frd([1, 0.5], [1, 2])), "FrequencyResponseData has no linear equations"),
+        (lambda: series(control.nlsys(lambda t, x, u, p: u - x, states=1, inputs=1)), "no linear equations"),
         (lambda: Drift(FIR([1]), FIR([1, 2]), 0, 9), "differ only"),
     ],
 )

@@ -103,6 +103,45 @@ def test_an_unstable_steady_state_is_found_and_reported(forward):
     assert np.abs(linearise(loop, 0.4).poles()).max() > 2
 
 
+def lag(samples, gain=1.0):
+    return IIR([0, gain / samples], [1, 1 / samples - 1])
+
+
+@pytest.mark.parametrize("samples", [1, 1e2, 1e4, 1e6])
+def test_an_integrator_keeps_all_of_a_slow_transient(samples):
+    washout, tank = IIR([1, -1], [1, 1 / samples - 1]), IIR([1 / samples], [1, -1])
+    assert steady_state(series(washout, tank), 1)["y"] == pytest.approx(1, rel=1e-6)
+
+
+def test_an_integrator_keeps_a_transient_that_is_bent_or_late():
+    washout, tank = IIR([1, -1], [1, -0.9999]), IIR([1e-4], [1, -1])
+    expected = 1e-4 * np.tanh(0.9999 ** np.arange(400_000)).sum()
+    assert steady_state(series(washout, Tanh(), tank), 1)["y"] == pytest.approx(expected, rel=1e-6)
+    assert steady_state(series(FIR([1, -1]), Delay(100_000), tank), 1)["y"] == pytest.approx(1e-4)
+
+
+@pytest.mark.parametrize(("samples", "level"), [(10, 1e-12), (1e4, -1e-6), (1e6, 1e-3)])
+def test_a_slow_bistable_loop_leaves_its_unstable_point(samples, level):
+    expected = np.sign(level) * optimize.brentq(lambda y: abs(level) + 2 * np.tanh(y) - y, 1, 3, xtol=1e-15)
+    assert steady_state(feedback(lag(samples), Tanh(2), sign=1), level)["y"] == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_run_that_has_not_arrived_is_reported(monkeypatch):
+    monkeypatch.setattr("blocktap.graphs.derived.settling._MOST_SAMPLES", 10_000)
+    for derive in (steady_state, linearise):
+        with pytest.warns(RuntimeWarning, match="had not reached"):
+            derive(feedback(lag(1e6), Tanh(2), sign=1), 1e-3)
+
+
+def test_a_linear_graph_is_linearised_without_a_steady_state():
+    tank = IIR([0, 1], [1, -1])
+    assert_allclose(linearise(series(Offset(3), tank), 1).frequency_response(F), tank.frequency_response(F))
+
+
+def test_a_state_that_never_moves_is_no_pole():
+    assert_allclose(linearise(series(StateSpace(np.diag([1, 0.5]), [0, 1], [1, 1]))).poles(), [0.5])
+
+
 def test_graphs_without_states_or_inputs():
     assert linearise(parallel(Tanh(), Offset(3)), 0).frequency_response(0.1) == pytest.approx(2)
     source = Graph(outputs="y").add("one", Constant(1)).add("y", G, "one")
@@ -114,7 +153,7 @@ def test_graphs_without_states_or_inputs():
 @pytest.mark.parametrize(
     ("graph", "level", "message"),
     [
-        (series(tank=IIR([1], [1, -1])), 1, "'tank' cannot stand still"),
+        (series(Tanh(), tank=IIR([1], [1, -1])), 1, "'tank' cannot stand still"),
         (feedback(Delay(), Polynomial([1, 0, 1]), sign=1), 1, "no steady state"),
         (series(root=Static(np.sqrt)), -1, "'root' gives nan"),
         (series(root=Static(np.sqrt)), 0, "'root' has no finite slope"),

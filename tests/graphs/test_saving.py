@@ -46,6 +46,9 @@ BLOCKS = [
     B.Rescaled(B.Tanh(2, 0.7), [2, 1, -3, 4]),
     B.Static(np.sin, derivative=np.cos),
     B.Static(math.tanh),
+    B.Static(np.sinc),
+    B.Static(special.zeta),
+    B.DistributionNoise(stats.t(3, scale=2)),
     B.Static(special.expit),
     B.Envelope(B.Spline.through([0, 1, 2], [1, 0.5j, 0.2])),
     B.IQImbalance(0.1 - 0.05j),
@@ -83,15 +86,37 @@ def test_every_exported_block_is_tried():
         return {type(block)}.union(*inner)
 
     exported = {kind for kind in vars(B).values() if isinstance(kind, type) and issubclass(kind, B.Block)}
-    assert exported - set().union(*map(kinds, BLOCKS)) == {B.Block, B.Curve, B.Noise, B.DistributionNoise}
+    assert exported - set().union(*map(kinds, BLOCKS)) == {B.Block, B.Curve, B.Noise}
+
+
+def stable(parameterization):
+    frozen = stats.levy_stable(1.5, 0.5)
+    frozen.parameterization = parameterization
+    return frozen
+
+
+def test_distributions_that_differ_are_unequal():
+    frozen = [stats.t(3), stats.t(4), stats.chi2(3), stats.t(3, scale=2), stable("S0"), stable("S1")]
+    frozen += [stats.rv_histogram(([1], [0, edge]))() for edge in (1, 2)]
+    noises = [B.DistributionNoise(it) for it in frozen]
+    assert_array_equal([[a == b for a in noises] for b in noises], np.eye(len(noises)))
+
+
+def test_a_read_only_file_is_left_alone(path):
+    path.write_text("mine")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        series(B.Tanh()).save(path)
+    assert path.read_text() == "mine"
 
 
 @pytest.mark.parametrize(
-    "frozen", [stats.t(3), stats.laplace(loc=1, scale=np.float64(2)), stats.poisson(4), stats.truncnorm(0, np.inf)]
+    "frozen", [stable("S0"), stats.laplace(loc=1, scale=np.float64(2)), stats.poisson(4), stats.truncnorm(0, np.inf)]
 )
 def test_distributions_draw_the_same_noise(frozen, path):
     graph = series(B.DistributionNoise(frozen, 0.5))
     graph.save(path)
+    assert load(path) == graph
     assert_array_equal(load(path).simulate(U, seed=1)["y"], graph.simulate(U, seed=1)["y"])
 
 

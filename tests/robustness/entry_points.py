@@ -34,7 +34,7 @@ PLAIN_ARITHMETIC = {"Affine"}
 PROTOCOL = {
     *("output", "advance", "partials", "advance_partials", "run", "run_partials", "admits", "inherited_state"),
     *("learn", "stepped", "recursion", "restore", "fit_cells", "plan", "successor", "with_parameters"),
-    *("clocked", "draw", "transformed", "run_into", "on_scratch"),
+    *("bound_to", "clocked", "draw", "transformed", "run_into", "on_scratch"),
 }
 
 
