@@ -1,7 +1,12 @@
-"""What a block computes: linear, static and noise blocks, and test signals."""
+"""What a block computes: linear, static, control and noise blocks, and test signals."""
 
 from .block import Block
 from .contract import check_block
+from .control.actuators import Backlash, RateLimit, Relay
+from .control.fractional_delay import FractionalDelay
+from .control.integrator import Integrator
+from .control.pid import PID
+from .control.table import LookupTable
 from .drift import Drift
 from .linear.arithmetic import Constant, Gain, Ground, Offset, Product, Sum, Wire
 from .linear.conversion import from_system
@@ -21,7 +26,9 @@ from .static.shapes import DeadZone, Quantiser, Saturation, Tanh
 __all__ = [
     "FIR",
     "IIR",
+    "PID",
     "Affine",
+    "Backlash",
     "Block",
     "ColouredNoise",
     "Constant",
@@ -31,11 +38,14 @@ __all__ = [
     "DistributionNoise",
     "Drift",
     "Envelope",
+    "FractionalDelay",
     "Gain",
     "GaussianNoise",
     "Ground",
     "IQImbalance",
+    "Integrator",
     "KernelExpansion",
+    "LookupTable",
     "Noise",
     "Offset",
     "Outliers",
@@ -44,6 +54,8 @@ __all__ = [
     "Product",
     "Quantiser",
     "Rapp",
+    "RateLimit",
+    "Relay",
     "Rescaled",
     "Saleh",
     "Saturation",

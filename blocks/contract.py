@@ -17,6 +17,7 @@ from .primitives import with_port
 from .program import Program
 
 _SAMPLES = 40
+_OFF_KINK = 1e-3
 
 
 def check_block(block: Block) -> None:
@@ -95,7 +96,10 @@ def _broken_equations(block: Block, signals: Array) -> Iterator[str]:
                 if not _agree(value, output(p, s, with_port(x, i, 0 * samples[i]), *index)):
                     yield f"its output depends on input {i} at once, but it declares no feedthrough"
         y = [signals.dtype.type(value) for value in y]
-        yield from _broken_derivatives(block, s, x, _ports(y), slopes)
+        if list(_broken_derivatives(block, s, x, _ports(y), slopes)):  # which they may be at a kink, such as a limit
+            beside = s + _OFF_KINK * (np.arange(len(s)) < block.dynamic_states)
+            y_beside = [signals.dtype.type(output(p, beside, x, *index)) for index in indices]
+            yield from _broken_derivatives(block, beside, x, _ports(y_beside), [])
         advance(p, s, x, _ports(y))
         compiled_advance(p, before, x, _ports(y))
         if not _agree(s, before):
@@ -139,7 +143,7 @@ def _broken_chunks(block: Block, signals: Array, outputs: Array, slopes: Array) 
         for piece in pieces:
             block.run(p, state, piece, piece)
         y = np.concatenate(pieces, axis=1)[0]
-        dp = block.run_partials(0 * state[0], inputs[0], y)
+        dp = block.run_partials(p, 0 * state[0], inputs[0], y)
     else:
         return
     if not _agree(y, outputs) or not _agree(dp, slopes, 1e-6):

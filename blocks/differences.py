@@ -8,63 +8,83 @@ from .arrays import Array, Sample
 from .compiling import Function
 from .primitives import imaginary_unit, port, with_port
 
+_RELATIVE_STEP = 6e-6
+"""The cube root of the rounding error balances truncation against cancellation, in any units."""
 
-def _step(value: Sample) -> Sample:
-    """The cube root of the rounding error balances truncation against cancellation, in any units."""
-    return 6e-6 * abs(value) + 1e-9 * (value == 0)
-
-
-def _nudged(values: Array, i: int, step: Sample) -> Array:
-    copy = values.copy()
-    copy[i] += step
-    return copy
+_STEP_AT_ZERO = 1e-9
+_STRAIGHT, _ROUNDING = 1e-5, 2e-15
 
 
-def _differ(a: Sample, b: Sample) -> bool:
-    """Whether numbers or arrays differ by more than rounding. Numba 0.61 cannot compile `np.any` of a number."""
-    return bool(np.asarray(np.fmax(np.abs(a - b) - 1e-11 * np.abs(a), 0.0)).sum() > 0)
+def _size(values: Sample) -> float:
+    """Σ|values|, of a number or an array."""
+    return float(np.asarray(np.abs(values)).sum())
 
 
-def _split_conjugate(partials: Array, i: int, count: int, along_imaginary: Sample, unit: Sample) -> None:
-    """Turn slopes along both axes into Wirtinger derivatives: ∂/∂z at i and ∂/∂z̄ at count + i."""
-    partials[count + i] = (partials[i] + unit * along_imaginary) / 2
-    partials[i] = (partials[i] - unit * along_imaginary) / 2
+def _slope(results: list[Sample], step: Sample, long_step: float) -> Sample:
+    """The slope from the results at ±step or, if they follow and lie on a line, at 0, 1 and 2 long steps.
+
+    A value that is zero but for rounding is lost beside the other terms when it moves by a share of itself, and needs
+    the long step. One that is small because of its units does not, and the function then bends within that step.
+    """
+    if len(results) > 2:
+        first, second = results[3] - results[2], results[4] - results[3]
+        if _size(second - first) <= _STRAIGHT * _size(first) + _ROUNDING * _size(results[2]):
+            return (3 * first - second) / (2 * long_step)
+    return (results[0] - results[1]) / (2 * step)
+
+
+def _store(partials: Array, i: int, count: int, slope: Sample, unit: Sample) -> None:
+    """Keep the slope along the real axis, for which `unit` is 0; or join that along the imaginary axis to it.
+
+    The two give the Wirtinger derivatives: ∂/∂z at i and ∂/∂z̄ at count + i.
+    """
+    if unit == 0:
+        partials[i] = slope
+    else:
+        partials[count + i] = (partials[i] + unit * slope) / 2
+        partials[i] = (partials[i] - unit * slope) / 2
 
 
 def _differentiate(evaluate: Function, inputs: int) -> Function:
-    """The derivatives of evaluate(p, s, x, extra), which may return a number or an array."""
+    """The derivatives of evaluate(p, s, x, extra), which may return a number or an array.
 
-    def along_parameter(p: Array, s: Array, x: Sample, extra: Any, i: int) -> Sample:
-        h = _step(p[i])
-        while True:
-            above, below = evaluate(_nudged(p, i, h), s, x, extra), evaluate(_nudged(p, i, -h), s, x, extra)
-            # A parameter that is zero but for rounding moves nothing, and needs the step of a true zero.
-            if h >= _step(0.0) or _differ(above, below):
-                return (above - below) / (2 * h)
-            h = _step(0.0)
+    A place counts through p, s and x. `evaluate` is called from one line, since each call is compiled in full.
+    """
 
-    def along_state(p: Array, s: Array, x: Sample, extra: Any, i: int, unit: Sample) -> Sample:
-        h = _step(s[i])
-        above, below = _nudged(s, i, unit * h), _nudged(s, i, -unit * h)
-        return (evaluate(p, above, x, extra) - evaluate(p, below, x, extra)) / (2 * h)
+    def moved(p: Array, s: Array, x: Sample, extra: Any, place: int, step: Sample, unit: Sample) -> Sample:
+        if place < len(p):
+            p = p.copy()
+            p[place] += step
+        elif place < len(p) + len(s):
+            s = s.copy()
+            s[place - len(p)] += unit * step
+        else:
+            i = place - len(p) - len(s)
+            x = with_port(x, i, port(x, i) + unit * step)
+        return evaluate(p, s, x, extra)
 
-    def along_input(p: Array, s: Array, x: Sample, extra: Any, i: int, unit: Sample) -> Sample:
-        h = _step(port(x, i))
-        above, below = with_port(x, i, port(x, i) + unit * h), with_port(x, i, port(x, i) - unit * h)
-        return (evaluate(p, s, above, extra) - evaluate(p, s, below, extra)) / (2 * h)
+    def along(p: Array, s: Array, x: Sample, extra: Any, place: int, value: Sample, unit: Sample) -> Sample:
+        step = _RELATIVE_STEP * abs(value) + _STEP_AT_ZERO * (value == 0)
+        is_tiny = isinstance(step, float) and step < _STEP_AT_ZERO
+        long_step = -_STEP_AT_ZERO if is_tiny and value.real < 0 else _STEP_AT_ZERO
+        steps = (step, -step, 0.0, long_step, 2 * long_step)
+        results = [moved(p, s, x, extra, place, steps[i], unit) for i in range(5 if is_tiny else 2)]
+        return _slope(results, step, long_step)
 
     def partials(p: Array, s: Array, x: Sample, extra: Any, dp: Array, ds: Array, dx: Array) -> None:
         unit = imaginary_unit(port(x, 0))
-        for i in range(len(dp)):
-            dp[i] = along_parameter(p, s, x, extra, i)
-        for i in range(len(s)):
-            ds[i] = along_state(p, s, x, extra, i, 1.0)
-            if unit != 0:
-                _split_conjugate(ds, i, len(s), along_state(p, s, x, extra, i, unit), unit)
-        for i in range(inputs):
-            dx[i] = along_input(p, s, x, extra, i, 1.0)
-            if unit != 0:
-                _split_conjugate(dx, i, inputs, along_input(p, s, x, extra, i, unit), unit)
+        for j in range(len(dp) + len(s) + inputs):
+            i = j - len(dp)
+            place = j if i < 0 else len(p) + i
+            value = p[j] if i < 0 else s[i] if i < len(s) else port(x, i - len(s))
+            for is_imaginary in range(2 if unit != 0 and i >= 0 else 1):
+                slope = along(p, s, x, extra, place, value, unit if is_imaginary else 1.0)
+                if i < 0:
+                    dp[j] = slope
+                elif i < len(s):
+                    _store(ds, i, len(s), slope, unit * is_imaginary)
+                else:
+                    _store(dx, i - len(s), inputs, slope, unit * is_imaginary)
 
     return partials
 

@@ -53,12 +53,12 @@ class History(Block, Rational):
         """
         raise NotImplementedError
 
-    def run_partials(self, s: Array, x: Array, y: Array) -> Array:
+    def run_partials(self, p: Array, s: Array, x: Array, y: Array) -> Array:
         """`dp` for a chunk that started in state `s`, with a column for each sample."""
         raise NotImplementedError
 
 
-def _lagged(s: Array, signal: Array, first: int, count: int) -> Array:
+def lagged(s: Array, signal: Array, first: int, count: int) -> Array:
     """Rows of signal[k − first], signal[k − first − 1], …"""
     line = np.concatenate((s[::-1], signal))
     step = line.itemsize
@@ -97,7 +97,7 @@ class Delay(History):
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
         return convolution.delay(s, x, y)
 
-    def run_partials(self, s: Array, x: Array, y: Array) -> Array:
+    def run_partials(self, p: Array, s: Array, x: Array, y: Array) -> Array:
         return np.empty((0, len(x)))
 
     def factors(self) -> list[tuple[Array, Array]]:
@@ -166,8 +166,8 @@ class FIR(History):
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
         return convolution.convolve(p, s, x, y)
 
-    def run_partials(self, s: Array, x: Array, y: Array) -> Array:
-        return _lagged(s, x, self.delay, self.length - self.delay)
+    def run_partials(self, p: Array, s: Array, x: Array, y: Array) -> Array:
+        return lagged(s, x, self.delay, self.length - self.delay)
 
     def factors(self) -> list[tuple[Array, Array]]:
         return [(self.coefficients, np.ones(1))]
@@ -217,8 +217,8 @@ class AllPole(History):
             _recursion(order, 1 if len(x) == 1 else 2 if order > 6 else 4)(p, s, x, y)
         return False
 
-    def run_partials(self, s: Array, x: Array, y: Array) -> Array:
-        return _lagged(-s, -y, 1, len(s))
+    def run_partials(self, p: Array, s: Array, x: Array, y: Array) -> Array:
+        return lagged(-s, -y, 1, len(s))
 
     def factors(self) -> list[tuple[Array, Array]]:
         return [(np.ones(1), np.concatenate(([1.0], self.a)))]

@@ -90,7 +90,7 @@ class _ThroughFilter(Propagation):
         dy[: self._incoming] = rows[node.sources[0]]
         dy[self._incoming : self._first_parameter] = 0
         if self._first_parameter < len(dy):
-            dy[self._first_parameter :] = self._own_rows(block.run_partials(before, wires[node.sources[0]], y))
+            dy[self._first_parameter :] = self._own_rows(block.run_partials(p, before, wires[node.sources[0]], y))
         if len(memory):
             block.run(p, memory, dy[: len(memory)], dy[: len(memory)])
 

@@ -19,7 +19,8 @@ _ELEMENTWISE |= {"factorial", "lambertw", "softplus", "zeta"}
 """The functions of NumPy, and then of `scipy.special`, that work number by number though they are no ufuncs."""
 
 _BUILT_IN: dict[str, type[Block]] = {
-    kind.__name__: kind
+    # Programs that register a Backlash or a PID of their own keep that name.
+    "control." * (".blocks.control." in kind.__module__) + kind.__name__: kind
     for kind in [*(getattr(blocks, name) for name in blocks.__all__), Follower]
     if isinstance(kind, type) and issubclass(kind, Block) and kind not in (Block, Curve, Noise)
 }

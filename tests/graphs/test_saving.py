@@ -58,6 +58,13 @@ BLOCKS = [
     B.UniformNoise(2),
     B.Outliers(one_sided=True),
     B.ColouredNoise(B.IIR([1], [1, -0.9]), B.GaussianNoise(0.1)),
+    B.PID(2, 0.1, limits=(0, None), filter_time=0.3),
+    B.Integrator(2, (-1, 1), 0.5),
+    B.RateLimit(0.1, 0.3),
+    B.Backlash(0.5),
+    B.Relay(0.2),
+    B.LookupTable([-1, 1], [0, 1], [[1, 2], [4, 3]]),
+    B.FractionalDelay(2.3),
     Backlash(0.5),
 ]
 

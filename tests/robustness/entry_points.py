@@ -89,6 +89,12 @@ SIGNALS = {"u", "y", "x", "inputs", "signals", "initial", "frequencies", "seed"}
 """Arguments that are given even where they are optional."""
 
 SPECIAL = {
+    "Backlash": {"width": 2.0, "initial": 1.0},
+    "Integrator": {"initial": 1.0},
+    "FractionalDelay": {"samples": 2.0},
+    "LookupTable": {"rows": RISING, "columns": RISING[:2], "values": np.column_stack([FILTER, RISING])},
+    "PID": {"kp": 2.0, "initial": 1.0, "limits": np.array([-4.0, 5])},
+    "RateLimit": {"rate": 2.0, "initial": 1.0},
     "DistributionNoise": {"distribution": stats.t(5)},
     "Drift": {"first": Gain(1), "last": Gain(2), "start": 2, "stop": 9},
     "Follower": {"identifier": "rls"},

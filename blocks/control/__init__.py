@@ -1,0 +1,1 @@
+"""Controllers, actuators, differential equations, and blocks that run at other rates."""
