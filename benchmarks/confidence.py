@@ -10,8 +10,9 @@ from timing import row, seconds, table
 
 # isort: split
 import numpy as np
+from scipy.signal import lfilter
 
-from blocktap.blocks import FIR, IIR, ColouredNoise, Envelope, GaussianNoise, Offset, Polynomial, Sum, Tanh, white
+from blocktap.blocks import FIR, IIR, ColouredNoise, Envelope, Gain, GaussianNoise, Offset, Polynomial, Sum, Tanh, white
 from blocktap.graphs import Graph, feedback, hammerstein, lnl, nln, series, wiener
 from blocktap.identifiers import OutputError, identify, validate
 from blocktap.identifiers.core.normalisation import scaled, signed_gain
@@ -97,6 +98,64 @@ def coverage():
         monte_carlo(f"{name}, by identify", PLANTS[name], lambda _, u, y, s=structure: identify(u, y, s), RUNS // 4)
 
 
+def autoregression(random, pole, samples):
+    return lfilter([np.sqrt(1 - pole**2)], [1, -pole], random.standard_normal(samples + 5000))[-samples:]
+
+
+def slow(pole, share):
+    return lambda random, y: 0.05 * (random.standard_normal(len(y)) + share * autoregression(random, pole, len(y)))
+
+
+AWKWARD_NOISES = {
+    "white": slow(0, 0),
+    "white, and 0.15 as much AR(0.99)": slow(0.99, 0.15),
+    "white, and 0.5 as much AR(0.99)": slow(0.99, 0.5),
+    "white, and 0.15 as much AR(0.998)": slow(0.998, 0.15),
+    "white, and 0.5 as much AR(0.998)": slow(0.998, 0.5),
+    "white, and a random walk": lambda random, y: slow(0, 0)(random, y) + np.cumsum(random.normal(0, 0.01, len(y))),
+    "white, and a ramp": lambda random, y: slow(0, 0)(random, y) + np.linspace(0, 0.3, len(y)),
+    "1 % of the reading": lambda random, y: 0.01 * y * random.standard_normal(len(y)),
+}
+
+
+def awkward_trial(plant, hold, noise, seed):
+    random = np.random.default_rng(seed)
+    u, fresh_u = random.standard_normal((2, 2 * SAMPLES // hold)).repeat(hold, axis=1)
+    y, fresh_y = outputs(plant, u), outputs(plant, fresh_u)
+    band = OutputError(plant).fit(u, y + noise(random, y)).output_band(fresh_u)
+    return held(band, fresh_y), validate(plant, fresh_u, fresh_y + noise(random, fresh_y)).passed
+
+
+def awkward_noise():
+    print("\nTarget: 90 % or more. A Wiener plant under white input, and a lag and an offset under eight steps.")
+    table("Noise", "Wiener: bands hold, %", "It passes, %", "Lag: bands hold, %", "It passes, %")
+    cases = (wiener(G, Polynomial([0, 1, 0.1])), 1), (series(IIR([0, 0.2], [1, -0.9]), Offset(0.1)), SAMPLES // 4)
+    for name, noise in AWKWARD_NOISES.items():
+        rates = [np.mean([awkward_trial(*case, noise, seed) for seed in range(RUNS)], axis=0) for case in cases]
+        row(name, *(f"{100 * rate:.1f}" for rate in np.ravel(rates)))
+
+
+def awkward_input():
+    table("Record", "The plant passes, %", "A wrong model passes, %")
+    sine, cubic = np.sin(2 * np.pi * np.arange(SAMPLES) / 37.3), series(Polynomial([0, 1, 0, 1]))
+    lag, loop = IIR([0, 0, 0, 0, 0.1], [1, -0.95]), Graph("r", ["u", "y"]).add("e", Sum("+-"), "r", "y")
+    loop.add("u", IIR([0.84, -0.8], [1, -1]), "e").add("x", lag, "u").add("d", COLOURED, "x")
+    loop.add("y", GaussianNoise(0.01), "d")
+    cases = {
+        "u + u³ under one sine; `Gain(1.75)`": (
+            lambda seed: (sine, outputs(cubic, sine) + white(SAMPLES, 0.01, seed=seed)),
+            (cubic, series(Gain(1.75))),
+        ),
+        "A lag under PI control; half its time constant": (
+            lambda seed: outputs(loop, white(8, seed=seed).repeat(SAMPLES // 4), seed).T,
+            (series(lag), series(IIR([0, 0, 0, 0, 0.2], [1, -0.9]))),
+        ),
+    }
+    for name, (draw, models) in cases.items():
+        passed = [[validate(model, *draw(seed)).passed for model in models] for seed in range(RUNS)]
+        row(name, *(f"{100 * rate:.1f}" for rate in np.mean(passed, axis=0)))
+
+
 def diagnosis():
     table("Model of the Wiener plant", "Dynamics remain, %", "Nonlinearity remains, %")
     starts = {
@@ -144,5 +203,7 @@ def cost():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Mean of empty slice")
     coverage()
+    awkward_noise()
+    awkward_input()
     diagnosis()
     cost()

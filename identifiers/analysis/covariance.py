@@ -1,4 +1,4 @@
-"""The covariance of least-squares estimates under coloured noise.
+"""The covariance of least-squares estimates under the noise that a `NoiseModel` describes.
 
 cov = H⁻¹·M·H⁻¹, where H = JᵀJ is the curvature of the cost and M = cov(Jᵀe) is the scatter of its gradient
 (Ljung, System Identification, 1999, chapter 9). A penalty counts as prior knowledge, and adds to both.
@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks.arrays import Array, is_complex, rms
+from ...blocks.arrays import Array, is_complex
 from ..core.least_squares import RANK_TOLERANCE, null_space
 from ..core.objective import Objective, Weighted
 from ..core.whitening import Whitener
+from .noise import NoiseModel
 
 _LEAK = 1e-4
 """A quantity is undetermined if more than this share of its gradient lies where the cost is flat."""
@@ -44,31 +45,36 @@ class Information(NamedTuple):
         return bool(((values > 0.1 * RANK_TOLERANCE) & (values < 1e-9)).any())
 
 
-def information(
-    objective: Objective, values: Array, residuals: Sequence[Sequence[Array]], basis: Array | None = None
-) -> Information:
-    """H and M at the minimum, given stretches of each output's residual; for moves along `basis`, if that is given.
+def information(objective: Objective, values: Array, basis: Array | None = None) -> Information:
+    """H and M at the minimum; for moves along `basis`, if that is given.
 
-    Each weighted residual is modelled as autoregressive, e = G·w, and the outputs' w may be correlated. Then
-    M = Σ E[wₐ·w̄ᵦ]·⟨Gᵦ·Jₐ, Gₐ·Jᵦ⟩ over pairs of outputs. Complex noise is taken to be circular.
+    Each weighted residual is modelled as e = s·G·w + G·d, and the outputs' w may be correlated. Then M is
+    Σ E[wₐ·w̄ᵦ]·⟨Gᵦ·sₐ·Jₐ, Gₐ·sᵦ·Jᵦ⟩ over pairs of outputs, and what d adds. Complex noise is taken to be circular.
     """
-    weighted = [[w.whitened(r) for r in pieces] for w, pieces in zip(objective.whiteners, residuals, strict=True)]
-    colours = [Whitener.estimated(pieces, most_order=24) for pieces in weighted]
-    couplings = _couplings(colours, weighted)
-    halves = 1 + is_complex(weighted[0][0])
+    noises = _noises(objective, values)
+    colours, couplings = [noise.colour for noise in noises], _couplings([noise.white for noise in noises])
+    dtype, start = noises[0].white.dtype, 0
+    halves = 1 + is_complex(noises[0].white)
     moves = np.eye(objective.size) if basis is None else basis
     curvature, scatter = np.zeros((2, moves.shape[1], moves.shape[1]))
     moment = np.zeros(moves.shape[1])
+    sums = {i: it.slow.no_sums(len(moment), dtype) for i, it in enumerate(noises) if len(it.slow.deviations)}
     for places, chunks in objective.weighted(values):
         if basis is not None:
             places, chunks = [np.arange(len(moment))] * len(places), _along(basis, places, chunks)
         pasts: dict[tuple[int, int], Array] = {}
-        for outputs in _rung_out(chunks, weighted[0][0].dtype):
-            rows, errors = zip(*outputs, strict=True)
+        for outputs, is_silence in _rung_out(chunks, dtype):
+            rows = [it.rows for it in outputs]
             grams = [_inner(own, own) for own in rows]
-            for place, gram, own, error in zip(places, grams, rows, errors, strict=True):
-                curvature[np.ix_(place, place)] += gram
-                moment[place] += _inner(own, error[np.newaxis])[:, 0]
+            for i, (place, noise) in enumerate(zip(places, noises, strict=True) if not is_silence else ()):
+                curvature[np.ix_(place, place)] += grams[i]
+                moment[place] += _inner(rows[i], outputs[i].error[np.newaxis])[:, 0]
+                if i in sums:
+                    noise.slow.add(sums[i], rows[i], start, place)
+                if noise.spread is not None:
+                    rows[i] = rows[i] * noise.spread[start : start + rows[i].shape[1]]
+                    grams[i] = _inner(rows[i], rows[i])
+            start += 0 if is_silence else len(outputs[0].error)
             for (a, b), coupling in couplings.items():
                 if a == b and not colours[a].order:
                     term = grams[a] / colours[a].weight ** 2 / 2
@@ -78,8 +84,10 @@ def information(
                     term = _inner(left, right) / (1 + (a == b))
                 scatter[np.ix_(places[a], places[b])] += term / halves
     scatter = scatter + scatter.T
-    counts = sum(record.measured(objective.skip) for record in objective.records)
-    energy = float(np.dot(counts, [rms(np.concatenate(pieces)) ** 2 for pieces in weighted]))
+    for i, own in sums.items():
+        factor = noises[i].slow.factor(own, colours[i])
+        scatter += _inner(factor, factor) / halves
+    energy = float(sum(noise.energy for noise in noises))
     count = halves * objective.counted()
     if objective.penalty:
         size = len(objective.penalty.centre)
@@ -95,9 +103,17 @@ def _along(basis: Array, places: list[Array], chunks: Iterator[list[Weighted]]) 
         yield [it._replace(rows=basis[place].T @ it.rows) for it, place in zip(outputs, places, strict=True)]
 
 
-def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]]) -> dict[tuple[int, int], Any]:
+def _noises(objective: Objective, values: Array) -> list[NoiseModel]:
+    residuals = objective.residuals(values)
+    predicted = objective.records.joined().y - np.concatenate(residuals, axis=1)
+    return [
+        NoiseModel([whitener.whitened(residual[i]) for residual in residuals], predicted[i])
+        for i, whitener in enumerate(objective.whiteners)
+    ]
+
+
+def _couplings(white: Sequence[Array]) -> dict[tuple[int, int], Any]:
     """E[wₐ·w̄ᵦ] for a ≤ b, where it is clearly not 0."""
-    white = [np.concatenate([c.whitened(r) for r in pieces]) for c, pieces in zip(colours, weighted, strict=True)]
     found = {}
     for a, b in combinations_with_replacement(range(len(white)), 2):
         products = white[a] * white[b].conj()
@@ -107,13 +123,14 @@ def _couplings(colours: Sequence[Whitener], weighted: Sequence[Sequence[Array]])
     return found
 
 
-def _rung_out(chunks: Iterator[list[Weighted]], dtype: Any) -> Iterator[list[Weighted]]:
+def _rung_out(chunks: Iterator[list[Weighted]], dtype: Any) -> Iterator[tuple[list[Weighted], bool]]:
     """A record's chunks, and then silence in which the noise's filter rings out."""
     outputs: list[Weighted] = []
     for outputs in chunks:
-        yield outputs
+        yield outputs, False
     if outputs:
-        yield [Weighted(np.zeros((len(it.rows), _RINGING), dtype), np.zeros(_RINGING, dtype)) for it in outputs]
+        silence = np.zeros(_RINGING, dtype)
+        yield [Weighted(np.zeros((len(it.rows), _RINGING), dtype), silence) for it in outputs], True
 
 
 def _coloured(colour: Whitener, rows: Array, pasts: dict[tuple[int, int], Array], key: tuple[int, int]) -> Array:

@@ -3,7 +3,7 @@
 Dependence is tested by regression on suspects (a score test; Ljung, System Identification, 1999).
 The residual and the suspects are whitened alike, so that coloured noise raises no alarm. With Q an orthonormal
 basis of the suspects, the scores s = Qᵀe of a true model have the covariance σ²·I + (QᵀJ)·cov·(QᵀJ)ᵀ. The second
-term is the error that the training noise left in the parameters.
+term is the error that the training noise left in the parameters, and slow noise adds a third of the same form.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
-from .residual import Residual
+from .residual import Residual, combined
 from .suspects import Rows
 
 SIDE_EFFECT = 0.1
@@ -31,34 +31,42 @@ class Evidence(NamedTuple):
 class Dependence:
     """How far a residual follows each family of suspects, beyond the families before it.
 
-    `factor` has a row for each fitted parameter, and factor·factorᵀ is their covariance.
+    `factor` has a row for each fitted parameter, and factor·factorᵀ is their covariance. In a `closed_loop` lag 0 is no echo.
 
     Attributes:
         gain, dynamics, nonlinearity: The `Evidence` for each family.
         echo, echo_lag: That for the strongest correlation which they leave with any lag of an input, and the lag.
+        rest: Over each stretch, the whitened residual without what the suspects explain.
     """
 
-    def __init__(self, residual: Residual, rows: Sequence[Rows], factor: Array) -> None:
+    def __init__(self, residual: Residual, rows: Sequence[Rows], factor: Array, closed_loop: bool) -> None:
         self._halves, dtype = residual.halves, residual.white[0].dtype
-        self._freedom = sum(int(np.count_nonzero(~np.isnan(white))) for white in residual.white)
-        most = self._freedom // (4 if is_complex(residual.white[0]) or not is_complex(residual.inputs[0]) else 8)
+        most = residual.count // (4 if is_complex(residual.white[0]) or not is_complex(residual.inputs[0]) else 8)
         families = [[_fitting(family[:most], dtype) for family in stretch[:3]] for stretch in rows]
         ends = np.cumsum([len(family) for family in families[0]])
         suspects = [[row for family in stretch for row in family] for stretch in families]
+        residual.recolour(suspects)
         gram, moment = np.zeros((ends[-1], ends[-1]), dtype), np.zeros(ends[-1], dtype)
         coupling = np.zeros((ends[-1], len(rows[0].columns)), dtype)
+        sums = residual.slow.no_sums(ends[-1], dtype) if len(residual.slow.deviations) else None
         for number, (own, stretch) in enumerate(zip(suspects, rows, strict=True)):
-            for chunk, white in residual.whitened_alike([*own, *stretch.fitted], number):
+            for start, chunk, white in residual.whitened_alike([*own, *stretch.fitted], number):
                 z, fitted = chunk[: len(own)], chunk[len(own) :]
                 conjugate = z.conj() if is_complex(z) else z
                 gram += conjugate @ z.T
                 moment += conjugate @ white
                 coupling += conjugate @ fitted.T
-        doubts = coupling @ factor[rows[0].columns] / residual.unit
+                if sums is not None:
+                    residual.slow.add(sums, conjugate, start)
+        errors = coupling @ factor[rows[0].columns] / residual.unit
+        if sums is not None:
+            slow = np.linalg.qr(residual.slow.factor(sums).T, mode="r").T / np.sqrt(self._halves)
+            errors = np.hstack([errors, slow, *[1j * slow] * (self._halves - 1)])
+        self._freedom = sum(int(np.count_nonzero(~np.isnan(white))) for white in residual.white)
         self._left = self._energy = rms(np.concatenate(residual.white)) ** 2 * self._freedom
         bases = _orthonormal(gram, ends)
         self.gain, self.dynamics, self.nonlinearity = (
-            self._evidence(basis.conj().T @ moment, basis.conj().T @ doubts) for basis in bases
+            self._evidence(basis.conj().T @ moment, basis.conj().T @ errors) for basis in bases
         )
         if self.nonlinearity.p_value < 0.05:  # a wrong curve can explain nearly all that the dynamics seemed to
             first, second, third = np.split(np.arange(len(gram)), ends[:-1])
@@ -69,10 +77,10 @@ class Dependence:
                 self.dynamics = self.dynamics._replace(share=alone)
         basis = np.hstack(bases)
         weights = basis @ (basis.conj().T @ moment)
-        rest = [residual.without(_combined(weights, own), number) for number, own in enumerate(suspects)]
-        self.echo, self.echo_lag = _echo(residual, rest)
+        self.rest = [residual.without(combined(weights, own), number) for number, own in enumerate(suspects)]
+        self.echo, self.echo_lag = _echo(residual, self.rest, int(closed_loop))
 
-    def _evidence(self, scores: Array, doubts: Array) -> Evidence:
+    def _evidence(self, scores: Array, errors: Array) -> Evidence:
         """The F test of one family, which then leaves the residual."""
         from scipy.special import fdtrc
 
@@ -82,17 +90,12 @@ class Dependence:
         self._left, self._freedom = max(self._left - explained, 1e-14 * self._energy), self._freedom - count
         variance = self._left / self._freedom / self._halves
         if self._halves == 2:
-            scores, doubts = (np.concatenate([side.real, side.imag]) for side in (scores, doubts))
-        axes, sizes, _ = np.linalg.svd(doubts, full_matrices=False)
+            scores, errors = (np.concatenate([side.real, side.imag]) for side in (scores, errors))
+        axes, sizes, _ = np.linalg.svd(errors, full_matrices=False)
         along = axes.T @ scores
         statistic = np.sum((scores - axes @ along) ** 2) / variance + np.sum(along**2 / (variance + sizes**2))
         p_value = fdtrc(len(scores), self._halves * self._freedom, statistic / len(scores))
         return Evidence(float(p_value), max(float(explained - len(scores) * variance) / self._energy, 0.0))
-
-
-def _combined(weights: Array, rows: list[Array]) -> Array:
-    """Σ weights[i]·rows[i], without stacking the rows."""
-    return np.asarray(sum(weight * row for weight, row in zip(weights, rows, strict=True)))
 
 
 def _fitting(rows: list[Array], dtype: np.dtype[np.generic]) -> list[Array]:
@@ -118,10 +121,11 @@ def _orthonormal(gram: Array, ends: Array) -> list[Array]:
     return bases
 
 
-def _echo(residual: Residual, rest: Sequence[Array]) -> tuple[Evidence, int]:
+def _echo(residual: Residual, rest: Sequence[Array], first: int) -> tuple[Evidence, int]:
     from scipy.special import chdtrc
 
-    powers = np.abs([residual.cross_correlation(i, residual.reach, rest) for i in range(len(residual.inputs[0]))]) ** 2
+    powers = np.abs([residual.cross_correlation(i, residual.lags, rest) for i in range(len(residual.inputs[0]))]) ** 2
+    powers[:, :first] = 0
     p_value = least_of(chdtrc(residual.halves, residual.halves * powers.max()), powers.size)
     return Evidence(p_value, float(powers.max()) / residual.count), int(powers.max(axis=0).argmax())
 

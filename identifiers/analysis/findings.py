@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...blocks.arrays import Array
 from .dependence import SIDE_EFFECT, Evidence, least_of
 from .residual import Residual
 
@@ -17,8 +16,15 @@ _HEADLINES = {
 }
 
 
+CLOSED_LOOP = "The input answers the residual, so the data is from a closed loop. The tests allow for that."
+CONTROLLER = (
+    "Feedback seems to hide the plant: the model is exact, responds at once and passes no constant, as the inverse of "
+    "a controller with integral action does. Move the setpoint, or add a test signal to the input."
+)
+
+
 class OutputTests(NamedTuple):
-    """What was found in one output's residual. The last two fields are what `plot_residuals` draws."""
+    """What was found in one output's residual. The last field is what `plot_residuals` draws."""
 
     whiteness: float
     gain: Evidence
@@ -26,8 +32,8 @@ class OutputTests(NamedTuple):
     echo: Evidence
     echo_lag: int
     nonlinearity: Evidence
+    closed_loop: bool
     residual: Residual
-    predicted: Array
 
     def linear_parts(self) -> list[float]:
         """The p-values for the gain, the dynamics and far lags, each allowing for the other two."""

@@ -9,45 +9,100 @@ from ...blocks.linear.convolution import convolve
 from ..core.influence import lag_products
 from ..core.outliers import MEDIAN_TO_STD
 from ..core.whitening import Whitener
+from .noise import SlowNoise, fast_colour, spread_by_level
 
 _CLIP = 4.0
+_ORDER = 16
+_LEADS = 4
+_REGRESSED = 1000
+
+_REMNANT = 0.1
+"""No regression leaves so small a share of noise that is not slow."""
 _WHITENESS_LAGS = 20
 _MOST_ECHO = 4096
 _CHUNK_ENTRIES = 2**16
 
 
+def _unit(centred: Array) -> float:
+    """A standard deviation that outliers leave alone."""
+    return max(MEDIAN_TO_STD * float(np.median(np.abs(centred))), 0.02 * rms(centred)) or 1.0
+
+
+def _clipped(x: Array) -> Array:
+    return np.asarray(x * (_CLIP / np.maximum(np.abs(x), _CLIP)))
+
+
 class Residual:
-    """Stretches of y − ŷ with their inputs. Outliers are clipped, which keeps the tests' level and their power."""
+    """Stretches of y − ŷ with their inputs, and their predictions end to end.
 
-    def __init__(self, errors: Sequence[Array], inputs: Sequence[Array]) -> None:
+    Outliers are clipped, which keeps the tests' level and their power. Large errors that go with the prediction, as
+    counts do, are no outliers.
+
+    Attributes:
+        centred: Each stretch less the mean, in units of `unit`.
+        white: Each stretch whitened, and divided by its spread at each level.
+        slow: The `SlowNoise` that is left in `white`.
+        lags: The number of lags that are searched for an echo of the input.
+    """
+
+    def __init__(self, errors: Sequence[Array], inputs: Sequence[Array], predicted: Array) -> None:
         joined = np.concatenate(errors)
-        joined = joined[~np.isnan(joined)]
-        self.count, self.halves, self.inputs = len(joined), 1 + is_complex(joined), inputs
-        self.reach = min(max(map(len, errors)) // 2, _MOST_ECHO) + 1
-        """The number of lags that are searched for an echo of the input."""
-        centre = np.median(joined.real) + (1j * np.median(joined.imag) if is_complex(joined) else 0)
-        self.unit = max(MEDIAN_TO_STD * float(np.median(np.abs(joined - centre))), 0.02 * rms(joined - centre)) or 1.0
+        known = joined[~np.isnan(joined)]
+        self.count, self.halves, self.inputs, self.predicted = len(known), 1 + is_complex(known), inputs, predicted
+        self.lags = min(max(map(len, errors)) // 2, _MOST_ECHO) + 1
+        self.starts = np.cumsum([0, *map(len, errors[:-1])])
+        centre = np.median(known.real) + (1j * np.median(known.imag) if is_complex(known) else 0)
+        self.unit = _unit(known - centre)
+        scaled = (joined - centre) / self.unit
+        scaled = _clipped(scaled) if spread_by_level(scaled, predicted) is None else scaled
+        self.centred = np.split(scaled - np.nanmean(scaled), self.starts[1:])
+        self._errors = np.split(scaled + centre / self.unit, self.starts[1:])
+        self._whiten(fast_colour(self.centred, _ORDER))
 
-        def clipped(error: Array) -> Array:
-            error = (error - centre) / self.unit
-            return np.asarray(error * (_CLIP / np.maximum(np.abs(error), _CLIP)))
+    def _whiten(self, colour: Whitener) -> None:
+        self._colour, self._filter = colour, colour.table[-1] / colour.table[-1, 0].real
+        innovations = self._innovations(self.centred)
+        spread = spread_by_level(innovations, self.predicted)
+        weights = np.ones(len(innovations)) if spread is None else 1 / spread
+        self._weights = None if spread is None else np.split(weights, self.starts[1:])
+        self.white = np.split(self._innovations(self._errors) * weights, self.starts[1:])
+        self.slow = SlowNoise(innovations * weights)
 
-        mean = clipped(joined).mean()
-        self.centred = [clipped(error) - mean for error in errors]
-        # A sample that follows a gap too closely stays correlated with those before the gap, so it becomes one.
-        table = Whitener.estimated(self.centred, most_order=16).table
-        self._whitener = Whitener(table / table[-1, 0].real)
-        self.white = [self._whitener.whitened(error + (mean + centre / self.unit)) for error in self.centred]
-        for white, error in zip(self.white, errors, strict=True):
-            white[np.convolve(~np.isnan(error), np.ones(len(table)))[: len(white)] < len(table)] = np.nan
+    def _innovations(self, stretches: Sequence[Array]) -> Array:
+        """A sample that follows a gap too closely stays correlated with those before the gap, so it becomes one."""
+        unknown = np.full(len(self._filter) - 1, np.nan)
+        return np.concatenate([np.convolve(np.append(unknown, it), self._filter, "valid") for it in stretches])
 
-    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Iterator[tuple[Array, Array]]:
-        """Signals over a stretch, filtered as the residual is, and that residual: in chunks, and 0 at its gaps.
+    def recolour(self, suspects: Sequence[Sequence[Array]]) -> None:
+        """Whiten as befits what the suspects over each stretch leave, if that is a remnant or of a simpler colour.
 
-        Each chunk overwrites the one before it, so that all the work stays within the processor's cache.
+        Under a periodic input a fault is periodic too, and an autoregression takes it for noise.
+        """
+        if len(self._filter) == 1:
+            return
+        random, equations = np.random.default_rng(0), []
+        for own, error in zip(suspects, self._errors, strict=True):
+            some = np.flatnonzero(~np.isnan(error) & (random.random(len(error)) < _REGRESSED / self.count))
+            equations.append([row[some] for row in (*own, error)])
+        rows = np.concatenate(equations, axis=1)
+        gram = rows[:-1].conj() @ rows.T
+        weights, _, rank, _ = np.linalg.lstsq(gram[:, :-1], gram[:, -1], 1e-12)
+        rest = [error - combined(weights, own) for own, error in zip(suspects, self._errors, strict=True)]
+        before, after = self._colour, fast_colour(rest, _ORDER)
+        gain = 2 * self.count * np.log(abs(after.table[-1, 0] / before.table[-1, 0]))
+        saved = before.order - after.order
+        is_simpler = saved > 0 and gain + saved * np.log(self.count) > 3 * rank  # thrice what chance gains
+        if is_simpler or rms(np.concatenate(rest)) < _REMNANT * rms(np.concatenate(self.centred)):
+            self._whiten(after)
+
+    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Iterator[tuple[int, Array, Array]]:
+        """Signals over a stretch, whitened as the residual is, and that residual: in chunks, and 0 at its gaps.
+
+        Each comes after its place among all the stretches' samples, and overwrites the one before it, so that all the
+        work stays within the processor's cache.
         """
         white, room = self.white[stretch], max(_CHUNK_ENTRIES // len(rows), 512)
-        b = self._whitener.table[-1].astype(white.dtype)
+        b = self._filter.astype(white.dtype)
         buffer, past = np.empty(len(rows) * room, white.dtype), np.zeros((len(rows), len(b) - 1), white.dtype)
         for start in range(0, len(white), room):
             own = white[start : start + room]
@@ -55,12 +110,15 @@ class Residual:
             for row, into in zip(rows, chunk, strict=True):
                 into[:] = row[start : start + len(own)]
             convolve(b, past, chunk, chunk)
+            if self._weights:
+                chunk *= self._weights[stretch][start : start + room]
             chunk[:, gaps] = 0
-            yield chunk, np.where(gaps, 0, own)
+            yield self.starts[stretch] + start, chunk, np.where(gaps, 0, own)
 
     def without(self, signal: Array, stretch: int) -> Array:
         """The whitened residual over a stretch, less a signal that is whitened alike."""
-        return np.asarray(self.white[stretch] - np.convolve(signal, self._whitener.table[-1])[: len(signal)])
+        white = np.convolve(signal, self._filter)[: len(signal)]
+        return np.asarray(self.white[stretch] - white * (self._weights[stretch] if self._weights else 1))
 
     def autocorrelation(self, lags: int) -> tuple[Array, Array]:
         """The correlations at lags 1 to `lags`, and the variance that each has if the residual is white."""
@@ -77,20 +135,48 @@ class Residual:
         statistic = self.halves * np.sum(np.abs(correlations[seen]) ** 2 / variances[seen])
         return float(chdtrc(self.halves * seen.sum(), statistic)) if seen.any() else 1.0
 
-    def cross_correlation(self, channel: int, lags: int, white: Sequence[Array] | None = None) -> Array:
-        """With a whitened input 0 to `lags` − 1 samples earlier, in standard deviations of what chance gives."""
-        from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
-
-        white, mean = self.white if white is None else white, self.inputs[0][channel].mean()
+    def _white_input(self, channel: int) -> list[Array]:
+        mean = self.inputs[0][channel].mean()
         spread = max(rms(u[channel] - mean) for u in self.inputs) or 1.0
         inputs = [(u[channel] - mean) / spread for u in self.inputs]
-        whitener = Whitener.estimated([max(inputs, key=len)[:2048]], most_order=4)
-        paired = self.halves == 2 or is_complex(inputs[0])
-        forward, back = (fft, ifft) if paired else (rfft, irfft)
-        products, energies = np.zeros(lags, complex if paired else float), np.zeros(lags)
-        for e, x in zip(white, map(whitener.whitened, inputs), strict=True):
-            size, known = next_fast_len(len(e) + lags, real=True), ~np.isnan(e)
-            products += back(forward(np.where(known, e, 0), size) * forward(x, size).conj(), size)[:lags]
-            energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
-        deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
-        return products / np.where(deviations > 0, deviations, np.inf)
+        return [*map(Whitener.estimated([max(inputs, key=len)[:2048]], most_order=4).whitened, inputs)]
+
+    def cross_correlation(self, channel: int, lags: int, white: Sequence[Array] | None = None) -> Array:
+        """With a whitened input 0 to `lags` − 1 samples earlier, in standard deviations of what chance gives."""
+        return _correlation(self.white if white is None else white, self._white_input(channel), lags)
+
+    def feedback(self, white: Sequence[Array]) -> float:
+        """The p-value for the inputs' present and next changes not to depend on `white` (Sims, Am. Econ. Rev. 62(4), 1972).
+
+        The changes are clipped, since a step of the setpoint would drown a controller's answer to the noise.
+        """
+        from scipy.special import chdtrc
+
+        statistics = []
+        for channel in range(len(self.inputs[0])):
+            changes = [np.diff(u[channel], prepend=u[channel, 0]) for u in self.inputs]
+            unit = _unit(np.concatenate(changes))
+            changes = [_clipped(it / unit) for it in changes]
+            whitener = Whitener.estimated([max(changes, key=len)[:2048]], most_order=4)
+            backwards = [e[::-1] for e in white], [whitener.whitened(it)[::-1] for it in changes]
+            statistics.append(np.abs(_correlation(*backwards, _LEADS)) ** 2)
+        return float(chdtrc(self.halves * np.size(statistics), self.halves * np.sum(statistics)))
+
+
+def combined(weights: Array, rows: Sequence[Array]) -> Array:
+    """Σ weights[i]·rows[i], without stacking the rows."""
+    return np.asarray(sum(weight * row for weight, row in zip(weights, rows, strict=True)))
+
+
+def _correlation(white: Sequence[Array], inputs: Sequence[Array], lags: int) -> Array:
+    from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
+
+    paired = is_complex(white[0]) or is_complex(inputs[0])
+    forward, back = (fft, ifft) if paired else (rfft, irfft)
+    products, energies = np.zeros(lags, complex if paired else float), np.zeros(lags)
+    for e, x in zip(white, inputs, strict=True):
+        size, known = next_fast_len(len(e) + lags, real=True), ~np.isnan(e)
+        products += back(forward(np.where(known, e, 0), size) * forward(x, size).conj(), size)[:lags]
+        energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
+    deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
+    return np.asarray(products / np.where(deviations > 0, deviations, np.inf))

@@ -42,9 +42,15 @@ class Rows(NamedTuple):
 
 
 class Suspects:
-    """The suspects for one model, on the stretches of its free run. `parameters` are those that were fitted."""
+    """The suspects for one model, on the stretches of its free run. `parameters` are those that were fitted.
 
-    def __init__(self, model: Graph, parameters: Sequence[Parameter], stretches: Sequence[FreeRun]) -> None:
+    In a `closed_loop` the input answers the noise at once, so a model that responds later is not tested at lag 0.
+    """
+
+    def __init__(
+        self, model: Graph, parameters: Sequence[Parameter], stretches: Sequence[FreeRun], closed_loop: bool
+    ) -> None:
+        self._closed_loop = closed_loop
         self._model, self._stretches, self._onsets = model, stretches, _onsets(model)
         samples = sum(stretch.record.samples - stretch.skipped for stretch in stretches)
         self._lags = int(np.clip(samples // (25 * len(model.inputs)), 3, _MOST_LAGS))
@@ -55,6 +61,9 @@ class Suspects:
         self._derivatives = Sensitivities(probed.graph, probed.parameters, "rest", is_complex(stretches[0].record.u))
         self._scalings = {tap: standardiser(self._joined(tap)) for tap in model.inputs + model.outputs}
         self._knots = {tap: spread_knots(self._scalings[tap](self._joined(tap)), _KNOTS)[1:-1] for tap in model.outputs}
+
+    def _first_lag(self, onset: int) -> int:
+        return max(onset - _EARLY, min(onset, int(self._closed_loop)))
 
     def _joined(self, tap: str) -> Array:
         return np.concatenate([stretch.taps[tap][stretch.skipped :] for stretch in self._stretches])
@@ -69,8 +78,8 @@ class Suspects:
                     probes[path] = probe
             elif isinstance(block, Rational) and not isinstance(block, Gain | Delay):
                 probes[path] = FIR(np.zeros(self._lags))
-                if _dead_time(block) > _EARLY:
-                    waits[path] = Delay(_dead_time(block) - _EARLY)
+                if wait := self._first_lag(_dead_time(block)):
+                    waits[path] = Delay(wait)
         return Probed(self._model, parameters, probes, waits)
 
     @np.errstate(all="ignore")
@@ -96,7 +105,7 @@ class Suspects:
             fitted, of_filters, of_curves = (list(compress(derivatives, kinds == kind)) for kind in _KINDS)
             predicted = self._scalings[name](stretch.taps[name])
             onsets = zip(inputs, self._onsets[number], strict=True)
-            delayed = [_lags(x, [max(onset - _EARLY, 0)])[0] for x, onset in onsets]
+            delayed = [_lags(x, [self._first_lag(onset)])[0] for x, onset in onsets]
             dynamics = self._linear_terms(delayed, predicted) + of_filters
             nonlinearity = _shapes(predicted, self._knots[name]) + of_curves + self._products(delayed, predicted)
             gain = [np.ones(len(predicted)), predicted]

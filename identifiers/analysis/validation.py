@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +12,25 @@ from ...blocks.settings import real
 from ...graphs import Graph
 from ..core.identifier import starts_of
 from ..core.records import is_several, read_records
+from ..core.whitening import Whitener
 from .dependence import Dependence, least_of
-from .findings import OutputTests, colour_finding, faults_in
-from .free_run import FreeRun, Scores, free_run, longest_delay, model_of, stretches
+from .findings import CLOSED_LOOP, CONTROLLER, OutputTests, colour_finding, faults_in
+from .free_run import TESTED_SAMPLES, FreeRun, Scores, free_run, longest_delay, model_of, stretches
 from .probes import curves_of
 from .ranges import Range, compared, joint_extent, range_finding
 from .residual import Residual
-from .suspects import Rows, Suspects
+from .suspects import Suspects
 from .training import Training
 
 _LEAST_SAMPLES = 20
 _ROUNDING = 1e-8
 """A residual below this share of the output's standard deviation is not tested."""
+
+_EXACT = 0.01
+"""Below this share, a residual may be the mere rounding of a controller's logs."""
+
+_FEEDBACK = 1e-3
+"""How often an open loop is taken for a closed one."""
 
 
 class Verdict(NamedTuple):
@@ -45,6 +53,7 @@ class Validation:
         whiteness: That on the residual's autocorrelation. Coloured noise fails it, and is no fault of the model.
         dynamics_remain, nonlinearity_remains: The diagnosis. A wrong gain or offset is neither, and nor is a
             dependence so much weaker than another that it may be its side effect.
+        hidden_by_feedback: Whether the model seems to be the inverse of a controller, and not a plant.
         ranges: The `Range` of each input and of each curve's input; empty if training's is not known.
         findings: All this in sentences.
     """
@@ -58,6 +67,7 @@ class Validation:
     nonlinear: Verdict
     dynamics_remain: bool
     nonlinearity_remains: bool
+    hidden_by_feedback: bool
     ranges: dict[str, Range]
     false_alarm: float
     findings: tuple[str, ...] = field(repr=False)
@@ -67,7 +77,7 @@ class Validation:
     @property
     def passed(self) -> bool:
         """Whether the residual shows no dependence on the input. A true model fails with probability `false_alarm`."""
-        return self.linear.passed and self.nonlinear.passed
+        return self.linear.passed and self.nonlinear.passed and not self.hidden_by_feedback
 
     @property
     def left_range(self) -> bool | None:
@@ -88,9 +98,9 @@ def validate(
 ) -> Validation:
     """Score a model's free run on fresh records, and test whether its residual still depends on the input.
 
-    The tests allow for coloured noise, gaps and outliers, and take the noise to be independent of the input. For a
-    fit that has bands they also allow for the uncertainty of its parameters; any other model is judged as it stands.
-    Of long records they read 16,384 samples, from all over.
+    The tests allow for coloured and slow noise, drift, noise that grows with the level, gaps, outliers, and feedback
+    that they can see. For a fit that has bands they also allow for the uncertainty of its parameters; any other model
+    is judged as it stands. Of long records they read 16,384 samples, from all over.
 
     Args:
         fit: Any fitted identifier, or a graph.
@@ -130,7 +140,11 @@ def validate(
     places = {name: f" in {name}" if len(outputs) > 1 else "" for name in outputs}
     faults = [fault for name, tests in outputs.items() for fault in faults_in(tests, places[name], fails)]
     kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]
+    if hidden := bool((scores.rmse <= _EXACT * scores.spread).all()) and _inverts_a_controller(model, runs):
+        findings.insert(0, CONTROLLER)
+    is_closed = not findings and any(tests.closed_loop for tests in outputs.values())
     findings = findings or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
+    findings += [CLOSED_LOOP] * is_closed
     findings += [colour_finding(whiteness.passed, linear.passed and nonlinear.passed), range_finding(ranges)]
     if skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
@@ -145,6 +159,7 @@ def validate(
         nonlinear=nonlinear,
         dynamics_remain="dynamics" in kinds,
         nonlinearity_remains="nonlinearity" in kinds,
+        hidden_by_feedback=hidden,
         ranges=ranges,
         false_alarm=false_alarm,
         findings=tuple(findings),
@@ -154,19 +169,41 @@ def validate(
 
 
 def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:
-    suspects = Suspects(model, kept.parameters if kept else [], pieces)
     factor = kept.output_factor if kept else np.empty((0, 0))
-    rows: list[Sequence[Rows]] = list(zip(*map(suspects.rows, pieces), strict=True))
+
+    @cache
+    def rows(closed_loop: bool) -> list[Any]:
+        suspects = Suspects(model, kept.parameters if kept else [], pieces, closed_loop)
+        return list(zip(*map(suspects.rows, pieces), strict=True))
+
     found = {}
     for number, name in enumerate(model.outputs):
         errors = [piece.error[number] * (not exact[number]) for piece in pieces]
-        residual = Residual(errors, [piece.record.u for piece in pieces])
-        it = Dependence(residual, rows[number], factor)
         predicted = np.concatenate([piece.taps[name] for piece in pieces])
+        residual = Residual(errors, [piece.record.u for piece in pieces], predicted)
+        it = Dependence(residual, rows(False)[number], factor, False)
+        if closed_loop := residual.feedback(it.rest) < _FEEDBACK:
+            it = Dependence(residual, rows(True)[number], factor, True)
         found[name] = OutputTests(
-            residual.whiteness(), it.gain, it.dynamics, it.echo, it.echo_lag, it.nonlinearity, residual, predicted
+            residual.whiteness(), it.gain, it.dynamics, it.echo, it.echo_lag, it.nonlinearity, closed_loop, residual
         )
     return found
+
+
+def _inverts_a_controller(model: Graph, runs: list[FreeRun]) -> bool:
+    """Whether u is not white, and the model answers a step of it at once and then returns to where it was.
+
+    In a loop whose setpoint rests, y = −u/controller holds exactly, whatever the plant.
+    """
+    u = max((run.record.u for run in runs), key=np.size)[:, :TESTED_SAMPLES].T
+    if u.shape[1] > 1 or len(model.outputs) > 1 or not Whitener.estimated([u[:, 0] - u.mean()]).order:
+        return False
+    try:
+        before, after = (model.simulate(0 * u + u.mean() + step)[model.outputs[0]] for step in (0, u.std()))
+    except ValueError:  # it overflows
+        return False
+    response = np.abs(after - before)
+    return bool(response[0] > response.max() / 2 and response[-1] < _EXACT * response[0])
 
 
 def _training_extents(

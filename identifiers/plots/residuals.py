@@ -66,10 +66,10 @@ def _autocorrelation(panel: "Axes", tests: OutputTests, limit: float) -> None:
 def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: Validation) -> None:
     """Over the first lags, or on past the strongest correlation if that stands out of them all."""
     residual, unit = tests.residual, tests.residual.count**-0.5
-    scores = [residual.cross_correlation(channel, residual.reach) for channel in range(len(result.inputs))]
+    scores = [residual.cross_correlation(channel, residual.lags) for channel in range(len(result.inputs))]
     strongest = np.abs(scores).max(axis=0)
     stands_out = strongest.max() > _limit(0.01 * result.false_alarm / np.size(scores), residual.halves)
-    lags = np.arange(min(_LAGS + int(strongest.argmax()) * stands_out, residual.reach))
+    lags = np.arange(min(_LAGS + int(strongest.argmax()) * stands_out, residual.lags))
     lines = [
         _against_chance(panel, lags, unit * score[lags], unit * limit, label=name)
         for name, score in zip(result.inputs, scores, strict=True)
@@ -80,11 +80,13 @@ def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: 
 
 def _mean_by_prediction(panel: "Axes", tests: OutputTests, limit: float) -> None:
     """A complex residual is turned to the prediction's phase, so that AM/AM and AM/PM errors do not average out."""
-    error, predicted = tests.residual.unit * np.concatenate(tests.residual.centred), tests.predicted
+    error, predicted = tests.residual.unit * np.concatenate(tests.residual.centred), tests.residual.predicted
     if is_complex(predicted):
         error, predicted = error * np.exp(-1j * np.angle(predicted)), np.abs(predicted)
     known = np.flatnonzero(~np.isnan(error))
     bins = np.array_split(known[np.argsort(predicted[known], kind="stable")], min(_BINS, len(known) // 5))
     x, means = (np.array([signal[chosen].mean() for chosen in bins]) for signal in (predicted, error))
     _against_chance(panel, x, means, limit * error[known].std() / np.sqrt(len(bins[0])))
-    name_panel(panel, x="predicted amplitude" if is_complex(tests.predicted) else "prediction", y="mean residual")
+    name_panel(
+        panel, x="predicted amplitude" if is_complex(tests.residual.predicted) else "prediction", y="mean residual"
+    )

@@ -196,3 +196,57 @@ def test_refusals_name_the_cause(call, message):
 def test_an_identifier_must_be_fitted():
     with pytest.raises(NotFitted):
         validate(OutputError(WIENER), U, Y)
+
+
+@pytest.mark.parametrize("period", [50, 37.3, 11.1])
+def test_harmonics_of_one_sine_are_not_taken_for_coloured_noise(period):
+    u = np.sin(2 * np.pi * np.arange(1000) / period)
+    for seed, std in enumerate([0.003, 0.01, 0.03, 0.1, 0.2]):
+        y = u + u**3 + white(1000, std, seed=seed)
+        assert validate(series(Gain(1.75)), u, y).nonlinearity_remains
+
+
+def test_a_true_model_passes_under_one_sine():
+    u, true = np.sin(2 * np.pi * np.arange(1000) / 11.1), series(Polynomial([0, 1, 0, 1]))
+    assert sum(validate(true, u, u + u**3 + white(1000, 0.03, seed=seed)).passed for seed in range(100)) >= 90
+
+
+def test_counts_are_not_outliers():
+    rate, passed = wiener(FIR([0.8, 0.5]), Static(lambda x: np.exp(x - 3.5))), []
+    for seed in range(10):
+        u = white(5000, seed=seed)
+        y = np.random.default_rng(seed).poisson(rate.simulate(u)["y"])
+        passed.append(validate(rate, u, y).passed)
+        assert not validate(series(rate, Gain(0.3)), u, y).passed
+    assert sum(passed) >= 9
+
+
+def under_pi_control(plant, seed, pole, moves, samples=2000):
+    """u and y of a loop, and the inverse of its controller."""
+    controller = IIR([0.84, -0.8], [1, -1])
+    loop = Graph(["r", "d"], ["u", "y"]).add("e", Sum("+-"), "r", "y").add("u", controller, "e")
+    loop.add("x", plant, "u").add("y", Sum("++"), "x", "d")
+    setpoint = moves * np.repeat(white(8, seed=seed), samples // 8)
+    disturbance = lfilter([1], [1, -pole], white(samples, 0.02, seed=1000 + seed))
+    run = loop.simulate({"r": setpoint, "d": disturbance + white(samples, 0.01, seed=2000 + seed)})
+    return run["u"], run["y"], series(IIR(-controller.a, controller.b))
+
+
+@pytest.mark.parametrize(("delay", "pole"), [(1, 0), (4, 0), (1, 0.9), (4, 0.99), (1, 1)])
+def test_a_true_plant_passes_in_closed_loop_and_a_wrong_one_fails(delay, pole):
+    plant, found = IIR([0] * delay + [0.1], [1, -0.95]), []
+    for seed in range(20):
+        u, y, inverse = under_pi_control(plant, seed, pole, moves=1)
+        found.append(validate(series(plant), u, y))
+    assert sum(it.passed and "closed loop" in str(it) for it in found) >= 17
+    for wrong in series(IIR([0] * delay + [0.2], [1, -0.9])), inverse:
+        assert not validate(wrong, u, y).passed
+
+
+def test_the_inverse_of_a_controller_is_not_passed_as_a_plant():
+    u, y, inverse = under_pi_control(IIR([0, 0.1], [1, -0.95]), 0, 0.9, moves=0)
+    for logged in y, y.round(3):
+        found = validate(inverse, u, logged)
+        assert (found.passed, found.hidden_by_feedback) == (False, True)
+        assert found.findings[0].startswith("Feedback seems to hide the plant")
+    assert validate(inverse, U, inverse.simulate(U)["y"]).passed
