@@ -15,7 +15,7 @@ from ...blocks.arrays import Array, is_complex
 from ..core.least_squares import RANK_TOLERANCE, null_space
 from ..core.objective import Objective, Weighted
 from ..core.whitening import Whitener
-from .noise import NoiseModel
+from .noise import NoiseModel, SlowNoise
 
 _LEAK = 1e-4
 """A quantity is undetermined if more than this share of its gradient lies where the cost is flat."""
@@ -45,36 +45,38 @@ class Information(NamedTuple):
         return bool(((values > 0.1 * RANK_TOLERANCE) & (values < 1e-9)).any())
 
 
-def information(objective: Objective, values: Array, basis: Array | None = None) -> Information:
-    """H and M at the minimum; for moves along `basis`, if that is given.
+def information(
+    objective: Objective, values: Array, noises: Sequence[NoiseModel], basis: Array | None = None
+) -> Information:
+    """H and M at the minimum, given each output's weighted noise; for moves along `basis`, if that is given.
 
     Each weighted residual is modelled as e = s·G·w + G·d, and the outputs' w may be correlated. Then M is
     Σ E[wₐ·w̄ᵦ]·⟨Gᵦ·sₐ·Jₐ, Gₐ·sᵦ·Jᵦ⟩ over pairs of outputs, and what d adds. Complex noise is taken to be circular.
     """
-    noises = _noises(objective, values)
     colours, couplings = [noise.colour for noise in noises], _couplings([noise.white for noise in noises])
-    dtype, start = noises[0].white.dtype, 0
+    dtype = noises[0].white.dtype
     halves = 1 + is_complex(noises[0].white)
     moves = np.eye(objective.size) if basis is None else basis
     curvature, scatter = np.zeros((2, moves.shape[1], moves.shape[1]))
     moment = np.zeros(moves.shape[1])
-    sums = {i: it.slow.no_sums(len(moment), dtype) for i, it in enumerate(noises) if len(it.slow.deviations)}
+    slow = [SlowNoise(objective.records.samples, len(moment), dtype) for _ in noises]
     for places, chunks in objective.weighted(values):
         if basis is not None:
             places, chunks = [np.arange(len(moment))] * len(places), _along(basis, places, chunks)
         pasts: dict[tuple[int, int], Array] = {}
+        error_pasts: list[Any] = [None] * len(noises)
         for outputs, is_silence in _rung_out(chunks, dtype):
             rows = [it.rows for it in outputs]
             grams = [_inner(own, own) for own in rows]
             for i, (place, noise) in enumerate(zip(places, noises, strict=True) if not is_silence else ()):
+                _, error, predicted = outputs[i]
                 curvature[np.ix_(place, place)] += grams[i]
-                moment[place] += _inner(rows[i], outputs[i].error[np.newaxis])[:, 0]
-                if i in sums:
-                    noise.slow.add(sums[i], rows[i], start, place)
-                if noise.spread is not None:
-                    rows[i] = rows[i] * noise.spread[start : start + rows[i].shape[1]]
+                moment[place] += _inner(rows[i], error[np.newaxis])[:, 0]
+                white, error_pasts[i] = noise.colour.apply(error[np.newaxis], error == 0, error_pasts[i])
+                slow[i].add(white[0], rows[i], place)
+                if noise.spread:
+                    rows[i] = rows[i] * noise.spread(predicted)
                     grams[i] = _inner(rows[i], rows[i])
-            start += 0 if is_silence else len(outputs[0].error)
             for (a, b), coupling in couplings.items():
                 if a == b and not colours[a].order:
                     term = grams[a] / colours[a].weight ** 2 / 2
@@ -84,10 +86,10 @@ def information(objective: Objective, values: Array, basis: Array | None = None)
                     term = _inner(left, right) / (1 + (a == b))
                 scatter[np.ix_(places[a], places[b])] += term / halves
     scatter = scatter + scatter.T
-    for i, own in sums.items():
-        factor = noises[i].slow.factor(own, colours[i])
+    for factor in map(SlowNoise.factor, slow, colours):
         scatter += _inner(factor, factor) / halves
-    energy = float(sum(noise.energy for noise in noises))
+    counts = sum(record.measured(objective.skip) for record in objective.records)
+    energy = float(np.dot(counts, [noise.variance for noise in noises]))
     count = halves * objective.counted()
     if objective.penalty:
         size = len(objective.penalty.centre)
@@ -101,15 +103,6 @@ def information(objective: Objective, values: Array, basis: Array | None = None)
 def _along(basis: Array, places: list[Array], chunks: Iterator[list[Weighted]]) -> Iterator[list[Weighted]]:
     for outputs in chunks:
         yield [it._replace(rows=basis[place].T @ it.rows) for it, place in zip(outputs, places, strict=True)]
-
-
-def _noises(objective: Objective, values: Array) -> list[NoiseModel]:
-    residuals = objective.residuals(values)
-    predicted = objective.records.joined().y - np.concatenate(residuals, axis=1)
-    return [
-        NoiseModel([whitener.whitened(residual[i]) for residual in residuals], predicted[i])
-        for i, whitener in enumerate(objective.whiteners)
-    ]
 
 
 def _couplings(white: Sequence[Array]) -> dict[tuple[int, int], Any]:
@@ -130,7 +123,7 @@ def _rung_out(chunks: Iterator[list[Weighted]], dtype: Any) -> Iterator[tuple[li
         yield outputs, False
     if outputs:
         silence = np.zeros(_RINGING, dtype)
-        yield [Weighted(np.zeros((len(it.rows), _RINGING), dtype), silence) for it in outputs], True
+        yield [Weighted(np.zeros((len(it.rows), _RINGING), dtype), silence, silence) for it in outputs], True
 
 
 def _coloured(colour: Whitener, rows: Array, pasts: dict[tuple[int, int], Array], key: tuple[int, int]) -> Array:

@@ -7,11 +7,12 @@ term is the error that the training noise left in the parameters, and slow noise
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
+from .noise import SlowNoise
 from .residual import Residual, combined
 from .suspects import Rows
 
@@ -31,7 +32,8 @@ class Evidence(NamedTuple):
 class Dependence:
     """How far a residual follows each family of suspects, beyond the families before it.
 
-    `factor` has a row for each fitted parameter, and factor·factorᵀ is their covariance. In a `closed_loop` lag 0 is no echo.
+    `factor` has a row for each fitted parameter, and factor·factorᵀ is their covariance.
+    In a `closed_loop` lag 0 is no echo.
 
     Attributes:
         gain, dynamics, nonlinearity: The `Evidence` for each family.
@@ -48,20 +50,18 @@ class Dependence:
         residual.recolour(suspects)
         gram, moment = np.zeros((ends[-1], ends[-1]), dtype), np.zeros(ends[-1], dtype)
         coupling = np.zeros((ends[-1], len(rows[0].columns)), dtype)
-        sums = residual.slow.no_sums(ends[-1], dtype) if len(residual.slow.deviations) else None
+        slow = SlowNoise(len(residual.predicted), ends[-1], dtype)
         for number, (own, stretch) in enumerate(zip(suspects, rows, strict=True)):
-            for start, chunk, white in residual.whitened_alike([*own, *stretch.fitted], number):
+            for chunk, white in residual.whitened_alike([*own, *stretch.fitted], number):
                 z, fitted = chunk[: len(own)], chunk[len(own) :]
                 conjugate = z.conj() if is_complex(z) else z
                 gram += conjugate @ z.T
                 moment += conjugate @ white
                 coupling += conjugate @ fitted.T
-                if sums is not None:
-                    residual.slow.add(sums, conjugate, start)
-        errors = coupling @ factor[rows[0].columns] / residual.unit
-        if sums is not None:
-            slow = np.linalg.qr(residual.slow.factor(sums).T, mode="r").T / np.sqrt(self._halves)
-            errors = np.hstack([errors, slow, *[1j * slow] * (self._halves - 1)])
+                slow.add(white, conjugate, np.arange(len(own)))
+        wander: Any = np.linalg.qr(slow.factor().T / np.sqrt(self._halves), mode="r")
+        parts = [wander.T, 1j * wander.T][: self._halves]
+        errors = np.hstack([coupling @ factor[rows[0].columns] / residual.unit, *parts])
         self._freedom = sum(int(np.count_nonzero(~np.isnan(white))) for white in residual.white)
         self._left = self._energy = rms(np.concatenate(residual.white)) ** 2 * self._freedom
         bases = _orthonormal(gram, ends)

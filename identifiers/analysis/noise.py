@@ -4,7 +4,8 @@ The residual is taken to be e = (s·w + d)/A(z), with w white, s a function of t
 drift. No autoregression of a practical order describes d, which matters only at a record's lowest frequencies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,9 @@ _LEAST_VARIANCE = 0.04
 """No level is trusted to have less than this share of the mean variance."""
 
 _MOST_BLOCKS, _SHORTEST_BLOCK = 2048, 4
-_STRETCHES, _STRETCH = 8, 4096
+_ENOUGH = 16384
 
-_CAUTION = 0.8
+_CAUTION = 0.82
 """The quantile of the slow spectrum's posterior that is used. Few cycles determine it, so its median is too bold."""
 
 _PLAIN_TREND = 32
@@ -30,50 +31,44 @@ _MEAN_AS_HARMONIC = 0.5
 """A random walk's mean varies about as much as a cosine of this harmonic number would."""
 
 
-def stretches_of(signals: Sequence[Array]) -> list[Array]:
-    """The signals or, if they are long, enough stretches from all over them to tell their colour."""
-    pieces = [piece for signal in signals for piece in np.array_split(signal, len(signal) // _STRETCH + 1)]
-    pieces = [piece for piece in pieces if not np.isnan(piece).all()]
-    return pieces[:: len(pieces) // _STRETCHES] if sum(map(len, pieces)) > 2 * _STRETCHES * _STRETCH else list(signals)
-
-
-def fast_colour(residuals: Sequence[Array], most_order: int) -> Whitener:
-    """A(z), with each pole that is too slow for the records moved down, so that `SlowNoise` sees what it hid."""
-    table = Whitener.estimated(stretches_of(residuals), most_order).table
-    poles, margin = np.roots(table[-1]), min(_TIME_CONSTANTS / sum(map(len, residuals)), 0.5)
+def fast_colour(residuals: Sequence[Array], most_order: int, samples: int) -> Whitener:
+    """A(z), with each pole that is too slow for so many samples moved down, so that `SlowNoise` sees it."""
+    table = Whitener.estimated(residuals, most_order).table
+    poles, margin = np.roots(table[-1]), min(_TIME_CONSTANTS / samples, 0.5)
     if (is_slow := np.abs(1 - poles) < margin).any():
         table[-1] = table[-1, 0] * np.poly(np.where(is_slow, 1 - margin, poles))
     return Whitener(table)
 
 
-def spread_by_level(error: Array, predicted: Array) -> Array | None:
-    """s at each sample, over the error's RMS; None unless the Bayesian criterion finds that it follows the level.
+def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] | None:
+    """s as a function of the prediction, over the error's RMS; None unless the Bayesian criterion prefers it to 1.
 
     s² is a convex quadratic in the prediction, which holds both counts and noise that is a share of the reading. It
     is fitted by reweighted least squares (Carroll and Ruppert, Transformation and Weighting in Regression, 1988).
     """
     from scipy.optimize import nnls
 
-    level, known = np.abs(predicted) if is_complex(predicted) else predicted, np.flatnonzero(~np.isnan(error))
-    known = known[:: len(known) // (_STRETCHES * _STRETCH) | 1]
-    if not (len(known) and rms(error[known]) and (width := np.ptp(level[known]))):
+    known = np.flatnonzero(~np.isnan(error))
+    known = known[:: len(known) // _ENOUGH | 1]
+    error, level = error[known], np.abs(predicted[known]) if is_complex(predicted) else predicted[known]
+    if not (len(known) and rms(error) and (width := np.ptp(level))):
         return None
-    low, high, squares = level[known].min(), level[known].max(), np.abs(error[known] / rms(error[known])) ** 2
-    origins = np.array([low, high, np.median(level[known]), np.clip(0, low, high)])[:, np.newaxis]
+    squares, (low, middle, high) = np.abs(error / rms(error)) ** 2, np.quantile(level, [0, 0.5, 1])
+    origins = np.array([low, high, middle, np.clip(0, low, high)])[:, np.newaxis]
 
     def terms(at: Array) -> Array:
-        distances = np.abs(at - origins) / width
+        distances = np.abs((np.abs(at) if is_complex(at) else at) - origins) / width
         return np.vstack([np.ones(len(at)), distances[:2], distances**2])
 
-    rows, variance = terms(level[known]), np.ones(len(known))
+    rows, variance = terms(level), np.ones(len(known))
     for turn in range(3):
-        triangle = np.linalg.qr((np.vstack([rows, squares]) / variance).T, mode="r")
+        triangle: Any = np.linalg.qr((np.vstack([rows, squares]) / variance).T, mode="r")
         weights = nnls(triangle[:, :-1], triangle[:, -1], maxiter=100)[0]
         fitted = weights @ rows
         if not turn and len(known) * fitted.var() <= 2 * np.log(len(known)) * squares.var():
             return None
         variance = np.maximum(fitted, _LEAST_VARIANCE)
-    return np.sqrt(np.maximum(weights @ terms(np.nan_to_num(level)), _LEAST_VARIANCE))
+    return lambda at: np.sqrt(np.maximum(weights @ terms(at), _LEAST_VARIANCE))
 
 
 class SlowNoise:
@@ -82,46 +77,38 @@ class SlowNoise:
     The residual is summed in short blocks. The cosine transform of the sums has nearly independent terms, whose excess
     variance is taken to be r/(1 + (k/κ)²)ⁿ at the harmonic k: n = 1 is slow autoregressive noise or a random walk,
     and n = 2 a smooth trend. The mean, which a fit absorbs, takes no part in Whittle's likelihood of r, κ and n.
-
-    Attributes:
-        deviations: The square root of that excess at each harmonic, in the residual's units; empty if there is none.
     """
 
-    def __init__(self, white: Array) -> None:
-        self._block = max(-(-len(white) // _MOST_BLOCKS), _SHORTEST_BLOCK)
-        self._blocks, known = -(-len(white) // self._block), ~np.isnan(white)
-        self.deviations = np.empty(0)
-        centred = np.where(known, white - (white[known].mean() if known.any() else 0), 0)
-        if self._blocks > 2 and (size := rms(centred)):
-            sums = self.no_sums(1, white.dtype)
-            self.add(sums, centred[np.newaxis] / size, 0)
-            excess = _excess(np.abs(self._harmonics(sums)[0]) ** 2, 1 + is_complex(white))
-            self.deviations = np.sqrt(excess) * size / known.mean() if excess.any() else self.deviations
+    def __init__(self, samples: int, signals: int, dtype: np.dtype[np.generic]) -> None:
+        """For a residual of so many samples, and its products with so many signals."""
+        self._block = max(-(-samples // _MOST_BLOCKS), _SHORTEST_BLOCK)
+        self._sums = np.zeros((signals + 2, -(-samples // self._block)), dtype)
+        self._energy, self._start = 0.0, 0
 
-    def no_sums(self, rows: int, dtype: np.dtype[np.generic]) -> Array:
-        """Room for the block sums of so many signals."""
-        return np.zeros((rows, self._blocks), dtype)
+    def add(self, white: Array, rows: Array, places: Array) -> None:
+        """The next chunk of the whitened residual, with 0 at its gaps, and of the signals at these `places`."""
+        edges = np.arange(-(self._start % self._block), len(white), self._block).clip(0)
+        sums = self._sums[:, self._start // self._block :][:, : len(edges)]
+        sums[places] += np.add.reduceat(rows, edges, axis=1)
+        sums[-2:] += np.add.reduceat(np.array([white, white != 0]), edges, axis=1)
+        self._energy, self._start = self._energy + np.vdot(white, white).real, self._start + len(white)
 
-    def add(self, sums: Array, rows: Array, start: int, places: Array | slice = slice(None)) -> None:
-        """Add to these `places` of the block sums a chunk of signals, which begins at the residual's sample `start`."""
-        edges = np.arange(-(start % self._block), rows.shape[1], self._block).clip(0)
-        first = start // self._block
-        sums[places, first : first + len(edges)] += np.add.reduceat(rows, edges, axis=1)
-
-    def _harmonics(self, sums: Array) -> Array:
+    def factor(self, colour: Whitener | None = None) -> Array:
+        """F, where F·Fᴴ is the covariance of the signals' products with d; or with d/A(z), given that `colour`."""
         from scipy.fft import dct
 
-        return np.asarray(dct(sums, norm="ortho") / np.sqrt(self._block))
-
-    def factor(self, sums: Array, colour: Whitener | None = None) -> Array:
-        """F, where F·Fᴴ is the covariance of the signals' products with d; or with d/A(z), given that `colour`."""
-        factor = self._harmonics(sums) * self.deviations
+        sums, counts, samples = self._sums[-2], self._sums[-1].real, self._sums.shape[1] * self._block
+        mean = sums.sum() / max(counts.sum(), 1)
+        variance = (self._energy - counts.sum() * abs(mean) ** 2) / samples
+        if len(sums) < 3 or not variance > 1e-12 * self._energy / samples:
+            return self._sums[:-2, :0]
+        powers = np.abs(dct(sums - mean * counts, norm="ortho")) ** 2 / (self._block * variance)
+        if not (excess := _excess(powers, 1 + is_complex(sums))).any():
+            return self._sums[:-2, :0]
+        deviations = np.sqrt(excess * variance / self._block) * samples / counts.sum()
         if colour:
-            factor /= np.abs(np.polyval(colour.table[-1], np.exp(1j * self._angles())))
-        return np.asarray(factor[:, self.deviations > 0])
-
-    def _angles(self) -> Array:
-        return np.pi * np.arange(self._blocks) / (self._blocks * self._block)
+            deviations /= np.abs(np.polyval(colour.table[-1], np.exp(1j * np.pi * np.arange(len(sums)) / samples)))
+        return np.asarray(dct(self._sums[:-2], norm="ortho") * deviations)
 
 
 def _excess(powers: Array, halves: int) -> Array:
@@ -144,17 +131,17 @@ def _excess(powers: Array, halves: int) -> Array:
 
 
 class NoiseModel:
-    """A, s and d for one output, from the residual of each record and the predictions end to end.
+    """A and s for one output, from stretches of its residual and of its prediction, out of so many `samples`.
 
     Attributes:
         colour: The whitener for A.
-        white: The whitened residuals, end to end.
-        spread, slow: s or None, and the `SlowNoise`.
-        energy: The residuals' sum of squares.
+        white: The whitened stretches, end to end.
+        spread: s, or None.
+        variance: The residual's mean square.
     """
 
-    def __init__(self, residuals: Sequence[Array], predicted: Array) -> None:
-        self.colour = fast_colour(residuals, most_order=24)
+    def __init__(self, residuals: Sequence[Array], predicted: Sequence[Array], samples: int) -> None:
+        self.colour = fast_colour(residuals, 24, samples)
         self.white = np.concatenate([self.colour.whitened(residual) for residual in residuals])
-        self.spread, self.slow = spread_by_level(self.white, predicted), SlowNoise(self.white)
-        self.energy = rms(np.concatenate(residuals)) ** 2 * np.count_nonzero(~np.isnan(self.white))
+        self.spread = spread_by_level(self.white, np.concatenate(predicted))
+        self.variance = rms(np.concatenate(residuals)) ** 2

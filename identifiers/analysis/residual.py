@@ -9,7 +9,7 @@ from ...blocks.linear.convolution import convolve
 from ..core.influence import lag_products
 from ..core.outliers import MEDIAN_TO_STD
 from ..core.whitening import Whitener
-from .noise import SlowNoise, fast_colour, spread_by_level
+from .noise import fast_colour, spread_by_level
 
 _CLIP = 4.0
 _ORDER = 16
@@ -41,7 +41,6 @@ class Residual:
     Attributes:
         centred: Each stretch less the mean, in units of `unit`.
         white: Each stretch whitened, and divided by its spread at each level.
-        slow: The `SlowNoise` that is left in `white`.
         lags: The number of lags that are searched for an echo of the input.
     """
 
@@ -50,23 +49,21 @@ class Residual:
         known = joined[~np.isnan(joined)]
         self.count, self.halves, self.inputs, self.predicted = len(known), 1 + is_complex(known), inputs, predicted
         self.lags = min(max(map(len, errors)) // 2, _MOST_ECHO) + 1
-        self.starts = np.cumsum([0, *map(len, errors[:-1])])
+        self._ends = np.cumsum([*map(len, errors)])[:-1]
         centre = np.median(known.real) + (1j * np.median(known.imag) if is_complex(known) else 0)
         self.unit = _unit(known - centre)
         scaled = (joined - centre) / self.unit
         scaled = _clipped(scaled) if spread_by_level(scaled, predicted) is None else scaled
-        self.centred = np.split(scaled - np.nanmean(scaled), self.starts[1:])
-        self._errors = np.split(scaled + centre / self.unit, self.starts[1:])
-        self._whiten(fast_colour(self.centred, _ORDER))
+        self.centred = np.split(scaled - np.nanmean(scaled), self._ends)
+        self._errors = np.split(scaled + centre / self.unit, self._ends)
+        self._whiten(fast_colour(self.centred, _ORDER, self.count))
 
     def _whiten(self, colour: Whitener) -> None:
         self._colour, self._filter = colour, colour.table[-1] / colour.table[-1, 0].real
-        innovations = self._innovations(self.centred)
-        spread = spread_by_level(innovations, self.predicted)
-        weights = np.ones(len(innovations)) if spread is None else 1 / spread
-        self._weights = None if spread is None else np.split(weights, self.starts[1:])
-        self.white = np.split(self._innovations(self._errors) * weights, self.starts[1:])
-        self.slow = SlowNoise(innovations * weights)
+        spread = spread_by_level(self._innovations(self.centred), self.predicted)
+        weights = 1 / spread(self.predicted) if spread else np.ones(len(self.predicted))
+        self._weights = np.split(weights, self._ends) if spread else None
+        self.white = np.split(self._innovations(self._errors) * weights, self._ends)
 
     def _innovations(self, stretches: Sequence[Array]) -> Array:
         """A sample that follows a gap too closely stays correlated with those before the gap, so it becomes one."""
@@ -88,18 +85,17 @@ class Residual:
         gram = rows[:-1].conj() @ rows.T
         weights, _, rank, _ = np.linalg.lstsq(gram[:, :-1], gram[:, -1], 1e-12)
         rest = [error - combined(weights, own) for own, error in zip(suspects, self._errors, strict=True)]
-        before, after = self._colour, fast_colour(rest, _ORDER)
+        before, after = self._colour, fast_colour(rest, _ORDER, self.count)
         gain = 2 * self.count * np.log(abs(after.table[-1, 0] / before.table[-1, 0]))
         saved = before.order - after.order
         is_simpler = saved > 0 and gain + saved * np.log(self.count) > 3 * rank  # thrice what chance gains
         if is_simpler or rms(np.concatenate(rest)) < _REMNANT * rms(np.concatenate(self.centred)):
             self._whiten(after)
 
-    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Iterator[tuple[int, Array, Array]]:
+    def whitened_alike(self, rows: Sequence[Array], stretch: int) -> Iterator[tuple[Array, Array]]:
         """Signals over a stretch, whitened as the residual is, and that residual: in chunks, and 0 at its gaps.
 
-        Each comes after its place among all the stretches' samples, and overwrites the one before it, so that all the
-        work stays within the processor's cache.
+        Each chunk overwrites the one before it, so that all the work stays within the processor's cache.
         """
         white, room = self.white[stretch], max(_CHUNK_ENTRIES // len(rows), 512)
         b = self._filter.astype(white.dtype)
@@ -113,7 +109,7 @@ class Residual:
             if self._weights:
                 chunk *= self._weights[stretch][start : start + room]
             chunk[:, gaps] = 0
-            yield self.starts[stretch] + start, chunk, np.where(gaps, 0, own)
+            yield chunk, np.where(gaps, 0, own)
 
     def without(self, signal: Array, stretch: int) -> Array:
         """The whitened residual over a stretch, less a signal that is whitened alike."""
@@ -146,7 +142,7 @@ class Residual:
         return _correlation(self.white if white is None else white, self._white_input(channel), lags)
 
     def feedback(self, white: Sequence[Array]) -> float:
-        """The p-value for the inputs' present and next changes not to depend on `white` (Sims, Am. Econ. Rev. 62(4), 1972).
+        """The p-value for the inputs' present and next changes not to follow `white` (Sims, Am. Econ. Rev., 1972).
 
         The changes are clipped, since a step of the setpoint would drown a controller's answer to the noise.
         """

@@ -16,11 +16,12 @@ from ..core.whitening import Whitener
 from .ambiguity import conventions
 from .covariance import Covariance, Information, information
 from .form import form_errors, has_spline, normalised_moves, with_fine_splines
-from .noise import stretches_of
+from .noise import NoiseModel
 from .probes import Probed, curves_of
 from .ranges import extent
 
 _KEPT_SAMPLES = 65536
+_NOISE_SAMPLES = 32768
 _TAP_SAMPLES = 4096
 
 
@@ -47,15 +48,15 @@ class Training:
         self._whiteners, self._skip, self._penalty = list(objective.whiteners), objective.skip, objective.penalty
         self._start: Start = "recursive" if objective.model.states else "rest"
         self._records = records = objective.records
-        residuals = zip(*objective.residuals(values), strict=True)
-        self.noise = [_noise(stretches_of(own), rmse) for own, rmse in zip(residuals, self.rmse, strict=True)]
+        self._residuals = self._some_residuals(objective.model)
+        self.noise = [_noise([e for e, _ in own], rmse) for own, rmse in zip(self._residuals, self.rmse, strict=True)]
         if records.samples <= _KEPT_SAMPLES:
             self._records = records.like([Record(record.u.copy(), record.y.copy()) for record in records])
         else:
             vars(self).update(_information=self._information, _taps=self._taps)
             if self._information.about(~self._added()).is_ill_conditioned():
                 vars(self).update(noise_covariance=self.noise_covariance)
-            self._records = records.like([])
+            self._records, self._residuals = records.like([]), []
 
     def _runs(self, model: Sensitivities) -> Iterator[tuple[Record, int, list[Array]]]:
         """The model's taps over all records, chunk by chunk."""
@@ -63,6 +64,21 @@ class Training:
         for record, state in zip(self._records, np.split(states, len(self._records)), strict=True):
             for start, signals in model.signals(np.concatenate([parameters, state]), list(record.u), record.samples):
                 yield record, start, signals
+
+    def _some_residuals(self, model: Sensitivities) -> list[list[Array]]:
+        """For each output, stretches from all over the records of y − ŷ, with NaN where it is left out, above ŷ."""
+        share, kept, seen = _NOISE_SAMPLES / self._records.samples, 0, 0
+        pieces = []
+        for record, start, signals in self._runs(model):
+            residual = record.y[:, start : start + len(signals[0])] - signals
+            residual[:, : max(self._skip - start, 0)] = np.nan
+            if kept <= share * seen:
+                pieces.append(np.stack([residual, signals], axis=1))
+                kept += residual.shape[1] * (not np.isnan(residual).all())
+            seen += residual.shape[1]
+            if not kept:
+                pieces = pieces[-1:]
+        return [list(rows) for rows in zip(*pieces, strict=True)]
 
     @cached_property
     def _information(self) -> Information:
@@ -77,7 +93,11 @@ class Training:
         states = self.values[len(self.parameters) :].reshape(len(self._records), len(places))
         states = states[:, [places[name] for name in objective.model.state_names]]
         basis = None if moves is None else np.eye(objective.size)[:, ~self._added()] @ moves
-        return information(objective, np.concatenate([self.probed.values(), *states]), basis)
+        noises = [
+            NoiseModel([whitener.whitened(e) for e, _ in own], [level for _, level in own], self._records.samples)
+            for whitener, own in zip(self._whiteners, self._residuals, strict=True)
+        ]
+        return information(objective, np.concatenate([self.probed.values(), *states]), noises, basis)
 
     @cached_property
     def _met(self) -> dict[str, Array]:

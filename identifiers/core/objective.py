@@ -26,10 +26,11 @@ class Penalty(NamedTuple):
 
 
 class Weighted(NamedTuple):
-    """One output over a chunk: W·∂ŷ/∂x, with a row for each unknown that reaches it, and W·(y − ŷ)."""
+    """One output over a chunk: W·∂ŷ/∂x, with a row for each unknown that reaches it; W·(y − ŷ); and ŷ."""
 
     rows: Array
     error: Array
+    predicted: Array
 
 
 class Objective:
@@ -160,7 +161,7 @@ class Objective:
         for places, chunks in self.weighted(values):
             parts = [NormalEquations(len(place)) for place in places]
             for outputs in chunks:
-                for part, (rows, error) in zip(parts, outputs, strict=True):
+                for part, (rows, error, _) in zip(parts, outputs, strict=True):
                     part.add(rows.view(float), error.view(float), gaps=False)
             for place, part in zip(places, parts, strict=True):
                 total.gram[place[:, np.newaxis], place] += part.gram
@@ -188,5 +189,5 @@ class Objective:
                 error, gaps = self._error(record, i, start, signal)
                 error, error_pasts[i] = whitener.apply(error, gaps, error_pasts[i])
                 rows, rows_pasts[i] = whitener.apply(rows.astype(error.dtype, copy=False), gaps, rows_pasts[i])
-                outputs.append(Weighted(rows, error[0]))
+                outputs.append(Weighted(rows, error[0], signal))
             yield outputs

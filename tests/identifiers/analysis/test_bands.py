@@ -61,7 +61,7 @@ def shares_held(plant, fit):
 )
 def test_bands_cover_a_cascade_under_coloured_noise(plant):
     y = plant.simulate(U)["y"]
-    shares = np.mean([shares_held(plant, OutputError(plant).fit(U, y + noise(s, 0.7))) for s in range(250)], axis=0)
+    shares = np.mean([shares_held(plant, OutputError(plant).fit(U, y + noise(s, 0.7))) for s in range(400)], axis=0)
     assert ((shares > 0.9) & (shares < 0.98)).all(), shares
 
 
