@@ -9,12 +9,10 @@ import numpy as np
 from . import differences
 from .arrays import Array, Sample
 from .block import Block
-from .compiling import generated
+from .compiling import Program, generated, with_port
 from .linear.history import History
 from .memoryless import Memoryless
 from .noise import Noise
-from .primitives import with_port
-from .program import Program
 
 _SAMPLES = 40
 _OFF_KINK = 1e-3

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Sample
-from .compiling import Function
-from .primitives import imaginary_unit, port, with_port
+from .compiling import Function, imaginary_unit, port, with_port
 
 _RELATIVE_STEP = 6e-6
 """The cube root of the rounding error balances truncation against cancellation, in any units."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from .arrays import Array, as_numbers, first_nonfinite, in_one_piece, is_complex
 from .block import Block
-from .compiling import LONG_RUN, Function, generated
-from .primitives import BecameComplex, as_sample, borrowed, fault_bits, in_registers
-from .program import Program
+from .compiling import BecameComplex, Function, Program, as_sample, borrowed, fault_bits, generated, in_registers
 
 Room = Callable[[Any], Array]
 """Gives the array that a chunk's outputs are written to, from their dtype."""
+
+LONG_RUN = 32_768
+"""From this many samples on, a run is tuned: its code is compiled for its own sizes."""
 
 _MOST_UNROLLED = 48
 """The longest `p` for which a block that `unrolls` is compiled anew."""
@@ -23,18 +24,12 @@ _OUTPUTS = """
 def run(P, s, inputs, y):
     {names}, = inputs
     p, s, zero, faults = {parameters}, borrowed(s), y.dtype.type(0), 0
-    {loop}
+    for k in range(len(y)):
+        {values} = {samples}
+        y[k] = value = as_sample(output(p, s, ({values})), zero)
+        faults |= fault_bits({total})
     return not faults
 """
-
-_ONE_STREAM = "for k in range(len(y)): {step}"
-
-_TWO_STREAMS = """half = len(y) // 2
-    for i in range(half): k = i; {step}; k = i + half; {step}
-    if len(y) % 2: k = len(y) - 1; {step}"""
-"""Memory serves two streams of addresses faster than one."""
-
-_STEP = "{values} = {samples}; y[k] = value = as_sample(output(p, s, ({values})), zero); faults |= fault_bits({total})"
 
 _PARTIALS = """
 def run(p, s, inputs, dp, dx):
@@ -70,18 +65,13 @@ class Memoryless(Block):
         return not (self.takes_chunks or self._program(_OUTPUTS).foreign)
 
     @property
-    def is_light(self) -> bool:
-        """Whether the equations take less time than fetching and storing the samples, and `p` has a fixed length."""
-        return False
-
-    @property
     def is_affine(self) -> bool:
         """Whether the derivatives only fill rows, which NumPy does with nothing to compile."""
         return False
 
     @property
     def unrolls(self) -> bool:
-        """Whether the equations loop over `p`, and so vectorise only when compiled for its length."""
+        """Whether the equations vectorise only when they are compiled for the length of `p`."""
         return False
 
     def _reported(self, y: Array, inputs: tuple[Array, ...]) -> Array:
@@ -143,11 +133,9 @@ class Memoryless(Block):
         if (key := (template, tuned)) not in self._programs:
             equations, length = self.equations(), len(self.packed)
             step = equations.output if template is _OUTPUTS else equations.partials
-            unrolls = tuned and (self.is_light or self.unrolls) and length <= _MOST_UNROLLED
-            loop = _TWO_STREAMS if tuned and self.is_light else _ONE_STREAM
-            self._programs[key] = _chunk_program(template, loop, step, self.inputs, length * unrolls)
-        self._programs[key] = program = self._programs[key].current()
-        return program
+            unrolls = tuned and self.unrolls and length <= _MOST_UNROLLED
+            self._programs[key] = _chunk_program(template, step, self.inputs, length * unrolls)
+        return self._programs[key]
 
     @cached_property
     def _programs(self) -> dict[tuple[str, bool], Program]:
@@ -155,9 +143,9 @@ class Memoryless(Block):
 
 
 @lru_cache(maxsize=256)
-def _chunk_program(template: str, loop: str, step: Function, inputs: int, unrolled: int) -> Program:
+def _chunk_program(template: str, step: Function, inputs: int, unrolled: int) -> Program:
     names, values = ([f"{letter}{i}" for i in range(max(inputs, 1))] for letter in "xv")
-    source = template.replace("{loop}", loop.format(step=_STEP)).format(
+    source = template.format(
         names=", ".join(names),
         samples=", ".join(f"{name}[k]" for name in names),
         values=", ".join(values),
@@ -165,4 +153,4 @@ def _chunk_program(template: str, loop: str, step: Function, inputs: int, unroll
         parameters=f"in_registers(P, {unrolled})" if unrolled else "borrowed(P)",
     )
     helpers = {"as_sample": as_sample, "borrowed": borrowed, "fault_bits": fault_bits, "in_registers": in_registers}
-    return Program(generated(source, output=step, partials=step, **helpers))
+    return Program(generated(source, output=step, partials=step, **helpers), updates=(), calls_back=False)

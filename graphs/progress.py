@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ..blocks.compiling import is_watched
 from ..blocks.settings import flag
-from ..blocks.waiting import is_watched
 
 _OPERATIONS = 10**8
 

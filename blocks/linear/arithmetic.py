@@ -6,24 +6,15 @@ import numpy as np
 
 from ..arrays import Array, Sample, in_one_piece, is_complex
 from ..block import Equations
-from ..compiling import LONG_RUN, Function
+from ..compiling import Function, port, times
 from ..memoryless import Memoryless, Room
-from ..primitives import port, times
 from ..settings import constants, whole
 from .response import Rational
 
 MAX_PORTS = 256
 
 
-class _Arithmetic(Memoryless):
-    """At most one operation for each input."""
-
-    @property
-    def is_light(self) -> bool:
-        return self.inputs <= 3
-
-
-class _Scalar(_Arithmetic):
+class _Scalar(Memoryless):
     """A block whose parameters are single numbers."""
 
     def __post_init__(self) -> None:
@@ -31,7 +22,7 @@ class _Scalar(_Arithmetic):
             self._set(**{name: constants(value, f"{type(self).__name__}'s {name}", 0).item()})
 
 
-class _Linear(_Arithmetic):
+class _Linear(Memoryless):
     """With real parameters it treats real and imaginary parts alike, so a complex chunk runs as a real one."""
 
     is_affine = True
@@ -101,7 +92,7 @@ _WIRE = Wire()
 
 def copied(signal: Array, room: Room) -> tuple[Array, bool]:
     """A copy of the signal, and whether the same pass found it finite."""
-    return _WIRE.run_into(room, _WIRE.packed, (in_one_piece(signal),), len(signal) >= LONG_RUN)
+    return _WIRE.run_into(room, _WIRE.packed, (in_one_piece(signal),))
 
 
 class Ground(Constant):
@@ -148,7 +139,7 @@ def _signed_sum(signs: tuple[float, ...]) -> tuple[Function, Function]:
     return output, partials
 
 
-class Product(_Arithmetic):
+class Product(Memoryless):
     """y = x₀·x₁·…, over `factors` inputs."""
 
     factors: int = 2

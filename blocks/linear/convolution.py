@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array, first_nonfinite, is_complex
-from ..program import Program
+from ..compiling import Program
 from .arithmetic import copied
 
 _COPIED = 8192

@@ -7,9 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Block
-from ..compiling import Function, generated, kernel
-from ..primitives import registers, times
-from ..program import Program
+from ..compiling import Function, Program, generated, kernel, registers, times
 from ..settings import constants, whole
 from . import convolution
 from .response import Rational

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Block, Equations
-from ..compiling import Function
-from ..primitives import port
+from ..compiling import Function, port
 from ..settings import constants, whole
 from .arithmetic import MAX_PORTS
 from .model import LinearModel

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Equations
-from ..compiling import Function
+from ..compiling import Function, times
 from ..memoryless import Memoryless, Room
-from ..primitives import times
 from ..settings import constants, real
 from .curve import IDENTITY, Affine, Curve, CurveWrapper
 from .elementary import decay, log

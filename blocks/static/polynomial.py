@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..block import Equations
-from ..primitives import times
+from ..compiling import times
 from ..settings import constants, interval
 from .curve import IDENTITY, Affine, Curve
 

@@ -24,7 +24,6 @@ class _TwoKinks(_Shape):
     gain: float = 1.0
     offset: float = 0.0
     held = ("gain", "offset")
-    is_light = True
 
     def __post_init__(self) -> None:
         if self.upper is None:

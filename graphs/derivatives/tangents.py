@@ -12,10 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array
-from ...blocks.compiling import Function, generated
+from ...blocks.compiling import Function, Program, borrowed, generated
 from ...blocks.linear.history import History
-from ...blocks.primitives import borrowed
-from ...blocks.program import Program
 from ..engine.circuit import Circuit
 from ..engine.tabled import NODE, S_START, S_STOP, SOURCES, TARGET, Branch, Table, step_of
 

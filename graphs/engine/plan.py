@@ -7,12 +7,12 @@ from math import ceil
 import networkx as nx
 import numpy as np
 
-from ...blocks.arrays import Array, is_complex
+from ...blocks.arrays import Array
 from ...blocks.linear.history import History
 from ..progress import samples_at_once
 from .netlist import Netlist, Node
 from .noise_source import FULL_PAGE
-from .stages import Context, Wires, fuses, stage_for
+from .stages import Context, Wires, stage_for
 from .unrolled import slides
 
 _CHUNK = 12_120
@@ -21,8 +21,8 @@ _CHUNK = 12_120
 _CACHED_WIRES = 24
 """A graph with fewer wires takes longer chunks, and so spends less of its time between them."""
 
-_MOST_FUSED = 10
-"""The static blocks, or parts of a filter, that share a loop. The numbers of more would not stay in registers."""
+_MOST_PARTS = 10
+"""The parts of a filter that share a loop. The numbers of more would not stay in registers."""
 
 _SILENCE = np.zeros(2**20)
 
@@ -34,8 +34,7 @@ class NotFinite(ValueError):
 class Plan:
     """A graph's stages. It never changes, so runs and threads share it.
 
-    A `tuned` plan is for long runs: it compiles each loop, each short recursive filter and each series of light
-    static blocks for its own sizes.
+    A `tuned` plan is for long runs: it compiles each loop and each short recursive filter for its own sizes.
     """
 
     def __init__(self, netlist: Netlist, tuned: bool = False) -> None:
@@ -130,7 +129,7 @@ def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:
         if node.learner and not node.learns:  # a follower keeps step with its identifier
             flow.add_edges_from([(i, learner[node.learner]), (learner[node.learner], i)])
     if tuned:
-        flow.add_edges_from((b, a) for a, b in [*_filter_links(nodes), *_static_links(nodes, flow)])
+        flow.add_edges_from((b, a) for a, b in _filter_links(nodes))
     condensed = nx.condensation(flow)
     members = {number: sorted(condensed.nodes[number]["members"]) for number in condensed}
     order = nx.lexicographical_topological_sort(condensed, key=lambda number: members[number][0])
@@ -142,16 +141,5 @@ def _filter_links(nodes: list[Node]) -> Iterator[tuple[int, int]]:
     for _, group in groupby(range(len(nodes)), lambda i: nodes[i].path):
         parts = list(group)
         if all(isinstance(nodes[i].block, History) and not slides(nodes[i]) for i in parts):
-            size = 2 * ceil(len(parts) / 2 / ceil(len(parts) / _MOST_FUSED))  # equal loops, of whole sections
+            size = 2 * ceil(len(parts) / 2 / ceil(len(parts) / _MOST_PARTS))  # equal loops, of whole sections
             yield from (link for count, link in enumerate(pairwise(parts), 1) if count % size)
-
-
-def _static_links(nodes: list[Node], flow: "nx.DiGraph[int]") -> Iterator[tuple[int, int]]:
-    """Light static blocks that share a loop: the first feeds the second alone, which keeps the signal's type."""
-    lengths = [1] * len(nodes)
-    for a, b in sorted(flow.edges):
-        is_series = a < b and flow.out_degree(a) == 1 and nodes[b].sources == nodes[a].targets
-        if is_series and fuses(nodes[a]) and fuses(nodes[b]) and not is_complex(nodes[b].block.packed):
-            lengths[b] = lengths[a] % _MOST_FUSED + 1
-            if lengths[b] > 1:
-                yield a, b

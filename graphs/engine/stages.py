@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...blocks.arrays import Array, first_nonfinite, is_complex
-from ...blocks.compiling import Function
-from ...blocks.fusion import Fused
+from ...blocks.compiling import BecameComplex, Function, Program
 from ...blocks.linear.history import FIR, History
 from ...blocks.memoryless import Memoryless
-from ...blocks.primitives import BecameComplex
-from ...blocks.program import Program
 from ..attachments import FOREVER, Learner
 from ..progress import samples_at_once
 from .circuit import Circuit
@@ -38,7 +35,6 @@ class Context:
         self.noise = NoiseSource(seed)
         self.learners = learners or {}
         self.follower_states: dict[str, Array] = {}
-        self.programs: dict[Hashable, Program] = {}
         self.recording = Recording()
         self.scan_inputs: Callable[[], Any] = tuple  # refuses inputs that are not finite
         self.known_finite = False  # set by a stage that has checked its own wires
@@ -120,31 +116,9 @@ class MemorylessStage(Stage):
         self._tuned = tuned
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
-        target, inputs = self.targets[-1], self.inputs(s, wires)
+        target, inputs = self.targets[0], self.inputs(s, wires)
         room = partial(context.recording.room, target, len(wires[0]))
         wires[target], context.known_finite = self._block.run_into(room, p, inputs, self._tuned)
-
-
-class FusedStage(MemorylessStage):
-    """Light static blocks in series. They run one by one only to record a wire between them, or to find a fault."""
-
-    single_pass = True
-
-    def __init__(self, nodes: list[Node]) -> None:
-        super().__init__(nodes, tuned=True)
-        self._block = Fused(tuple(node.block for node in nodes))
-        self._singly = [MemorylessStage([node], tuned=True) for node in nodes]
-        self.written = self.targets[-1:]
-
-    def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
-        if not any(wire in context.recording.wires for wire in self.targets[:-1]):
-            super()._run(p, s, wires, context)
-        if not context.known_finite:
-            all_finite = True
-            for stage in self._singly:
-                stage._run(stage.parameters, s, wires, context)
-                all_finite &= context.known_finite
-            context.known_finite = all_finite
 
 
 class HistoryStage(Stage):
@@ -193,14 +167,10 @@ class LoopStage(Stage):
         """The stage's steps as a table."""
         return Table(self)
 
-    def _program(self, key: Hashable, context: Context, build: Callable[[], Program]) -> Program:
-        """A run keeps to the values that the globals of a user's code had when it began."""
-        program = context.programs.get((self, key))
-        if program is None:
-            self._programs[key] = program = (self._programs.get(key) or build()).current()
-            if program.foreign:
-                context.programs[self, key] = program
-        return program
+    def _program(self, key: Hashable, build: Callable[[], Program]) -> Program:
+        if key not in self._programs:
+            self._programs[key] = build()
+        return self._programs[key]
 
     def rows(self, s: Array, wires: Wires) -> Array:
         """A row for each wire, with the sources filled in and the targets bound to their wires."""
@@ -228,14 +198,14 @@ class LoopStage(Stage):
     def _run_blocks(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         work = context.horizon * self._work
         if self._unroll or work <= _INTERPRETED_USER_WORK:
-            program = self._program("unrolled", context, lambda: Program(unrolled(self, self.written, {}), inline=True))
+            program = self._program("unrolled", partial(self._unrolled_program, {}))
             interpret = work <= (_INTERPRETED_USER_WORK if program.foreign else _INTERPRETED_WORK)
             if self._unroll or interpret:
                 run = program.interpreted if interpret else program.compiled
                 self._make_room(s, wires, context)
                 context.known_finite = self._run_unrolled(run, p, s, wires)
                 return
-        program = self._program("tabled", context, lambda: Program(tabled(self.table)))
+        program = self._program("tabled", lambda: Program(tabled(self.table), updates=(1,)))
         program.compiled(p, s, self.rows(s, wires), self.table.rows)
 
     def _run_learning(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
@@ -245,7 +215,7 @@ class LoopStage(Stage):
         while done < len(wires[0]) and (context.known_finite or not done):
             equations, arguments, horizon = self._supplied(s, context)
             piece = [wire[done : done + horizon] for wire in wires]
-            program = self._program(tuple(equations.items()), context, partial(self._learning_program, equations))
+            program = self._program(tuple(equations.items()), partial(self._unrolled_program, equations))
             finite = self._run_unrolled(program.compiled, p, s, piece, arguments)
             context.known_finite = finite or not self.first_fault(piece)
             for _, node in self._learning:
@@ -254,8 +224,9 @@ class LoopStage(Stage):
                     context.learners[node.path].stepped(y, piece[node.targets[0]])
             done += horizon
 
-    def _learning_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
-        return Program(unrolled(self, self.written, equations), reorder=True)
+    def _unrolled_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
+        function, learns = unrolled(self, self.written, equations), bool(self._learning)
+        return Program(function, inline=not learns, reorder=learns, updates=(1, 5))
 
     def _supplied(
         self, s: Array, context: Context
@@ -280,11 +251,6 @@ class LoopStage(Stage):
         return equations, tuple(arguments), horizon
 
 
-def fuses(node: Node) -> bool:
-    """Whether the node can be part of a `FusedStage`."""
-    return isinstance(node.block, Memoryless) and node.block.is_light and node.block.single_pass and not node.noise
-
-
 def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
     """The fastest stage for a strongly connected group of nodes."""
     node = nodes[0]
@@ -295,6 +261,4 @@ def stage_for(nodes: list[Node], tuned: bool, visible: Container[int]) -> Stage:
             return HistoryStage(nodes)
         if node.learns:
             return LearnerStage(nodes)
-    elif tuned and all(map(fuses, nodes)):  # they have no delay, so they are no loop
-        return FusedStage(nodes)
     return LoopStage(nodes, tuned, visible)

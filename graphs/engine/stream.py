@@ -8,7 +8,7 @@ import numpy as np
 
 from ...blocks import Block
 from ...blocks.arrays import Array, first_nonfinite
-from ...blocks.compiling import LONG_RUN
+from ...blocks.memoryless import LONG_RUN
 from ...blocks.settings import UnknownName, constants, names, whole
 from ..attachments import Learner
 from ..run import Run, State, read_inputs

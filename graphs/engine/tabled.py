@@ -10,8 +10,7 @@ import numpy as np
 
 from ...blocks import Block
 from ...blocks.arrays import Array, is_complex
-from ...blocks.compiling import Function, generated, identity
-from ...blocks.primitives import as_sample, borrowed
+from ...blocks.compiling import Function, as_sample, borrowed, generated, identity
 from .circuit import Circuit
 from .unrolled import ports
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...blocks.arrays import is_complex
-from ...blocks.compiling import Function, generated
+from ...blocks.compiling import Function, as_sample, borrowed, copy_into, generated, registers
 from ...blocks.linear.history import REGISTER_STATES, History
-from ...blocks.primitives import as_sample, borrowed, copy_into, registers
 from .circuit import Circuit
 from .netlist import Node
 

@@ -11,8 +11,8 @@ from numbers import Number
 from typing import Any
 
 from ...blocks.arrays import Array, as_numbers
+from ...blocks.compiling import quiet_in_a_pipe
 from ...blocks.settings import whole
-from ...blocks.waiting import quiet_in_a_pipe
 from ..progress import progress_bar
 from .results import UNNAMED, Study, Trial
 

@@ -5,8 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
-from ...blocks.compiling import Function, generated
-from ...blocks.program import Program
+from ...blocks.compiling import Function, Program, generated
 
 _DIVERGED = 1e9
 """A prediction this many times the largest output so far means divergence."""

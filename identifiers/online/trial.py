@@ -8,7 +8,7 @@ without it. So a true sample costs nothing, however large it is.
 import numpy as np
 
 from ...blocks.arrays import Array, Sample
-from ...blocks.primitives import copy_into
+from ...blocks.compiling import copy_into
 from .covariance import PEAK, recursive_least_squares
 from .glitches import acts_yet, believable, settle, with_doubts
 from .vectors import dot

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...blocks import Block, Offset
 from ...blocks.arrays import Array
+from ...blocks.compiling import quiet_in_a_pipe
 from ...blocks.settings import whole
-from ...blocks.waiting import quiet_in_a_pipe
 from ...graphs import Graph
 from ...graphs.progress import progress_bar
 from ..analysis.free_run import Scores, free_run

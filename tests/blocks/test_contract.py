@@ -9,9 +9,7 @@ from user_blocks import Backlash
 
 from blocktap import blocks
 from blocktap.blocks import Block, Curve, Noise, check_block
-from blocktap.blocks.compiling import generated
-from blocktap.blocks.primitives import borrowed, times
-from blocktap.blocks.program import Program
+from blocktap.blocks.compiling import Program, borrowed, generated, times
 
 B = blocks
 EXAMPLES = [

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from blocktap.blocks import waiting
-from blocktap.blocks.program import Program
+from blocktap.blocks.compiling import Program
 
 _SECONDS = itertools.count(step=0.2)
 
@@ -55,7 +55,7 @@ def test_other_code_that_numba_compiles_is_not_announced(terminal, capsys):
 def test_a_module_may_simulate_while_it_is_imported(tmp_path):
     """The compiler imports the module of an exception that the code raises."""
     source = """
-from blocktap.blocks.program import Program
+from blocktap.blocks.compiling import Program
 
 class Negative(Exception): ...
 

@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....blocks.arrays import Array, Sample
-from ....blocks.compiling import generated
-from ....blocks.primitives import borrowed
-from ....blocks.program import Program
+from ....blocks.compiling import Program, borrowed, generated
 from ....graphs import Graph
 from ....graphs.attachments import Estimate, no_advance
 from ....graphs.derivatives.parameters import Parameter

@@ -6,8 +6,8 @@ import numpy as np
 
 from ....blocks import Block
 from ....blocks.arrays import Array
+from ....blocks.compiling import imaginary_unit
 from ....blocks.linear.history import AllPole, is_stable
-from ....blocks.primitives import imaginary_unit
 from ....graphs.derivatives.tangents import Unknown
 from ....graphs.engine.circuit import Circuit
 

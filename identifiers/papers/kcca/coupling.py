@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....blocks.arrays import Array, Sample
-from ....blocks.primitives import borrowed
+from ....blocks.compiling import borrowed
 from ...online.base import State
 from ...online.covariance import FORGETTING, recursive_least_squares
 from ...online.glitches import believable, is_in_doubt

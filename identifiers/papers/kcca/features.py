@@ -6,7 +6,7 @@ import numpy as np
 
 from ....blocks import KernelExpansion
 from ....blocks.arrays import Array
-from ....blocks.program import Program
+from ....blocks.compiling import Program
 from ....blocks.settings import one_of, real, whole
 from ....blocks.static.expansion import KERNELS, MAX_DEGREE, similarity
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ....blocks import Curve
 from ....blocks.arrays import Array
-from ....blocks.primitives import borrowed
+from ....blocks.compiling import borrowed
 from ....blocks.static.expansion import continuation, similarity
 from ...online.vectors import dot
 from .features import Kernel

@@ -10,8 +10,7 @@ import numpy as np
 
 from ....blocks import Affine
 from ....blocks.arrays import Array, as_signal
-from ....blocks.compiling import Function, generated, kernel
-from ....blocks.program import Program
+from ....blocks.compiling import Function, Program, generated, kernel
 from ....blocks.settings import one_of, whole
 
 MAX_TERMS = 512

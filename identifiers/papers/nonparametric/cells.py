@@ -10,8 +10,7 @@ import numpy as np
 
 from ....blocks import Curve, PiecewiseLinear
 from ....blocks.arrays import Array
-from ....blocks.compiling import Function
-from ....blocks.program import Program
+from ....blocks.compiling import Function, Program
 
 COUNT, X, Y, XX, XY, YY = range(6)
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from ....blocks import PiecewiseLinear
 from ....blocks.arrays import Array
-from ....blocks.compiling import Function, generated
-from ....blocks.program import Program
+from ....blocks.compiling import Function, Program, generated
 from ....blocks.settings import one_of, real, whole
 from ....blocks.static.kernels import KERNELS
 from .bases import orthonormalise

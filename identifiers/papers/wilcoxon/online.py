@@ -6,7 +6,7 @@ import numpy as np
 
 from ....blocks import FIR, Offset
 from ....blocks.arrays import Array, Sample, rms
-from ....blocks.primitives import borrowed
+from ....blocks.compiling import borrowed
 from ....blocks.settings import one_of, real, whole
 from ....graphs import Graph, series
 from ....graphs.attachments import Estimate

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils, ir_utils
-from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic, lower_builtin, overload, type_callable
+from numpy.typing import NDArray
 
-from .arrays import Array
-from .compiling import F, Function
+from .functions import F, Function, generated
+
+Array = NDArray[Any]
 
 
 class BecameComplex(Exception):
@@ -152,7 +153,8 @@ def port(x: Any, i: int) -> Any:
 
 def _choose_with_port(x: Any, i: Any, value: Any) -> Function:
     if isinstance(x, types.BaseTuple):
-        return lambda x, i, value: tuple_setitem(x, i, value)
+        ports = "".join(f"value if i == {j} else x[{j}], " for j in range(len(x)))
+        return generated(f"def run(x, i, value): return ({ports})")
     return lambda x, i, value: value
 
 
