@@ -11,7 +11,7 @@ import numpy as np
 
 from . import differences
 from .arrays import Array, Sample
-from .compiling import Function
+from .compiling import Function, is_own
 from .settings import constants, is_same_rate, real
 
 
@@ -81,6 +81,8 @@ class Block:
         def __init__(self, *fields: Any, **named_fields: Any) -> None: ...
 
     def __init_subclass__(cls) -> None:
+        if not is_own(cls):
+            _disown_inherited(cls)
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
@@ -243,11 +245,11 @@ class Block:
         return np.full((self.outputs, max(self.inputs, 1)), self.feedthrough, dtype=bool)
 
     def inherited_state(self, previous: "Block", state: Array) -> Array:
-        """The state in which this block takes over from `previous`: each part's, cut or padded with zeros."""
-        pieces = []
-        for part, old in zip(self.parts, _split(state, previous.parts), strict=True):
-            pieces += [old[: part.block.states], np.zeros(max(part.block.states - len(old), 0))]
-        return np.concatenate(pieces)
+        """The state in which this block takes over from `previous`: its parts' own, or cut or padded with zeros."""
+        if self.parts[0].block is self:
+            return np.pad(state[: self.states], (0, max(self.states - len(state), 0)))
+        parts = zip(self.parts, previous.parts, _split(state, previous.parts), strict=True)
+        return np.concatenate([new.block.inherited_state(old.block, kept) for new, old, kept in parts])
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
@@ -264,6 +266,28 @@ class Block:
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={_shown(value)}" for name, value in self.fields().items() if value is not None)
         return f"{type(self).__name__}({fields})"
+
+
+def _overridden(kind: type, base: type, *names: str) -> list[str]:
+    return [name for name in names if getattr(kind, name, None) is not getattr(base, name, None)]
+
+
+def _disown_inherited(kind: Any) -> None:
+    """Keep what was derived from a base's equations from standing in for the new ones of a user's subclass."""
+    built_in = next(base for base in kind.__mro__ if is_own(base) and issubclass(base, Block))
+    changed = _overridden(kind, built_in, "output", "advance", "equations")
+
+    def refuse(self: Block) -> None:
+        raise ValueError(
+            f"{kind.__name__} overrides {changed[0]}, but the fast paths, derivatives and responses of "
+            f"{built_in.__name__} would keep to the old equations. Subclass Block, or use Static(function)"
+        )
+
+    if changed and _overridden(built_in, Block, "output", "equations", "parts", "draw"):
+        kind.__post_init__ = refuse
+    for derivative, steps in (("partials", {"output"}), ("advance_partials", {"output", "advance"})):
+        if steps & vars(kind).keys() and derivative not in vars(kind):
+            setattr(kind, derivative, None)
 
 
 def _rebuilt(kind: type[Block], fields: tuple[Any, ...], clock_rate: float | None) -> Block:

@@ -71,6 +71,15 @@ class Drift(Block):
         """The sample's index, the present parameters, then the inner block's state."""
         return np.concatenate([[0.0], self.first.packed, self.first.rest()])
 
+    def inherited_state(self, previous: Block, state: Array) -> Array:
+        if self.parts[0].block is not self:
+            return super().inherited_state(previous, state)
+        assert isinstance(previous, Drift)
+        share = np.clip((state[0].real - self.start) / (self.stop - self.start), 0, 1)
+        present = self.first.packed + share * (self.last.packed - self.first.packed)
+        inner = self.first.inherited_state(previous.first, state[1 + len(previous.first.packed) :])
+        return np.concatenate([state[:1], present, inner])
+
     def equations(self) -> Equations:
         inner_output, inner_advance, _, _ = self.first.equations()
         present = _whole if np.iscomplexobj(self.packed) else _real_part

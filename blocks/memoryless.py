@@ -65,6 +65,11 @@ class Memoryless(Block):
         return not (self.takes_chunks or self._program(_OUTPUTS).foreign)
 
     @property
+    def is_pure(self) -> bool:
+        """Whether a run is known to do nothing but compute."""
+        return self._program(_OUTPUTS).is_pure
+
+    @property
     def is_affine(self) -> bool:
         """Whether the derivatives only fill rows, which NumPy does with nothing to compile."""
         return False

@@ -2,12 +2,11 @@
 
 from .attachments import Follower
 from .cascades import feedback, hammerstein, lnl, nln, parallel, series, wiener
-from .derived.inversion import Inverse, inverse
 from .derived.linearisation import SteadyState, linearise, steady_state
 from .engine.stream import Stream
-from .graph import Graph
+from .graph import Graph, Inverse, inverse, load
 from .run import Run, State
-from .saving.files import UnsavedIdentifierWarning, load
+from .saving.files import UnsavedIdentifierWarning
 from .saving.registry import register
 from .studies.results import Study, Trial
 from .studies.running import FailedTrialsWarning, study

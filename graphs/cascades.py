@@ -1,13 +1,11 @@
 """The usual structures, as ordinary graphs with the taps "u" and "y"."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ..blocks import Sum
 from ..blocks.settings import one_of
 from .graph import Graph
-
-G = TypeVar("G", bound=Graph)
+from .wiring import chained
 
 
 def _named(blocks: tuple[Any, ...], named: dict[str, Any], stem: str) -> dict[str, Any]:
@@ -15,14 +13,6 @@ def _named(blocks: tuple[Any, ...], named: dict[str, Any], stem: str) -> dict[st
     if clash := numbered.keys() & named.keys():
         raise ValueError(f"duplicate name {clash.pop()!r}: unnamed blocks are called {stem}1, {stem}2 and so on")
     return numbered | {name: block for name, block in named.items() if block is not None}
-
-
-def chained(kind: type[G], blocks: Mapping[str, Any], sample_rate: float | None) -> G:
-    """A graph of this kind, with the blocks one after another."""
-    graph = kind("u", {"y": ["u", *blocks][-1]}, sample_rate)
-    for source, (name, block) in zip(["u", *blocks], blocks.items(), strict=False):
-        graph.add(name, block, source)
-    return graph
 
 
 def series(*blocks: Any, sample_rate: float | None = None, **named: Any) -> Graph:

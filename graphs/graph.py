@@ -1,39 +1,25 @@
-"""Blocks wired together by name."""
+"""The graph as users hold it: a wiring that runs, and from which models, files and drawings are derived."""
 
-from collections.abc import Iterable, Mapping
-from itertools import count
+from collections.abc import Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
-import numpy as np
-
-from ..blocks import IIR, Block, Ground, Noise, StateSpace, Static, Wire
-from ..blocks.linear.conversion import from_system, is_system
-from ..blocks.settings import UnknownName, is_same_rate, names, real, whole
-from .attachments import Attachment
+from ..blocks import IIR, StateSpace
+from ..blocks.settings import real
+from .derived.inversion import inverse_blocks
 from .derived.linearisation import SteadyState, linearise, steady_state
-from .engine.netlist import Netlist, Switch
-from .engine.plan import Plan
-from .engine.stream import Stream, opened, simulated
-from .run import Run
-from .snr import noise_for_snr
+from .drawing import layout, rendering
+from .drawing.text import as_mermaid, as_text
+from .engine.runnable import Runnable
+from .saving.files import read_file, save
+from .snr import with_snr
+from .wiring import chained
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .derived.inversion import Inverse
 
-MAX_NESTING = 64
-
-
-class Entry(NamedTuple):
-    """A block or nested graph, and the taps that feed it."""
-
-    block: "Block | Graph"
-    sources: tuple[str, ...]
-
-
-class Graph:
+class Graph(Runnable):
     """A diagram of named blocks. Each block's output is a tap under the block's name.
 
         loop = Graph(inputs="u", outputs="y")
@@ -47,297 +33,13 @@ class Graph:
     The outputs of a block that has several read "name/0", "name/1" and so on.
     """
 
-    def __init__(
-        self,
-        inputs: str | Iterable[str] | None = (),
-        outputs: str | Iterable[str] | Mapping[str, str] = "y",
-        sample_rate: float | None = None,
-    ) -> None:
-        self._inputs: tuple[str, ...] = ()
-        self._outputs: dict[str, str] = {}
-        self._entries: dict[str, Entry] = {}
-        self._attachments: dict[str, Attachment] = {}
-        self._switches: list[Switch] = []
-        self._plans: dict[bool, Plan] = {}
-        self._depth = 0
-        self._rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
-        self._rate_from: str | None = None  # the block that gave the rate, if the graph had none
-        for name in names(inputs, "inputs"):
-            self._inputs += (self._unused(name),)
-        given = names(outputs, "outputs")
-        taps = names(outputs.values(), "outputs") if isinstance(outputs, Mapping) else given
-        for name, tap in zip(given, taps, strict=True):
-            self._outputs[name if name == tap else self._unused(name)] = tap
-
-    @property
-    def sample_rate(self) -> float | None:
-        """Samples per second, if known. Setting it moves the blocks, and nested graphs of the old rate, to the new."""
-        return self._rate
-
-    @sample_rate.setter
-    def sample_rate(self, sample_rate: float | None) -> None:
-        vars(self).update(vars(self.clocked(sample_rate)))
-
-    def clocked(self, sample_rate: float | None) -> Self:
-        """A copy at another sample rate. Blocks that are defined in seconds keep their seconds."""
-        twin = self.copy()
-        twin._rate = rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
-        twin._plans, twin._rate_from = {}, None
-        for name, (block, sources) in self._entries.items():
-            follows = self._rate and isinstance(block, Graph)
-            twin._entries[name] = twin._entry(name, block.clocked(rate) if follows else block, sources)
-        twin._switches = [it._replace(block=twin.successor(it.path, it.block)) for it in self._switches]
-        return twin
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """The inputs' names."""
-        return self._inputs
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """The outputs' names."""
-        return tuple(self._outputs)
-
-    @property
-    def output_taps(self) -> dict[str, str]:
-        """The tap behind each output."""
-        return dict(self._outputs)
-
-    @property
-    def entries(self) -> dict[str, Entry]:
-        """Each block or nested graph that was added, with its sources, by name."""
-        return {name: Entry(self[name], entry.sources) for name, entry in self._entries.items()}
-
-    @property
-    def blocks(self) -> dict[str, Block]:
-        """Every block by path, those of nested graphs included."""
-        found: dict[str, Block] = {}
-        for name, (block, _) in self._entries.items():
-            inside = {"": block} if isinstance(block, Block) else {f"/{k}": v for k, v in block.blocks.items()}
-            found |= {name + path: inner for path, inner in inside.items()}
-        return found
-
-    @property
-    def taps(self) -> tuple[str, ...]:
-        """Every tap, those of nested graphs included."""
-        return tuple(self.plan().netlist.taps)
-
-    @property
-    def attachments(self) -> dict[str, Attachment]:
-        """The identifiers attached to this graph itself, with their taps, by name."""
-        return dict(self._attachments)
-
-    @property
-    def identifiers(self) -> dict[str, Any]:
-        """Every attached identifier by name, those of nested graphs included."""
-        return {name: attachment.identifier for name, attachment in self.plan().netlist.attachments.items()}
-
-    @property
-    def switches(self) -> tuple[Switch, ...]:
-        """The replacements scheduled on this graph itself."""
-        return tuple(self._switches)
-
-    def __getitem__(self, path: str) -> Any:
-        """The block of this name or path. A nested graph comes as a copy."""
-        name, _, rest = str(path).partition("/")
-        block = self._entries[name].block if name in self._entries else None
-        if block is None or (rest and not (isinstance(block, Graph) and rest in block)):
-            raise UnknownName("there is no block", path, {**self._entries, **self.blocks})
-        return block if isinstance(block, Block) else block[rest] if rest else block.copy()
-
-    def __contains__(self, path: str) -> bool:
-        name, _, rest = str(path).partition("/")
-        block = self._entries[name].block if name in self._entries else None
-        return block is not None and (not rest or (isinstance(block, Graph) and rest in block))
-
-    def _unused(self, name: str) -> str:
-        if not isinstance(name, str) or not name or "/" in name:
-            raise ValueError(f"a name is text without '/', which separates nested taps, but got {name!r}")
-        if self._is_taken(name):
-            raise ValueError(f"duplicate name {name!r}: the graph already has a tap or identifier of that name")
-        return name
-
-    def _is_taken(self, name: str) -> bool:
-        renames = self._outputs.get(name, name) != name
-        return renames or name in self._inputs or name in self._entries or name in self._attachments
-
-    def _as_block(self, name: str, block: Any) -> "Block | Graph":
-        if self._rate and (rate := _own_rate(block)) and not is_same_rate(rate, self._rate):
-            other = "the graph" if self._rate_from is None else repr(self._rate_from)
-            raise ValueError(
-                f"{name!r} is sampled at {rate:g}, but {other} at {self._rate:g}. Resample one of them; or give the "
-                "graph a sample_rate, and put what runs at a whole fraction of it in a nested graph or in Held"
-            )
-        if isinstance(block, Graph):
-            self._depth = whole(max(self._depth, block._depth + 1), "the nesting of graphs", 0, MAX_NESTING)
-            return block.clocked(self._rate) if self._rate and not block._rate else block.copy()
-        if is_system(block):
-            block = from_system(block, self.sample_rate)
-        if isinstance(block, type) or not (callable(block) or isinstance(block, Block)):
-            raise ValueError(
-                f"{name!r} must be a block, such as FIR([1, 0.5]) or Tanh(), a graph, a function or a linear "
-                f"system, but got {block!r}"
-            )
-        return (block if isinstance(block, Block) else Static(block)).clocked(self._rate)
-
-    def _entry(self, name: str, block: Any, sources: tuple[str, ...]) -> Entry:
-        block = self._as_block(name, block)
-        ports = block.inputs if isinstance(block, Block) else len(block.inputs)
-        if len(sources) != ports and (sources or not isinstance(block, Noise)):
-            raise ValueError(
-                f"block {name!r}, a {type(block).__name__}, takes {ports} input{'s' * (ports != 1)}, but got "
-                f"{len(sources)}: {list(sources)}"
-            )
-        return Entry(block, sources)
-
-    def _place(self, name: str, block: Any, sources: tuple[str, ...]) -> None:
-        """Keep a block under this name. A graph with no sample rate takes that of the first block that has one."""
-        self._entries[name] = entry = self._entry(name, block, sources)
-        self._plans = {}
-        if not self._rate and (rate := _own_rate(entry.block)):
-            self.sample_rate, self._rate_from = rate, name
-
-    def add(self, name: str, block: Any, *sources: str) -> Self:
-        """Add a block that the taps `sources` feed, and return the graph.
-
-        The block may also be a graph (which is copied), a function, or a SciPy or python-control system.
-        """
-        self._place(self._unused(name), block, names(sources, f"the sources of {name!r}"))
-        return self
-
-    def attach(
-        self,
-        identifier: Any,
-        inputs: str | Iterable[str],
-        outputs: str | Iterable[str],
-        name: str | None = None,
-    ) -> Self:
-        """Feed an identifier from an input tap and an output tap (a batch one may take several of each).
-
-        The default name is the class's in lower case. An online identifier's prediction and error, both from
-        before it learns the sample, are the taps "name/prediction" and "name/error".
-        """
-        if isinstance(identifier, type) or not hasattr(identifier, "fit"):
-            raise ValueError(f"attach takes an identifier, such as RLS(length=8), but got {identifier!r}")
-        attachment = Attachment(identifier, names(inputs, "the input tap"), names(outputs, "the output tap"))
-        counts = {len(attachment.inputs), len(attachment.outputs)}
-        if 0 in counts or (attachment.is_online and counts != {1}):
-            raise ValueError(
-                f"{identifier!r} takes one input tap and one output tap, but got {inputs!r} and {outputs!r}"
-            )
-        if name is None:
-            candidates = (f"{type(identifier).__name__.lower()}{number if number > 1 else ''}" for number in count(1))
-            name = next(n for n in candidates if not self._is_taken(n) and n not in self._outputs)
-        self._attachments[self._unused(name)] = attachment
-        self._plans = {}
-        return self
-
-    def successor(self, name: str, block: Any) -> Block:
-        """`block`, checked as a replacement in mid-run for the block at `name`."""
-        old, new = self[name], self._as_block(name, block)
-        if not isinstance(old, Block) or not isinstance(new, Block):
-            raise ValueError(f"a nested graph cannot be replaced in mid-run; replace its blocks, as '{name}/block'")
-        new = new.clocked(old.clock_rate)
-        same_kind = type(old) is type(new) or not (old.states or new.states)
-        if not (same_kind and len(old.parts) == len(new.parts) and isinstance(old, Noise) == isinstance(new, Noise)):
-            raise ValueError(f"block {name!r} is {old!r}, and only one of its kind can replace it, but got {new!r}")
-        if old.inputs != new.inputs or not np.array_equal(old.feedthrough_matrix(), new.feedthrough_matrix()):
-            raise ValueError(f"the replacement for {name!r}, {new!r}, differs from it in its ports or feedthrough")
-        return new
-
-    def switch(self, name: str, block: Any, at: int) -> Self:
-        """From sample `at` of every run, use `block` in place of the block `name`. A filter keeps its past."""
-        self._switches.append(Switch(whole(at, "at", 0), name, self.successor(name, block)))
-        self._plans = {}
-        return self
-
-    def copy(self) -> Self:
-        """A graph that can be changed without changing this one. It feeds the same identifiers."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._entries, twin._attachments, twin._switches = (
-            dict(self._entries),
-            self.attachments,
-            [*self._switches],
-        )
-        return twin
-
-    def with_blocks(self, blocks: Mapping[str, Any]) -> Self:
-        """A copy in which the blocks at these paths are others with the same ports."""
-        if not isinstance(blocks, Mapping):
-            raise ValueError(f"blocks must map names to their new blocks, but got {blocks!r}")
-        twin = self.copy()
-        twin._plans = {}
-        for path, block in blocks.items():
-            self[path]  # refuses an unknown path
-            name, _, rest = path.partition("/")
-            new = twin[name].with_blocks({rest: block}) if rest else block
-            twin._place(name, new, twin._entries[name].sources)
-        return twin
-
-    def without_noise(self) -> Self:
-        """A copy with the same taps, in which the noise blocks add nothing."""
-        noisy = {name: entry for name, entry in self._entries.items() if isinstance(entry.block, Noise | Graph)}
-        twin = self.with_blocks(
-            {
-                name: block.without_noise() if isinstance(block, Graph) else Wire() if sources else Ground()
-                for name, (block, sources) in noisy.items()
-            }
-        )
-        twin._switches = [switch for switch in self._switches if not isinstance(switch.block, Noise)]
-        return twin
-
-    def detached(self) -> Self:
-        """A copy with no identifiers attached."""
-        nested = {name: entry.block for name, entry in self._entries.items()}
-        twin = self.with_blocks({name: it.detached() for name, it in nested.items() if isinstance(it, Graph)})
-        twin._attachments = {}
-        return twin
-
     def with_snr(self, snr: float, inputs: Any = None, *, samples: int | None = None, tap: str | None = None) -> Self:
         """A copy whose noise gives `snr` dB at a tap, by default the first output, for these inputs.
 
         SNR = 10·log₁₀(variance of the noise-free signal / variance of what the noise adds to it). All noise
-        blocks are scaled by one factor, and their levels are then fixed.
+        blocks, those of switches too, are scaled by one factor, and their levels are then fixed.
         """
-        return self.with_blocks(noise_for_snr(self, real(snr, "snr"), inputs, samples, tap))
-
-    def plan(self, tuned: bool = False) -> Plan:
-        """The schedule, kept until the graph changes. Making it refuses unknown taps and algebraic loops."""
-        if tuned not in self._plans:
-            netlist = self.plan().netlist if tuned else Netlist(self)
-            for output in self._outputs:
-                netlist.wire(output, "outputs")
-            self._plans[tuned] = Plan(netlist, tuned)
-        return self._plans[tuned]
-
-    def simulate(
-        self,
-        inputs: Any = None,
-        *,
-        samples: int | None = None,
-        taps: str | Iterable[str] | None = (),
-        seed: int | None = None,
-        state: Mapping[str, Any] | None = None,
-    ) -> Run:
-        """Run the graph, from rest or from `state`, and record its outputs and `taps`.
-
-        `inputs` is a signal; for several, a mapping by name or an array of samples by channels; for none, give
-        `samples`. Attached identifiers are reset, online ones learn as the run goes, and batch ones are
-        fitted at its end.
-        """
-        return simulated(self, inputs, samples, taps, seed, state)
-
-    def stream(
-        self,
-        *,
-        taps: str | Iterable[str] | None = (),
-        seed: int | None = None,
-        state: Mapping[str, Any] | None = None,
-    ) -> Stream:
-        """Start a run that takes its input in chunks, and reset the online identifiers, which learn from it."""
-        return opened(self, taps, seed, state)
+        return with_snr(self, real(snr, "snr"), inputs, samples, tap)
 
     def steady_state(self, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> SteadyState:
         """The value of every tap once constant inputs have acted for ever. See `blocktap.graphs.steady_state`."""
@@ -349,8 +51,6 @@ class Graph:
 
     def inverse(self, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> "Inverse":
         """A cascade's inverse, as an equaliser or a predistorter. See `blocktap.graphs.inverse`."""
-        from .derived.inversion import inverse
-
         return inverse(self, over, tolerance=tolerance, regularisation=regularisation)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -359,26 +59,18 @@ class Graph:
         A block of your own, or a function, must be given to `register` first. Of attached identifiers only the
         taps are saved, with a warning.
         """
-        from .saving.files import save
-
         save(self, path)
 
     def draw(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the block diagram with Matplotlib, and return the axes. A nested graph is one box."""
-        from .drawing import layout, rendering
-
         return rendering.on_axes(layout.Diagram(self), axes)
 
     def to_svg(self) -> str:
         """The block diagram as SVG text, which is what a notebook shows. It needs no Matplotlib."""
-        from .drawing import layout, rendering
-
         return rendering.as_svg(layout.Diagram(self))
 
     def to_mermaid(self) -> str:
         """The block diagram as a Mermaid flowchart."""
-        from .drawing.text import as_mermaid
-
         return as_mermaid(self)
 
     def _repr_svg_(self) -> str | None:
@@ -388,23 +80,41 @@ class Graph:
             return None
 
     def __str__(self) -> str:
-        from .drawing.text import as_text
-
         return as_text(self)
 
-    def __eq__(self, other: object) -> bool:
-        aside: dict[str, Any] = {"_plans": {}, "_rate_from": None}
-        return isinstance(other, Graph) and vars(self) | aside == vars(other) | aside
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_plans": {}}
+class Inverse(Graph):
+    """A graph that, before or after its cascade, gives back the input `delay` samples late."""
 
-    def __repr__(self) -> str:
-        return f"Graph(inputs={list(self.inputs)}, outputs={list(self.outputs)}, blocks={list(self._entries)})"
+    delay = 0
 
 
-def _own_rate(block: Any) -> float | None:
-    """The sample rate that a nested graph, a discrete system or a block is bound to."""
-    if is_system(block):
-        return 1 / block.dt if block.dt and block.dt is not True else None
-    return block.sample_rate if isinstance(block, Graph) else block.own_rate if isinstance(block, Block) else None
+def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> Inverse:
+    """The inverses of a cascade's blocks in reverse order: an equaliser after it, or a predistorter before it.
+
+    A minimum-phase filter is inverted exactly. Any other becomes an FIR filter with a delay. A curve becomes a
+    table, behind a limiter where the curve saturates or turns back, so that an output which it cannot give asks
+    for the nearest one that it can.
+
+    Args:
+        graph: Filters, curves and envelope curves in series. Noise is ignored.
+        over: The cascade's inputs that the inverse must cover: a typical signal, or a pair (lower, upper) that
+            stands for every signal between them, or with such amplitudes. By default, each curve's own range.
+        tolerance: The relative error of each table and FIR filter. A larger one shortens the delay.
+        regularisation: With ε > 0, a filter's inverse is H̄/(|H|² + ε·Σ|h|²), which leaves the frequencies that
+            H suppresses alone. For white signals the best ε is the ratio of noise power to output power.
+    """
+    blocks, delay = inverse_blocks(graph, over, tolerance, regularisation)
+    result = chained(Inverse, blocks, graph.sample_rate)
+    result.delay = delay
+    return result
+
+
+def load(path: str | PathLike[str], identifiers: Mapping[str, Any] | None = None) -> Graph:
+    """The graph that `Graph.save` wrote. Loading runs no code from the file, and uses no pickle.
+
+    `identifiers` gives, by name, the identifiers to attach where the saved graph had them. Those that are not
+    given are left off with a warning, unless a block needs them. A file that is damaged, of a newer version or
+    past the limits of size is refused with a ValueError that names it and the cause.
+    """
+    return cast(Graph, read_file(path, identifiers, (Graph, Inverse)))

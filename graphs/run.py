@@ -1,6 +1,6 @@
 """What a simulation takes and returns."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,24 +12,13 @@ from ..blocks.settings import UnknownName, sample_count
 V = TypeVar("V")
 
 
-class ByName(Mapping[str, V]):
-    """A read-only mapping, which answers an unknown name with the nearest one."""
+class ByName(dict[str, V]):
+    """A dictionary, as pandas and others take one, which answers an unknown name with the nearest one."""
 
     _missing: str
 
-    def __init__(self, values: dict[str, V]) -> None:
-        self._values = values
-
-    def __getitem__(self, name: str) -> V:
-        if name not in self._values:
-            raise UnknownName(self._missing, name, self._values)
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+    def __missing__(self, name: str) -> V:
+        raise UnknownName(self._missing, name, self)
 
 
 class State(ByName[Array]):
@@ -42,7 +31,7 @@ class State(ByName[Array]):
         self.sample = sample
 
     def __repr__(self) -> str:
-        return f"State({self._values}, sample={self.sample})"
+        return f"State({dict(self)}, sample={self.sample})"
 
 
 class Run(ByName[Array]):
@@ -78,22 +67,38 @@ def tap_name(label: Any) -> str:
     return str(label).replace("/", "_")
 
 
-def named_columns(signals: Any, names: Sequence[str]) -> Mapping[str, Any] | None:
-    """`signals` as a mapping, if it is one or a DataFrame whose columns include all the names."""
-    if type(signals) is np.ndarray:
+def _labels(table: Any) -> list[Any]:
+    """The labels of the columns of a pandas or polars frame, an Arrow table or a structured array."""
+    fields = getattr(getattr(table, "dtype", None), "names", None)
+    return list(fields or getattr(table, "column_names", None) or getattr(table, "columns", ()))
+
+
+def named_columns(signals: Any, names: Sequence[str], role: str = "input") -> Mapping[str, Any] | None:
+    """`signals` as a mapping, if it is one or has labelled columns. Those are never paired by position."""
+    if type(signals) is np.ndarray and not signals.dtype.names:
         return None
     if isinstance(signals, Mapping):
         return signals
-    columns = {tap_name(column): column for column in getattr(signals, "columns", ())}
-    return {name: signals[columns[name]] for name in names} if columns and columns.keys() >= set(names) else None
+    labels = _labels(signals)
+    columns = {tap_name(label): label for label in labels}
+    if columns and columns.keys() >= set(names):
+        if twice := [name for name in names if list(map(tap_name, labels)).count(name) > 1]:
+            raise ValueError(f"several columns have the name of the {role} {twice[0]!r}")
+        return {name: signals[columns[name]] for name in names}
+    if len(labels) == len(names) == 1:
+        return {names[0]: signals[labels[0]]}
+    if len(names) > 1 and labels not in (list(range(len(labels))), [f"column_{i}" for i in range(len(labels))]):
+        raise ValueError(
+            f"the {role}s are {list(names)}, but the columns are {labels}; rename them, or give an array to pair "
+            "them by position"
+        )
+    return None
 
 
 def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = False, scan: bool = True) -> list[Array]:
-    """One checked signal for each name, from a mapping, a DataFrame or an array of samples by channels."""
-    by_name = named_columns(signals, names)
+    """One checked signal for each name, from a mapping, a table or an array of samples by channels."""
+    by_name = named_columns(signals, names, role)
     if by_name is None:
-        if len(names) > 1 and (found := set(map(tap_name, getattr(signals, "columns", ()))) & set(names)):
-            raise ValueError(f"the {role}s are {list(names)}, but the columns name only {sorted(found)}")
         name = f"{role} {names[0]!r}" if len(names) == 1 else f"the array for the {role}s {list(names)}"
         rows = as_channels(signals, name, channels=len(names), gaps=gaps, scan=scan)
         return [rows[i] for i in range(len(rows))]  # iterating over an array takes a microsecond to end
@@ -106,6 +111,11 @@ def read_signals(signals: Any, names: Sequence[str], role: str, gaps: bool = Fal
     if len({len(array) for array in arrays}) > 1:
         lengths = ", ".join(f"{name!r} has {len(array)}" for name, array in zip(names, arrays, strict=True))
         raise ValueError(f"the {role}s must have equally many samples, but {lengths}")
+    indexed = [name for name in names if hasattr(getattr(by_name[name], "index", None), "is_monotonic_increasing")]
+    for name in indexed[1:]:
+        first, other = by_name[indexed[0]].index, by_name[name].index
+        if not first.equals(other) and first.isin(other).any():
+            raise ValueError(f"the {role}s {indexed[0]!r} and {name!r} have unlike indexes; align them")
     return arrays
 
 

@@ -1,42 +1,44 @@
 """Find the noise levels that give a signal-to-noise ratio."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..blocks import Noise
 from ..blocks.arrays import Array, rms
 from ..blocks.settings import names
+from .engine.runnable import Runnable
 
-if TYPE_CHECKING:
-    from .graph import Graph
+R = TypeVar("R", bound=Runnable)
 
 
-def noise_for_snr(graph: "Graph", snr: float, inputs: Any, samples: int | None, tap: str | None) -> dict[str, Noise]:
-    """The graph's noise blocks by path, scaled as `Graph.with_snr` describes."""
+def with_snr(graph: R, snr: float, inputs: Any, samples: int | None, tap: str | None) -> R:
+    """The graph with its noise scaled as `Graph.with_snr` describes."""
     noises = {path: block for path, block in graph.blocks.items() if isinstance(block, Noise)}
     if not noises:
         raise ValueError("the graph has no noise block to set; add one, such as GaussianNoise()")
-    if not any(noise.level for noise in noises.values()):
-        noises = {path: noise.with_level(1.0) for path, noise in noises.items()}
-    graph, tap = graph.detached(), (*names(tap, "tap"), *graph.outputs)[0]
+    switched = [it.block for it in graph.plan().netlist.switches if isinstance(it.block, Noise)]
+    levels = [noise.level for noise in [*noises.values(), *switched]]
+    tap = (*names(tap, "tap"), *graph.outputs)[0]
 
-    def signal(of: "Graph") -> Array:
-        return of.simulate(inputs, samples=samples, taps=tap, seed=0)[tap]
+    def signal(of: R) -> Array:
+        return of.detached().simulate(inputs, samples=samples, taps=tap, seed=0)[tap]
 
-    def scaled(factor: float) -> dict[str, Noise]:
-        return {path: noise.with_level(noise.level * factor) for path, noise in noises.items()}
+    def scaled(factor: float) -> R:
+        return graph.with_each_block(
+            lambda it: it.with_level(factor * (it.level if any(levels) else 1.0)) if isinstance(it, Noise) else it
+        )
 
     clean = signal(graph.without_noise())
     wanted = _deviation(clean) * 10 ** (-snr / 20)
     if not wanted:
         raise ValueError(f"the noise-free signal at {tap!r} is constant, so it has no SNR; give an input that moves it")
-    total = float(np.linalg.norm([noise.level for noise in noises.values()]))
-    if _all_added_at(graph, tap, noises):
+    total = float(np.linalg.norm(levels)) or len(levels) ** 0.5
+    if not switched and _all_added_at(graph.detached(), tap, noises):
         return scaled(wanted / total)
     factor = 1e-3 * wanted / total
     for _ in range(30):  # one step is enough where the noise passes through linear blocks only
-        reached = _deviation(signal(graph.with_blocks(scaled(factor))) - clean)
+        reached = _deviation(signal(scaled(factor)) - clean)
         if abs(reached / wanted - 1) < 1e-3:
             return scaled(factor)
         factor *= wanted / reached if reached else 10
@@ -49,7 +51,7 @@ def _deviation(signal: Array) -> float:
     return rms(signal - signal.mean()) if len(signal) else 0.0
 
 
-def _all_added_at(graph: "Graph", tap: str, noises: dict[str, Noise]) -> bool:
+def _all_added_at(graph: Runnable, tap: str, noises: dict[str, Noise]) -> bool:
     """Whether the noise blocks form a chain, outside feedback, that ends at the tap."""
     plan = graph.plan()
     by_wire = {plan.netlist.taps[path]: path for path in noises.keys() - plan.looped}

@@ -40,16 +40,16 @@ def _call(place: int, zero: Any, given: tuple[Any, ...]) -> Any:
 def _real_result(place: int, given: tuple[Any, ...]) -> Any:
     with numba.objmode(result="float64"):
         result = _call(place, 0.0, given)
-    return result
+    return result  # noqa: RET504
 
 
 def _complex_result(place: int, given: tuple[Any, ...]) -> Any:
     with numba.objmode(result="complex128"):
         result = _call(place, 0j, given)
-    return result
+    return result  # noqa: RET504
 
 
-_DOORS = {
+_DOORS: dict[type, Function] = {
     kind: jit(door, cache=False, reorder=False, nogil=False)
     for kind, door in ((float, _real_result), (complex, _complex_result))
 }

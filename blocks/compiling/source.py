@@ -8,7 +8,6 @@ import linecache
 import math
 import operator
 from bisect import bisect_left
-from collections import namedtuple
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -64,7 +63,7 @@ PURE_FUNCTIONS: dict[int, str] = {
 """The full names, by `id`, of the library functions whose results depend on their arguments alone."""
 
 NUMBERS = (bool, int, float, complex, np.bool_, np.number)
-_FIELDS = (MemberDescriptorType, type(namedtuple("_", "field").field), staticmethod)
+_FIELDS = (MemberDescriptorType, type(dis.Positions.lineno), staticmethod)
 _LAYOUT = {"CACHE", "EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL", "RESUME"}
 
 

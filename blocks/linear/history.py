@@ -26,6 +26,11 @@ def remember(s: Array, newest: Sample) -> None:
         s[i], newest = newest, s[i]
 
 
+def stretched(past: Array, length: int) -> Array:
+    """A history cut to this length, or padded with its oldest value."""
+    return np.pad(past[:length], (0, max(length - len(past), 0)), "edge" if len(past) else "constant")
+
+
 class History(Block, Rational):
     """A linear block whose state is s[i] = v[k−1−i], with v its input or, if `recursive`, its output.
 
@@ -43,6 +48,9 @@ class History(Block, Rational):
     @staticmethod
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
         remember(s, x)
+
+    def inherited_state(self, previous: Block, state: Array) -> Array:
+        return stretched(state, self.states)
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
         """Filter each row of `x` into `y`, which may be `x`, and advance that row of `s`.

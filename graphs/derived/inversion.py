@@ -13,8 +13,8 @@ from ...blocks.linear.realisation import Matrices, inverted
 from ...blocks.linear.response import Rational
 from ...blocks.memoryless import Memoryless
 from ...blocks.settings import real
-from ..cascades import chained, series
-from ..graph import Graph
+from ..engine.runnable import Runnable
+from ..wiring import chained
 from .curve_inversion import ENVELOPES, Span, inverse_curve, own_span
 from .linearisation import series_nodes, time_invariant
 
@@ -23,27 +23,8 @@ _ZERO_RADIUS = 1 - 1e-9
 """A zero beyond this radius is not taken to lie inside the unit circle."""
 
 
-class Inverse(Graph):
-    """A graph that, before or after its cascade, gives back the input `delay` samples late."""
-
-    delay = 0
-
-
-def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> Inverse:
-    """The inverses of a cascade's blocks in reverse order: an equaliser after it, or a predistorter before it.
-
-    A minimum-phase filter is inverted exactly. Any other becomes an FIR filter with a delay. A curve becomes a
-    table, behind a limiter where the curve saturates or turns back, so that an output which it cannot give asks
-    for the nearest one that it can.
-
-    Args:
-        graph: Filters, curves and envelope curves in series. Noise is ignored.
-        over: The cascade's inputs that the inverse must cover: a typical signal, or a pair (lower, upper) that
-            stands for every signal between them, or with such amplitudes. By default, each curve's own range.
-        tolerance: The relative error of each table and FIR filter. A larger one shortens the delay.
-        regularisation: With ε > 0, a filter's inverse is H̄/(|H|² + ε·Σ|h|²), which leaves the frequencies that
-            H suppresses alone. For white signals the best ε is the ratio of noise power to output power.
-    """
+def inverse_blocks(graph: Runnable, over: Any, tolerance: float, regularisation: float) -> tuple[dict[str, Block], int]:
+    """The blocks of a cascade's inverse, in order, and its delay. `blocktap.graphs.inverse` describes them."""
     tolerance = real(tolerance, "tolerance", at_least=1e-12, below=1)
     regularisation = real(regularisation, "regularisation", at_least=0)
     blocks, inverses, delay = _cascade(graph), list[dict[str, Block]](), 0
@@ -65,12 +46,10 @@ def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regulari
         while name in chain or name in ("u", "y"):
             name += "_inverse"
         chain[name] = block
-    result = chained(Inverse, chain, graph.sample_rate)
-    result.delay = delay
-    return result
+    return chain, delay
 
 
-def _cascade(graph: Graph) -> dict[str, Any]:
+def _cascade(graph: Runnable) -> dict[str, Any]:
     """The blocks from the input to the output, by path: filters, offsets and curves."""
     quiet = time_invariant(graph, "an inverse")
     nodes = series_nodes(quiet.plan(), quiet)
@@ -110,7 +89,7 @@ def _spans(blocks: dict[str, Any], over: Any) -> dict[str, Span]:
         if is_pair:
             x = _reach(block, x, any(isinstance(each, ENVELOPES) for each in blocks.values()))
         else:
-            x = series(block).simulate(x)["y"]
+            x = chained(Runnable, {"block": block}, None).simulate(x)["y"]
     return spans
 
 

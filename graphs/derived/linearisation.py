@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from ...blocks.linear.realisation import MAX_STATES, Matrices, eigenvalues
 from ...blocks.settings import constants, whole
 from ..engine.netlist import Node
 from ..engine.plan import NotFinite, Plan
+from ..engine.runnable import Runnable
 from ..engine.stages import Stage
 from ..run import ByName, State, read_signals
 from .equilibrium import Equilibrium, advance_slopes, as_real, is_linear, output_slopes, places
 from .settling import Settling, watched_taps
-
-if TYPE_CHECKING:
-    from ..graph import Graph
 
 _NEAR = 1e-3
 """A run that can get no further, for rounding or for lack of time, has settled if it is this near, relatively."""
@@ -41,7 +39,7 @@ class SteadyState(ByName[Any]):
         return f"SteadyState({', '.join(f'{tap!r}: {value:.6g}' for tap, value in self.items())})"
 
 
-def steady_state(graph: "Graph", inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> SteadyState:
+def steady_state(graph: Runnable, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> SteadyState:
     """The value of every tap, without noise, once constant `inputs` have acted for ever.
 
     `inputs` is a number; for several, a sequence or a mapping by name; by default they are 0. Of several steady
@@ -56,7 +54,7 @@ def steady_state(graph: "Graph", inputs: Any = None, *, state: Mapping[str, Any]
     return SteadyState(values, State(point.plan.memory(point.states)))
 
 
-def linearise(graph: "Graph", inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> IIR | StateSpace:
+def linearise(graph: Runnable, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> IIR | StateSpace:
     """The block that maps small changes of the inputs to those of the outputs, at the `steady_state`.
 
     Filters and curves in series give an `IIR`, and any other graph a `StateSpace` of up to 2000 states. Away from
@@ -97,7 +95,7 @@ def _analytic(matrix: Array) -> Array | None:
     return np.asarray(direct) if close.all() else None
 
 
-def series_nodes(plan: Plan, graph: "Graph") -> list[Node] | None:
+def series_nodes(plan: Plan, graph: Runnable) -> list[Node] | None:
     """The nodes from the graph's one input to its one output, if each has one input and none is in a loop."""
     if len(graph.inputs) != 1 or len(graph.outputs) != 1:
         return None
@@ -112,7 +110,7 @@ def series_nodes(plan: Plan, graph: "Graph") -> list[Node] | None:
     return nodes[::-1]
 
 
-def time_invariant(graph: "Graph", purpose: str) -> "Graph":
+def time_invariant(graph: Runnable, purpose: str) -> Runnable:
     """The graph without noise and identifiers, which must not change with time."""
     if not hasattr(graph, "without_noise"):
         raise ValueError(f"{purpose} needs a Graph, such as a fit's model_ or series(block), but got {graph!r}")
@@ -142,7 +140,7 @@ class _NoEquilibrium(ValueError):
 class _OperatingPoint:
     """The wires and the stages' states, which `settle` moves from rest to the steady state."""
 
-    def __init__(self, graph: "Graph", inputs: Any, state: Mapping[str, Any] | None) -> None:
+    def __init__(self, graph: Runnable, inputs: Any, state: Mapping[str, Any] | None) -> None:
         self.graph = time_invariant(graph, "a steady state")
         self.plan = plan = self.graph.plan()
         self._levels = {name: it[0] for name, it in zip(graph.inputs, _levels(inputs, graph.inputs), strict=True)}

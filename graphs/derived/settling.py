@@ -8,7 +8,7 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ..engine.plan import Plan
-from ..engine.stream import Stream
+from ..engine.runnable import Runnable
 
 SLOWEST = 1e6
 """The longest time constant, in samples, that is sure to be seen."""
@@ -30,10 +30,11 @@ def watched_taps(plan: Plan) -> dict[str, int]:
 
 
 class Settling:
-    """A stream that goes on in stretches, each twice as long as the last. The end of each stretch is looked at."""
+    """A run that goes on in stretches, each twice as long as the last. The end of each stretch is looked at."""
 
-    def __init__(self, stream: Stream, levels: Mapping[str, Any], taps: Mapping[str, int]) -> None:
-        self._stream, self._levels, self._taps = stream, levels, taps
+    def __init__(self, graph: Runnable, state: Any, levels: Mapping[str, Any], taps: Mapping[str, int]) -> None:
+        self._graph, self._levels, self._taps = graph, levels, taps
+        self._state = graph.stream(state=state).state
         self._piece = max(_MOST_RECORDED // len(taps), 1024)
         self._peaks = np.zeros(len(taps))
         self._ends = np.zeros((2, 2, len(taps)))  # the least and greatest of each tap's real and imaginary part
@@ -43,7 +44,9 @@ class Settling:
         """Whether the run ended because it stands exactly still or goes round a cycle."""
 
     def _push(self, samples: int) -> None:
-        run = self._stream.push({name: np.full(samples, it) for name, it in self._levels.items()}, samples=samples)
+        inputs = {name: np.full(samples, level) for name, level in self._levels.items()}
+        run = self._graph.simulate(inputs, samples=samples, taps=self._taps, state=self._state)
+        self._state = run.state
         for column, tap in enumerate(self._taps):
             for row, part in enumerate((run[tap].real, run[tap].imag)[: 1 + np.iscomplexobj(run[tap])]):
                 self._ends[:, row, column] = part.min(), part.max()
@@ -52,14 +55,14 @@ class Settling:
 
     def stretches(self) -> Iterator[Mapping[str, Array]]:
         """The state after each stretch. The first is long enough to empty every delay."""
-        state = self._stream.state
+        state = self._state
         length, deadline = 257 + sum(map(len, state.values())), thread_time() + _MOST_SECONDS
         while self.samples < _MOST_SAMPLES and thread_time() < deadline and not self.repeats:
             before, ends, pieces = state, self._ends.copy(), -(-length // self._piece)
             for _ in range(pieces):
                 if thread_time() < deadline:
                     self._push(length // pieces)
-            state, swings = self._stream.state, np.ptp(self._ends, axis=0)
+            state, swings = self._state, np.ptp(self._ends, axis=0)
             is_alike = (np.abs(self._ends - ends) <= _CYCLE_CHANGE * swings).all()
             if swings.any():
                 self.repeats = bool(is_alike) and length > 10 * _CYCLE_CHANGE * SLOWEST

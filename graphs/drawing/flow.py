@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from ...blocks import Block, Static, Sum
-from ..graph import Graph
+from ..wiring import Wiring
 
 Role = Literal["input", "output", "block", "graph", "identifier", "unknown"]
 
@@ -25,14 +25,14 @@ class Link(NamedTuple):
     mark: str = ""
 
 
-def flow(graph: Graph) -> tuple[list[Box], list[Link]]:
+def flow(graph: Wiring) -> tuple[list[Box], list[Link]]:
     """The boxes and links of a graph, which need not be complete. A nested graph is one box."""
     entries = graph.entries
     boxes = [Box(name, "input") for name in graph.inputs]
     feeds: list[tuple[str, int, str]] = []
     for name, (block, sources) in entries.items():
         feeds += [(tap, len(boxes), mark) for tap, mark in zip(sources, _marks(block), strict=False)]
-        boxes.append(Box(name, "graph" if isinstance(block, Graph) else "block", _kind(block)))
+        boxes.append(Box(name, "graph" if isinstance(block, Wiring) else "block", _kind(block)))
     for name, (identifier, inputs, outputs) in graph.attachments.items():
         feeds += [(tap, len(boxes), mark) for mark, taps in (("u", inputs), ("y", outputs)) for tap in taps]
         boxes.append(Box(name, "identifier", type(identifier).__name__))
@@ -54,8 +54,8 @@ def flow(graph: Graph) -> tuple[list[Box], list[Link]]:
     return boxes, links
 
 
-def _kind(block: Block | Graph) -> str:
-    if isinstance(block, Graph):
+def _kind(block: Block | Wiring) -> str:
+    if isinstance(block, Wiring):
         count = len(block.blocks)
         return f"{count} block{'s' * (count != 1)}"
     if isinstance(block, Static) and (name := getattr(block.function, "__name__", "")).isidentifier():
@@ -63,8 +63,8 @@ def _kind(block: Block | Graph) -> str:
     return "Σ" if isinstance(block, Sum) else type(block).__name__
 
 
-def _marks(block: Block | Graph) -> list[str]:
+def _marks(block: Block | Wiring) -> list[str]:
     if isinstance(block, Sum):
         return list(block.signs.replace("-", "−"))
-    ports = list(block.inputs) if isinstance(block, Graph) else [str(port) for port in range(block.inputs)]
+    ports = list(block.inputs) if isinstance(block, Wiring) else [str(port) for port in range(block.inputs)]
     return ports if len(ports) > 1 else [""]

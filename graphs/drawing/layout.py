@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from ...blocks.settings import whole
-from ..graph import Graph
+from ..wiring import Wiring
 from .flow import Box, Role, flow
 from .grid import WATCHING, Cell, Feed, grid
 from .text import printable
@@ -56,7 +56,7 @@ class Label(NamedTuple):
 class Diagram:
     """The shapes of a graph's block diagram, within `width` by `height`."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Wiring) -> None:
         boxes, links = flow(graph)
         whole(len(boxes), "the number of boxes in a diagram (nest some, or print the graph)", 0, MAX_BOXES)
         whole(len(links), "the number of wires in a diagram (nest some, or print the graph)", 0, MAX_LINKS)

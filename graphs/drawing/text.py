@@ -1,6 +1,6 @@
 """A graph as plain text, and as Mermaid text."""
 
-from ..graph import Graph
+from ..wiring import Wiring
 from .flow import flow
 
 _SHAPES = {"input": "([{}])", "output": "([{}])", "graph": "[[{}]]", "identifier": "{{{{{}}}}}"}
@@ -12,7 +12,7 @@ def printable(name: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
 
 
-def as_text(graph: Graph) -> str:
+def as_text(graph: Wiring) -> str:
     """A line for each block, with the taps that feed it. Nested graphs are indented."""
     return "\n".join([_heading(graph), *_body(graph)])
 
@@ -21,18 +21,18 @@ def _listed(names: tuple[str, ...]) -> str:
     return ", ".join(map(printable, names)) or "nothing"
 
 
-def _heading(graph: Graph) -> str:
+def _heading(graph: Wiring) -> str:
     rate = f" at {graph.sample_rate:g} Hz" if graph.sample_rate else ""
     return f"Graph from {_listed(graph.inputs)} to {_listed(graph.outputs)}{rate}"
 
 
-def _body(graph: Graph) -> list[str]:
+def _body(graph: Wiring) -> list[str]:
     entries, lines = graph.entries, []
     width = min(max(map(len, [*entries, *graph.outputs]), default=0), _ALIGNED)
     for name, (block, sources) in entries.items():
-        shown = _heading(block) if isinstance(block, Graph) else repr(block)
+        shown = _heading(block) if isinstance(block, Wiring) else repr(block)
         lines.append(f"{printable(name):{width}} = {shown}" + (f" <- {_listed(sources)}" if sources else ""))
-        lines += _body(block) if isinstance(block, Graph) else []
+        lines += _body(block) if isinstance(block, Wiring) else []
     lines += [f"{printable(name):{width}} = {printable(tap)}" for name, tap in graph.output_taps.items() if name != tap]
     lines += [f"from sample {at}, {printable(path)} = {block!r}" for at, path, block in graph.switches]
     lines += [
@@ -42,7 +42,7 @@ def _body(graph: Graph) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def as_mermaid(graph: Graph) -> str:
+def as_mermaid(graph: Wiring) -> str:
     """A Mermaid flowchart. Names appear only inside quoted labels, with their punctuation as character codes."""
     boxes, links = flow(graph)
     lines = ["flowchart LR"]
@@ -57,4 +57,5 @@ def as_mermaid(graph: Graph) -> str:
 
 
 def _coded(text: str) -> str:
-    return "".join(c if c.isalnum() or c == " " or not c.isascii() else f"#{ord(c)};" for c in printable(text))
+    coded = "".join(c if c.isalnum() or c == " " or not c.isascii() else f"#{ord(c)};" for c in printable(text))
+    return coded.replace("direction ", "direction#32;")  # Mermaid takes any line with "direction LR" for an order

@@ -1,30 +1,22 @@
 """Flatten a graph, however nested, into simple blocks joined by numbered wires."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ...blocks import Block, Noise, Sum
+from ...blocks import Block, Delay, Noise, Sum
 from ...blocks.arrays import Array
 from ...blocks.settings import UnknownName
 from ..attachments import Attachment, Follower
-
-if TYPE_CHECKING:
-    from ..graph import Graph
+from ..wiring import Switch, Wiring
+from .pasts import PAST, history_of, needed_pasts
 
 ZERO = 0
 """The wire that is always 0. The graph's inputs follow it."""
-
-
-class Switch(NamedTuple):
-    """From `sample` on, the block at `path` is `block`."""
-
-    sample: int
-    path: str
-    block: Block
 
 
 class _Prediction(Block):
@@ -65,7 +57,7 @@ class Node:
         return self.block is _PREDICTION
 
 
-def output_taps(name: str, block: "Block | Graph") -> list[str]:
+def output_taps(name: str, block: Block | Wiring) -> list[str]:
     """The taps of a block's outputs: its name, or `name/0`, `name/1`, …, or a nested graph's own."""
     if isinstance(block, Block):
         return [name] if block.outputs == 1 else [f"{name}/{index}" for index in range(block.outputs)]
@@ -75,8 +67,7 @@ def output_taps(name: str, block: "Block | Graph") -> list[str]:
 class Netlist:
     """A graph's nodes, the wire of each tap, and its attachments and switches under their full names."""
 
-    def __init__(self, graph: "Graph") -> None:
-        self.nodes: list[Node] = []
+    def __init__(self, graph: Wiring) -> None:
         self.blocks: dict[str, Block] = {}
         self.attachments: dict[str, Attachment] = {}
         self.switches: list[Switch] = []
@@ -87,11 +78,26 @@ class Netlist:
         self._collect(graph, "")
         for alias in self._aliases:
             self._resolve(alias, "the graph")
+        self.switches.sort(key=lambda switch: switch.sample)
+        self.pasts = needed_pasts(self.blocks, self.switches)
+        self._tapped_wires = self.wires
+        self._make_nodes()
+
+    def _make_nodes(self) -> None:
+        self.nodes: list[Node] = []
+        self.wires = self._tapped_wires
         for path, block in self.blocks.items():
             self._expand(path, block)
         for name, attachment in self.attachments.items():
             self._attach(name, attachment)
-        self.switches.sort(key=lambda switch: switch.sample)
+
+    def with_blocks(self, blocks: Mapping[str, Block]) -> "Netlist":
+        """A copy in which others of the same kinds have taken over from some blocks. The taps keep their wires."""
+        twin = copy.copy(self)
+        vars(twin).pop("sources", None)
+        twin.blocks = self.blocks | dict(blocks)
+        twin._make_nodes()
+        return twin
 
     def wire(self, tap: str, reader: str = "taps") -> int:
         """The wire of a tap."""
@@ -108,7 +114,7 @@ class Netlist:
         self.wires += count
         return tuple(range(self.wires - count, self.wires))
 
-    def _collect(self, graph: "Graph", prefix: str) -> None:
+    def _collect(self, graph: Wiring, prefix: str) -> None:
         for name, (block, sources) in graph._entries.items():
             path, feeds = prefix + name, [prefix + source for source in sources]
             taps = output_taps(path, block)
@@ -154,6 +160,10 @@ class Netlist:
                 self.nodes.append(Node(path, part, sources, targets, None, self._followed(path, part), place))
             place += self.nodes[-1].parameter_count
             wires.append(targets[0])
+        for node, length in zip(self.nodes[-len(block.parts) :], self.pasts.get(path, ()), strict=False):
+            if length:
+                kept = node.targets if getattr(history_of(node.block), "recursive", False) else node.sources
+                self.nodes.append(Node(path + PAST, Delay(length), kept, self._new_wires(1)))
 
     def _followed(self, path: str, block: Block) -> str | None:
         if not isinstance(block, Follower):

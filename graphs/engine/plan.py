@@ -9,7 +9,9 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ...blocks.linear.history import History
+from ..attachments import Learner
 from ..progress import samples_at_once
+from ..wiring import Wiring
 from .netlist import Netlist, Node
 from .noise_source import FULL_PAGE
 from .stages import Context, Wires, stage_for
@@ -95,6 +97,13 @@ class Plan:
         wires[1 : 1 + len(inputs)] = [signal[start : start + count] for signal in inputs]
         return wires
 
+    def rehearse(self, memory: Mapping[str, Array], inputs: Sequence[Array], learners: Mapping[str, Learner]) -> None:
+        """Compile or load all that a run from this state will need, for inputs of these types. It runs no sample."""
+        wires, context = self.wires(inputs, 0, 0), Context(learners=learners)
+        for stage, state in zip(self.stages, self.states(memory), strict=True):
+            stage.rehearse(state, wires, context)
+            stage.first_fault(wires)
+
     def run(self, states: list[Array], wires: Wires, context: Context) -> None:
         """Run every stage over one chunk. Wires that are not recorded are freed once they have been read."""
         fault = None
@@ -116,6 +125,17 @@ class Plan:
                 f"block {fault[1].path!r} became NaN or infinite at sample {context.sample + fault[0]}: look for "
                 "an unstable filter, loop or identifier, or a function used outside its domain"
             )
+
+
+def planned(wiring: Wiring, tuned: bool = False) -> Plan:
+    """The wiring's plan, which it keeps until it changes."""
+    plans: dict[bool, Plan] = wiring._plans
+    if tuned not in plans:
+        netlist = planned(wiring).netlist if tuned else Netlist(wiring)
+        for output in wiring.outputs:
+            netlist.wire(output, "outputs")
+        plans[tuned] = Plan(netlist, tuned)
+    return plans[tuned]
 
 
 def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:

@@ -1,6 +1,7 @@
 """The units of a plan, each of which turns chunks of some wires into chunks of others."""
 
 from collections.abc import Callable, Container, Hashable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -74,6 +75,10 @@ class Stage(Circuit):
             return self.run(p, s.astype(complex), wires, context)
         return s
 
+    def rehearse(self, s: Array, wires: Wires, context: Context) -> None:
+        """Compile or load the stage's code, by a run over empty wires."""
+        self.run(self.parameters, s, wires, context)
+
     def prepare(self, p: Array, s: Array, wires: Wires, context: Context) -> Array:
         """Draw the noise, and return the state in the type that the stage now has."""
         if not is_complex(s) and "c" in [p.dtype.kind] + [wires[wire].dtype.kind for wire in self._given]:
@@ -115,6 +120,13 @@ class MemorylessStage(Stage):
         self._block: Any = nodes[0].block
         self._tuned = tuned
 
+    def rehearse(self, s: Array, wires: Wires, context: Context) -> None:
+        if self._block.is_pure:  # any other function is never compiled, and may not expect an empty chunk
+            with suppress(Exception):
+                super().rehearse(s, wires, context)
+        else:
+            wires[self.targets[0]] = self.inputs(s, wires)[0]
+
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         target, inputs = self.targets[0], self.inputs(s, wires)
         room = partial(context.recording.room, target, len(wires[0]))
@@ -138,6 +150,9 @@ class HistoryStage(Stage):
 class LearnerStage(Stage):
     """One online identifier outside feedback."""
 
+    def rehearse(self, s: Array, wires: Wires, context: Context) -> None:
+        wires[self.targets[0]] = self.prepare(self.parameters, s, wires, context)
+
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         wires[self.targets[0]] = context.learners[self.nodes[0].path].learn(*self.inputs(s, wires))
 
@@ -159,6 +174,7 @@ class LoopStage(Stage):
         self._work = 4 + len(self.parameters) / len(nodes)  # for each node and sample, when interpreted
         self._learning = [(i, node) for i, node in enumerate(nodes) if node.learner]
         self._programs: dict[Hashable, Program] = {}
+        self._starts = np.array([span.start for span in self.state_spans] + [len(self.rest)])
         sliding = [node.block.states for node in nodes if slides(node)]
         self._windows, self._window_states = len(sliding), sum(sliding)
 
@@ -193,7 +209,7 @@ class LoopStage(Stage):
     def _run_unrolled(self, run: Function, p: Array, s: Array, wires: Wires, learners: tuple[Any, ...] = ()) -> bool:
         sources = tuple([wires[wire].astype(s.dtype, copy=False) for wire in self.sources])
         windows = np.empty(self._window_states + self._windows * len(wires[0]), s.dtype)
-        return bool(run(p, s, sources, tuple([wires[wire] for wire in self.written]), windows, learners))
+        return bool(run(p, s, sources, tuple([wires[wire] for wire in self.written]), windows, learners, self._starts))
 
     def _run_blocks(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         work = context.horizon * self._work

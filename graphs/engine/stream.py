@@ -1,79 +1,98 @@
 """A run in progress."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ...blocks import Block
 from ...blocks.arrays import Array, first_nonfinite
+from ...blocks.compiling import identity
 from ...blocks.memoryless import LONG_RUN
 from ...blocks.settings import UnknownName, constants, names, whole
-from ..attachments import Learner
+from ..attachments import FOREVER, Learner
 from ..run import Run, State, read_inputs
+from ..wiring import Wiring
+from .pasts import PAST, past_from, with_past
+from .plan import Plan, planned
 from .recording import Recording
 from .stages import Context
 
-if TYPE_CHECKING:
-    from ..graph import Graph
-
 _ENTROPY = random.SystemRandom()
+
+_FEEDERS: "WeakValueDictionary[int, Stream]" = WeakValueDictionary()
+"""By the `id` of an online identifier: the run that last reset it, which alone may feed it."""
 
 
 class Stream:
     """A graph that runs a chunk at a time, in constant memory. `Graph.stream` makes one.
 
-    It pickles as its graph, state and identifiers, and the copy goes on exactly where the original stood.
-    Batch identifiers need a whole record, so a stream does not feed them.
+    Its first push compiles or loads the code for all later ones. It pickles as its graph, state and identifiers, and
+    the copy goes on exactly where the original stood. Batch identifiers need a whole record, so it does not feed them.
     """
 
     def __init__(
         self,
-        graph: "Graph",
+        graph: Wiring,
         taps: str | Iterable[str] | None,
         seed: int | None,
         state: Mapping[str, Any] | None,
-        expected: int = 0,
+        expected: int = FOREVER,
     ) -> None:
         self.seed = _ENTROPY.getrandbits(63) if seed is None else whole(seed, "seed", 0)
         self.sample: int = getattr(state, "sample", 0)
         """The index of the next sample."""
-        self._graph, self._plan = graph, graph.plan()
-        self._taps = graph.outputs + names(taps, "taps")
-        self._switches = self._plan.netlist.switches
-        if past := {switch.path: switch.block for switch in self._switches if switch.sample < self.sample}:
-            self._graph = graph.with_blocks(past)
-            self._switches = [switch for switch in self._switches if switch.sample >= self.sample]
-        self._start(self._graph, {} if state is None else self._checked(state), expected)
+        self._graph, self._taps = graph, graph.outputs + names(taps, "taps")
+        past = [switch for switch in planned(graph).netlist.switches if switch.sample < self.sample]
+        self._replaced, self._switched = {path: block for _, path, block in past}, len(past)
+        self._start(self.sample + expected)
+        self._states = self._plan.states({} if state is None else self._checked(state))
 
-    def _start(self, graph: "Graph", memory: Mapping[str, Array], expected: int = 0) -> None:
-        self._adopt(graph, memory, tuned=self.sample + expected >= LONG_RUN)
-        attachments = self._plan.netlist.attachments.items()
-        self._learners: dict[str, Learner] = {name: it.identifier for name, it in attachments if it.is_online}
+    def _start(self, horizon: int) -> None:
+        self._plan = planned(self._graph, horizon >= LONG_RUN)
+        if self._replaced:
+            self._plan = self._plan_with(self._replaced)
+        netlist = self._plan.netlist
+        self._wires = {tap: netlist.wire(tap) for tap in self._taps}
+        self._learners: dict[str, Learner] = {
+            name: it.identifier for name, it in netlist.attachments.items() if it.is_online
+        }
         self._context = Context(self.seed, self._learners)
+        self._context.horizon = horizon
+        self._rehearsed: list[Array] | None = None
 
-    def _adopt(self, graph: "Graph", memory: Mapping[str, Array], tuned: bool) -> None:
-        self._graph, self._plan = graph, graph.plan(tuned)
-        self._states = self._plan.states(memory)
-        self._wires = {tap: self._plan.netlist.wire(tap) for tap in self._taps}
+    def _plan_with(self, blocks: Mapping[str, Block]) -> Plan:
+        return Plan(self._plan.netlist.with_blocks(blocks), self._plan.tuned)
+
+    def _claim_learners(self) -> None:
+        for learner in self._learners.values():
+            _FEEDERS[id(learner)] = self
 
     def _checked(self, state: Mapping[str, Any]) -> dict[str, Array]:
         if not isinstance(state, Mapping):
             raise ValueError(f"state must be a run's state, or a mapping from blocks to arrays, but got {state!r}")
-        sizes = {path: block.states for path, block in self._graph.plan().netlist.blocks.items() if block.states}
+        netlist = self._plan.netlist
+        sizes = {path: block.states for path, block in netlist.blocks.items() if block.states}
         memory = {path: constants(values, f"the state of {path!r}", 1) for path, values in state.items()}
+        pasts = {path: memory.pop(path + PAST) for path in netlist.blocks if path + PAST in memory}
         for path, values in memory.items():
             if path not in sizes:
                 raise UnknownName("state names no stateful block with", path, sizes)
             if len(values) != sizes[path]:
                 raise ValueError(f"block {path!r} has {sizes[path]} states, but state gives {len(values)}")
+        for path, lengths in netlist.pasts.items():
+            if len(pasts.get(path, ())) == sum(lengths):
+                memory[path + PAST] = pasts[path]
+            elif path in memory:
+                memory[path + PAST] = past_from(netlist.blocks[path], memory[path], lengths)
         return memory
 
     @property
-    def graph(self) -> "Graph":
+    def graph(self) -> Any:
         """The graph as it now is, with the blocks that have been replaced."""
-        return self._graph.copy()
+        return self._graph.with_blocks(self._replaced)
 
     @property
     def state(self) -> State:
@@ -83,23 +102,58 @@ class Stream:
     @property
     def identifiers(self) -> dict[str, Any]:
         """The attached identifiers, by name."""
-        return self._graph.identifiers
+        return {name: it.identifier for name, it in self._plan.netlist.attachments.items()}
 
     def replace(self, name: str, block: Any) -> None:
-        """Put another block of the same kind and feedthrough in place. A filter keeps its past."""
-        new, memory = self._graph.successor(name, block), self._plan.memory(self._states)
-        old: Block = self._plan.netlist.blocks[name]
-        memory[name] = new.inherited_state(old, memory.get(name, np.empty(0)))
-        self._adopt(self._graph.with_blocks({name: new}), memory, self._plan.tuned)
+        """Put another block of the same kind and feedthrough in place.
+
+        A filter keeps its past, which for a longer one is padded with the oldest value that was kept.
+        """
+        old = self._plan.netlist.blocks.get(name)
+        self._take_over(name, block)
+        if self._rehearsed is not None and old is not None and _form(old) != _form(self._replaced[name]):
+            self._rehearse(self._rehearsed)
+
+    def _take_over(self, path: str, block: Any) -> None:
+        new, netlist, memory = self._graph.successor(path, block), self._plan.netlist, self._plan.memory(self._states)
+        old = netlist.blocks[path]
+        memory[path] = new.inherited_state(old, memory.get(path, old.rest()))
+        if path in netlist.pasts:
+            memory[path] = with_past(new, memory[path], memory[path + PAST], netlist.pasts[path])
+        self._plan = self._plan_with({path: new})
+        self._replaced, self._states = self._replaced | {path: new}, self._plan.states(memory)
+
+    def _rehearse(self, inputs: list[Array]) -> None:
+        """Have the code ready for the present blocks, and for every other form that the switches will give them."""
+        memory, later, seen = self._plan.memory(self._states), dict[str, Block](), set[Hashable]()
+        self._plan.rehearse(memory, inputs, self._learners)
+        forms: dict[str, Hashable] = {}
+        for _, path, block in self._plan.netlist.switches[self._switched :]:
+            later[path], forms[path] = block, _form(block)
+            if (together := tuple(forms.values())) not in seen:
+                seen.add(together)
+                unchanged = {name: state for name, state in memory.items() if name not in later}
+                self._plan_with(later).rehearse(unchanged, inputs, self._learners)
+        self._rehearsed = [np.empty(0, signal.dtype) for signal in inputs]
 
     def push(self, inputs: Any = None, *, samples: int | None = None) -> Run:
         """Run the next chunk. If that fails, the stream and its identifiers stay as they were."""
+        for name, learner in self._learners.items():
+            if _FEEDERS.get(id(learner)) is not self:
+                raise ValueError(
+                    f"another run has taken over the identifier {name!r} since this stream began, and it cannot learn "
+                    "from both. Copies of a graph share their identifiers: attach another to graph.detached()"
+                )
         before, followers = vars(self).copy(), self._context.follower_states
         snapshots = [(learner, learner.snapshot()) for learner in self._learners.values()]
         self._states = [state.copy() for state in self._states]
         self._context.follower_states = {path: state.copy() for path, state in followers.items()}
         try:
-            return self._advance(*_read(inputs, self._graph, samples))
+            signals, count, scan_inputs = _read(inputs, self._graph, samples)
+            run = self._advance(signals, count, scan_inputs)
+            if self._rehearsed is None:
+                self._rehearse(signals)
+            return run
         except BaseException:
             vars(self).update(before)
             self._context.follower_states = followers
@@ -108,18 +162,16 @@ class Stream:
             raise
 
     def _advance(self, signals: list[Array], count: int, scan_inputs: Callable[[], Any]) -> Run:
-        start, context = self.sample, self._context
-        context.horizon, context.scan_inputs = start + count, scan_inputs
-        if context.horizon >= LONG_RUN and not self._plan.tuned:
-            self._adopt(self._graph, self.state, tuned=True)
+        start, context, switches = self.sample, self._context, self._plan.netlist.switches
+        context.scan_inputs = scan_inputs
         if not self._plan.single_pass:
             scan_inputs()
         context.recording = recording = Recording(set(self._wires.values()), count)
         while (done := recording.done) < count:
-            while self._switches and self._switches[0].sample == self.sample:
-                self.replace(*self._switches[0][1:])
-                self._switches = self._switches[1:]
-            until = self._switches[0].sample if self._switches else context.horizon
+            while self._switched < len(switches) and switches[self._switched].sample == self.sample:
+                self._take_over(*switches[self._switched][1:])
+                self._switched += 1
+            until = switches[self._switched].sample if self._switched < len(switches) else start + count
             length = min(self._plan.chunk, count - done, until - self.sample)
             wires, context.sample = self._plan.wires(signals, done, length), self.sample
             self._plan.run(self._states, wires, context)
@@ -135,17 +187,24 @@ class Stream:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: vars(self)[name] for name in ("seed", "sample", "_graph", "_taps", "_switches")}
+        kept = {name: vars(self)[name] for name in ("seed", "sample", "_graph", "_taps", "_replaced", "_switched")}
         return kept | {"memory": dict(self.state), "followers": self._context.follower_states}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         memory, followers = saved.pop("memory"), saved.pop("followers")
         vars(self).update(saved)
-        self._start(self._graph, memory)
-        self._context.follower_states = followers
+        self._start(FOREVER)
+        self._claim_learners()
+        self._states, self._context.follower_states = self._plan.states(memory), followers
 
 
-def _read(inputs: Any, graph: "Graph", samples: int | None) -> tuple[list[Array], int, Callable[[], None]]:
+def _form(block: Block) -> tuple[Any, ...]:
+    """All of a block that its compiled code can depend on."""
+    parts = [part.block for part in block.parts]
+    return tuple((type(b), b.states, len(b.packed), b.packed.dtype, identity(b.equations().output)) for b in parts)
+
+
+def _read(inputs: Any, graph: Wiring, samples: int | None) -> tuple[list[Array], int, Callable[[], None]]:
     """The inputs, their length, and the check that they are finite, which a plan of a single pass seldom needs."""
     signals, count = read_inputs(inputs, graph.inputs, samples, scan=False)
 
@@ -157,16 +216,17 @@ def _read(inputs: Any, graph: "Graph", samples: int | None) -> tuple[list[Array]
     return signals, count, scan
 
 
-def opened(graph: "Graph", taps: Any, seed: int | None, state: Mapping[str, Any] | None) -> Stream:
+def opened(graph: Wiring, taps: Any, seed: int | None, state: Mapping[str, Any] | None) -> Stream:
     """A new stream, whose online identifiers have been reset."""
     stream = Stream(graph.copy(), taps, seed, state)
+    stream._claim_learners()
     for learner in stream._learners.values():
         learner.reset()
     return stream
 
 
 def simulated(
-    graph: "Graph",
+    graph: Wiring,
     inputs: Any,
     samples: int | None,
     taps: Any,
@@ -174,7 +234,7 @@ def simulated(
     state: Mapping[str, Any] | None,
 ) -> Run:
     """One whole run, which resets and feeds every attached identifier, or fails and leaves them as they were."""
-    plan = graph.plan()
+    plan = planned(graph)
     signals, count, scan_inputs = _read(inputs, graph, samples)
     asked = recorded = names(taps, "taps")
     batch, snapshots = [], []
@@ -197,6 +257,7 @@ def simulated(
         for identifier, snapshot in snapshots:
             identifier.restore(snapshot)
         raise
-    if batch:
-        run._values = {tap: run[tap] for tap in graph.outputs + asked}
+    stream._claim_learners()
+    for tap in set(recorded) - {*graph.outputs, *asked}:
+        del run[tap]
     return run

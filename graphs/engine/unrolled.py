@@ -1,8 +1,8 @@
-"""Generate the fastest loop for one circuit: straight-line code, with every size a constant.
+"""Generate the fastest loop for one circuit: straight-line code, with every size but a delay a constant.
 
-The function is `run(P, S, sources, targets, windows, learners)`, for the circuit's parameters and state, and the
-chunks that it reads and writes. It returns whether every sample was finite, which costs nothing while a recursion
-waits. Only numbers enter its source, never a user's names.
+The function is `run(P, S, sources, targets, windows, learners, starts)`, for the circuit's parameters and state,
+and the chunks that it reads and writes. It returns whether every sample was finite, which costs nothing while a
+recursion waits. Only numbers enter its source, never a user's names.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from ...blocks.arrays import is_complex
 from ...blocks.compiling import Function, as_sample, borrowed, copy_into, generated, registers
-from ...blocks.linear.history import REGISTER_STATES, History
+from ...blocks.linear.history import FIR, REGISTER_STATES, Delay, History
 from .circuit import Circuit
 from .netlist import Node
 
@@ -23,15 +23,21 @@ def ports(expressions: Iterable[str]) -> str:
 
 
 def slides(node: Node) -> bool:
-    """Whether the node's history is too long to shift, so that it is a window sliding along a buffer."""
-    return isinstance(node.block, History) and node.block.states > REGISTER_STATES
+    """Whether the node's history is a window that slides along a buffer, and whose length is data.
+
+    That suits a history that is too long to shift, and a dead time, which a user may sweep. A delay of one sample is
+    twice as fast in a register.
+    """
+    block = node.block
+    has_dead_time = (block.samples if isinstance(block, Delay) else block.delay if isinstance(block, FIR) else 0) > 1
+    return has_dead_time or (isinstance(block, History) and block.states > REGISTER_STATES)
 
 
 def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tuple[Function, Function]]) -> Function:
     """The loop, whose `targets` are the wires `written`.
 
     The nodes in `supplied` use the equations given there, and take (p, s) from `learners`.
-    `windows` has room for the state and a chunk of each node that `slides`.
+    `windows` has room for the state and a chunk of each node that `slides`. Node i's state begins at `starts[i]`.
     """
     names: dict[str, Any] = {
         "as_sample": as_sample,
@@ -46,13 +52,13 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
     each = [f"v{i + 1} = x{i}[k]" for i in range(len(circuit.sources))]
     advances, after = [], []
 
-    def load(name: str, array: str, span: slice) -> bool:
+    def load(name: str, array: str, start: object, size: int) -> bool:
         """Bind `name` to a node's share of an array; True if it is a copy in registers."""
-        if span.stop - span.start > REGISTER_STATES + 1:
-            before.append(f"{name} = {array}[{span.start}:{span.stop}]")
+        if size > REGISTER_STATES + 1:
+            before.append(f"{name} = {array}[{start}:{start} + {size}]")
             return False
-        before.append(f"{name} = registers({array}, {span.stop - span.start})")
-        before.extend(f"{name}[{i - span.start}] = {array}[{i}]" for i in range(span.start, span.stop))
+        before.append(f"{name} = registers({array}, {size})")
+        before.extend(f"{name}[{j}] = {array}[{start} + {j}]" for j in range(size))
         return True
 
     for i, node in enumerate(circuit.nodes):
@@ -61,22 +67,23 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
             ports(f"v{row}" for row in circuit.input_rows(node)),
             ports(f"v{circuit.row[w]}" for w in node.targets),
         )
-        advance, span = f"advance{i}(p{i}, s{i}, {x}, {y})", circuit.state_spans[i]
+        advance, span = f"advance{i}(p{i}, s{i}, {x}, {y})", circuit.parameter_spans[i]
         if i in supplied:
             before.append(f"p{i}, s{i} = learners[{list(supplied).index(i)}]")
         else:
-            load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", circuit.parameter_spans[i])
+            load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", span.start, span.stop - span.start)
             if slides(node):
-                size, state = node.block.states, f"S[{span.start}:{span.stop}]"
+                size, state = f"size{i}", f"S[starts[{i}]:starts[{i + 1}]]"
                 before += [
+                    f"{size} = starts[{i + 1}] - starts[{i}]",
                     f"line{i}, windows = windows[:n + {size}], windows[n + {size}:]",
                     f"copy(line{i}[n:], {state})",
                 ]
                 each.append(f"s{i} = line{i}[n - k:n - k + {size}]")
                 advance = f"line{i}[n - k - 1] = {y if getattr(node.block, 'recursive', False) else x}"
                 after.append(f"copy({state}, line{i})")
-            elif load(f"s{i}", "S", span):
-                after += [f"S[{j}] = s{i}[{j - span.start}]" for j in range(span.start, span.stop)]
+            elif load(f"s{i}", "S", f"starts[{i}]", node.block.states):
+                after += [f"S[starts[{i}] + {j}] = s{i}[{j}]" for j in range(node.block.states)]
         advances += [advance] if i in supplied or node.block.states else []
     for i, index in circuit.order:
         node = circuit.nodes[i]
@@ -89,4 +96,6 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
     each += [f"probe += {' + '.join(watched[i : i + 32])}" for i in range(0, len(watched), 32)]
     body = [*before, "for k in range(n):", *(f"    {line}" for line in each + advances), *after]
     body.append("return np.isfinite(probe)")
-    return generated("\n    ".join(["def run(P, S, sources, targets, windows, learners):", *body]), np=np, **names)
+    return generated(
+        "\n    ".join(["def run(P, S, sources, targets, windows, learners, starts):", *body]), np=np, **names
+    )

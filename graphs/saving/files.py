@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.netlist import Netlist
-from ..graph import Graph
-from .reading import Reader
+from ..wiring import Wiring
+from .reading import Kinds, Reader
 from .writing import graph_text
 
 MAX_BYTES = 32 * 2**20
@@ -22,7 +22,7 @@ class UnsavedIdentifierWarning(UserWarning):
     """A graph's file holds the taps of its attached identifiers, and not the identifiers."""
 
 
-def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+def save(graph: Wiring, path: str | os.PathLike[str]) -> None:
     """Write the graph's file, after checking that it would load. `Graph.save` describes it."""
     name = _file_name(path)
     try:
@@ -41,26 +41,21 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
     _replace(name, contents)
 
 
-def load(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | None = None) -> Graph:
-    """The graph that `Graph.save` wrote. Loading runs no code from the file, and uses no pickle.
-
-    `identifiers` gives, by name, the identifiers to attach where the saved graph had them. Those that are not
-    given are left off with a warning, unless a block needs them. A file that is damaged, of a newer version or
-    past the limits of size is refused with a ValueError that names it and the cause.
-    """
+def read_file(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | None, kinds: Kinds) -> Wiring:
+    """The graph in a file, as one of these kinds. `blocktap.graphs.load` describes it."""
     name = _file_name(path)
     if identifiers is not None and not isinstance(identifiers, Mapping):
         raise ValueError(f"identifiers must map names to identifiers, as {{'rls': RLS(8)}}, but got {identifiers!r}")
     with open(name, "rb") as file:
         contents = file.read(MAX_BYTES + 1)
-    reader = Reader(identifiers or {})
+    reader = Reader(identifiers or {}, kinds)
     try:
         graph = _read(contents, reader)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"cannot load {name}: {error}") from None
     if reader.absent:
         warnings.warn(
-            f"{name} is loaded without identifiers that it had: {reader.remedy()}", UnsavedIdentifierWarning, 2
+            f"{name} is loaded without identifiers that it had: {reader.remedy()}", UnsavedIdentifierWarning, 3
         )
     return graph
 
@@ -71,7 +66,7 @@ def _file_name(path: Any) -> str:
     return os.fsdecode(path)
 
 
-def _read(contents: bytes, reader: Reader) -> Graph:
+def _read(contents: bytes, reader: Reader) -> Wiring:
     if len(contents) > MAX_BYTES:
         raise ValueError(f"its size is limited to {MAX_BYTES // 2**20} MiB, and it is larger")
     try:

@@ -11,9 +11,8 @@ from ...blocks import IIR, Block, StateSpace
 from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
-from ..derived.inversion import Inverse
 from ..engine.netlist import Netlist
-from ..graph import MAX_NESTING, Graph
+from ..wiring import MAX_NESTING, Wiring
 from .registry import block_named, distribution_named, function_named
 from .writing import FORMAT, VERSION
 
@@ -29,17 +28,21 @@ _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 T = TypeVar("T")
 
+Kinds = tuple[type[Wiring], type[Wiring]]
+"""The classes of an ordinary graph and of an inverse, which has a `delay`."""
+
 
 class Reader:
     """One reading of one file, with the identifiers to attach. `absent` lists those that were not given."""
 
-    def __init__(self, identifiers: Mapping[str, Any]) -> None:
+    def __init__(self, identifiers: Mapping[str, Any], kinds: Kinds = (Wiring, Wiring)) -> None:
+        self._kinds = kinds
         self.absent: dict[str, str] = {}
         self._identifiers = dict(identifiers)
         self._attached: list[str] = []
         self._items = self._states = self._distributions = 0
 
-    def read(self, text: str) -> Graph:
+    def read(self, text: str) -> Wiring:
         """The graph, with its wiring checked."""
         graph = self._graph(_members(_parsed(text), "the file", "format version graph")["graph"], "")
         if unused := self._identifiers.keys() - set(self._attached):
@@ -66,16 +69,16 @@ class Reader:
         self._count(len(items))
         return items
 
-    def _graph(self, value: Any, prefix: str) -> Graph:
+    def _graph(self, value: Any, prefix: str) -> Wiring:
         whole(prefix.count("/"), "the nesting of graphs", 0, MAX_NESTING)
         found = _members(value, "a graph", "inputs outputs blocks", "sample_rate switches identifiers delay")
         outputs = [_members(item, "an output", "name tap") for item in self._list(found["outputs"], "outputs")]
         taps = _unique([(_text(item["name"], prefix), _text(item["tap"], prefix)) for item in outputs])
         inputs = _texts(self._list(found["inputs"], "inputs"), prefix)
         whole(len(inputs), "the number of a graph's inputs", 0, MAX_INPUTS)
-        graph = (Inverse if "delay" in found else Graph)(inputs, taps, found.get("sample_rate"))
-        if isinstance(graph, Inverse):
-            graph.delay = whole(found["delay"], "an inverse's delay", 0)
+        graph = self._kinds["delay" in found](inputs, taps, found.get("sample_rate"))
+        if "delay" in found:
+            vars(graph)["delay"] = whole(found["delay"], "an inverse's delay", 0)
         for item in _typed(found["blocks"], list, "blocks"):
             nested = isinstance(item, dict) and "graph" in item
             _members(item, "a block", "name sources graph" if nested else "name sources kind fields")
@@ -90,7 +93,7 @@ class Reader:
             graph.switch(name, self._placed(item, prefix + name), item["at"])
         return graph
 
-    def _attach(self, graph: Graph, item: dict[str, Any], prefix: str) -> None:
+    def _attach(self, graph: Wiring, item: dict[str, Any], prefix: str) -> None:
         name, kind = _text(item["name"], prefix), _text(item["kind"])
         inputs, outputs = _texts(item["inputs"], prefix), _texts(item["outputs"], prefix)
         if prefix + name in self._identifiers:

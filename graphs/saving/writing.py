@@ -8,8 +8,7 @@ import numpy as np
 
 from ...blocks import Block
 from ...blocks.arrays import Array
-from ..derived.inversion import Inverse
-from ..graph import Graph
+from ..wiring import Wiring
 from .registry import distribution_named, name_of
 
 FORMAT = "blocktap"
@@ -17,18 +16,18 @@ VERSION = 1
 _LINE = 100
 
 
-def graph_text(graph: Graph) -> str:
+def graph_text(graph: Wiring) -> str:
     """The contents of the graph's file."""
     return _laid_out({"format": FORMAT, "version": VERSION, "graph": _graph(graph, "")}, "") + "\n"
 
 
-def _graph(graph: Graph, prefix: str) -> dict[str, Any]:
+def _graph(graph: Wiring, prefix: str) -> dict[str, Any]:
     lists = {
         "inputs": list(graph.inputs),
         "outputs": [{"name": name, "tap": tap} for name, tap in graph.output_taps.items()],
         "blocks": [
             {"name": name, "sources": list(sources)}
-            | ({"graph": _graph(it, f"{prefix}{name}/")} if isinstance(it, Graph) else _block(it, prefix + name))
+            | ({"graph": _graph(it, f"{prefix}{name}/")} if isinstance(it, Wiring) else _block(it, prefix + name))
             for name, (it, sources) in graph.entries.items()
         ],
     }
@@ -40,7 +39,7 @@ def _graph(graph: Graph, prefix: str) -> dict[str, Any]:
             for name, (identifier, inputs, outputs) in graph.attachments.items()
         ],
     }
-    delay = {"delay": graph.delay} if isinstance(graph, Inverse) else {}
+    delay = {"delay": graph.delay} if hasattr(graph, "delay") else {}
     return lists | {key: value for key, value in optional.items() if value} | delay
 
 

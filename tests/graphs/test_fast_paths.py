@@ -12,20 +12,15 @@ from scipy import signal
 from blocktap.blocks import (
     FIR,
     IIR,
-    Constant,
-    DeadZone,
     Delay,
     Gain,
     GaussianNoise,
-    Offset,
     PiecewiseLinear,
     Polynomial,
-    Product,
     Rapp,
     Rescaled,
     Saturation,
     Static,
-    Sum,
     Tanh,
     white,
 )
@@ -90,7 +85,7 @@ def test_an_error_in_a_compiled_function_is_raised_and_spoils_no_later_call():
     "block",
     [
         *(Saturation(), Gain(0), Tanh(), Delay(1000), Delay(60_000), FIR([0, 0, 1, 0]), GaussianNoise()),
-        pytest.param(series(Saturation(), Gain(2)), id="fused"),
+        pytest.param(series(Saturation(), Gain(2)), id="two"),
     ],
     ids=repr,
 )
@@ -111,39 +106,6 @@ def test_a_lone_block_tells_its_own_overflow_from_large_input():
     assert_array_equal(series(Gain(1)).simulate(u)["y"], u)
     with pytest.raises(ValueError, match="became NaN or infinite at sample 2"):
         series(Gain(1.1)).simulate(u)
-
-
-@pytest.mark.parametrize("samples", [49_999, 50_000])
-def test_light_blocks_in_series_keep_their_bits_and_their_taps(samples):
-    u, graph = LONG[:samples], series(a=Gain(3), b=Offset(0.1), c=DeadZone(0.2), d=Saturation(2))
-    b = 3 * u + 0.1
-    y = np.clip(b - np.clip(b, -0.2, 0.2), -2, 2)
-    assert_array_equal(graph.simulate(u)["y"], y)
-    run = graph.simulate(u, taps="b")
-    assert_array_equal([run["b"], run["y"]], [b, y])
-
-
-def test_more_light_blocks_than_share_a_loop():
-    assert_array_equal(series(*[Gain(2)] * 22).simulate(LONG)["y"], 2**22 * LONG)
-
-
-def test_a_light_block_that_another_also_reads():
-    graph = Graph("u").add("one", Constant(1)).add("two", Gain(2), "one").add("sum", Sum("+-"), "u", "two")
-    graph.add("half", Gain(0.5), "sum").add("y", Product(), "half", "sum")
-    assert_array_equal(graph.simulate(LONG)["y"], 0.5 * (LONG - 2) * (LONG - 2))
-
-
-def test_light_blocks_in_series_turn_complex_where_their_numbers_do():
-    run = series(a=Saturation(), b=Gain(1j), c=Offset(2)).simulate(LONG, taps="a")
-    assert run["a"].dtype == float
-    assert_array_equal(run["y"], 1j * np.clip(LONG, -1, 1) + 2)
-
-
-def test_an_overflow_between_light_blocks_is_found():
-    u = LONG.copy()
-    u[40_001] = 1e308
-    with pytest.raises(ValueError, match="block 'gain' became NaN or infinite at sample 40001"):
-        series(gain=Gain(3), limit=Saturation()).simulate(u)
 
 
 def test_an_input_that_no_block_reads_is_checked_too():

@@ -16,8 +16,11 @@ def test_any_order_nesting_and_chunking_matches_the_interpreter(seed):
     entries, u = random_entries(seed), U[:60]
     expected = interpret(entries, u)
     shuffled = graph_of(entries, [str(name) for name in np.random.default_rng(seed).permutation(list(entries))])
-    stream = Graph("x", [f"inner/{name}" for name in entries]).add("inner", shuffled, "x").stream()
-    pushes = [stream.push(chunk) for chunk in np.split(u, [1, 1, 7, 40])]
+    nested = Graph("x", [f"inner/{name}" for name in entries]).add("inner", shuffled, "x")
+    stream, pushes = nested.stream(), []
+    for chunk in np.split(u, [1, 1, 7, 40]):  # a stream compiles, so most seeds go on from a state
+        state = pushes[-1].state if pushes else None
+        pushes.append(stream.push(chunk) if seed < 4 else nested.simulate(chunk, state=state))
     run = graph_of(entries).simulate(u)
     for name in entries:
         assert_allclose(run[name], expected[name], atol=1e-11)

@@ -196,7 +196,7 @@ def test_a_stream_runs_in_constant_memory():
 
 def test_a_switched_filter_keeps_its_past():
     y = series(f=IIR([1, 1], [1, -0.5])).switch("f", IIR([2, 1, 1], [1, 0.5, 0.2]), at=20).simulate(U[:40])["y"]
-    past = signal.lfiltic([2, 1, 1], [1, 0.5, 0.2], y[19:20], U[19:20])
+    past = signal.lfiltic([2, 1, 1], [1, 0.5, 0.2], y[19::-1], U[19::-1])
     assert_allclose(y[:20], signal.lfilter([1, 1], [1, -0.5], U[:20]))
     assert_allclose(y[20:], signal.lfilter([2, 1, 1], [1, 0.5, 0.2], U[20:40], zi=past)[0])
 

@@ -4,11 +4,11 @@ import os
 import pickle
 import signal
 import sys
-import threading
 
 import numpy as np
 
 from blocktap.blocks import FIR, IIR, GaussianNoise, Static, Tanh, white
+from blocktap.blocks.compiling import generated
 from blocktap.graphs import feedback, study, wiener
 from blocktap.identifiers import RLS, OutputError, StructureSearch
 
@@ -49,24 +49,18 @@ def trials():
 
 
 def compiling():
-    """This one signals itself from within the compiler, which then stands still until the job has stopped."""
-    graph = feedback(IIR([0, 0.5], [1, -0.5]), Static(lambda x: 0.1 * x * x * x))
-    graph.simulate(U[:10])
-    stopped = threading.Event()
+    """This one signals itself from a call that LLVM makes into Python, where an exception would be lost."""
+    source = f"def run(x): return {np.random.default_rng().uniform()} * x"  # which no cache has
+    graph = feedback(IIR([0, 0.5], [1, -0.5]), Static(generated(source)))
 
     def press(frame, *_):
         if frame.f_code.co_name == "_raw_object_cache_notify":
             sys.setprofile(None)
             os.kill(os.getpid(), signal.SIGINT)
-            stopped.wait()
 
     def job():
-        threading.setprofile(press)
-        try:
-            graph.simulate(U[:20_000])
-        finally:
-            threading.setprofile(None)
-            stopped.set()
+        sys.setprofile(press)
+        graph.simulate(U[:20_000])
 
     return job, lambda: np.isfinite(graph.simulate(U[:10])["y"]).all()
 

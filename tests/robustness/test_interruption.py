@@ -40,5 +40,5 @@ def test_ctrl_c_stops_the_job_and_changes_nothing(child, job):
     assert outcome(child, job, press=True) == "stopped, unchanged"
 
 
-def test_ctrl_c_does_not_wait_for_the_compiler(child):
+def test_ctrl_c_is_not_lost_in_the_compiler(child):
     assert outcome(child, "compiling", press=False) == "stopped, unchanged"
