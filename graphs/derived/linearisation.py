@@ -167,7 +167,7 @@ class _OperatingPoint:
             return
         if self._is_unique:
             self._solve(first)  # no other start would do better, so say why
-        run, state = Settling(self._stream, self._levels, self._taps), first
+        run, state = Settling(self.graph, first, self._levels, self._taps), first
         try:
             for state in run.stretches():
                 if run.is_quiet() and self._solves(state) and run.is_at(self.wires, run.tolerance) and self.is_stable():

@@ -34,7 +34,7 @@ class Settling:
 
     def __init__(self, graph: Runnable, state: Any, levels: Mapping[str, Any], taps: Mapping[str, int]) -> None:
         self._graph, self._levels, self._taps = graph, levels, taps
-        self._state = graph.stream(state=state).state
+        self._state = state
         self._piece = max(_MOST_RECORDED // len(taps), 1024)
         self._peaks = np.zeros(len(taps))
         self._ends = np.zeros((2, 2, len(taps)))  # the least and greatest of each tap's real and imaginary part

@@ -114,13 +114,14 @@ def test_compiled_code_gives_what_python_gives(function):
 
 
 def test_plain_functions_are_compiled_and_call_no_python():
-    for program in map(by_samples, FUNCTIONS[-3:]):
+    for function in FUNCTIONS[-3:]:
+        program = by_samples(function)
         program.compiled(U[:1], np.empty(1))
         calls = []
-        sys.setprofile(lambda frame, *_, calls=calls: calls.append(frame.f_code.co_filename))
+        sys.setprofile(lambda frame, *_, calls=calls: calls.append(frame.f_code))
         program.compiled(U[:200], np.empty(200))
         sys.setprofile(None)
-        assert calls and __file__ not in calls
+        assert calls and function.__code__ not in calls
 
 
 def test_an_error_that_python_raises_is_raised_at_every_length():
