@@ -1,6 +1,7 @@
 """A function's syntax tree, and the values of the expressions in it that do not depend on its arguments."""
 
 import ast
+import builtins
 import cmath
 import dis
 import inspect
@@ -203,7 +204,7 @@ def _named(name: str, function: FunctionType) -> Any:
         return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
     if name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
         return defaults(function)[name]
-    return function.__globals__[name] if name in function.__globals__ else function.__builtins__[name]
+    return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
 
 
 def _attribute(owner: Any, name: str) -> Any:

@@ -78,7 +78,7 @@ def test_a_graph_prints_as_text():
     graph = series(inner=loop(), sample_rate=50).switch("inner/fb", Polynomial([0, 1]), at=9)
     assert str(graph).splitlines() == [
         "Graph from u to y at 50 Hz",
-        "  inner = Graph from u to y <- u",
+        "  inner = Graph from u to y at 50 Hz <- u",
         "    e  = Sum(signs='+-') <- u, fb",
         "    x  = IIR(b=[0, 0.2], a=[1, -0.5]) <- e",
         "    fb = Polynomial(coefficients=[0, 0.3]) <- x",

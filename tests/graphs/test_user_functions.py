@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 from user_blocks import Backlash
 
-from blocktap.blocks import FIR, IIR, Delay, Gain, GaussianNoise, Polynomial, Static, Tanh, check_block, white
+from blocktap.blocks import FIR, IIR, Delay, GaussianNoise, Polynomial, Static, Tanh, check_block, white
 from blocktap.blocks.compiling import Program, generated
 from blocktap.graphs import feedback, series
 
