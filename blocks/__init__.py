@@ -12,6 +12,7 @@ from .linear.arithmetic import Constant, Gain, Ground, Offset, Product, Sum, Wir
 from .linear.conversion import from_system
 from .linear.history import FIR, Delay
 from .linear.iir import IIR
+from .linear.process import Process
 from .linear.state_space import StateSpace
 from .noise import ColouredNoise, DistributionNoise, GaussianNoise, Noise, Outliers, UniformNoise
 from .signals import chirp, multisine, prbs, steps, white
@@ -51,6 +52,7 @@ __all__ = [
     "Outliers",
     "PiecewiseLinear",
     "Polynomial",
+    "Process",
     "Product",
     "Quantiser",
     "Rapp",

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from ..blocks import IIR, StateSpace
+from ..blocks import IIR, Process, StateSpace
 from ..blocks.settings import real
 from .derived.inversion import inverse_blocks
+from .derived.linear_graph import LinearGraph
 from .derived.linearisation import SteadyState, linearise, steady_state
 from .drawing import layout, rendering
 from .drawing.text import as_mermaid, as_text
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Graph(Runnable):
+class Graph(Runnable, LinearGraph):
     """A diagram of named blocks. Each block's output is a tap under the block's name.
 
         loop = Graph(inputs="u", outputs="y")
@@ -45,7 +46,7 @@ class Graph(Runnable):
         """The value of every tap once constant inputs have acted for ever. See `blocktap.graphs.steady_state`."""
         return steady_state(self, inputs, state=state)
 
-    def linearise(self, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> IIR | StateSpace:
+    def linearise(self, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> IIR | Process | StateSpace:
         """The linear block for small changes about that steady state. See `blocktap.graphs.linearise`."""
         return linearise(self, inputs, state=state)
 

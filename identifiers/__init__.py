@@ -28,7 +28,7 @@ from .papers.nonparametric import (
 )
 from .papers.wilcoxon.batch import WilcoxonFIR
 from .papers.wilcoxon.online import Wilcoxon
-from .plots import plot_history, plot_learning_curves, plot_model, plot_output, plot_residuals, plot_run
+from .plots import plot_history, plot_learning_curves, plot_model, plot_output, plot_residuals, plot_run, plot_step
 from .search import StructureSearch, identify
 
 __all__ = [
@@ -79,5 +79,6 @@ __all__ = [
     "plot_output",
     "plot_residuals",
     "plot_run",
+    "plot_step",
     "validate",
 ]

@@ -22,7 +22,7 @@ _HORIZON = 1e6
 
 def is_system(value: object) -> bool:
     """Whether `value` looks like a system of SciPy or python-control."""
-    return hasattr(value, "dt") and (hasattr(value, "poles") or hasattr(value, "isctime"))
+    return hasattr(value, "dt") and (hasattr(type(value), "poles") or hasattr(value, "isctime"))
 
 
 def from_system(system: Any, sample_rate: float | None = None, method: str = "zoh") -> Block:

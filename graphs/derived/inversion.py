@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, IIR, Block, Delay, Gain, Noise, Offset, StateSpace
+from ...blocks import FIR, IIR, Block, Delay, Gain, Noise, Offset, Process, StateSpace
 from ...blocks.arrays import Array, as_signal, is_complex, rms
 from ...blocks.linear.history import poles_within
 from ...blocks.linear.model import LinearModel
@@ -16,7 +16,7 @@ from ...blocks.settings import real
 from ..engine.runnable import Runnable
 from ..wiring import chained
 from .curve_inversion import ENVELOPES, Span, inverse_curve, own_span
-from .linearisation import series_nodes, time_invariant
+from .linearisation import series_paths, time_invariant
 
 _LONGEST_RESPONSE = 2**18
 _ZERO_RADIUS = 1 - 1e-9
@@ -52,15 +52,17 @@ def inverse_blocks(graph: Runnable, over: Any, tolerance: float, regularisation:
 def _cascade(graph: Runnable) -> dict[str, Any]:
     """The blocks from the input to the output, by path: filters, offsets and curves."""
     quiet = time_invariant(graph, "an inverse")
-    nodes = series_nodes(quiet.plan(), quiet)
-    if nodes is None:
+    paths = series_paths(quiet.plan(), quiet)
+    if paths is None:
         raise ValueError(
             f"only blocks in series, with one input and one output, can be inverted, but got {graph!r}. For another "
             "graph, identify the inverse from records, with the output as its input"
         )
-    blocks = {node.path: graph[node.path] for node in nodes if not isinstance(graph[node.path], Noise)}
+    blocks = {path: graph[path] for path in paths if not isinstance(graph[path], Noise)}
     for name, block in blocks.items():
-        if not isinstance(block, LinearModel | Memoryless):
+        if isinstance(block, Process):
+            blocks[name] = block.sampled()
+        elif not isinstance(block, LinearModel | Memoryless):
             raise ValueError(f"only filters and curves can be inverted, but block {name!r} is {block!r}")
     return blocks
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import IIR, Drift, StateSpace
+from ...blocks import IIR, Block, Delay, Drift, Process, StateSpace
 from ...blocks.arrays import Array, as_numbers
 from ...blocks.linear.history import History
 from ...blocks.linear.realisation import MAX_STATES, Matrices, eigenvalues
@@ -54,13 +54,15 @@ def steady_state(graph: Runnable, inputs: Any = None, *, state: Mapping[str, Any
     return SteadyState(values, State(point.plan.memory(point.states)))
 
 
-def linearise(graph: Runnable, inputs: Any = None, *, state: Mapping[str, Any] | None = None) -> IIR | StateSpace:
+def linearise(
+    graph: Runnable, inputs: Any = None, *, state: Mapping[str, Any] | None = None
+) -> IIR | Process | StateSpace:
     """The block that maps small changes of the inputs to those of the outputs, at the `steady_state`.
 
-    Filters and curves in series give an `IIR`, and any other graph a `StateSpace` of up to 2000 states. Away from
-    0, an envelope curve treats changes of amplitude and of phase differently. The result is then a real
-    `StateSpace` with two ports for each signal: its real part, then its imaginary part. The block belongs to the
-    graph's sample rate. A linear graph needs no steady state.
+    Filters and curves in series give an `IIR`; one `Process` in series with curves and delays gives a `Process`; and
+    any other graph gives a `StateSpace` of up to 2000 states. Away from 0, an envelope curve treats changes of
+    amplitude and of phase differently. The result is then a real `StateSpace` with two ports for each signal: its real
+    part, then its imaginary part. The block has the graph's sample rate. A linear graph needs no steady state.
     """
     point = _OperatingPoint(graph, inputs, state)
     if not (graph.inputs and graph.outputs):
@@ -69,8 +71,8 @@ def linearise(graph: Runnable, inputs: Any = None, *, state: Mapping[str, Any] |
         point.settle()
     if point.unfinished:
         warnings.warn(point.unfinished, RuntimeWarning, stacklevel=2)
-    if (sections := point.sections()) is not None:
-        return sections.bound_to(graph.sample_rate)
+    if (chain := point.in_series()) is not None:
+        return chain.clocked(graph.sample_rate) if isinstance(chain, Process) else chain.bound_to(graph.sample_rate)
     nodes, paired = point.plan.netlist.nodes, point.is_complex
     count = whole(sum(node.block.dynamic_states for node in nodes), "the number of states", 0, MAX_STATES)
     system = point.system(range(len(point.plan.stages)), [point.plan.netlist.wire(tap) for tap in graph.outputs])
@@ -95,19 +97,20 @@ def _analytic(matrix: Array) -> Array | None:
     return np.asarray(direct) if close.all() else None
 
 
-def series_nodes(plan: Plan, graph: Runnable) -> list[Node] | None:
-    """The nodes from the graph's one input to its one output, if each has one input and none is in a loop."""
+def series_paths(plan: Plan, graph: Runnable) -> list[str] | None:
+    """The blocks from the graph's one input to its one output, if each has one input and none is in a loop."""
     if len(graph.inputs) != 1 or len(graph.outputs) != 1:
         return None
-    writers = {wire: node for node in plan.netlist.nodes for wire in node.targets}
-    wire, nodes = plan.netlist.wire(graph.outputs[0]), list[Node]()
-    while wire != plan.netlist.wire(graph.inputs[0]):
-        node = writers.pop(wire, None)
-        if node is None or len(node.sources) != 1 or len(node.targets) != 1:
+    netlist = plan.netlist
+    writers = {wire: node.path for node in netlist.nodes for wire in node.targets}
+    wire, paths = netlist.wire(graph.outputs[0]), list[str]()
+    while wire != netlist.wire(graph.inputs[0]):
+        path = writers.pop(wire, "")
+        if path not in netlist.blocks or (netlist.blocks[path].inputs, netlist.blocks[path].outputs) != (1, 1):
             return None
-        nodes.append(node)
-        wire = node.sources[0]
-    return nodes[::-1]
+        paths.append(path)
+        wire = netlist.sources[path][0]
+    return paths[::-1]
 
 
 def time_invariant(graph: Runnable, purpose: str) -> Runnable:
@@ -236,25 +239,28 @@ class _OperatingPoint:
             raise ValueError(f"block {node.path!r} has no finite slope at its steady input, {self._at(node, s)[0]}")
         return slopes
 
-    def sections(self) -> IIR | None:
-        """The linear model as sections in series, if it has that form."""
-        nodes = series_nodes(self.plan, self.graph)
-        if nodes is None or any(node.block.states and not isinstance(node.block, History) for node in nodes):
+    def in_series(self) -> IIR | Process | None:
+        """The linear model as sections in series or as one process, if it has either form."""
+        if (paths := series_paths(self.plan, self.graph)) is None:
             return None
-        states = {stage.nodes[0]: s for stage, s in zip(self.plan.stages, self.states, strict=True)}
-        gain, numerators, denominators = 1.0, list[Array](), list[Array]()
-        for node in nodes:
-            if isinstance(node.block, History):
-                ((b, a),) = node.block.factors()
-                (denominators if node.block.recursive else numerators).append(a if node.block.recursive else b)
+        stages = zip(self.plan.stages, self.states, strict=True)
+        first_nodes = {stage.nodes[0].path: (stage.nodes[0], s) for stage, s in stages}
+        gain, dynamic = 1.0, list[Block]()
+        for path in paths:
+            if (block := self.plan.netlist.blocks[path]).states or isinstance(block, IIR | History):
+                dynamic.append(block)
                 continue
-            slope: Array | None = self._output_slopes(node, states[node])
+            slope: Array | None = self._output_slopes(*first_nodes[path])
             if slope is None or (self.is_complex and (slope := _analytic(slope)) is None):
                 return None
             gain *= slope.item()
-        count = max(len(numerators), len(denominators), 1)
-        b, a = (_rows(side + [np.ones(1)] * (count - len(side))) for side in (numerators, denominators))
-        return IIR(b * np.where(np.arange(count) == 0, gain, 1)[:, np.newaxis], a)
+        if all(isinstance(block, IIR | History) for block in dynamic):
+            return _as_sections(gain, [part.block for block in dynamic for part in block.parts])
+        process, *others = (block for block in dynamic if not isinstance(block, Delay))
+        if others or not isinstance(process, Process) or self.is_complex:
+            return None
+        delay = sum(block.states for block in dynamic if block is not process) * process.seconds_per_sample
+        return process.replace(gain=gain * process.gain, dead_time=process.dead_time + delay)
 
     def system(self, stages: Any, outputs: list[int]) -> Array:
         """[[A, B], [C, D]] of these stages, from the graph's inputs to the wires `outputs`."""
@@ -296,6 +302,15 @@ class _OperatingPoint:
                 if np.abs(eigenvalues(rows[:, : len(rows)])).max(initial=0.0) > 1 + 1e-9:
                     return False
         return True
+
+
+def _as_sections(gain: complex, parts: list[Any]) -> IIR:
+    """A gain and `History` blocks in series, never multiplied out."""
+    numerators = [part.factors()[0][0] for part in parts if not part.recursive]
+    denominators = [part.factors()[0][1] for part in parts if part.recursive]
+    count = max(len(numerators), len(denominators), 1)
+    b, a = (_rows(side + [np.ones(1)] * (count - len(side))) for side in (numerators, denominators))
+    return IIR(b * np.where(np.arange(count) == 0, gain, 1)[:, np.newaxis], a)
 
 
 def _rows(polynomials: list[Array]) -> Array:

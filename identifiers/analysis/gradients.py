@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, IIR, Gain, StateSpace
+from ...blocks import FIR, IIR, Gain, Process, StateSpace
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.response import Rational, unit_circle
 from ...blocks.memoryless import Memoryless
 from ...graphs.derivatives.parameters import Parameter
 
-Linear = Rational | StateSpace
+Linear = Rational | StateSpace | Process
 
 
 def _directions(parameters: Sequence[Parameter], rows: Array) -> Array:

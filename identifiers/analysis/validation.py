@@ -73,6 +73,7 @@ class Validation:
     findings: tuple[str, ...] = field(repr=False)
     inputs: tuple[str, ...] = field(repr=False)
     outputs: dict[str, OutputTests] = field(repr=False)
+    sample_rate: float | None = field(repr=False)
 
     @property
     def passed(self) -> bool:
@@ -165,6 +166,7 @@ def validate(
         findings=tuple(findings),
         inputs=model.inputs,
         outputs=outputs,
+        sample_rate=model.sample_rate,
     )
 
 

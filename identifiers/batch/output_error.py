@@ -19,6 +19,7 @@ from ..core.preparation import fittable, free_parameters, stabilised
 from ..core.records import Records
 from ..core.whitening import Whitener
 from .approach import in_data_units, nearer_starts, spreads
+from .dead_times import with_dead_times_followed
 from .graph_fit import GraphFit
 from .screening import Fit, without_outliers
 
@@ -120,7 +121,7 @@ class OutputError(GraphFit):
             if np.isfinite(objective.cost(np.clip(values, *self._bounds(objective)))):
                 other = self._minimised(objective, values)
                 best = other if other.cost + _EXACT * objective.counted() < _CLEARLY * best.cost else best
-        return objective, best
+        return with_dead_times_followed(objective, best, self._minimised)
 
     def _bounds(self, objective: Objective) -> tuple[Array, Array]:
         lower, upper = (
@@ -152,7 +153,7 @@ class OutputError(GraphFit):
             objective.whiteners = [Whitener.white(level) for level in levels]
             again = self._minimised(objective, solution.values)
             solution = again._replace(iterations=solution.iterations + again.iterations)
-        return objective, solution
+        return with_dead_times_followed(objective, solution, self._minimised)
 
     def _with_start_if_needed(self, at_rest: Objective, solution: Solution, restated: Array | None) -> Fit:
         """Fit again with free starting states, and keep that fit if the Bayesian criterion prefers it."""

@@ -4,5 +4,14 @@ from .learning import plot_history, plot_learning_curves
 from .models import plot_model
 from .residuals import plot_residuals
 from .signals import plot_output, plot_run
+from .steps import plot_step
 
-__all__ = ["plot_history", "plot_learning_curves", "plot_model", "plot_output", "plot_residuals", "plot_run"]
+__all__ = [
+    "plot_history",
+    "plot_learning_curves",
+    "plot_model",
+    "plot_output",
+    "plot_residuals",
+    "plot_run",
+    "plot_step",
+]

@@ -11,7 +11,7 @@ from ...blocks.settings import UnknownName, names, whole
 from ...graphs import Graph, Study
 from ...graphs.derivatives.parameters import select
 from ..online.history import ParameterHistory
-from .panels import legend, name_panel, panels
+from .panels import legend, name_panel, panels, time_label
 from .traces import clock, trace
 
 if TYPE_CHECKING:
@@ -20,13 +20,16 @@ if TYPE_CHECKING:
 MAX_LINES = 256
 
 
-def plot_learning_curves(curves: Any, name: str | None = None, *, window: int = 1, axes: Any = None) -> "Axes":
+def plot_learning_curves(
+    curves: Any, name: str | None = None, *, window: int = 1, sample_rate: float | None = None, axes: Any = None
+) -> "Axes":
     """Plot squared errors against the sample, in dB, averaged over the last `window` samples. Returns the axes.
 
     `curves` is one array of squared errors, a mapping of labels to such arrays, or a study. Of a study, the result
     `name` (by default, every result that is a sequence) is averaged over the seeds, with a line for each setting.
+    A `sample_rate` puts the axis in seconds.
     """
-    window = whole(window, "window")
+    window, time = whole(window, "window"), clock(sample_rate)
     if isinstance(curves, Study):
         curves = _averaged(curves, name)
     labelled = curves if isinstance(curves, Mapping) else {"": curves}
@@ -36,9 +39,9 @@ def plot_learning_curves(curves: Any, name: str | None = None, *, window: int = 
         for label, curve in labelled.items()
     }
     (panel,) = panels(1, axes, stacked=True)
-    lines = [trace(panel, level, clock(None), label=label) for label, level in levels.items()]
+    lines = [trace(panel, level, time, label=label) for label, level in levels.items()]
     legend(panel, lines if any(levels) else [], outside=True)
-    name_panel(panel, x="sample", y="mean squared error (dB)")
+    name_panel(panel, x=time_label(sample_rate), y="mean squared error (dB)")
     return panel
 
 
@@ -79,14 +82,21 @@ def _trailing_sums(values: Array, window: int) -> Array:
 
 
 def plot_history(
-    history: Any, parameters: str | Iterable[str] | None = None, *, truth: Any = None, axes: Any = None
+    history: Any,
+    parameters: str | Iterable[str] | None = None,
+    *,
+    truth: Any = None,
+    sample_rate: float | None = None,
+    axes: Any = None,
 ) -> "Axes":
     """Plot an online identifier's parameters against the sample. Returns the axes.
 
     `history` is an identifier on which `record_history` was called before it learned, or its `history_`.
     `parameters` names blocks, parameters or entries. `truth` adds dashed lines: one value for each line, or a
-    graph whose parameters have the same names. Imaginary parts are dotted.
+    graph whose parameters have the same names. Imaginary parts are dotted. A `sample_rate` puts
+    the axis in seconds.
     """
+    seconds = clock(sample_rate)
     if hasattr(history, "record_history"):
         history = history.history_
     if not isinstance(history, ParameterHistory):
@@ -96,16 +106,20 @@ def plot_history(
     columns = _columns(history, parameters)
     targets = _true_values(truth, [history.names[column] for column in columns])
     (panel,) = panels(1, axes, stacked=True)
-    lines = []
+    lines, samples = [], history.samples
+
+    def time(row: Any) -> Any:
+        return seconds(samples[row])
+
     for column, target in zip(columns, targets, strict=True):
         values = np.ascontiguousarray(history.values[:, column])
-        lines.append(line := trace(panel, values.real, history.samples.__getitem__, label=history.names[column]))
+        lines.append(line := trace(panel, values.real, time, label=history.names[column]))
         if is_complex(values):
-            trace(panel, values.imag, history.samples.__getitem__, color=line.get_color(), linestyle=":")
+            trace(panel, values.imag, time, color=line.get_color(), linestyle=":")
         for part in () if np.isnan(target) else (target.real, target.imag)[: 1 + is_complex(values)]:
             panel.axhline(part, color=line.get_color(), linestyle="--", linewidth=0.7)
     legend(panel, lines, outside=True)
-    name_panel(panel, x="sample", y="parameter")
+    name_panel(panel, x=time_label(sample_rate), y="parameter")
     return panel
 
 

@@ -8,6 +8,7 @@ from ...blocks.arrays import Array, is_complex
 from ..analysis.findings import OutputTests, stated
 from ..analysis.validation import Validation, validate
 from .panels import legend, name_panel, panels
+from .traces import clock
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +33,7 @@ def plot_residuals(fit: Any, u: Any = None, y: Any = None, initial: Any = None, 
     for row, (name, tests) in enumerate(result.outputs.items()):
         own, cross, curve = made[3 * row : 3 * row + 3]
         limit = _limit(result.false_alarm, tests.residual.halves)
-        _autocorrelation(own, tests, limit)
+        _autocorrelation(own, tests, limit, result.sample_rate)
         _cross_correlation(cross, tests, limit, result)
         _mean_by_prediction(curve, tests, limit)
         of = f" of {name}" * (len(result.outputs) > 1)
@@ -56,11 +57,15 @@ def _against_chance(panel: "Axes", x: Array, values: Array, limit: Array | float
     return panel.plot(x, np.abs(values) if is_complex(values) else values, ".-", lw=0.7, **style)[0]
 
 
-def _autocorrelation(panel: "Axes", tests: OutputTests, limit: float) -> None:
+def _lag_label(sample_rate: float | None) -> str:
+    return "lag (s)" if sample_rate else "lag (samples)"
+
+
+def _autocorrelation(panel: "Axes", tests: OutputTests, limit: float, sample_rate: float | None) -> None:
     lags = max(min(_LAGS, tests.residual.count // 4), 2)
     correlations, variances = tests.residual.autocorrelation(lags)
-    _against_chance(panel, np.arange(1, lags + 1), correlations, limit * np.sqrt(variances))
-    name_panel(panel, x="lag (samples)", y="autocorrelation")
+    _against_chance(panel, clock(sample_rate)(np.arange(1, lags + 1)), correlations, limit * np.sqrt(variances))
+    name_panel(panel, x=_lag_label(sample_rate), y="autocorrelation")
 
 
 def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: Validation) -> None:
@@ -71,11 +76,11 @@ def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: 
     stands_out = strongest.max() > _limit(0.01 * result.false_alarm / np.size(scores), residual.halves)
     lags = np.arange(min(_LAGS + int(strongest.argmax()) * stands_out, residual.lags))
     lines = [
-        _against_chance(panel, lags, unit * score[lags], unit * limit, label=name)
+        _against_chance(panel, clock(result.sample_rate)(lags), unit * score[lags], unit * limit, label=name)
         for name, score in zip(result.inputs, scores, strict=True)
     ]
     legend(panel, lines if len(lines) > 1 else [])
-    name_panel(panel, x="lag (samples)", y="correlation with the input")
+    name_panel(panel, x=_lag_label(result.sample_rate), y="correlation with the input")
 
 
 def _mean_by_prediction(panel: "Axes", tests: OutputTests, limit: float) -> None:

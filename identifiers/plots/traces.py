@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...blocks.arrays import Array
+from ...blocks.settings import real
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +21,8 @@ Clock = Callable[[Any], Any]
 
 def clock(sample_rate: float | None, start: int = 0) -> Clock:
     """Seconds if there is a sample rate, and samples if not."""
-    return lambda index: (start + index) / (sample_rate or 1)
+    rate = 1 if sample_rate is None else real(sample_rate, "sample_rate", at_least=1e-100)
+    return lambda index: (start + index) / rate
 
 
 def extremes(signal: Array) -> tuple[Array, Array, Array]:

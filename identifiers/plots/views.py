@@ -11,6 +11,8 @@ from ..analysis.probes import is_curve, is_filter
 from ..analysis.ranges import extent
 
 _POINTS = 801
+_LOWEST, _CROWDED = 1e-9, 0.02
+"""In cycles per sample: a pole below the first is an integrator, and an even axis cannot show one below the second."""
 
 
 def is_shown(block: Any) -> bool:
@@ -58,14 +60,17 @@ class View:
 
 
 def _frequencies(block: Any, two_sided: bool) -> Array:
-    """Evenly spaced, or by ratios if nearly all of the response lies at the lowest frequencies."""
-    even = np.linspace(-0.5 if two_sided else 0, 0.5, _POINTS)
+    """Evenly spaced, or by ratios if a pole, or nearly all of the response, lies at the lowest frequencies."""
+    by_ratio = np.geomspace(_LOWEST, 0.5, _POINTS)
     with np.errstate(all="ignore"):
-        by_ratio = np.geomspace(1e-6, 0.5, _POINTS)
         power = (np.abs(block.frequency_response(by_ratio)) ** 2).reshape(_POINTS, -1).sum(axis=1)
-    energy = np.cumsum(power * by_ratio)
-    edge = by_ratio[min(np.searchsorted(energy, 0.8 * energy[-1]), _POINTS - 1)]
-    return even if two_sided or edge > 0.02 or not energy[-1] else np.geomspace(edge / 100, 0.5, _POINTS)
+        corners = np.abs(np.log(block.poles().astype(complex))) / (2 * np.pi)
+    energy, integrates = np.cumsum(power * by_ratio), corners < _LOWEST
+    edge = _CROWDED if integrates.any() else by_ratio[min(np.searchsorted(energy, 0.8 * energy[-1]), _POINTS - 1)]
+    edge = min(edge, corners[~integrates].min(initial=0.5))
+    if two_sided or edge > _CROWDED or not energy[-1]:
+        return np.linspace(-0.5 if two_sided else 0, 0.5, _POINTS)
+    return np.geomspace(edge / 100, 0.5, _POINTS)
 
 
 def _own_range(block: Any) -> tuple[float, float]:

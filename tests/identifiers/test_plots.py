@@ -12,6 +12,7 @@ from blocktap.blocks import (
     GaussianNoise,
     Offset,
     Polynomial,
+    Process,
     Saleh,
     Saturation,
     StateSpace,
@@ -19,7 +20,7 @@ from blocktap.blocks import (
     Tanh,
     white,
 )
-from blocktap.graphs import Graph, feedback, nln, series, study, wiener
+from blocktap.graphs import Graph, feedback, hammerstein, nln, series, study, wiener
 from blocktap.identifiers import (
     RLS,
     OutputError,
@@ -30,6 +31,7 @@ from blocktap.identifiers import (
     plot_output,
     plot_residuals,
     plot_run,
+    plot_step,
     validate,
 )
 
@@ -244,3 +246,46 @@ def test_bad_arguments_are_named_and_leave_no_figure(plot, message):
     with pytest.raises(ValueError, match=message):
         plot()
     assert not plt.get_fignums()
+
+
+def test_a_step_response_is_in_seconds_and_lasts_until_it_has_settled():
+    plant = series(Process(2, [300], 45), sample_rate=4)
+    (panel,) = plot_step(plant, 0.5, truth=series(Process(2, [300], 45), sample_rate=1))
+    for line in panel.lines:
+        t, y = line.get_data()
+        assert_allclose(y, 1 - np.exp(-np.maximum(t - 45, 0) / 300), atol=1 / 300)  # a point stands for up to 1 s
+        assert 1500 < t[-1] < 5000
+    assert panel.get_xlabel() == "time (s)"
+
+
+def test_a_step_starts_at_the_operating_point_of_a_nonlinear_model():
+    model = series(Offset(-50), hammerstein(Polynomial([0, 1, 1]), IIR([0, 0.5], [1, -0.5])), Offset(7))
+    for at, ends in ((None, [7, 13]), (51, [9, 19])):
+        (panel,) = plot_step(model, 2, at=at, duration=60)
+        assert_allclose(panel.lines[0].get_ydata()[[0, 60]], ends)
+
+
+def test_step_responses_of_several_ports_an_integrator_and_an_unstable_block():
+    made = plot_step(StateSpace(np.eye(2) / 2, np.eye(2), [[1, 2], [3, 4]]))
+    assert_allclose([panel.lines[0].get_ydata()[-1] for panel in made], [2, 4, 6, 8], rtol=0.01)
+    assert 10 < plot_step(Process(1, [3], integrator=True))[0].lines[0].get_ydata()[-1] < 100
+    with pytest.warns(RuntimeWarning, match="unstable"):
+        assert 10 < plot_step(Process(-1, [-30]))[0].lines[0].get_ydata()[-1] < 100
+
+
+@pytest.mark.parametrize(
+    ("block", "lowest"),
+    [(FIR([1, 0.5]), 0), (Process(1, [1000], lead=500), 1.6e-6), (Process(1, integrator=True), 2e-3)],
+)
+def test_the_frequency_axis_is_logarithmic_where_a_pole_is_slow(block, lowest):
+    (panel,) = plot_model(series(block, sample_rate=10))
+    assert panel.get_xscale() == ("log" if lowest else "linear")
+    assert panel.get_xlim() == pytest.approx((lowest, 5), rel=0.01)
+
+
+def test_lags_and_learning_are_in_seconds(fit):
+    own, cross, _ = plot_residuals(fit, U, Y)
+    assert (own.get_xlabel(), cross.get_xlabel(), own.lines[0].get_xdata()[0]) == ("lag (s)", "lag (s)", 0.01)
+    history = plot_history(RLS(3).record_history(50).fit(U, Y), sample_rate=100)
+    assert (history.get_xlabel(), history.lines[0].get_xdata()[-1]) == ("time (s)", 5)
+    assert plot_learning_curves(Y**2, sample_rate=100).lines[0].get_xdata()[-1] == 4.99
