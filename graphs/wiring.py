@@ -185,11 +185,12 @@ class Wiring:
         self,
         identifier: Any,
         inputs: str | Iterable[str],
-        outputs: str | Iterable[str],
+        outputs: str | Iterable[str] = (),
         name: str | None = None,
     ) -> Self:
         """Feed an identifier from an input tap and an output tap (a batch one may take several of each).
 
+        A density estimator takes one tap alone.
         The default name is the class's in lower case. An online identifier's prediction and error, both from
         before it learns the sample, are the taps "name/prediction" and "name/error".
         """
@@ -197,7 +198,10 @@ class Wiring:
             raise ValueError(f"attach takes an identifier, such as RLS(length=8), but got {identifier!r}")
         attachment = Attachment(identifier, names(inputs, "the input tap"), names(outputs, "the output tap"))
         counts = {len(attachment.inputs), len(attachment.outputs)}
-        if 0 in counts or (attachment.is_online and counts != {1}):
+        if hasattr(identifier, "pdf"):
+            if (len(attachment.inputs), len(attachment.outputs)) != (1, 0):
+                raise ValueError(f"{identifier!r} takes one tap, but got {attachment.inputs + attachment.outputs}")
+        elif 0 in counts or (attachment.is_online and counts != {1}):
             raise ValueError(
                 f"{identifier!r} takes one input tap and one output tap, but got {inputs!r} and {outputs!r}"
             )

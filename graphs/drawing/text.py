@@ -36,8 +36,8 @@ def _body(graph: Wiring) -> list[str]:
     lines += [f"{printable(name):{width}} = {printable(tap)}" for name, tap in graph.output_taps.items() if name != tap]
     lines += [f"from sample {at}, {printable(path)} = {block!r}" for at, path, block in graph.switches]
     lines += [
-        f"{printable(name)}: {identifier!r} learns from {_listed(inputs)} to {_listed(outputs)}"
-        for name, (identifier, inputs, outputs) in graph.attachments.items()
+        f"{printable(name)}: {identifier!r} learns from {' to '.join(map(_listed, filter(None, sides)))}"
+        for name, (identifier, *sides) in graph.attachments.items()
     ]
     return [f"  {line}" for line in lines]
 

@@ -251,7 +251,7 @@ def simulated(
         run = stream._advance(signals, count, scan_inputs)
         for identifier, *sides in batch:
             identifier.fit(
-                *(run[side[0]] if len(side) == 1 else np.column_stack([run[t] for t in side]) for side in sides)
+                *(run[side[0]] if len(side) == 1 else np.column_stack([run[t] for t in side]) for side in sides if side)
             )
     except BaseException:
         for identifier, snapshot in snapshots:

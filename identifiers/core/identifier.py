@@ -50,7 +50,53 @@ def doubt(message: str) -> None:
     warnings.warn(message, IdentificationWarning, stacklevel=level)
 
 
-class Identifier:
+class Estimator:
+    """Settings, and learned attributes whose names end in an underscore."""
+
+    def reset(self) -> None:
+        """Forget all that has been learned."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            del vars(self)[name]
+
+    def snapshot(self) -> Any:
+        """What has been learned so far, for `restore`."""
+        return dict(vars(self))
+
+    def restore(self, snapshot: Any) -> None:
+        """Return to a `snapshot`."""
+        vars(self).clear()
+        vars(self).update(snapshot)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        snapshot = self.snapshot()
+        try:
+            yield
+        except BaseException:
+            self.restore(snapshot)
+            raise
+
+    def _not_fitted(self, name: str) -> NotFitted:
+        return NotFitted(f"{type(self).__name__} has no {name} yet: call fit, or attach it to a graph and simulate")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.endswith("_") and not name.startswith("_") and not self._is_fitted():
+                raise self._not_fitted(name)
+            return object.__getattribute__(self, name)
+
+    def _is_fitted(self) -> bool:
+        return any(name.endswith("_") for name in vars(self))
+
+    def __repr__(self) -> str:
+        arguments = inspect.signature(type(self)).parameters.items()
+        settings = ((name, vars(self).get(name, it.default), it.default) for name, it in arguments)
+        changed = [f"{name}={value!r}" for name, value, default in settings if repr(value) != repr(default)]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+class Identifier(Estimator):
     """The base of all identifiers.
 
     A subclass checks its settings in its constructor and stores each under its argument's name. Its
@@ -136,48 +182,6 @@ class Identifier:
         from sklearn.utils import RegressorTags, Tags, TargetTags  # only scikit-learn calls this
 
         return Tags("regressor", TargetTags(required=True, multi_output=True), regressor_tags=RegressorTags())
-
-    def reset(self) -> None:
-        """Forget all that has been learned."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            del vars(self)[name]
-
-    def snapshot(self) -> Any:
-        """What has been learned so far, for `restore`."""
-        return dict(vars(self))
-
-    def restore(self, snapshot: Any) -> None:
-        """Return to a `snapshot`."""
-        vars(self).clear()
-        vars(self).update(snapshot)
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        snapshot = self.snapshot()
-        try:
-            yield
-        except BaseException:
-            self.restore(snapshot)
-            raise
-
-    def _not_fitted(self, name: str) -> NotFitted:
-        return NotFitted(f"{type(self).__name__} has no {name} yet: call fit, or attach it to a graph and simulate")
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name.endswith("_") and not name.startswith("_") and not self._is_fitted():
-                raise self._not_fitted(name)
-            return object.__getattribute__(self, name)
-
-    def _is_fitted(self) -> bool:
-        return any(name.endswith("_") for name in vars(self))
-
-    def __repr__(self) -> str:
-        arguments = inspect.signature(type(self)).parameters.items()
-        settings = ((name, vars(self).get(name, it.default), it.default) for name, it in arguments)
-        changed = [f"{name}={value!r}" for name, value, default in settings if repr(value) != repr(default)]
-        return f"{type(self).__name__}({', '.join(changed)})"
 
 
 def starts_of(records: Sized, initial: Any) -> list[Any]:

@@ -8,15 +8,15 @@ from ....blocks.arrays import Array, as_numbers, as_signal, is_complex, refuse_h
 from ....blocks.compiling import kernel as compiled
 from ....blocks.settings import one_of, real
 from ....blocks.static.kernels import KERNELS, Kernel
-from ...core.identifier import NotFitted
+from ...core.identifier import Estimator
 
 _STEPS_PER_BANDWIDTH = 20.5  # the half puts the uniform kernel's edge midway between two nodes
 _ONE_STRETCH = 2**17
 _MOST_NODES = 2**24
 
 
-class Density:
-    """An estimate of the probability density of samples. A subclass gives `_fit` and `_pdf`."""
+class Density(Estimator):
+    """An estimate of the probability density of samples, or of one tap. A subclass gives `_fit` and `_pdf`."""
 
     def fit(self, x: Any) -> Self:
         """Learn from the samples `x`."""
@@ -25,14 +25,15 @@ class Density:
             raise ValueError(f"{type(self).__name__} needs at least 2 samples, but got {len(x)}")
         refuse_huge(x, "x")
         refuse_tiny([x], "x")
-        self._fit(x)
-        self.samples_ = len(x)
+        with self._all_or_nothing():
+            self._fit(x)
+            self.samples_ = len(x)
         return self
 
     def pdf(self, x: Any) -> Any:
         """The density at a number, or at an array of any shape."""
-        if "samples_" not in vars(self):
-            raise NotFitted(f"{type(self).__name__} has no density yet: call fit")
+        if not self._is_fitted():
+            raise self._not_fitted("density")
         x = _real(as_numbers(x, "x"))
         return self._pdf(as_signal(x.ravel(), "x")).reshape(x.shape)[()]
 
