@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 from ..blocks import IIR, Process, StateSpace
 from ..blocks.settings import real
@@ -111,11 +111,13 @@ def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regulari
     return result
 
 
-def load(path: str | PathLike[str], identifiers: Mapping[str, Any] | None = None) -> Graph:
-    """The graph that `Graph.save` wrote. Loading runs no code from the file, and uses no pickle.
+def load(path: str | PathLike[str], identifiers: Mapping[str, Any] | None = None) -> Any:
+    """The graph or the fit that `save` wrote. Loading runs no code from the file, and uses no pickle.
+
+    A fit needs `blocktap.identifiers` to have been imported, which also exports this function.
 
     `identifiers` gives, by name, the identifiers to attach where the saved graph had them. Those that are not
     given are left off with a warning, unless a block needs them. A file that is damaged, of a newer version or
     past the limits of size is refused with a ValueError that names it and the cause.
     """
-    return cast(Graph, read_file(path, identifiers, (Graph, Inverse)))
+    return read_file(path, identifiers, (Graph, Inverse))

@@ -1,5 +1,6 @@
 """Estimators of blocks and graphs, online and batch."""
 
+from ..graphs import load
 from .analysis import Band, Range, Validation, Verdict, validate
 from .batch.linear_regression import ARX, LeastSquaresFIR
 from .batch.output_error import OutputError
@@ -29,6 +30,7 @@ from .papers.nonparametric import (
 from .papers.wilcoxon.batch import WilcoxonFIR
 from .papers.wilcoxon.online import Wilcoxon
 from .plots import plot_history, plot_learning_curves, plot_model, plot_output, plot_residuals, plot_run, plot_step
+from .saved import SavedFit
 from .search import StructureSearch, identify
 
 __all__ = [
@@ -58,6 +60,7 @@ __all__ = [
     "Range",
     "RecursiveOutputError",
     "SVDWiener",
+    "SavedFit",
     "SeriesDensity",
     "SeriesRegression",
     "SlidingWindowKRLS",
@@ -70,6 +73,7 @@ __all__ = [
     "WilcoxonFIR",
     "check_identifier",
     "identify",
+    "load",
     "noise_compensator",
     "normalise",
     "orthonormal_basis",

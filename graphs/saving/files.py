@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +17,35 @@ from .writing import graph_text
 MAX_BYTES = 32 * 2**20
 _ANY_WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
+FitReader = Callable[[Any, dict[str, Any]], Any]
+_FIT_READERS: list[FitReader] = []
+
 
 class UnsavedIdentifierWarning(UserWarning):
     """A graph's file holds the taps of its attached identifiers, and not the identifiers."""
 
 
-def save(graph: Wiring, path: str | os.PathLike[str]) -> None:
-    """Write the graph's file, after checking that it would load. `Graph.save` describes it."""
+def save(graph: Wiring, path: str | os.PathLike[str], fit: dict[str, Any] | None = None) -> None:
+    """Write the file of a graph, or of a fit whose model it is, after checking that it would load."""
     name = _file_name(path)
     try:
         identifiers = {name: it.identifier for name, it in Netlist(graph).attachments.items()}
-        contents = graph_text(graph).encode(errors="backslashreplace")
+        contents = graph_text(graph, fit).encode(errors="backslashreplace")
         _read(contents, Reader(identifiers))
     except ValueError as error:
         raise ValueError(f"cannot save {name}: {error}") from None
     if identifiers:
         warnings.warn(
             f"{name} holds the taps of the identifiers {list(identifiers)}, but not their settings or estimates. Give "
-            "them to load(path, identifiers=), save an estimate with model_.save, or save graph.detached()",
+            "them to load(path, identifiers=), save an estimate with its own save, or save graph.detached()",
             UnsavedIdentifierWarning,
             stacklevel=3,
         )
     _replace(name, contents)
 
 
-def read_file(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | None, kinds: Kinds) -> Wiring:
-    """The graph in a file, as one of these kinds. `blocktap.graphs.load` describes it."""
+def read_file(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | None, kinds: Kinds) -> Any:
+    """The graph in a file, as one of these kinds, or the fit. `blocktap.graphs.load` describes it."""
     name = _file_name(path)
     if identifiers is not None and not isinstance(identifiers, Mapping):
         raise ValueError(f"identifiers must map names to identifiers, as {{'rls': RLS(8)}}, but got {identifiers!r}")
@@ -51,13 +54,26 @@ def read_file(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | Non
     reader = Reader(identifiers or {}, kinds)
     try:
         graph = _read(contents, reader)
+        result = graph if reader.fit is None else _as_fit(graph, reader.fit)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"cannot load {name}: {error}") from None
     if reader.absent:
         warnings.warn(
             f"{name} is loaded without identifiers that it had: {reader.remedy()}", UnsavedIdentifierWarning, 3
         )
-    return graph
+    return result
+
+
+def _as_fit(model: Wiring, fields: dict[str, Any]) -> Any:
+    if not _FIT_READERS:
+        raise ValueError("it holds a fit, which needs the identifiers: use `from blocktap.identifiers import load`")
+    return _FIT_READERS[-1](model, fields)
+
+
+def reads_fits(reader: FitReader) -> FitReader:
+    """Have `load` make a fit from its model and its fields with this function. Graphs know no identifiers."""
+    _FIT_READERS.append(reader)
+    return reader
 
 
 def _file_name(path: Any) -> str:

@@ -2,8 +2,9 @@
 
 import json
 import reprlib
+from collections import namedtuple
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ...blocks.settings import UnknownName, one_of, whole
 from ..engine.netlist import Netlist
 from ..wiring import MAX_NESTING, Wiring
 from .registry import block_named, distribution_named, function_named
-from .writing import FORMAT, VERSION
+from .writing import FIT_FORMAT, FORMAT, VERSION
 
 MAX_ITEMS = 20_000
 MAX_INPUTS = 1000
@@ -38,13 +39,22 @@ class Reader:
     def __init__(self, identifiers: Mapping[str, Any], kinds: Kinds = (Wiring, Wiring)) -> None:
         self._kinds = kinds
         self.absent: dict[str, str] = {}
+        self.fit: dict[str, Any] | None = None
+        """What the file of a fit holds beside its model."""
         self._identifiers = dict(identifiers)
         self._attached: list[str] = []
         self._items = self._states = self._distributions = 0
 
     def read(self, text: str) -> Wiring:
         """The graph, with its wiring checked."""
-        graph = self._graph(_members(_parsed(text), "the file", "format version graph")["graph"], "")
+        document = _parsed(text)
+        is_fit = document["format"] == FIT_FORMAT
+        graph = self._graph(_members(document, "the file", "format version graph" + " fit" * is_fit)["graph"], "")
+        if is_fit:
+            try:
+                self.fit = self._named_values(document["fit"], 0)
+            except TypeError as error:  # a constructor's, on fields of the wrong kind
+                raise ValueError(f"in its fit, {error}") from None
         if unused := self._identifiers.keys() - set(self._attached):
             raise UnknownName("it has no place for the identifier", unused.pop(), [*self._attached, *self.absent])
         try:
@@ -148,14 +158,15 @@ class Reader:
                 return tuple(items) if kind == "tuple" else items
             case ["dict"]:
                 return self._named_values(value["dict"], depth)
+            case ["pairs"]:
+                return dict(self._value(pair, depth + 1) for pair in self._list(value["pairs"], "pairs"))
+            case ["fields", "record"]:
+                fields = self._named_values(value["fields"], depth)
+                self._count(len(fields))
+                return _record(_text(value["record"]), fields)
             case ["function"]:
                 return function_named(_text(value["function"]))
-            case ["arguments", "distribution", "keywords"] | [
-                "arguments",
-                "distribution",
-                "keywords",
-                "parameterization",
-            ]:
+            case ["arguments", "distribution", "keywords", *more] if more in ([], ["parameterization"]):
                 return self._distribution(value)
         raise ValueError(f"no value has the keys {reprlib.repr(list(value))}")
 
@@ -184,11 +195,18 @@ def _parsed(text: str) -> dict[str, Any]:
         raise ValueError(f"it is damaged, or is not JSON: {error}") from None
     except RecursionError:
         raise ValueError("its nesting is too deep") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f'it is not a saved graph, which has "format": "{FORMAT}"')
+    if not isinstance(document, dict) or document.get("format") not in (FORMAT, FIT_FORMAT):
+        raise ValueError(f'it is not a saved graph or fit, whose "format" is "{FORMAT}" or "{FIT_FORMAT}"')
     if (version := whole(document.get("version"), "its version")) > VERSION:
         raise ValueError(f"its version is {version}, newer than the {VERSION} that this blocktap reads; upgrade")
     return document
+
+
+def _record(name: str, fields: dict[str, Any]) -> Any:
+    """A named tuple of a class that is made for it, and made again when it is unpickled."""
+    kind = cast(Any, namedtuple)(name, fields)
+    kind.__reduce__ = lambda _: (_record, (name, fields))
+    return kind(**fields)
 
 
 def _unique(pairs: list[tuple[str, T]]) -> dict[str, T]:

@@ -11,14 +11,24 @@ from ...blocks.arrays import Array
 from ..wiring import Wiring
 from .registry import distribution_named, name_of
 
-FORMAT = "blocktap"
+FORMAT, FIT_FORMAT = "blocktap", "blocktap fit"
 VERSION = 1
 _LINE = 100
 
 
-def graph_text(graph: Wiring) -> str:
-    """The contents of the graph's file."""
-    return _laid_out({"format": FORMAT, "version": VERSION, "graph": _graph(graph, "")}, "") + "\n"
+def graph_text(graph: Wiring, fit: dict[str, Any] | None = None) -> str:
+    """The contents of a graph's file, or of the file of a fit whose model it is."""
+    document = {"format": FORMAT if fit is None else FIT_FORMAT, "version": VERSION, "graph": _graph(graph, "")}
+    return _laid_out(document if fit is None else document | {"fit": _value(fit)["dict"]}, "") + "\n"
+
+
+def has_a_place(value: Any) -> bool:
+    """Whether a file can hold this value."""
+    try:
+        _value(value)
+    except ValueError:
+        return False
+    return True
 
 
 def _graph(graph: Wiring, prefix: str) -> dict[str, Any]:
@@ -65,6 +75,10 @@ def _value(value: Any) -> Any:
         return {type(value).__name__: [_value(item) for item in value]}
     if type(value) is dict and all(isinstance(key, str) for key in value):
         return {"dict": {key: _value(item) for key, item in value.items()}}
+    if type(value) is dict:
+        return {"pairs": [_value(pair) for pair in value.items()]}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return {"record": type(value).__name__, "fields": _value(value._asdict())["dict"]}
     if isinstance(value, Block):
         kind = _name(type(value), f"call register({type(value).__name__}) first")
         return {"kind": kind, "fields": {name: _value(field) for name, field in value.fields().items()}}

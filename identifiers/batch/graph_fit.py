@@ -4,6 +4,7 @@ from typing import Any
 
 from ...blocks.arrays import Array
 from ..analysis.bands import Band, curve_band, output_band, response_band
+from ..analysis.kept import summary_of
 from ..analysis.training import Training
 from ..core.identifier import Identifier
 from ..core.objective import Objective
@@ -38,6 +39,9 @@ class GraphFit(Identifier):
         several = len(training.rmse) > 1
         self.rmse_: Any = training.rmse if several else float(training.rmse[0])
         self.noise_: Any = dict(zip(self.model_.outputs, training.noise, strict=True)) if several else training.noise[0]
+
+    def _saved_beside(self, bands: bool) -> dict[str, Any]:
+        return super()._saved_beside(bands) | ({"training": summary_of(self.training_)} if bands else {})
 
     @property
     def standard_errors_(self) -> dict[str, float]:

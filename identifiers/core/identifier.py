@@ -4,8 +4,9 @@ import copy
 import inspect
 import warnings
 from collections.abc import Iterator, Sequence, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -13,8 +14,14 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import UnknownName, flag
 from ...graphs import Graph
+from ...graphs.saving.files import save
+from ...graphs.saving.reading import MAX_TEXT
+from ...graphs.saving.writing import has_a_place
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
+
+_NOT_RESULTS = ("model_", "training_", "standard_errors_", "history_", "inner_")
+"""A file holds the first three in other places. The last two grow with the records."""
 
 
 class NotFitted(ValueError, AttributeError):
@@ -151,6 +158,29 @@ class Identifier(Estimator):
             error, spread = rms(measured - estimate), rms(measured - np.nanmean(measured))
             scores.append(1 - (error / spread) ** 2 if spread else float(not error))
         return float(np.mean(scores))
+
+    def save(self, path: str | PathLike[str], bands: bool = True) -> None:
+        """Write the model and the other results as JSON, from which `load` makes a `SavedFit`.
+
+        With `bands`, a fit that has them also writes its covariance, and up to 4096 values of each of its taps.
+        """
+        model = self.model_
+        text = [line[i : i + MAX_TEXT] for line in str(self).splitlines(True) for i in range(0, len(line), MAX_TEXT)]
+        fields = {"identifier": type(self).__name__, "text": text, "results": self._results()}
+        save(model, path, fields | self._saved_beside(flag(bands, "bands")))
+
+    def _results(self) -> dict[str, Any]:
+        """The learned attributes that are plain data."""
+        results = {}
+        for name in dir(self):
+            if name.endswith("_") and not name.startswith("_") and name not in _NOT_RESULTS:
+                with suppress(ValueError):  # one that has not been learned
+                    results[name] = getattr(self, name)
+        return {name: value for name, value in results.items() if has_a_place(value)}
+
+    def _saved_beside(self, bands: bool) -> dict[str, Any]:
+        """What else a `SavedFit` needs to do as this identifier does."""
+        return {"slow_noise": self._slow_noise} if hasattr(self, "_slow_noise") else {}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. If `deep`, those of an identifier among them follow, as "argument__name"."""

@@ -26,7 +26,7 @@ FILTER = np.array([8.0, 1, 1, 1, 1, 1, 1, 1])
 
 PACKAGES = (blocks, graphs, identifiers)
 
-ABSTRACT = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier"}
+ABSTRACT = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier", "SavedFit"}
 RESULTS = {"Band", "InnerSignal", "Inverse", "Range", "Run", "State", "SteadyState", "Trial", "Validation", "Verdict"}
 PLAIN_ARITHMETIC = {"Affine"}
 
@@ -136,7 +136,7 @@ SPECIAL = {
     **{f"Study.{name}": {"name": "error"} for name in ("values", "mean", "median", "std")},
 }
 
-FILES = {"load", "Graph.save"}
+FILES = {"load", "save"}
 """These take paths, and have tests of their own."""
 
 OWNERS = {
@@ -219,4 +219,4 @@ def _discovered():
             yield from (Entry(name, method) for method in _methods(member))
 
 
-ENTRIES = [entry for entry in _discovered() if entry.parameters and str(entry) not in FILES]
+ENTRIES = [entry for entry in _discovered() if entry.parameters and (entry.method or entry.name) not in FILES]
