@@ -4,7 +4,10 @@ from .block import Block
 from .contract import check_block
 from .control.actuators import Backlash, RateLimit, Relay
 from .control.fractional_delay import FractionalDelay
+from .control.held import Held
 from .control.integrator import Integrator
+from .control.ode import ODE
+from .control.oversampled import Oversampled
 from .control.pid import PID
 from .control.table import LookupTable
 from .drift import Drift
@@ -27,6 +30,7 @@ from .static.shapes import DeadZone, Quantiser, Saturation, Tanh
 __all__ = [
     "FIR",
     "IIR",
+    "ODE",
     "PID",
     "Affine",
     "Backlash",
@@ -43,6 +47,7 @@ __all__ = [
     "Gain",
     "GaussianNoise",
     "Ground",
+    "Held",
     "IQImbalance",
     "Integrator",
     "KernelExpansion",
@@ -50,6 +55,7 @@ __all__ = [
     "Noise",
     "Offset",
     "Outliers",
+    "Oversampled",
     "PiecewiseLinear",
     "Polynomial",
     "Process",

@@ -27,7 +27,7 @@ class Equations(NamedTuple):
 class Part(NamedTuple):
     """One of the simpler blocks that a block is made of.
 
-    `sources` index a list that starts with the whole block's inputs and grows by each part's output.
+    `sources` index a list that starts with the whole block's inputs and grows by each part's outputs.
     """
 
     block: "Block"
@@ -105,13 +105,16 @@ class Block:
         if rate and self.own_rate and not is_same_rate(rate, self.own_rate):
             raise ValueError(f"{self!r} is sampled at {self.own_rate:g}, but the sample rate is {rate:g}")
         rate = rate or self.own_rate
-        inner = {name: it.clocked(rate) for name, it in self.fields().items() if isinstance(it, Block)}
+        inner = {name: it.clocked(rate) for name, it in self._blocks_on_same_clock().items()}
         if rate == self.clock_rate and all(it is getattr(self, name) for name, it in inner.items()):
             return self
         twin = object.__new__(type(self))
         kept = {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
         twin._set(**kept | inner | {"clock_rate": rate})
         return twin
+
+    def _blocks_on_same_clock(self) -> dict[str, "Block"]:
+        return {name: it for name, it in self.fields().items() if isinstance(it, Block)}
 
     def bound_to(self, sample_rate: float | None) -> Self:
         """A copy with this `own_rate`, which a graph that has no rate takes, and a graph at another refuses."""
@@ -159,6 +162,21 @@ class Block:
         """Whether complex signals are refused."""
         return False
 
+    @property
+    def period(self) -> int:
+        """The samples after which the block's law repeats: 1 if it does not change with time, and 0 for never."""
+        return 1
+
+    @property
+    def operations(self) -> int:
+        """Roughly, the arithmetic for one sample. It decides how soon compiling pays."""
+        return len(self.packed)
+
+    @property
+    def fault_causes(self) -> str:
+        """What to look for when the block's output becomes NaN or infinite."""
+        return "an unstable filter, loop or identifier, or a function used outside its domain"
+
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
         """The output at this sample. It changes nothing."""
@@ -203,7 +221,7 @@ class Block:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        """The blocks that the scheduler runs in this one's place. The last gives the output."""
+        """The blocks that the scheduler runs in this one's place. The last outputs among them are the block's."""
         return (Part(self, tuple(range(max(self.inputs, 1)))),)
 
     def named_parameters(self) -> dict[str, Array]:
@@ -248,7 +266,7 @@ class Block:
         """The state in which this block takes over from `previous`: its parts' own, or cut or padded with zeros."""
         if self.parts[0].block is self:
             return np.pad(state[: self.states], (0, max(self.states - len(state), 0)))
-        parts = zip(self.parts, previous.parts, _split(state, previous.parts), strict=True)
+        parts = zip(self.parts, previous.parts, split_state(state, previous.parts), strict=True)
         return np.concatenate([new.block.inherited_state(old.block, kept) for new, old, kept in parts])
 
     def __eq__(self, other: object) -> bool:
@@ -294,7 +312,8 @@ def _rebuilt(kind: type[Block], fields: tuple[Any, ...], clock_rate: float | Non
     return kind(*fields).clocked(clock_rate)
 
 
-def _split(state: Array, parts: tuple[Part, ...]) -> Iterator[Array]:
+def split_state(state: Array, parts: tuple[Part, ...]) -> Iterator[Array]:
+    """Each part's share of a block's state."""
     for part in parts:
         yield state[: part.block.states]
         state = state[part.block.states :]

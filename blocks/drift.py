@@ -23,7 +23,7 @@ class Drift(Block):
     start: int
     stop: int
     parameters = ()
-    dynamic_states = 0
+    dynamic_states = period = 0
 
     def __post_init__(self) -> None:
         start = whole(self.start, "Drift's start", 0, 2**52)

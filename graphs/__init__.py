@@ -1,5 +1,6 @@
 """Wiring, scheduling, taps, streams, drawing, saving and studies."""
 
+from ..blocks import Held, Oversampled
 from .attachments import Follower
 from .cascades import feedback, hammerstein, lnl, nln, parallel, series, wiener
 from .derived.linearisation import SteadyState, linearise, steady_state
@@ -15,7 +16,9 @@ __all__ = [
     "FailedTrialsWarning",
     "Follower",
     "Graph",
+    "Held",
     "Inverse",
+    "Oversampled",
     "Run",
     "State",
     "SteadyState",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..blocks import Block, Drift, Ground, Noise, Static, Wire
+from ..blocks import Block, Drift, Ground, Held, Noise, Static, Wire
 from ..blocks.linear.conversion import from_system, is_system
 from ..blocks.settings import UnknownName, is_same_rate, names, real, whole
 from .attachments import Attachment
@@ -47,6 +47,7 @@ class Wiring:
         self._depth = 0
         self._rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
         self._rate_from: str | None = None  # the block that gave the rate, if the graph had none
+        self._every = 1  # the samples of the graph around this one, if it is nested, for each of its own
         for name in names(inputs, "inputs"):
             self._inputs += (self._unused(name),)
         given = names(outputs, "outputs")
@@ -69,8 +70,9 @@ class Wiring:
         twin._rate = rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
         twin._plans, twin._rate_from = {}, None
         for name, (block, sources) in self._entries.items():
-            follows = self._rate and isinstance(block, Wiring)
-            twin._entries[name] = twin._entry(name, block.clocked(rate) if follows else block, sources)
+            if self._rate and isinstance(block, Wiring):
+                block = block.clocked(rate and rate / block._every)
+            twin._entries[name] = twin._entry(name, block, sources)
         twin._switches = [it._replace(block=twin.successor(it.path, it.block)) for it in self._switches]
         return twin
 
@@ -137,7 +139,21 @@ class Wiring:
         renames = self._outputs.get(name, name) != name
         return renames or name in self._inputs or name in self._entries or name in self._attachments
 
+    def _with_holding(self, block: Any) -> Any:
+        """A graph that is `Held`, or whose rate divides one that was given, as a nested graph that knows how often."""
+        if isinstance(block, Held) and isinstance(graph := block.block, Wiring):
+            every = block.every
+        elif isinstance(graph := block, Wiring) and graph._rate and self._rate and self._rate_from is None:
+            every = max(round(self._rate / graph._rate), 1)
+            every = every if is_same_rate(every * graph._rate, self._rate) else 1
+        else:
+            return block
+        graph = graph.copy()
+        graph._every = every
+        return graph
+
     def _as_block(self, name: str, block: Any) -> "Block | Wiring":
+        block = self._with_holding(block)
         if self._rate and (rate := _own_rate(block)) and not is_same_rate(rate, self._rate):
             other = "the graph" if self._rate_from is None else repr(self._rate_from)
             raise ValueError(
@@ -146,7 +162,7 @@ class Wiring:
             )
         if isinstance(block, Wiring):
             self._depth = whole(max(self._depth, block._depth + 1), "the nesting of graphs", 0, MAX_NESTING)
-            return block.clocked(self._rate) if self._rate and not block._rate else block.copy()
+            return block.clocked(self._rate / block._every) if self._rate and not block._rate else block.copy()
         if is_system(block):
             block = from_system(block, self.sample_rate)
         if isinstance(block, type) or not (callable(block) or isinstance(block, Block)):
@@ -214,6 +230,9 @@ class Wiring:
 
     def successor(self, name: str, block: Any) -> Block:
         """`block`, checked as a replacement in mid-run for the block at `name`."""
+        outer, _, rest = str(name).partition("/")
+        if rest and name in self and (nested := self[outer]).sample_rate != self._rate:
+            return nested.successor(rest, block)  # type: ignore[no-any-return]
         old, new = self[name], self._as_block(name, block)
         if not isinstance(old, Block) or not isinstance(new, Block):
             raise ValueError(f"a nested graph cannot be replaced in mid-run; replace its blocks, as '{name}/block'")
@@ -299,7 +318,9 @@ def _own_rate(block: Any) -> float | None:
     """The sample rate that a nested graph, a discrete system or a block is bound to."""
     if is_system(block):
         return 1 / block.dt if block.dt and block.dt is not True else None
-    return block.sample_rate if isinstance(block, Wiring) else block.own_rate if isinstance(block, Block) else None
+    if isinstance(block, Wiring):
+        return block.sample_rate and block.sample_rate * block._every
+    return block.own_rate if isinstance(block, Block) else None
 
 
 def _can_take_over(old: Block, new: Block) -> bool:
@@ -308,6 +329,8 @@ def _can_take_over(old: Block, new: Block) -> bool:
         return False
     if isinstance(old, Drift) and isinstance(new, Drift):
         return _can_take_over(old.first, new.first)
+    if isinstance(old, Held) and isinstance(new, Held):
+        return _can_take_over(old.inner, new.inner)
     return type(old) is type(new) or not (old.states or new.states)
 
 

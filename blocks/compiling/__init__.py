@@ -3,7 +3,7 @@
 Equations are ordinary functions with no decorator. Each is compiled together with every plain function that it calls.
 """
 
-from .callbacks import called_back_whole
+from .callbacks import called_back_whole, taking_nan
 from .functions import F, Function, generated, is_own
 from .kernels import kernel, summing_kernel
 from .notice import is_watched, quiet_in_a_pipe
@@ -44,6 +44,7 @@ __all__ = [
     "quiet_in_a_pipe",
     "registers",
     "summing_kernel",
+    "taking_nan",
     "times",
     "with_port",
 ]

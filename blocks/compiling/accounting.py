@@ -83,13 +83,14 @@ class Accounted:
             return None
         return tuple(found) if is_current else None
 
-    def restated(self, function: FunctionType, filled: tuple[str, ...] | None = None) -> Function:
+    def restated(self, function: FunctionType, filled: tuple[str, ...] | None = None, finite: bool = True) -> Function:
         """The function with the data as its first parameter. A user's has only the parameters `filled` after it."""
-        key = (function, filled)
+        key = (function, filled, finite := finite and not hasattr(function, "takes_nan"))
         if key not in self._restated:
             self._restated[key] = None
             self._codes.append((function, function.__code__))
             restating = _Own(self, function) if filled is None else _Users(self, function, filled)
+            restating.finite = finite
             self._restated[key] = restating.result()
         if (found := self._restated[key]) is None:
             raise NotPlain("it calls itself")
@@ -101,6 +102,8 @@ def _parsed(source: str) -> Any:
 
 
 class _Restating(ast.NodeTransformer):
+    finite = True  # whether a result that is not finite is left to Python
+
     def __init__(self, accounted: Accounted, function: FunctionType) -> None:
         self._accounted, self._function = accounted, function
         self._tree = copy.deepcopy(definition(function))
@@ -134,19 +137,19 @@ class _Restating(ast.NodeTransformer):
         if not isinstance(callee, FunctionType):
             raise NotPlain(f"it calls {callee!r}")
         filled = parameters(callee, len(node.args), [keyword.arg for keyword in node.keywords])
-        return self._call(self._accounted.restated(callee, tuple(filled)), ast.Name(_VALUES), *given)
+        return self._call(self._accounted.restated(callee, tuple(filled), self.finite), ast.Name(_VALUES), *given)
 
     def _library_call(self, name: str, given: list[ast.expr]) -> ast.expr:
         if name in _OF_INTEGERS or (name in _TO_INTEGER and len(given) != 1):
             raise NotPlain(f"it calls {name}")
         if name in ("pow", "numpy.power"):
-            return self._call(checked.operation("pow"), *given)
+            return self._call(checked.operation("pow", False, self.finite), *given)
         if name == "numpy.clip":
             return self._call(checked.clip, *given)
         if name in _TO_INTEGER:
             given = [self._call(checked.bounded, *given)]
         call = ast.Call(_parsed(_PREFIX * ("." in name) + name).value, given, [])
-        return call if name in _UNCHECKED else self._call(checked.finite, call)
+        return call if name in _UNCHECKED or not self.finite else self._call(checked.finite, call)
 
 
 class _Own(_Restating):
@@ -234,7 +237,7 @@ class _Users(_Restating):
         if name in ("and_", "or_", "xor", "matmul") or (is_float and not in_place and name in ("add", "sub", "mul")):
             result: ast.expr = ast.BinOp(left, operation, right)
         else:
-            result = self._call(checked.operation(name, in_place), left, right)
+            result = self._call(checked.operation(name, in_place, self.finite), left, right)
         self._floats += [result] * (is_float or name == "truediv")
         return result
 

@@ -26,6 +26,15 @@ def called_back_whole(function: F) -> F:
     return function
 
 
+def taking_nan(function: F) -> F:
+    """Mark a function of blocktap's for which a user's code may give NaN or infinity, even where `math` would raise.
+
+    A solver's trial steps stray outside a function's domain, and are then shortened.
+    """
+    function.takes_nan = True  # type: ignore[attr-defined]
+    return function
+
+
 def _as_numpy(value: Any) -> Any:
     """Samples reach a user's code as NumPy's numbers, as they do in a run that is not compiled."""
     if type(value) is tuple:

@@ -61,7 +61,7 @@ clip = _primitive("clip", "x, lower, upper", _choose_clip)
 
 
 @cache
-def operation(name: str, in_place: bool = False) -> Function:
+def operation(name: str, in_place: bool = False, is_finite: bool = True) -> Function:
     """The checked form of the function of this name in `operator`."""
     plain, applied = getattr(operator, name), getattr(operator, "i" * in_place + name)
     needs_natural = name in ("pow", "lshift", "rshift")
@@ -82,9 +82,9 @@ def operation(name: str, in_place: bool = False) -> Function:
             return (lambda a, b: a & b) if name == "mul" else None
         if all(isinstance(side, types.Integer | types.Boolean) for side in (a, b)):
             return on_integers
-        return (lambda a, b: applied(a, b)) if name in ("add", "sub", "mul") else on_others
+        return (lambda a, b: applied(a, b)) if name in ("add", "sub", "mul") or not is_finite else on_others
 
-    return _primitive("i" * in_place + name, "a, b", choose)
+    return _primitive("i" * in_place + name + "_or_nan" * (not is_finite), "a, b", choose)
 
 
 _shifted = _primitive("shifted", "a, b", lambda a, b: lambda a, b: a * 2.0**b)

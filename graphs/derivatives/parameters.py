@@ -52,16 +52,17 @@ def matching(graph: Graph, selector: str) -> list[Parameter]:
     """The parameters that "block", "block.name" or "block.name[i]" stands for."""
     if selector in graph:
         return _usual(graph, selector + "/")
-    parts = re.fullmatch(r"(.*)\.(\w+)(?:\[([-\d, ]+)\])?", selector, re.DOTALL)
-    known = [f"{path}.{name}" for path, block in graph.blocks.items() for name in block.named_parameters()]
-    if not parts or f"{parts[1]}.{parts[2]}" not in known:
+    parts = re.fullmatch(r"(.*?)(?:\[([-\d, ]+)\])?", selector, re.DOTALL)
+    known = {f"{path}.{name}": (path, name) for path, it in graph.blocks.items() for name in it.named_parameters()}
+    if not parts or parts[1] not in known:
         raise UnknownName("there is no block or parameter", selector, [*graph.blocks, *known])
-    found = of_block(graph, parts[1], [parts[2]])
-    if parts[3] is None:
+    path, name = known[parts[1]]
+    found = of_block(graph, path, [name])
+    if parts[2] is None:
         return found
-    places = graph[parts[1]].layout()[parts[2]]
+    places = graph[path].layout()[name]
     try:
-        chosen = places[tuple(int(index) for index in parts[3].split(","))]
+        chosen = places[tuple(int(index) for index in parts[2].split(","))]
     except (IndexError, ValueError):
         raise ValueError(f"{selector!r} is outside that parameter, whose shape is {places.shape}") from None
     return [parameter for parameter in found if parameter.place in np.ravel(chosen)]

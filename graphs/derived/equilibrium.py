@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...blocks import ODE
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.arithmetic import Constant
 from ...blocks.linear.history import History
@@ -39,6 +40,11 @@ def _output(node: Node, s: Array, x: Array, index: int) -> Any:
     return node.block.equations().output(*_arguments(node, s, x), *[index] * (len(node.targets) > 1))
 
 
+def advance(node: Node, s: Array, x: Array, y: Array | list[Any]) -> None:
+    """Move a node's state on by one sample."""
+    node.block.equations().advance(*_arguments(node, s, x), tuple(y) if len(y) > 1 else y[0])
+
+
 def as_real(direct: Array, conjugate: Array | float = 0.0) -> Array:
     """The real matrix of δ ↦ direct·δ + conjugate·δ̄."""
     along_real, along_imaginary = direct + conjugate, 1j * (direct - conjugate)
@@ -68,6 +74,9 @@ def output_slopes(node: Node, s: Array, x: Array, paired: bool) -> tuple[Array, 
 def advance_slopes(node: Node, s: Array, x: Array, y: Array, paired: bool) -> tuple[Array, Array]:
     """∂s′/∂s and ∂s′/∂x for the next state s′."""
     halves, count = 1 + is_complex(s), node.block.dynamic_states
+    if isinstance(node.block, ODE):
+        system = node.block.discretised_at(*_arguments(node, s, x)[1:]).T
+        return _matrix(system[:count], count, paired), _matrix(system[count:], len(x), paired)
     dp, ds, dx = (np.zeros((n, len(s)), s.dtype) for n in (node.parameter_count, halves * len(s), halves * len(x)))
     node.block.equations().advance_partials(*_arguments(node, s, x), tuple(y) if len(y) > 1 else y[0], dp, ds, dx)
     return _matrix(ds[:, :count], count, paired), _matrix(dx[:, :count], len(x), paired)
@@ -172,7 +181,7 @@ class Equilibrium:
                 mismatch[outputs] = self._filters[node][0] @ z[inputs + outputs]
                 continue
             y = [_output(node, s, z[inputs], index) for index in range(len(outputs))]
-            node.block.equations().advance(*_arguments(node, s, z[inputs]), tuple(y) if len(y) > 1 else y[0])
+            advance(node, s, z[inputs], y)
             mismatch[outputs], mismatch[own] = y - z[outputs], s[: len(own)] - z[own]
         return mismatch.view(float)
 

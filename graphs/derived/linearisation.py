@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import IIR, Block, Delay, Drift, Process, StateSpace
+from ...blocks import IIR, Block, Delay, Process, StateSpace
 from ...blocks.arrays import Array, as_numbers
 from ...blocks.linear.history import History
 from ...blocks.linear.realisation import MAX_STATES, Matrices, eigenvalues
@@ -17,8 +17,11 @@ from ..engine.plan import NotFinite, Plan
 from ..engine.runnable import Runnable
 from ..engine.stages import Stage
 from ..run import ByName, State, read_signals
-from .equilibrium import Equilibrium, advance_slopes, as_real, is_linear, output_slopes, places
+from .equilibrium import Equilibrium, advance, advance_slopes, as_real, is_linear, output_slopes, places
 from .settling import Settling, watched_taps
+
+_LONGEST_PERIOD = 10_000
+"""The stability of held blocks is followed over up to this many samples."""
 
 _NEAR = 1e-3
 """A run that can get no further, for rounding or for lack of time, has settled if it is this near, relatively."""
@@ -64,6 +67,7 @@ def linearise(
     amplitude and of phase differently. The result is then a real `StateSpace` with two ports for each signal: its real
     part, then its imaginary part. The block has the graph's sample rate. A linear graph needs no steady state.
     """
+    time_invariant(graph, "a linear model")
     point = _OperatingPoint(graph, inputs, state)
     if not (graph.inputs and graph.outputs):
         raise ValueError(f"a linear model needs inputs and outputs, but got {graph!r}")
@@ -113,15 +117,19 @@ def series_paths(plan: Plan, graph: Runnable) -> list[str] | None:
     return paths[::-1]
 
 
-def time_invariant(graph: Runnable, purpose: str) -> Runnable:
-    """The graph without noise and identifiers, which must not change with time."""
+def time_invariant(graph: Runnable, purpose: str, or_periodic: bool = False) -> Runnable:
+    """The graph without noise and identifiers, which must not change with time, as a held block does."""
     if not hasattr(graph, "without_noise"):
         raise ValueError(f"{purpose} needs a Graph, such as a fit's model_ or series(block), but got {graph!r}")
     quiet = graph.detached().without_noise()
     netlist = quiet.plan().netlist
-    drifting = [path for path, block in netlist.blocks.items() if isinstance(block, Drift)]
-    if changing := drifting + [switch.path for switch in netlist.switches]:
-        raise ValueError(f"{purpose} needs a graph that does not change with time, but block {changing[0]!r} does")
+    periods = {path: block.period for path, block in netlist.blocks.items()} | {it.path: 0 for it in netlist.switches}
+    for path, period in periods.items():
+        if period == 0 or (period > 1 and not or_periodic):
+            how = f": it is Held, and runs every {period} samples. Put it in at this rate, or ask it alone" * (
+                period > 0
+            )
+            raise ValueError(f"{purpose} needs a graph that does not change with time, but block {path!r} does{how}")
     return quiet
 
 
@@ -144,7 +152,7 @@ class _OperatingPoint:
     """The wires and the stages' states, which `settle` moves from rest to the steady state."""
 
     def __init__(self, graph: Runnable, inputs: Any, state: Mapping[str, Any] | None) -> None:
-        self.graph = time_invariant(graph, "a steady state")
+        self.graph = time_invariant(graph, "a steady state", or_periodic=True)
         self.plan = plan = self.graph.plan()
         self._levels = {name: it[0] for name, it in zip(graph.inputs, _levels(inputs, graph.inputs), strict=True)}
         muted = graph.blocks.keys() - {path for path, block in self.graph.blocks.items() if block.states}
@@ -165,6 +173,8 @@ class _OperatingPoint:
 
     def settle(self) -> None:
         """Newton's method gives the digits. Where there may be several answers, a run says which it is."""
+        if wait := -self._stream.sample % self.plan.period:  # until every held block is about to run
+            self._stream.push({name: np.full(wait, level) for name, level in self._levels.items()}, samples=wait)
         first: Mapping[str, Array] = self._stream.state
         if self._solves(first) and (self._is_unique or self._is_near(first)):
             return
@@ -297,11 +307,25 @@ class _OperatingPoint:
         for number, stage in enumerate(self.plan.stages):
             block = stage.nodes[0].block
             finite_memory = not stage.feeds_itself and isinstance(block, History) and not block.recursive
-            if not finite_memory and 0 < len(stage.rest) <= MAX_STATES:
-                rows = self.system([number], [])
-                if np.abs(eigenvalues(rows[:, : len(rows)])).max(initial=0.0) > 1 + 1e-9:
+            if not finite_memory and 0 < len(stage.rest) <= MAX_STATES and stage.period <= _LONGEST_PERIOD:
+                with np.errstate(all="ignore"):
+                    transition = self._over_a_period(number)
+                if not np.isfinite(transition).all() or np.abs(eigenvalues(transition)).max(initial=0.0) > 1 + 1e-9:
                     return False
         return True
+
+    def _over_a_period(self, number: int) -> Array:
+        """A stage's matrix A or, if it has held blocks, the product of those until they all run again."""
+        stage, steady = self.plan.stages[number], self.states[number]
+        self.states[number], transition = (state := steady.copy()), None
+        for _ in range(stage.period):
+            rows = self.system([number], [])
+            transition = rows[:, : len(rows)] if transition is None else rows[:, : len(rows)] @ transition
+            for node, span in zip(stage.nodes, stage.state_spans, strict=True):
+                if node.block.period > 1:
+                    advance(node, state[span], *self._at(node, state[span]))
+        self.states[number] = steady
+        return np.asarray(transition)
 
 
 def _as_sections(gain: complex, parts: list[Any]) -> IIR:

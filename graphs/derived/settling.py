@@ -44,6 +44,7 @@ class Settling:
         """Whether the run ended because it stands exactly still or goes round a cycle."""
 
     def _push(self, samples: int) -> None:
+        samples += -samples % self._graph.plan().period
         inputs = {name: np.full(samples, level) for name, level in self._levels.items()}
         run = self._graph.simulate(inputs, samples=samples, taps=self._taps, state=self._state)
         self._state = run.state

@@ -1,5 +1,6 @@
 """A group of nodes that runs one sample at a time, laid out for generated code."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -31,6 +32,7 @@ class Circuit:
         self.state_spans = _spans([node.block.states for node in nodes])
         self.parameters: Array = np.concatenate([node.block.packed for node in nodes])
         self.rest: Array = np.concatenate([node.block.rest() for node in nodes])
+        self.period = math.lcm(*(node.block.period for node in nodes))
         self.feeds_itself = any(wire in inside for node in nodes for wire in node.sources if wire != ZERO)
         self.order = self._ordered() if self.feeds_itself else list(self._outputs().values())
 

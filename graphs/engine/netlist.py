@@ -10,6 +10,7 @@ import numpy as np
 
 from ...blocks import Block, Delay, Noise, Sum
 from ...blocks.arrays import Array
+from ...blocks.control.held import InHeldGraph
 from ...blocks.settings import UnknownName
 from ..attachments import Attachment, Follower
 from ..wiring import Switch, Wiring
@@ -75,11 +76,12 @@ class Netlist:
         self.wires = 1 + len(self.taps)
         self._aliases: dict[str, tuple[str, str]] = {}  # a tap: the tap that it stands for, and who says so
         self._feeds: dict[str, list[str]] = {}
-        self._collect(graph, "")
+        self._held: dict[str, int] = {}  # for each block of a held graph, the samples between its runs
+        self._collect(graph, "", 1)
         for alias in self._aliases:
             self._resolve(alias, "the graph")
         self.switches.sort(key=lambda switch: switch.sample)
-        self.pasts = needed_pasts(self.blocks, self.switches)
+        self.pasts = needed_pasts(self.blocks, [it for it in self.switches if it.path not in self._held])
         self._tapped_wires = self.wires
         self._make_nodes()
 
@@ -95,9 +97,15 @@ class Netlist:
         """A copy in which others of the same kinds have taken over from some blocks. The taps keep their wires."""
         twin = copy.copy(self)
         vars(twin).pop("sources", None)
-        twin.blocks = self.blocks | dict(blocks)
+        twin.blocks = self.blocks | {path: self.as_run(path, block) for path, block in blocks.items()}
         twin._make_nodes()
         return twin
+
+    def as_run(self, path: str, block: Block) -> Block:
+        """A block as it runs at this path. To hold a graph is to hold each of its blocks."""
+        if every := self._held.get(path):
+            return InHeldGraph(block, every).clocked(block.clock_rate and block.clock_rate * every)
+        return block
 
     def wire(self, tap: str, reader: str = "taps") -> int:
         """The wire of a tap."""
@@ -114,17 +122,20 @@ class Netlist:
         self.wires += count
         return tuple(range(self.wires - count, self.wires))
 
-    def _collect(self, graph: Wiring, prefix: str) -> None:
+    def _collect(self, graph: Wiring, prefix: str, every: int) -> None:
         for name, (block, sources) in graph._entries.items():
             path, feeds = prefix + name, [prefix + source for source in sources]
             taps = output_taps(path, block)
             if isinstance(block, Block):
-                self.blocks[path], self._feeds[path] = block, feeds
+                self._held |= {path: every} if every > 1 else {}
+                self.blocks[path], self._feeds[path] = self.as_run(path, block), feeds
                 self.taps.update(zip(taps, self._new_wires(len(taps)), strict=True))
             else:
                 for inner, feed in zip(block.inputs, feeds, strict=True):
                     self._aliases[f"{path}/{inner}"] = (feed, f"block {path!r}")
-                self._collect(block, path + "/")
+                if block._every > 1:
+                    _check_held(path, block)
+                self._collect(block, path + "/", every * block._every)
             if len(taps) == 1 and taps[0] != path:
                 self._aliases[path] = (taps[0], f"the output of {path!r}")
         for name, tap in graph._outputs.items():
@@ -136,7 +147,7 @@ class Netlist:
             if attachment.is_online:
                 taps = [f"{prefix}{name}/prediction", f"{prefix}{name}/error"]
                 self.taps.update(zip(taps, self._new_wires(2), strict=True))
-        self.switches += [switch._replace(path=prefix + switch.path) for switch in graph._switches]
+        self.switches += [Switch(sample * every, prefix + path, block) for sample, path, block in graph._switches]
 
     def _resolve(self, tap: str, reader: str) -> None:
         chain: list[str] = []
@@ -149,17 +160,16 @@ class Netlist:
 
     def _expand(self, path: str, block: Block) -> None:
         wires = [self.wire(feed, f"block {path!r}") for feed in self._feeds[path]] or [ZERO]
-        place = 0
-        for count, (part, reads) in enumerate(block.parts, 1):
-            last = count == len(block.parts)
-            targets = tuple(self.taps[tap] for tap in output_taps(path, block)) if last else self._new_wires(1)
-            sources = tuple(wires[index] for index in reads)
+        inner = self._new_wires(sum(part.outputs for part, _ in block.parts) - block.outputs)
+        place, first = 0, len(wires)
+        wires += [*inner, *(self.taps[tap] for tap in output_taps(path, block))]
+        for part, reads in block.parts:
+            sources, targets = tuple(wires[i] for i in reads), tuple(wires[first : (first := first + part.outputs)])
             if isinstance(part, Noise):
                 self.nodes.append(Node(path, _ADD, sources + self._new_wires(1), targets, noise=part))
             else:
                 self.nodes.append(Node(path, part, sources, targets, None, self._followed(path, part), place))
             place += self.nodes[-1].parameter_count
-            wires.append(targets[0])
         for node, length in zip(self.nodes[-len(block.parts) :], self.pasts.get(path, ()), strict=False):
             if length:
                 kept = node.targets if getattr(history_of(node.block), "recursive", False) else node.sources
@@ -183,6 +193,16 @@ class Netlist:
             prediction, error = self.taps[f"{name}/prediction"], self.taps[f"{name}/error"]
             self.nodes.append(Node(name, _PREDICTION, wires, (prediction,), learner=name))
             self.nodes.append(Node(f"{name}/error", _SUBTRACT, (wires[1], prediction), (error,)))
+
+
+def _check_held(path: str, graph: Wiring) -> None:
+    """Refuse what holding each block would leave at the outer rate."""
+    netlist = Netlist(graph)
+    for name in netlist.attachments:
+        raise ValueError(f"the held graph {path!r} cannot feed the identifier {name!r}; attach it to the outer graph")
+    for name in graph.outputs:
+        if netlist.wire(name, "outputs") <= len(graph.inputs):
+            raise ValueError(f"the output {name!r} of the held graph {path!r} is one of its inputs; add a Wire between")
 
 
 def algebraic_loop(cycle: list[str]) -> ValueError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
-from math import ceil
+from math import ceil, lcm
 
 import networkx as nx
 import numpy as np
@@ -46,6 +46,7 @@ class Plan:
             visible |= {wire for n in nodes for wire in n.sources} - {wire for n in nodes for wire in n.targets}
         self.stages = [stage_for(nodes, tuned, visible) for nodes in groups]
         self.parameters = [stage.parameters for stage in self.stages]
+        self.period = lcm(*(stage.period for stage in self.stages))
         self.looped = {node.path for stage in self.stages if stage.feeds_itself for node in stage.nodes}
         """The paths of the blocks that are inside feedback."""
         first = self.stages[0] if len(self.stages) == 1 and not netlist.switches else None
@@ -123,7 +124,7 @@ class Plan:
         if fault:
             raise NotFinite(
                 f"block {fault[1].path!r} became NaN or infinite at sample {context.sample + fault[0]}: look for "
-                "an unstable filter, loop or identifier, or a function used outside its domain"
+                + fault[1].block.fault_causes
             )
 
 

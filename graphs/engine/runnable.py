@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ...blocks import Block
 from ..run import Run
 from ..wiring import Wiring
 from .plan import Plan, planned
 from .stream import Stream, opened, simulated
+from .subsystem import Subsystem
 
 
 class Runnable(Wiring):
@@ -25,6 +27,10 @@ class Runnable(Wiring):
     def plan(self, tuned: bool = False) -> Plan:
         """The schedule, kept until the graph changes. Making it refuses unknown taps and algebraic loops."""
         return planned(self, tuned)
+
+    def as_block(self) -> Block:
+        """The graph as one block with no taps inside, which is how `Oversampled` runs it."""
+        return Subsystem(self.copy())
 
     def simulate(
         self,

@@ -59,7 +59,7 @@ class Stage(Circuit):
     @property
     def operations(self) -> int:
         """Roughly, the arithmetic for one sample."""
-        return len(self.parameters)
+        return sum(node.block.operations for node in self.nodes)
 
     @property
     def single_pass(self) -> bool:
@@ -171,7 +171,7 @@ class LoopStage(Stage):
         self._unroll = (tuned or long_history) and len(nodes) <= _MOST_UNROLLED
         if tuned and self._unroll:
             self.written = [wire for wire in self.targets if wire in visible]
-        self._work = 4 + len(self.parameters) / len(nodes)  # for each node and sample, when interpreted
+        self._work = 4 + self.operations / len(nodes)  # for each node and sample, when interpreted
         self._learning = [(i, node) for i, node in enumerate(nodes) if node.learner]
         self._programs: dict[Hashable, Program] = {}
         self._starts = np.array([span.start for span in self.state_spans] + [len(self.rest)])

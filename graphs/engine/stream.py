@@ -117,7 +117,7 @@ class Stream:
     def _take_over(self, path: str, block: Any) -> None:
         new, netlist, memory = self._graph.successor(path, block), self._plan.netlist, self._plan.memory(self._states)
         old = netlist.blocks[path]
-        memory[path] = new.inherited_state(old, memory.get(path, old.rest()))
+        memory[path] = netlist.as_run(path, new).inherited_state(old, memory.get(path, old.rest()))
         if path in netlist.pasts:
             memory[path] = with_past(new, memory[path], memory[path + PAST], netlist.pasts[path])
         self._plan = self._plan_with({path: new})

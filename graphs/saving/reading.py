@@ -10,9 +10,11 @@ import numpy as np
 
 from ...blocks import IIR, Block, StateSpace
 from ...blocks.arrays import Array
+from ...blocks.control.held import MAX_EVERY
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import UnknownName, one_of, whole
 from ..engine.netlist import Netlist
+from ..engine.runnable import Runnable
 from ..wiring import MAX_NESTING, Wiring
 from .registry import block_named, distribution_named, function_named
 from .writing import FIT_FORMAT, FORMAT, VERSION
@@ -36,14 +38,14 @@ Kinds = tuple[type[Wiring], type[Wiring]]
 class Reader:
     """One reading of one file, with the identifiers to attach. `absent` lists those that were not given."""
 
-    def __init__(self, identifiers: Mapping[str, Any], kinds: Kinds = (Wiring, Wiring)) -> None:
+    def __init__(self, identifiers: Mapping[str, Any], kinds: Kinds = (Runnable, Runnable)) -> None:
         self._kinds = kinds
         self.absent: dict[str, str] = {}
         self.fit: dict[str, Any] | None = None
         """What the file of a fit holds beside its model."""
         self._identifiers = dict(identifiers)
         self._attached: list[str] = []
-        self._items = self._states = self._distributions = 0
+        self._items = self._wrapping = self._states = self._distributions = 0
 
     def read(self, text: str) -> Wiring:
         """The graph, with its wiring checked."""
@@ -81,12 +83,13 @@ class Reader:
 
     def _graph(self, value: Any, prefix: str) -> Wiring:
         whole(prefix.count("/"), "the nesting of graphs", 0, MAX_NESTING)
-        found = _members(value, "a graph", "inputs outputs blocks", "sample_rate switches identifiers delay")
+        found = _members(value, "a graph", "inputs outputs blocks", "sample_rate every switches identifiers delay")
         outputs = [_members(item, "an output", "name tap") for item in self._list(found["outputs"], "outputs")]
         taps = _unique([(_text(item["name"], prefix), _text(item["tap"], prefix)) for item in outputs])
         inputs = _texts(self._list(found["inputs"], "inputs"), prefix)
         whole(len(inputs), "the number of a graph's inputs", 0, MAX_INPUTS)
         graph = self._kinds["delay" in found](inputs, taps, found.get("sample_rate"))
+        graph._every = whole(found.get("every", 1), "a held graph's every", 1, MAX_EVERY)
         if "delay" in found:
             vars(graph)["delay"] = whole(found["delay"], "an inverse's delay", 0)
         for item in _typed(found["blocks"], list, "blocks"):
@@ -145,6 +148,8 @@ class Reader:
         match sorted(value):
             case ["fields", "kind"]:
                 return self._block(value, depth)
+            case ["graph"]:
+                return self._wrapped_graph(value["graph"])
             case ["imag", "real"]:
                 return _complex(self._value(value["real"], depth + 1), self._value(value["imag"], depth + 1))
             case ["number"]:
@@ -169,6 +174,13 @@ class Reader:
             case ["arguments", "distribution", "keywords", *more] if more in ([], ["parameterization"]):
                 return self._distribution(value)
         raise ValueError(f"no value has the keys {reprlib.repr(list(value))}")
+
+    def _wrapped_graph(self, value: Any) -> Wiring:
+        """A graph that is a block's field."""
+        self._wrapping = whole(self._wrapping + 1, "the nesting of graphs in blocks", 0, MAX_FIELD_NESTING)
+        graph = self._graph(value, "")
+        self._wrapping -= 1
+        return graph
 
     def _distribution(self, value: dict[str, Any]) -> Any:
         self._distributions += 1

@@ -43,6 +43,7 @@ def _graph(graph: Wiring, prefix: str) -> dict[str, Any]:
     }
     optional = {
         "sample_rate": graph.sample_rate,
+        "every": graph._every > 1 and graph._every,
         "switches": [{"name": path, "at": at} | _block(block, prefix + path) for at, path, block in graph.switches],
         "identifiers": [
             {"name": name, "inputs": list(inputs), "outputs": list(outputs), "kind": type(identifier).__name__}
@@ -82,6 +83,8 @@ def _value(value: Any) -> Any:
     if isinstance(value, Block):
         kind = _name(type(value), f"call register({type(value).__name__}) first")
         return {"kind": kind, "fields": {name: _value(field) for name, field in value.fields().items()}}
+    if isinstance(value, Wiring):
+        return {"graph": _graph(value, "")}
     if hasattr(value, "dist") and hasattr(value, "kwds"):
         return _distribution(value)
     if callable(value) and not isinstance(value, type):

@@ -63,6 +63,10 @@ EXAMPLES = [
     B.LookupTable([-1, 0.2, 1], [-0.5, 1], [[1, 2], [0, -1], [4, 3]]),
     B.FractionalDelay(0.3),
     B.FractionalDelay(4.6, order=2),
+    B.ODE(lambda p, x, u: (x[1], u - p[0] * np.sin(x[0]) - p[1] * x[1]), 2, [9, 0.4]).clocked(10),
+    B.Held(B.IIR([0.3, 0.2], [1, -0.5]), 3),
+    B.Held(B.StateSpace(0.5, [[1, 2]], [[1], [3]], [[0, 1], [0, 0]]), 2),
+    B.Oversampled(B.Tanh(), 2, bandwidth=0.1),
     B.GaussianNoise(0.1),
     B.UniformNoise(2),
     B.Outliers(),
@@ -79,7 +83,7 @@ def test_block_keeps_the_contract(block):
 
 @pytest.mark.parametrize("block", EXAMPLES, ids=lambda block: type(block).__name__)
 def test_built_in_equations_are_cached_on_disk(block):
-    holds_user_code = isinstance(getattr(block, "curve", block), B.Static | Backlash)
+    holds_user_code = isinstance(getattr(block, "curve", block), B.Static | B.ODE | Backlash)
     assert holds_user_code or not any(Program(step).foreign for step in block.equations())
 
 

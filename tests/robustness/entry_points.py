@@ -34,7 +34,7 @@ PLAIN_ARITHMETIC = {"Affine"}
 PROTOCOL = {
     *("output", "advance", "partials", "advance_partials", "run", "run_partials", "admits", "inherited_state"),
     *("learn", "stepped", "recursion", "restore", "fit_cells", "plan", "successor", "with_parameters"),
-    *("bound_to", "clocked", "draw", "transformed", "run_into", "on_scratch"),
+    *("bound_to", "clocked", "discretised_at", "with_each_block", "draw", "transformed", "run_into", "on_scratch"),
 }
 
 
@@ -93,6 +93,9 @@ SPECIAL = {
     "Integrator": {"initial": 1.0},
     "FractionalDelay": {"samples": 2.0},
     "LookupTable": {"rows": RISING, "columns": RISING[:2], "values": np.column_stack([FILTER, RISING])},
+    "Held": {"every": 2},
+    "ODE": {"function": lambda p, x, u: u - x, "states": 8, "initial": RISING},
+    "Oversampled": {"factor": 2},
     "PID": {"kp": 2.0, "initial": 1.0, "limits": np.array([-4.0, 5])},
     "RateLimit": {"rate": 2.0, "initial": 1.0},
     "DistributionNoise": {"distribution": stats.t(5)},
