@@ -49,6 +49,13 @@ class History(Block, Rational):
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
         remember(s, x)
 
+    @staticmethod
+    def advance_partials(p: Array, s: Array, x: Sample, y: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        for i in range(1, len(s)):
+            ds[i - 1, i] = 1.0
+        if len(s):
+            dx[0, 0] = 1.0
+
     def inherited_state(self, previous: Block, state: Array) -> Array:
         return stretched(state, self.states)
 
@@ -205,6 +212,13 @@ class AllPole(History):
     @staticmethod
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
         remember(s, y)
+
+    @staticmethod
+    def advance_partials(p: Array, s: Array, x: Sample, y: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        for i in range(len(s)):
+            dp[i, 0], ds[i, 0], dx[0, 0] = -s[i], -p[i], 1.0
+        for i in range(1, len(s)):
+            ds[i - 1, i] = 1.0
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:

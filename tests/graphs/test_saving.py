@@ -67,6 +67,9 @@ BLOCKS = [
     B.Relay(0.2),
     B.LookupTable([-1, 1], [0, 1], [[1, 2], [4, 3]]),
     B.FractionalDelay(2.3),
+    B.ODE(register(lambda p, x, u: p[0] * (u - x), "lag"), 2, [0.5], output=[1, 0], initial=[1, 2]),
+    B.Held(B.IIR([1], [1, -0.5]), 3),
+    B.Oversampled(B.Tanh(), 2, 0.1),
     Backlash(0.5),
 ]
 

@@ -94,7 +94,7 @@ SPECIAL = {
     "FractionalDelay": {"samples": 2.0},
     "LookupTable": {"rows": RISING, "columns": RISING[:2], "values": np.column_stack([FILTER, RISING])},
     "Held": {"every": 2},
-    "ODE": {"function": lambda p, x, u: u - x, "states": 8, "initial": RISING},
+    "ODE": {"function": lambda p, x, u: u - x, "states": 8, "inputs": 1, "initial": RISING},
     "Oversampled": {"factor": 2},
     "PID": {"kp": 2.0, "initial": 1.0, "limits": np.array([-4.0, 5])},
     "RateLimit": {"rate": 2.0, "initial": 1.0},
