@@ -17,6 +17,7 @@ from .linear.history import FIR, Delay
 from .linear.iir import IIR
 from .linear.process import Process
 from .linear.state_space import StateSpace
+from .network import Network
 from .noise import ColouredNoise, DistributionNoise, GaussianNoise, Noise, Outliers, UniformNoise
 from .signals import chirp, multisine, prbs, steps, white
 from .static.curve import Affine, Curve, Rescaled
@@ -52,6 +53,7 @@ __all__ = [
     "Integrator",
     "KernelExpansion",
     "LookupTable",
+    "Network",
     "Noise",
     "Offset",
     "Outliers",

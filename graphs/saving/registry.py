@@ -20,7 +20,8 @@ _ELEMENTWISE |= {"factorial", "lambertw", "softplus", "zeta"}
 
 _BUILT_IN: dict[str, type[Block]] = {
     # Programs that register a Backlash or a PID of their own keep that name.
-    "control." * (".blocks.control." in kind.__module__ or kind is blocks.Process) + kind.__name__: kind
+    "control." * (".blocks.control." in kind.__module__ or kind in (blocks.Process, blocks.Network))
+    + kind.__name__: kind
     for kind in [*(getattr(blocks, name) for name in blocks.__all__), Follower]
     if isinstance(kind, type) and issubclass(kind, Block) and kind not in (Block, Curve, Noise)
 }

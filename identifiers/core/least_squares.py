@@ -109,12 +109,14 @@ def minimise(
     bounds: tuple[Array, Array] | None = None,
     damping: float = 1e-3,
     floor: float = 0.0,
+    scaled: bool = False,
 ) -> Solution:
     """Levenberg-Marquardt: x ← x + (JᵀJ + λ·diag JᵀJ)⁻¹·Jᵀe, with λ adapted as by Nielsen (1999).
 
     It stops when steps lower the cost by less than `tolerance` of it, or the cost is below `floor`. An unknown
     that presses on one of its `bounds` is left out of the step. A step to unsound values adds damping to the
-    unknowns at fault alone, so that the others still converge.
+    unknowns at fault alone, so that the others still converge. If the unknowns are `scaled` alike already, all
+    are damped alike, so that those with little effect do not take long steps.
     """
     values = start if bounds is None else np.clip(start, *bounds)
     scale, restraint = np.zeros(len(values)), np.zeros(len(values))
@@ -136,6 +138,8 @@ def minimise(
         if not np.isfinite(cost + equations.gram.trace()):
             return stop(False, "the output or its derivatives are not finite")
         scale = np.maximum(0.7 * scale, np.sqrt(equations.gram.diagonal()))
+        if scaled:
+            scale = np.full(len(scale), np.median(scale) or scale.max())
         movable = equations.gram.diagonal() > 0
         if bounds is not None:
             movable &= np.where(equations.moment > 0, values < bounds[1], values > bounds[0])

@@ -30,6 +30,9 @@ EXAMPLES = [
     B.IIR.from_sections(signal.butter(4, 0.2, output="sos")),
     B.StateSpace([[0.5, 0.1], [-0.2, 0.3]], [[1, 0], [0.5, 1]], [[1, 2], [3, 4]], [[0, 1], [0, 0]]),
     B.StateSpace(0.5, 1, 2),
+    B.Network(
+        [[0.5]], [[1, 2]], [[1], [3]], [[0, 0], [1, 0]], [[1, -2]], [[1], [2]], [[0, 0], [1, 3]], np.eye(2), [1] * 5
+    ),
     B.Polynomial([1, 2, 0, -0.3]),
     B.Polynomial([1, 2, 0, -0.3], limits=(-0.5, 1)),
     B.PiecewiseLinear([-1, 0.1, 1], [0, 1, -2]),

@@ -37,6 +37,9 @@ BLOCKS = [
     B.IIR([1j, 0.3], [1, 0.5j]),
     B.IIR.from_sections(signal.butter(10, 0.01, output="sos")),
     B.StateSpace([[0.5, 0.1j], [-0.2, 0.3]], [[1, 0], [0.5, 1]], [[1, 2]]),
+    B.Network(
+        [[0.5]], [[1, 2]], [[1], [3]], [[0, 0], [1, 0]], [[1, -2]], [[1], [2]], [[0, 0], [1, 3]], np.eye(2), [1] * 5
+    ),
     B.Process(2, [10, 3], 0.7, lead=-1),
     B.Process(natural_frequencies=0.1, damping=0.3, integrator=True),
     B.Polynomial([1, 2, 0, -0.3], limits=(-0.5, 1)),

@@ -112,6 +112,7 @@ SPECIAL = {
     "IIR.from_sections": {"sections": np.array([1.0, 2, 1, 4, 1, 1])},
     "IIR.from_zpk": {"zeros": RISING, "poles": RISING},
     "KernelExpansion": {"limits": np.array([-4.0, 5])},
+    "Network": {name: np.eye(2) / 2 for name in "ABCDEFGH"} | {"offsets": np.arange(6.0)},
     "NonparametricNLN.conduct": {"samples": 400, "limits": np.array([-40.0, 40])},
     "Polynomial": {"limits": np.array([-4.0, 5])},
     "Rescaled": {"maps": FILTER[:4]},

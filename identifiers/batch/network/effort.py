@@ -1,0 +1,52 @@
+"""Share out a fixed amount of work, and run its independent parts on all cores.
+
+Work is reckoned from the sizes, never read from a clock, so the result depends on neither the machine's speed nor its
+number of cores. Its unit is about a second of one core of a present-day processor.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from .coordinates import couplings
+from .model import Realisation
+from .training_set import TrainingSet
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+MOST_SAMPLES = 65_536
+"""A longer record is fitted on an excerpt of this many samples."""
+
+_MOST_WORK = 12.0
+
+
+def allowance(data: TrainingSet) -> float:
+    """The work for a network's fit: 1 for 500 measured values, and growing as their square root."""
+    return min(float(np.sqrt(data.count / 500)), _MOST_WORK)
+
+
+def step_work(model: Realisation, data: TrainingSet, noise_order: int = 0) -> float:
+    """The work of one Levenberg-Marquardt step: the Gram matrix, the sensitivities, the runs and the solutions."""
+    n, p, h = model.states, model.outputs, model.curves
+    own = n + data.inputs + 1 + h
+    shared = couplings(n).sum() + n * (data.inputs + 2 + h) + h * (n + data.inputs + 1)
+    each_sample = 2.5e-11 * p * (shared + own) ** 2 + 1e-10 * shared * (n + p) * (n + 4 if h else 8) + 2.5e-7 * p
+    each_sample += 3e-9 * p * (shared + own) * (noise_order > 0)
+    solving = 3e-11 * (shared + p * own + n * len(data.spans)) ** 3
+    return float(data.samples * each_sample + solving + 2e-4 * len(data.spans) + 3e-4)
+
+
+def one_thread_each() -> threadpool_limits:
+    """A context in which BLAS starts no threads. They would compete with ours, and change the last digits."""
+    return threadpool_limits(1, "blas")
+
+
+def in_parallel(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+    """The function's result for each task, from as many threads as NUMBA_NUM_THREADS says: by default, one a core."""
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        return list(pool.map(np.errstate(all="ignore")(function), tasks))

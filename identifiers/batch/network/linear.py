@@ -1,0 +1,210 @@
+"""Fit one linear state-space model to all channels, and choose its order.
+
+Each order is fitted twice. The predictor minimises the whitened error, which drift and feedback do not mislead. The
+simulator goes on to minimise the free run's error, which is better where that error is the model's own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.least_squares import minimise
+from .coordinates import modal, spreads, whitened
+from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
+from .model import LARGEST_RADIUS, Realisation
+from .problem import RealisationProblem
+from .subspace import Directions, acts_at_once, directions
+from .training_set import NOISE_ORDER, TrainingSet, correlation_time
+
+ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 14, 20, 28, 36, 48, 60)
+
+_SEARCHED_VALUES, _LEAST_SEARCHED = 16_384, 2048
+"""The order is chosen on an excerpt with about this many measured values, and at least this many samples."""
+
+_PATIENCE = 3
+"""The search ends after this many orders that are no better."""
+
+_ROUNDS, _STEPS = 3, 5
+"""A fit estimates its noise this many times, and takes up to this many steps after each."""
+
+_PRIOR = 0.1
+"""The precision of the prior that holds a fit near its start, which only settles what the data leave open."""
+
+_LEAST_GAIN = 0.02
+"""However long the records, a higher order must lower the squared error by this share."""
+
+_SLOWING = 3
+"""A fit to the free run may make the slowest mode this many times as slow. A slower one would only fit drift."""
+
+_LASTING_COST, _LASTING_DECAYS = 0.15, 5
+"""A mode that decays fewer times than this in the records is seen only once, however many samples they have. With its
+starting state it can fit any drift, so it must lower the squared error by about this share."""
+
+_TRANSIENT = 2048
+"""The samples from which a record's starting state is estimated."""
+
+
+class Order(NamedTuple):
+    """The two fits of one order."""
+
+    predictor: Realisation
+    evidence: float
+    """The Bayesian criterion of the predictor's whitened error. Lower is better."""
+    simulator: Realisation
+    loss: float
+    """Of the simulator's free run."""
+
+
+class LinearSearch:
+    """Models of rising order, until more states stop paying. Under `feedback`, only predictors are fitted.
+
+    Modes that outlast the records are kept only if `lasting` allows them.
+    """
+
+    def __init__(
+        self, records: TrainingSet, feedback: bool = False, orders: Sequence[int] = ORDERS, lasting: bool = True
+    ) -> None:
+        self.records, self.feedback = records, feedback
+        self.data = records.excerpt(max(_SEARCHED_VALUES // records.outputs, _LEAST_SEARCHED))
+        self.orders: list[Order] = []
+        self._is_direct = not feedback and acts_at_once(self.data)
+        self._sources = list(directions(self.data))
+        most_states = max((it.most_states for it in self._sources), default=0)
+        waiting = [n for n in orders if n <= most_states and (n == orders[0] or 3 * self._size(n) < self.data.count)]
+        while waiting and not self._is_finished():
+            found = in_parallel(self._fitted, waiting[:2])
+            self.orders += [order for order in found if order]
+            del waiting[:2]
+        if not lasting:
+            self.orders = [it for it in self.orders if not self._lasts(it.predictor)] or self.orders
+        elif not feedback:
+            self._drop_lasting_modes()
+
+    def _drop_lasting_modes(self) -> None:
+        """Keep to the orders that have none, if their choice does better on data that it has not seen.
+
+        Noise that an integrator has summed looks like a response, which the next record does not repeat.
+        """
+        every, brief = self.orders, [it for it in self.orders if not self._lasts(it.simulator)]
+        if brief and self._lasts((first := self._choice())[0]):
+            self.orders = [it._replace(predictor=it.simulator) if self._lasts(it.predictor) else it for it in brief]
+            if self._cross_validated(*first) < self._cross_validated(*self._choice()):
+                self.orders = every
+
+    def _lasts(self, model: Realisation) -> bool:
+        return (1 - model.radius) * self.data.samples < _LASTING_DECAYS / 2
+
+    def _cross_validated(self, model: Realisation, noise_order: int, radius: float) -> float:
+        """The loss on each half of the records, after a fit to the other half and a start from a few outputs."""
+        halves, losses = self.data.halves(), []
+        for seen, unseen in halves, halves[::-1]:
+            fitted = refined(restarted(model, seen), seen, allowance(seen) / 25, noise_order, radius)
+            losses.append(unseen.loss(unseen.errors(restarted(fitted, unseen, max(20, 2 * model.states)))))
+        return float(np.logaddexp.reduce(losses))
+
+    def _size(self, states: int) -> int:
+        """The degrees of freedom that come with the states."""
+        return int(states * (self.data.inputs + self.data.outputs + len(self.data.spans)))
+
+    def _is_finished(self) -> bool:
+        if not self.orders:
+            return False
+        best = max(_first_best([it.evidence for it in self.orders]), _first_best(self.risks()))
+        return len(self.orders) > best + _PATIENCE
+
+    def _fitted(self, states: int) -> Order | None:
+        data, sources = self.data, [it for it in self._sources if it.most_states >= states]
+        starts = [(it, data.errors(it)) for it in map(partial(self._start, states), sources)]
+        start, errors = min(starts, key=lambda pair: data.prediction_loss(pair[1]))
+        if not data.loss(errors) < np.inf:
+            return None
+        work = allowance(self.records) / 25
+        predictor = simulator = refined(start, data, work, NOISE_ORDER, LARGEST_RADIUS)
+        errors = data.errors(predictor)
+        if not self.feedback:
+            radius = slowest_allowed(predictor)
+            allowed = [(predictor, errors), *(pair for pair in starts if pair[0].radius <= radius)]
+            simulator = refined(min(allowed, key=lambda pair: data.loss(pair[1]))[0], data, work, 0, radius)
+        evidence = data.prediction_loss(errors) + self._size(states) * np.log(data.count) / data.count
+        loss = data.loss(data.errors(simulator))
+        return Order(predictor, evidence + self._lasting(predictor), simulator, loss + self._lasting(simulator))
+
+    def _lasting(self, model: Realisation) -> float:
+        """What the modes cost that hardly decay within the records."""
+        decays = (1 - np.abs(np.linalg.eigvals(model.A))) * self.data.samples
+        return float(_LASTING_COST * np.exp(-decays / _LASTING_DECAYS).sum())
+
+    def _start(self, states: int, source: Directions) -> Realisation:
+        """The source's A and C, with the B, D, offsets and starting states that regression gives for them."""
+        bare = Realisation.linear(*source.dynamics(states), self.data.inputs, len(self.data.spans), self._is_direct)
+        model = modal(bare).stabilised()
+        spread = np.zeros_like(model.matrix)
+        spread[model.x, model.u], spread[model.y, model.u], spread[:, model.one] = 1.0, self._is_direct, 1.0
+        problem = RealisationProblem(model, spread, self.data)
+        return problem.model(problem.linearised(np.zeros(problem.size)).solve_with_ridge(1e-9))
+
+    @property
+    def predictor(self) -> Realisation:
+        """The predictor with the best evidence."""
+        return self.orders[_first_best([it.evidence for it in self.orders])].predictor
+
+    def risks(self) -> list[float]:
+        """The loss that each order's simulator may be expected to have on fresh data.
+
+        A parameter flatters the loss on the excerpt by one over the number of independent samples. It costs as much
+        on fresh data, which counts twice since the order is chosen. The correlation time is that of the predictor's
+        error, since a simulator fits the slow part of its own away.
+        """
+        counts = [self.data.count, *[min(self.records.count, MOST_SAMPLES * self.data.outputs)] * 2]
+        cost = correlation_time(self.data.errors(self.predictor)) * sum(1 / count for count in counts)
+        return [it.loss + cost * self._size(it.simulator.states) for it in self.orders]
+
+    def _choice(self) -> tuple[Realisation, int, float]:
+        """The best simulator if it is clearly better than the predictor, with the terms on which it is refined."""
+        risks, predictor = self.risks(), self.predictor
+        order = self.orders[_first_best(risks)]
+        if not self.feedback and min(risks) < self.data.loss(self.data.errors(predictor)):
+            return order.simulator, 0, slowest_allowed(order.simulator)
+        simulates = not self.feedback and any(it.simulator is predictor for it in self.orders)
+        return predictor, 0 if simulates else NOISE_ORDER, slowest_allowed(predictor)
+
+    def best(self) -> Realisation:
+        """The chosen model, fitted to all the records."""
+        (model, noise_order, radius), data = self._choice(), self.records.excerpt(MOST_SAMPLES)
+        return refined(restarted(model, data), data, allowance(data) / 5, noise_order, radius)
+
+
+def _first_best(scores: list[float]) -> int:
+    return next(i for i, score in enumerate(scores) if score <= min(scores) + _LEAST_GAIN)
+
+
+def slowest_allowed(model: Realisation) -> float:
+    """The radius within which a fit to the free run keeps the poles, if it starts from this model."""
+    return min(1 - (1 - model.radius) / _SLOWING, LARGEST_RADIUS)
+
+
+def refined(model: Realisation, data: TrainingSet, work: float, noise_order: int, radius: float) -> Realisation:
+    """The model fitted to its error, whitened by a noise model of up to this order that is estimated with it."""
+    model = whitened(model, data)
+    problem = RealisationProblem(model, spreads(model, data), data)
+    problem.radius = radius
+    values, damping = np.zeros(problem.size), 1e-4
+    steps = int(np.clip(work / step_work(model, data, noise_order) / _ROUNDS, 1, _STEPS))
+    for _ in range(_ROUNDS):
+        errors = data.errors(model)
+        problem.whiteners = data.whiteners(errors, noise_order)
+        problem.ridge = _PRIOR * (1 if noise_order else correlation_time(errors))
+        values, *_, damping = minimise(problem, values, steps, 1e-3, damping=damping)
+        model = problem.stable_model(values)
+    return model
+
+
+def restarted(model: Realisation, data: TrainingSet, samples: int = _TRANSIENT) -> Realisation:
+    """A `whitened` model with the starting states of these records, as their first samples show them."""
+    model = replace(model, starts=np.zeros((len(data.spans), model.states)))
+    problem = RealisationProblem(model, np.zeros_like(model.matrix), data.heads(samples))
+    problem.ridge = 1e-3
+    return problem.model(minimise(problem, np.zeros(problem.size), 6, 1e-3).values)

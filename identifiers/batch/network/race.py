@@ -1,0 +1,174 @@
+"""Race many starts of a network, by successive halving, and form a committee of the best.
+
+A network can fit drift as well as it fits a plant, and then fails on the next record. So where the error holds few
+independent samples, scouts are first fitted to the whitened error, which drift hardly enters. Only if they predict
+clearly better than the linear model is the race run on the free run's error.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .coordinates import MOST_COUPLED, whitened
+from .effort import MOST_SAMPLES, allowance, in_parallel
+from .linear import LinearSearch, Order, restarted, slowest_allowed
+from .model import Realisation
+from .seeds import with_curves, with_lags
+from .trainee import Terms, Trainee
+from .training_set import FOLDS, TrainingSet, correlation_time
+
+_RACED_SAMPLES, _SAMPLES_PER_STATE = 4096, 400
+"""The first heats run on an excerpt of at least this many samples."""
+
+_CURVES, _MORE_CURVES, _VALUES_PER_PARAMETER = (4, 5, 6, 8), 3, 25
+"""A start has one of these numbers of curves. It gains more at each later heat, while the data can support them."""
+
+_STARTS = ((0, 1), (1, 0), (0, 0), (2, 0), (1, 1), (-1, 1), (0, 2), (3, 0))
+"""How many rungs above the least adequate linear order each start lies, and how many lags it adds."""
+
+_ADEQUATE = 0.2
+"""An order is adequate if its expected loss is within this of the best."""
+
+_MOST_ENTRANTS, _ROUNDS = 24, 3
+"""A heat takes as many as it can give this many rounds."""
+
+_HEATS = ((0.3, _MOST_ENTRANTS), (0.28, 16), (0.45, 8), (0.8, 7))
+"""Each heat's share of the work that is left, and the most that run in it."""
+
+_SCOUTING, _SCOUT_NOISE_ORDER, _POLISHING = 0.2, 3, 0.1
+"""The shares of the work for the scouts' first heat, and for fitting the members to their held-out stretches too."""
+
+_AMPLE = 400
+"""With this many independent samples, a network cannot gain much by fitting noise, and no scouts are sent."""
+
+_SOME_GAIN, _CLEAR_GAIN = 0.25, 0.4
+"""In the scouts' prediction loss. On linear plants under coloured noise and drift, they gain up to 0.2."""
+
+_MOST_MEMBERS, _TOLERATED = 6, 0.5
+"""A member joins unless it would put the committee's loss this far above the winner's, which flatters the winner."""
+
+_STRAY = 2.5
+"""A member leaves if, on new input, it lies this many times as far from the others as the middle one does."""
+
+
+class Committee(NamedTuple):
+    """Networks whose outputs are averaged."""
+
+    members: list[Realisation]
+    optimism: float
+    """By how much the loss of the free run on the training data may be expected to understate that on fresh data."""
+    is_supported: bool
+    """Whether the records show more than a linear model explains."""
+
+
+class Race:
+    """The race for the records of a linear search, whose models are its starts."""
+
+    def __init__(self, linear: LinearSearch, seed: int = 0) -> None:
+        self._linear, self._random = linear, np.random.default_rng(seed)
+        self._whole, self._starts = linear.records.excerpt(MOST_SAMPLES), _starts(linear)
+        states = self._starts[0][0].predictor.states
+        self._data = linear.records.excerpt(max(_RACED_SAMPLES, _SAMPLES_PER_STATE * states))
+        self._work = self._left = allowance(linear.records)
+
+    def run(self) -> Committee:
+        """The committee, with the starting states of an excerpt."""
+        field: list[Trainee] = []
+        predictor, data = self._linear.predictor, self._data
+        if self._whole.count < _AMPLE * correlation_time(self._linear.data.errors(predictor)):
+            work = _SCOUTING * self._work
+            scouts = self._heat(self._entrants([], work, _SCOUT_NOISE_ORDER), work)
+            scouts = self._heat(scouts[:_MOST_MEMBERS], work / 2)
+            errors = np.mean([it.errors for it in _members(scouts)], axis=0)
+            gain = data.prediction_loss(data.errors(restarted(predictor, data))) - data.prediction_loss(errors)
+            if gain < _CLEAR_GAIN:
+                return self._committee(scouts, gain > _SOME_GAIN)
+            field = [it.successor(whitened(it.model, data), data, noise_order=0) for it in scouts[:FOLDS]]
+        for number, (share, most) in enumerate(_HEATS):
+            work = share * self._left
+            field = self._heat(
+                self._survivors(field, work, most, number > 1) if number else self._entrants(field, work, 0), work
+            )
+        return self._committee(field, True)
+
+    def _entrants(self, field: list[Trainee], work: float, noise_order: int) -> list[Trainee]:
+        """The field, filled up with new starts."""
+        data, random = self._data, self._random
+        while len(field) < 2 or (len(field) < _MOST_ENTRANTS and _ROUNDS * sum(it.round_work for it in field) < work):
+            order, lags = self._starts[len(field) % len(self._starts)]
+            linear = restarted(order.predictor if noise_order else order.simulator, data)
+            curves, switch = random.choice(_CURVES), len(field) % 4 == 2
+            model = with_curves(with_lags(linear, lags, random), curves, data, random, switch)
+            field.append(Trainee(model, data, Terms(len(field) % FOLDS, slowest_allowed(linear), noise_order)))
+        return field
+
+    def _survivors(self, field: list[Trainee], work: float, most: int, may_grow: bool) -> list[Trainee]:
+        """The best, as many as the work allows. If they may grow, it buys samples once it has bought one a fold."""
+        data, count = field[0].data, work / (_ROUNDS * field[0].round_work)
+        if may_grow and data.samples < self._whole.samples and count > 1.5 * FOLDS:
+            data, count = self._linear.records.excerpt(min(int(data.samples * count / FOLDS), MOST_SAMPLES)), FOLDS
+        survivors = field[: int(np.clip(count, 2, most))]
+        return [self._grown(it, data) for it in survivors] if may_grow else survivors
+
+    def _grown(self, trainee: Trainee, data: TrainingSet) -> Trainee:
+        curves = _MORE_CURVES * (trainee.size * _VALUES_PER_PARAMETER < data.count)
+        if trainee.data is data and not curves:
+            return trainee
+        model = trainee.model if trainee.data is data else restarted(trainee.model, data)
+        return trainee.successor(with_curves(model, curves, data, self._random), data)
+
+    def _heat(self, field: list[Trainee], work: float) -> list[Trainee]:
+        """The field after equal rounds, best first by all the records: an excerpt may hide a slow divergence."""
+        rounds, whole = max(round(work / sum(it.round_work for it in field)), 1), self._whole
+
+        def loss(trainee: Trainee) -> float:
+            if trainee.train(rounds).data.samples >= whole.samples:
+                return trainee.loss
+            return trainee.judged(whole.errors(restarted(trainee.model, whole)), whole)
+
+        self._left += sum(it.spent for it in field)
+        losses = in_parallel(loss, field)
+        self._left = max(self._left - sum(it.spent for it in field), 0.0)
+        return [field[i] for i in np.argsort(losses, kind="stable")]
+
+    def _committee(self, field: list[Trainee], is_supported: bool) -> Committee:
+        members, data = _members(field), field[0].data
+
+        def polished(member: Trainee) -> Realisation:
+            rounds = np.clip(_POLISHING * self._work / len(members) / member.round_work, 1, _ROUNDS)
+            return member.successor(whitened(member.model, data), data, fold=None).train(int(rounds)).model
+
+        models = _without_strays(in_parallel(polished, members), data)
+        held = np.median([data.loss(it.errors, it.held) for it in members])
+        fitted = data.loss(np.mean([data.errors(it) for it in models], axis=0))
+        return Committee(models, max(0.632 * float(held - fitted), 0.0), is_supported)  # as by Efron (1983)
+
+
+def _starts(linear: LinearSearch) -> list[tuple[Order, int]]:
+    """The linear models to start from, each with a number of lags to add. A network often needs states they lack."""
+    orders, risks = linear.orders, linear.risks()
+    least = next(i for i, risk in enumerate(risks) if risk < min(risks) + _ADEQUATE)
+    rungs = _STARTS if orders[least].predictor.states <= MOST_COUPLED else ((0, 0), (-1, 0))
+    starts = [(orders[np.clip(least + rung, 0, len(orders) - 1)], lags) for rung, lags in rungs]
+    best = next(order for order in orders if order.predictor is linear.predictor)
+    return [*starts[:3], (best, 0), *starts[3:]]
+
+
+def _members(field: list[Trainee]) -> list[Trainee]:
+    winner, members = field[0], field[:1]
+    for other in field[1:]:
+        errors = np.mean([it.errors for it in (*members, other)], axis=0)
+        if len(members) < _MOST_MEMBERS and winner.judged(errors, winner.data) < winner.loss + _TOLERATED:
+            members.append(other)
+    return members
+
+
+def _without_strays(models: list[Realisation], data: TrainingSet) -> list[Realisation]:
+    """Those that agree on the training input when it is reversed, and when it is cut up and reordered."""
+    u = data.u[: 2 * _RACED_SAMPLES]
+    pieces = np.array_split(u, 8)
+    probe = np.concatenate([u[::-1], *pieces[::-2], *pieces[::2]])
+    outputs = np.array([model.run(probe, np.zeros(model.states))[1] for model in models])
+    distances = np.sqrt(np.mean((outputs - np.median(outputs, axis=0)) ** 2, axis=(1, 2)))
+    limit = _STRAY * np.sort(distances)[len(models) // 2]
+    return [model for model, distance in zip(models, distances, strict=True) if not distance > limit]

@@ -1,0 +1,144 @@
+"""First guesses at a linear model's poles and output directions, A and C, by linear algebra alone.
+
+Both kinds find the matrix that takes the past of u and y to the outputs that follow if the input stops. Its leading
+singular vectors span the observability matrix [C; CA; CA²; …], whose shift gives A.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ....blocks.arrays import Array
+from ...core.least_squares import NormalEquations, pseudo_inverse
+from .training_set import TrainingSet
+
+_LAGS = (2, 5, 14, 48)
+_MOST_REGRESSORS = 320
+_SAMPLES_PER_REGRESSOR = 4
+_CHUNK = 2048
+
+_SAMPLES_PER_SWING = 4
+"""A slow record is also searched at the rate at which its output takes about this many samples to change."""
+
+
+class Directions(NamedTuple):
+    """An observability matrix with its columns in order of importance, found at one sample in `stride`."""
+
+    columns: Array
+    outputs: int
+    stride: int
+
+    @property
+    def most_states(self) -> int:
+        return min(self.columns.shape[1], len(self.columns) - self.outputs)
+
+    def dynamics(self, states: int) -> tuple[Array, Array]:
+        """A and C of this order, at the record's own rate. Unstable poles are mirrored in the unit circle."""
+        observability = self.columns[:, :states]
+        A = np.linalg.lstsq(observability[: -self.outputs], observability[self.outputs :])[0]
+        poles, vectors = np.linalg.eig(A)
+        if self.stride > 1 or np.abs(poles).max() > 1:
+            poles = np.where(poles.imag == 0, np.abs(poles), poles) ** (1 / self.stride) if self.stride > 1 else poles
+            A = (vectors * (poles / np.maximum(np.abs(poles), 1) ** 2) @ np.linalg.pinv(vectors)).real
+        return A, observability[: self.outputs]
+
+
+def directions(data: TrainingSet) -> Iterator[Directions]:
+    """From the subspace method and from ARX models, with short and long pasts, at the full rate and a lower one."""
+    channels = data.inputs + data.outputs
+    for stride in sorted({1, _stride(data)}):
+        records = [_averaged(np.hstack([u, _filled(y)]), stride) for u, y in data.records()]
+        room = min(sum(map(len, records)) // _SAMPLES_PER_REGRESSOR, _MOST_REGRESSORS) // channels
+        longest = max(min(room, max(map(len, records)) // 4), 1)
+        for lags in sorted({min(lags, longest) for lags in _LAGS[: None if stride == 1 else -1]}):
+            future = max(lags, 2)
+            gram = _window_gram(records, lags + future)
+            past = gram[: lags * channels, : lags * channels]
+            for free_response in (_subspace(gram, lags, future, data), _autoregressive(gram, lags, data)):
+                if np.isfinite(free_response).all():
+                    power, columns = _principal(free_response, past)
+                    yield Directions(columns[:, power > 1e-8 * power[0]], data.outputs, stride)
+
+
+def acts_at_once(data: TrainingSet) -> bool:
+    """Whether u[k] helps an ARX model to predict y[k], by the Bayesian criterion."""
+    channels = data.inputs + data.outputs
+    lags = max(min(_LAGS[1], data.samples // len(data.spans) // (2 * _SAMPLES_PER_REGRESSOR * channels)), 1)
+    gram = _window_gram([np.hstack([u, _filled(y)]) for u, y in data.records()], lags + 1)
+    y = np.arange(len(gram) - data.outputs, len(gram))
+    left = [
+        (gram[y, y] - np.sum(_regression(gram, y, known) * gram[np.ix_(y, known)], axis=1)).clip(1e-12 * gram[y, y])
+        for known in (np.arange(lags * channels), np.arange(lags * channels + data.inputs))
+    ]
+    return bool((left[0] > left[1] * data.samples ** (data.inputs / data.samples)).any())
+
+
+def _principal(free_response: Array, past: Array) -> tuple[Array, Array]:
+    """The singular values and left vectors of the responses that pasts of this covariance bring about."""
+    values, vectors = np.linalg.eigh(past)
+    columns, sizes, _ = np.linalg.svd(free_response @ (vectors * np.sqrt(values.clip(0))), full_matrices=False)
+    return sizes, columns
+
+
+def _stride(data: TrainingSet) -> int:
+    y = [_filled(y) for _, y in data.records()]
+    stride = 1
+    while 2 * stride * _SAMPLES_PER_SWING < max(map(len, y)) // 16:
+        lag = 2 * stride * _SAMPLES_PER_SWING
+        if np.mean(np.concatenate([one[lag:] - one[:-lag] for one in y]) ** 2) > 1:
+            break
+        stride *= 2
+    return stride
+
+
+def _filled(y: Array) -> Array:
+    """The gaps bridged by straight lines, which is good enough for a start."""
+    times = np.arange(len(y))
+    known = ~np.isnan(y.T)
+    return np.column_stack(
+        [np.interp(times, times[at], row[at]) if at.any() else 0.0 * times for row, at in zip(y.T, known, strict=True)]
+    )
+
+
+def _averaged(signals: Array, stride: int) -> Array:
+    return np.asarray(signals[: len(signals) // stride * stride].reshape(-1, stride, signals.shape[1]).mean(axis=1))
+
+
+def _window_gram(records: list[Array], length: int) -> Array:
+    """Σ v·vᵀ about the mean, where v holds `length` successive samples of [u, y], the oldest first."""
+    size = length * records[0].shape[1]
+    sums = NormalEquations(size)
+    for record in records:
+        if len(record) >= length:
+            windows = sliding_window_view(record.ravel(), size)[:: record.shape[1]]
+            for first in range(0, len(windows), _CHUNK):
+                rows = windows[first : first + _CHUNK].copy()
+                sums.add(rows.T, np.ones(len(rows)), gaps=False)
+    return sums.gram - np.outer(sums.moment, sums.moment) / max(sums.samples, 1)
+
+
+def _regression(gram: Array, targets: Array, regressors: Array) -> Array:
+    inverse, _ = pseudo_inverse(gram[np.ix_(regressors, regressors)])
+    return np.asarray(gram[np.ix_(targets, regressors)] @ inverse)
+
+
+def _subspace(gram: Array, lags: int, future: int, data: TrainingSet) -> Array:
+    """Regress the future outputs on the past and on the future inputs (N4SID; Van Overschee and De Moor, 1994)."""
+    places = np.arange(len(gram)).reshape(lags + future, -1)
+    regressors = np.r_[places[:lags].ravel(), places[lags:, : data.inputs].ravel()]
+    return _regression(gram, places[lags:, data.inputs :].ravel(), regressors)[:, : places[:lags].size]
+
+
+def _autoregressive(gram: Array, lags: int, data: TrainingSet) -> Array:
+    """Run an ARX model on from the past. Unlike the subspace method, it is not misled by feedback."""
+    channels = data.inputs + data.outputs
+    size = lags * channels
+    weights = _regression(gram, np.arange(size + data.inputs, size + channels), np.arange(size + data.inputs))
+    window, responses = np.eye(size), []
+    with np.errstate(all="ignore"):
+        for _ in range(2 * lags + 1):
+            responses.append(weights[:, :size] @ window)
+            window = np.vstack([window[channels:], np.zeros((data.inputs, size)), responses[-1]])
+    return np.vstack(responses)
