@@ -1,7 +1,6 @@
 """A state-space block with a bank of curves in feedback."""
 
 from functools import cache
-from math import sqrt
 
 import numpy as np
 
@@ -142,7 +141,7 @@ def _equations(inputs: int, outputs: int) -> tuple[Function, ...]:
         for i in range(h):
             z = affine(p, s, x, curve_row(n, h, i))
             dp[row[2] + i] = _curve(z)
-            slope = 1.0 / ((1.0 + z * z) * sqrt(1.0 + z * z))
+            slope = 1.0 / ((1.0 + z * z) * np.sqrt(1.0 + z * z))
             differentiate_affine(p, s, x, curve_row(n, h, i), p[row[2] + i] * slope, dp, ds, dx)
 
     def output(p: Array, s: Array, x: Sample, index: int = 0) -> Sample:
@@ -178,7 +177,7 @@ def _equations(inputs: int, outputs: int) -> tuple[Function, ...]:
     return output, advance, partials, advance_partials
 
 
-def _curve(z: float) -> float:
+def _curve(z: Sample) -> Sample:
     """z/√(1 + z²). It is ±1 to the last digit long before the square could overflow."""
     z = min(max(z, -1e10), 1e10)
-    return z / sqrt(1.0 + z * z)
+    return z / np.sqrt(1.0 + z * z)
