@@ -24,6 +24,8 @@ class Drift(Block):
     stop: int
     parameters = ()
     dynamic_states = period = 0
+    dynamic_states = 0
+    needs_double = True  # a float cannot count past 2²⁴ samples
 
     def __post_init__(self) -> None:
         start = whole(self.start, "Drift's start", 0, 2**52)

@@ -5,6 +5,7 @@ from .attachments import Follower
 from .cascades import feedback, hammerstein, lnl, nln, parallel, series, wiener
 from .derived.linearisation import SteadyState, linearise, steady_state
 from .engine.stream import Stream
+from .export.c_files import Export
 from .graph import Graph, Inverse, inverse, load
 from .run import Run, State
 from .saving.files import UnsavedIdentifierWarning
@@ -13,6 +14,7 @@ from .studies.results import Study, Trial
 from .studies.running import FailedTrialsWarning, study
 
 __all__ = [
+    "Export",
     "FailedTrialsWarning",
     "Follower",
     "Graph",

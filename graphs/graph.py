@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ..blocks import IIR, Process, StateSpace
@@ -12,6 +13,8 @@ from .derived.linearisation import SteadyState, linearise, steady_state
 from .drawing import layout, rendering
 from .drawing.text import as_mermaid, as_text
 from .engine.runnable import Runnable
+from .export.c_files import Export, export_c
+from .export.fmu import export_fmu
 from .saving.files import read_file, save
 from .snr import with_snr
 from .wiring import chained
@@ -61,6 +64,41 @@ class Graph(Runnable, LinearGraph):
         taps are saved, with a warning.
         """
         save(self, path)
+
+    def export_c(
+        self,
+        folder: str | PathLike[str],
+        name: str = "model",
+        *,
+        precision: str = "double",
+        sample: Any = None,
+        complex_inputs: bool | None = None,
+    ) -> Export:
+        """Write the graph, without its noise, as name.h and name.c: C99 with no allocation and no global state.
+
+            void model_init(model_state *state);
+            void model_step(model_state *state, const double *u, double *y);
+            void model_run(model_state *state, const double *u, double *y, long samples);
+
+        The blocks' own step functions are translated. A user's that is not plain enough is refused, with its block and
+        line, and nothing is written. An attached `LMS`, `NLMS` or `RLS` goes on learning from where it stands.
+
+        Args:
+            folder: Where the files go. It is made if need be.
+            name: The files' name, which also starts every identifier in them.
+            precision: "double" or "float". With "float", filters take forms that survive it, and the loss is measured.
+            sample: A typical input, as `simulate` takes it, to measure that loss on. By default, steps and noise.
+            complex_inputs: Whether each input is a real and an imaginary part. By default they are if `sample` is
+                complex or, without one, if the graph has complex or envelope blocks and none for real signals only.
+        """
+        return export_c(self, folder, name, precision, sample, complex_inputs)
+
+    def export_fmu(self, path: str | PathLike[str], *, complex_inputs: bool | None = None) -> Path:
+        """Write the source of `export_c` as an FMI 2.0 co-simulation unit, with a binary if there is a C compiler.
+
+        Sample k is at k/sample_rate seconds. If any output has feedthrough, all show one sample late.
+        """
+        return export_fmu(self, path, complex_inputs)
 
     def draw(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the block diagram with Matplotlib, and return the axes. A nested graph is one box."""

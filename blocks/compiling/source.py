@@ -179,7 +179,7 @@ def value_of(node: ast.expr | None, function: FunctionType) -> Any:
         case ast.Name(name):
             return _named(name, function)
         case ast.Attribute(owner, name):
-            return _attribute(value_of(owner, function), name)
+            return attribute_of(value_of(owner, function), name)
         case ast.Subscript(owner, index):
             container = value_of(owner, function)
             if type(container) in (dict, list, np.ndarray) or isinstance(container, tuple):
@@ -207,7 +207,8 @@ def _named(name: str, function: FunctionType) -> Any:
     return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
 
 
-def _attribute(owner: Any, name: str) -> Any:
+def attribute_of(owner: Any, name: str) -> Any:
+    """owner.name, if it is stored and not computed."""
     if type(owner) is ModuleType and name in vars(owner):
         return vars(owner)[name]
     stored = inspect.getattr_static(owner, name, None)

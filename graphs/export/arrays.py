@@ -188,7 +188,9 @@ class Arrays(Body):
             return OPERATORS[operation](a, b)
         if operation is ast.Pow:
             if type(b) is int and 0 < abs(b) <= _HIGHEST_PRODUCT:
-                return self.call(library.power, a, b) if b > 0 else self.infix(ast.Div, 1.0, self.binary(ast.Pow, a, -b))
+                return (
+                    self.call(library.power, a, b) if b > 0 else self.infix(ast.Div, 1.0, self.binary(ast.Pow, a, -b))
+                )
             return self.library("pow", a, b)
         a, b, is_whole = self.simple(a), self.simple(b), max(kind_of(a), kind_of(b)) <= INT
         cut = Scalar(f"{self.code(a, PRODUCT)} % {self.code(b, PREFIX)}", INT, PRODUCT)

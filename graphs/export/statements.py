@@ -27,7 +27,7 @@ from ...blocks.compiling import (
 from .calls import built_in_name
 from .expressions import Expressions, whole
 from .text import harmless, indented, words
-from .unit import OWN_NAME, Translated, Unit
+from .unit import OWN_NAME, Translated
 from .values import INT, Scalar, Span, Value, described, form_of, joined, named, paired
 
 _MOST_UNROLLED = 12
@@ -54,7 +54,7 @@ class Caller(Expressions):
     def call_by_name(self, function: FunctionType, given: dict[str, Value]) -> Value:
         given = given | {name: self.known(it, name) for name, it in defaults(function).items() if name not in given}
         forms = {name: form_of(value, keeps_floats=False) for name, value in given.items()}
-        name, own, used, result, writes = _translated(self.unit, function, forms, self.single, self.hint)
+        name, own, used, result, writes = _translated(self, function, forms)
         arguments = [self.code(piece) for target, piece in paired(own, tuple(given.values())) if target in used]
         self.writes |= writes
         if isinstance(result, Scalar):
@@ -67,8 +67,8 @@ class Caller(Expressions):
         return result
 
 
-def _translated(unit: Unit, function: FunctionType, forms: dict[str, Value], single: bool, hint: str) -> Translated:
-    key = (function, repr(forms), single)
+def _translated(caller: Caller, function: FunctionType, forms: dict[str, Value]) -> Translated:
+    unit, key = caller.unit, (function, repr(forms), caller.single, caller.integer)
     if key not in unit.functions:
         if unit.functions.get(function, True) is None:
             raise NotPlain(f"{function.__name__} calls itself")
@@ -76,7 +76,7 @@ def _translated(unit: Unit, function: FunctionType, forms: dict[str, Value], sin
         try:
             while key not in unit.functions:
                 try:
-                    unit.functions[key] = _Translation(unit, function, single, hint, wide).translated(forms)
+                    unit.functions[key] = _Translation(caller, function, wide).translated(forms)
                 except _Again:
                     continue
         finally:
@@ -87,9 +87,9 @@ def _translated(unit: Unit, function: FunctionType, forms: dict[str, Value], sin
 class _Translation(Caller):
     """One try. `wide` has the forms of the variables that change, and of the result, and outlasts it."""
 
-    def __init__(self, unit: Unit, function: FunctionType, single: bool, hint: str, wide: dict[Any, Value]) -> None:
-        super().__init__(unit, single, "int" if is_own(function) else "long long")
-        self.function, self.hint, self.checks_indices = function, hint, not is_own(function)
+    def __init__(self, caller: Caller, function: FunctionType, wide: dict[Any, Value]) -> None:
+        super().__init__(caller.unit, caller.single, caller.integer)
+        self.function, self.hint, self.checks_indices = function, caller.hint, not is_own(function)
         self.bindings, self._wide = {}, wide
         self._own: dict[tuple[str, str], Value] = {}  # the C variables for each name and form
         self._stretches, self._stretch = count(1), 0  # of statements that run one after another

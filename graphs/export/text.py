@@ -19,7 +19,9 @@ REAL_FUNCTIONS = frozenset(
     "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fmax fmin "  # noqa: SIM905
     "fmod hypot lgamma log log10 log1p log2 pow rint sin sinh sqrt tan tanh tgamma trunc".split()
 )
-COMPLEX_FUNCTIONS = frozenset("abs acos acosh asin asinh atan atanh cos cosh exp log pow sin sinh sqrt tan tanh".split())  # noqa: SIM905
+COMPLEX_FUNCTIONS = frozenset(
+    "abs acos acosh asin asinh atan atanh cos cosh exp log pow sin sinh sqrt tan tanh".split()
+)  # noqa: SIM905
 _TAKEN = {
     name + suffix
     for name in (*_RESERVED.split(), *REAL_FUNCTIONS, *(f"c{name}" for name in COMPLEX_FUNCTIONS))

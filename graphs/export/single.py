@@ -1,0 +1,146 @@
+"""Forms of the recursive blocks that survive single precision.
+
+A slow pole is 1 − ε, and a float keeps few digits of that ε. So these forms store the distance from 1, or from −1,
+and add a step to each state: the delta operator of Middleton and Goodwin, IEEE Trans. Automatic Control 31(11), 1986.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ...blocks import FIR, IIR, Block, Delay, Drift
+from ...blocks.arrays import Array, Sample
+from ...blocks.block import Equations, Part
+from ...blocks.compiling import copy_into, registers
+from ...blocks.linear.history import AllPole
+
+_MOST_ZEROS = 32
+"""A longer numerator is an FIR filter in its own right, whose zeros are not worth finding."""
+
+
+class Section(Block):
+    """(b₀δ² + b₁δ + b₂)/(δ² + a₁δ + a₂) with δ = z − centre, in transposed form. `p` is the centre, b, then a."""
+
+    centre: float
+    b: Array
+    a: Array
+    states = 2
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        return p[1] * x + s[0]
+
+    @staticmethod
+    def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
+        s[0] = p[0] * s[0] + (p[2] * x - p[4] * y + s[1])
+        s[1] = p[0] * s[1] + (p[3] * x - p[5] * y)
+
+
+def _section(b: Array, a: Array) -> Section:
+    """A filter of up to second order, about whichever of −1, 0 and 1 its poles are nearest."""
+    order = max(np.flatnonzero(a)[-1], 1)
+    centre = float(np.clip(np.round(-np.append(a, 0)[1].real / order), -1, 1))
+    degree = max(order, np.flatnonzero(np.append(1, b[1:]))[-1])
+
+    def shifted(c: Array) -> Array:
+        c = np.pad(c, (0, 3))
+        if degree == 1:
+            return np.array([c[0], centre * c[0] + c[1], 0])
+        return np.array([c[0], 2 * centre * c[0] + c[1], centre**2 * c[0] + centre * c[1] + c[2]])
+
+    return Section(centre, shifted(b), shifted(a)[1:])
+
+
+class Sections(Block):
+    """Simpler blocks that stand in for one, as its `parts`."""
+
+    pieces: tuple[Part, ...]
+    original: Block
+    parameters = ()
+
+    @property
+    def inputs(self) -> int:
+        return self.original.inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.original.outputs
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return self.pieces
+
+
+def _in_sections(block: IIR | AllPole) -> Sections:
+    blocks: list[Block] = []
+    rows: list[tuple[Array, Array]] = []
+    for b, a in block.factors():
+        delay, a = int(np.argmax(b != 0)), np.trim_zeros(a, "b")
+        b = np.trim_zeros(b[delay:], "b") if b.any() else b[:1]
+        blocks += [Delay(delay)] * (delay > 0)
+        if len(b) > _MOST_ZEROS or len(a) == 1:
+            blocks, b = [*blocks, FIR(b)], np.ones(1)
+        if len(a) > 1:
+            rows += [(b, a)] if max(len(b), len(a)) <= 3 else IIR.from_zpk(np.roots(b), np.roots(a), b[0]).factors()
+    # One section may hold the whole gain, which could pass the range of a float.
+    sizes = np.array([np.abs(b).sum() / np.abs(a).sum() or 1.0 for b, a in rows])
+    shares = np.exp(np.log(sizes).sum() / max(len(rows), 1)) / sizes
+    blocks += [_section(b * share, a) for (b, a), share in zip(rows, shares, strict=True)]
+    return Sections(tuple(Part(part, (source,)) for source, part in enumerate(blocks)), block)
+
+
+class Incremental(Block):
+    """A block in state-space form whose `steps` has A − I for A, so that its advance gives the state's change."""
+
+    steps: Block
+    parameters = ()
+
+    @property
+    def inputs(self) -> int:
+        return self.steps.inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.steps.outputs
+
+    @property
+    def states(self) -> int:
+        return self.steps.states
+
+    @property
+    def feedthrough(self) -> Array:
+        return self.steps.feedthrough_matrix()
+
+    def constants(self) -> Array:
+        return self.steps.packed
+
+    def equations(self) -> Equations:
+        (output, change, _, _), order = self.steps.equations(), self.steps.dynamic_states
+
+        def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
+            before = registers(s, order)
+            copy_into(before, s)
+            change(p, s, x, y)
+            for i in range(order):
+                s[i] += before[i]
+
+        return self._complete(output, advance)
+
+
+def for_single_precision(block: Block) -> Block:
+    """The block, or one that computes the same in a sounder form."""
+    if isinstance(block, IIR | AllPole):
+        return _in_sections(block)
+    if block.parts[0].block is not block and not isinstance(block, Drift):
+        pieces, ends = list[Part](), list(range(max(block.inputs, 1)))
+        for part, sources in block.parts:
+            places = [ends[source] for source in sources]
+            for inner, reads in for_single_precision(part).parts:
+                pieces.append(Part(inner, tuple(places[read] for read in reads)))
+                places.append(max(block.inputs, 1) + len(pieces) - 1)
+            ends.append(places[-1])
+        return Sections(tuple(pieces), block)
+    if type(block).__module__.startswith("blocktap.") and "A" in block.parameters:
+        A = block.named_parameters()["A"]
+        return Incremental(block.replace(A=A - np.eye(len(A)))) if np.trace(A).real > len(A) / 2 else block
+    return block
