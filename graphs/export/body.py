@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ...blocks.compiling import OPERATORS, NotPlain
-from .text import COMPLEX_FUNCTIONS, Names, indented, words
-from .unit import Unit, literal, without_dead_stores
+from .text import COMPLEX_FUNCTIONS, Names, indented
+from .tidying import with_declarations, without_dead_stores
+from .unit import Unit, literal
 from .values import (
     ATOM,
     BITS,
@@ -149,8 +150,7 @@ class Body:
     def finished(self) -> list[str]:
         """The declarations and statements, less what is not needed, of which a compiler would warn."""
         lines = without_dead_stores(self.lines, self._declarations, self._arrays, self._effects)
-        used = {word for line in lines for word in words(line)}
-        return [text for name, text in self._declarations.items() if name in used] + lines
+        return with_declarations(lines, self._declarations)
 
     def infix(self, operation: type, a: Value, b: Value) -> Value:
         """An operation that C has a sign for."""
@@ -169,6 +169,8 @@ class Body:
                 return other
         if sign in "+-" and isinstance(b, int | float) and b < 0:
             return self.infix(ast.Sub if sign == "+" else ast.Add, a, -b)
+        if sign == "+" and isinstance(b, Scalar) and b.binding == PREFIX and b.code.startswith("-"):
+            return self.infix(ast.Sub, a, Scalar(b.code[1:], b.kind))
         if sign == "*" and a == -1 and kind_of(b) == kind:
             return self.negated(b)
         least = {COMPARISON: SUM, BITS: PREFIX}.get(binding, binding)

@@ -20,8 +20,26 @@ REAL_FUNCTIONS = frozenset(
     "fmod hypot lgamma log log10 log1p log2 pow rint sin sinh sqrt tan tanh tgamma trunc".split()
 )
 COMPLEX_FUNCTIONS = frozenset(
-    "abs acos acosh asin asinh atan atanh cos cosh exp log pow sin sinh sqrt tan tanh".split()
-)  # noqa: SIM905
+    [
+        "abs",
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atan",
+        "atanh",
+        "cos",
+        "cosh",
+        "exp",
+        "log",
+        "pow",
+        "sin",
+        "sinh",
+        "sqrt",
+        "tan",
+        "tanh",
+    ]
+)
 _TAKEN = {
     name + suffix
     for name in (*_RESERVED.split(), *REAL_FUNCTIONS, *(f"c{name}" for name in COMPLEX_FUNCTIONS))

@@ -1,8 +1,7 @@
 """What the functions of one C file share: tables, structures and each other."""
 
-import re
 import textwrap
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,23 +87,3 @@ def literal(value: complex, single: bool) -> str:
         sign = "-" if value.imag < 0 else "+"
         return f"{real_literal(value.real, single)} {sign} {real_literal(abs(value.imag), single)} * I"
     return real_literal(value, single) if isinstance(value, float) else str(int(value))
-
-
-def without_dead_stores(lines: list[str], variables: Iterable[str], arrays: set[str], kept: set[str]) -> list[str]:
-    """The lines less those that set a variable which nothing reads. Of a line in `kept`, the call stays."""
-    candidates = set(variables)
-
-    def target(line: str) -> str | None:
-        found = re.match(r" *(\w+)(\[| [-+*/]?= )", line)
-        return found[1] if found and found[1] in candidates and (found[2] != "[" or found[1] in arrays) else None
-
-    while True:
-        targets = list(map(target, lines))
-        read = {word for line, own in zip(lines, targets, strict=True) for word in words(line) if word != own}
-        if all(own is None or own in read for own in targets):
-            return lines
-        lines = [
-            line if own is None or own in read else re.sub(r"\w+ = ", "", line, count=1)
-            for line, own in zip(lines, targets, strict=True)
-            if own is None or own in read or line.strip() in kept
-        ]

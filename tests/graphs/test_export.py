@@ -1,0 +1,257 @@
+"""Exported C gives what `simulate` gives."""
+
+import inspect
+import math
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from compiled_c import STRICT, Compiled, assert_same, needs_compiler
+from random_graphs import graph_of, random_entries
+from scipy import signal, stats
+
+from blocktap import blocks
+from blocktap.blocks import FIR, IIR, Block, Curve, Delay, Gain, GaussianNoise, Noise, StateSpace, Static, Tanh, white
+from blocktap.graphs import Graph, feedback, series
+
+pytestmark = needs_compiler
+
+U = white(400, seed=0)
+EXAMPLES = runpy.run_path(Path(__file__).parents[1] / "blocks" / "test_contract.py")["EXAMPLES"]
+
+
+def side_by_side(some_blocks):
+    graph, outputs = Graph(["a", "b", "c"], []), []
+    for number, block in enumerate(some_blocks):
+        graph.add(name := f"{type(block).__name__}{number}", block, *("abc" * 3)[: block.inputs])
+        outputs += [f"all/{name}" + f"/{i}" * (block.outputs > 1) for i in range(block.outputs)]
+    return Graph(graph.inputs, outputs).add("all", graph, *graph.inputs)
+
+
+def test_the_examples_cover_every_built_in_block():
+    built_in = {kind for _, kind in inspect.getmembers(blocks, inspect.isclass) if issubclass(kind, Block)}
+    assert built_in - {Block, Curve, Noise} <= set(map(type, EXAMPLES))
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-9), ("float", 1e-4)])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_every_built_in_block(dtype, precision, tolerance, tmp_path):
+    kept = [it for it in EXAMPLES if not (it.real_only and dtype is complex) and not it.own_rate]
+    u = white(1200, dtype=dtype, seed=1).reshape(-1, 3)
+    assert_same(side_by_side(kept), u, tmp_path, tolerance, precision=precision, sample=u)
+
+
+@pytest.mark.parametrize("seeds", [range(10), range(10, 20)], ids=str)
+def test_random_nested_graphs_with_loops(seeds, tmp_path):
+    graphs = {f"g{seed}": graph_of(random_entries(seed, 10)) for seed in seeds}
+    whole = Graph("u", [f"{name}/{tap}" for name, graph in graphs.items() for tap in graph.outputs])
+    for name, graph in graphs.items():
+        whole.add(name, graph, "u")
+    assert_same(whole, np.tanh(U[:100]), tmp_path)
+
+
+GAINS, TABLE, MATRIX = {"slope": 0.3}, np.array([0.5, -1.0, 2.0]), np.array([[0.0, 1.0], [-2.0, -0.3]])
+
+
+def newton(x, passes=3, *, start=1.0):
+    root, count = start, 0
+    while abs(root * root - abs(x) - 1) > 1e-12:
+        root = (root + (abs(x) + 1) / root) / 2
+        count += 1
+        if count >= passes:
+            break
+    return root, count
+
+
+def staircase(x):
+    level = 0
+    for i in range(20):
+        if i % 3 == 1:
+            continue
+        level = i
+        if i > 5 * x:
+            break
+        level = -1
+    first, second = level, 2.5
+    first, second = second, first + second
+    return first * second
+
+
+def with_arrays(x):
+    work = np.zeros(2)
+    work[0] = x
+    work[1:] = np.cos(x)
+    work += 1
+    return (
+        (MATRIX @ work + np.array([x, 1.0])).sum()
+        + np.dot(work, TABLE[:2])
+        + sum(c * x**i for i, c in enumerate(TABLE))
+    )
+
+
+FUNCTIONS = [
+    lambda x: GAINS["slope"] * math.tanh(x) + 10**-1 * x**-2 + 2**x,
+    lambda x: TABLE[int(3 * x) % 3] + TABLE[-(int(abs(x)) % 3) - 1] + (7, 8, 9)[round(abs(math.sin(x)))],
+    lambda x: x % 0.7 + x // -0.3 + int(5 * x) // 2 + int(5 * x) % -3 + math.floor(x) / 2 + abs(int(3 * x)),
+    lambda x: (
+        np.interp(x, [-1, 0, 1], TABLE) + np.clip(x, -1, 0.5) + np.sign(x) + np.sinc(x) + np.polyval([1, 2, 3], x)
+    ),
+    lambda x: np.where(x > 0, np.sqrt(np.abs(x)), np.arctan2(x, 2)) + np.maximum(x, 0),
+    lambda x: (0 < x < 1 or not x > -1) * 2.0 + (x > 1 and x) + min(x, 0.2, -x),
+    lambda x: newton(x)[0] + newton(x, start=2.0, passes=9)[1],
+    lambda x: (1103515245 * int(1e6 * abs(x)) + 12345) % 2**31,
+    lambda x: np.exp(1j * x) * complex(x, 2).conjugate(),
+    staircase,
+    with_arrays,
+]
+
+
+class Shifter(Block):
+    gains: np.ndarray
+    states = 3
+
+    @staticmethod
+    def output(p, s, x):
+        return p @ s + x
+
+    @staticmethod
+    def advance(p, s, x, y):
+        s[1:] = s[:-1]
+        s[0] = y
+
+
+def test_users_functions_give_what_python_gives(tmp_path):
+    found = Compiled(side_by_side(map(Static, FUNCTIONS)).export_c(tmp_path))(np.column_stack([U] * 3))
+    for function, y in zip(FUNCTIONS, found, strict=True):
+        np.testing.assert_allclose(y, [function(x) for x in U], rtol=1e-12)
+
+
+def test_a_users_block_in_a_loop_that_a_function_makes_complex(tmp_path):
+    assert_same(feedback(series(Shifter([0.1, -0.2, 0.3]), Delay(1)), lambda x: 0.3j * x), U[:100], tmp_path)
+
+
+def test_a_graph_with_no_input_or_no_state_or_a_long_history(tmp_path):
+    assert_same(Graph((), "y").add("y", blocks.Constant(2)), np.empty((9, 0)), tmp_path)
+    assert_same(series(), U, tmp_path)
+    assert_same(feedback(series(Delay(40), IIR(U[:30] / 30, [1, *U[30:50] / 30]))), U, tmp_path)
+
+
+def raising(x):
+    if x > 9:
+        raise ValueError
+    return x
+
+
+SEEN = np.zeros(1)
+
+
+def remembering(x):
+    SEEN[0] = x
+    return x
+
+
+def recursive(x):
+    return x if x < 1 else recursive(x / 2)
+
+
+def printing(x):
+    print(x)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "line"),
+    [
+        *((raising, 2), (remembering, 1), (recursive, 1), (printing, 1)),
+        (lambda x: stats.norm.cdf(x), 0),
+        (lambda x: x + np.random.rand(), 0),  # noqa: NPY002
+        (lambda x: (x > 0) + (x > 1), 0),
+    ],
+)
+def test_anything_else_is_refused_with_its_block_and_line(function, line, tmp_path):
+    graph, line = series(inner=series(odd=function)), function.__code__.co_firstlineno + line
+    for export in (lambda: graph.export_c(tmp_path / "new"), lambda: graph.export_fmu(tmp_path / "new.fmu")):
+        with pytest.raises(ValueError, match=f"block 'inner/odd' cannot be exported: .* line {line} of test_export.py"):
+            export()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_switch_and_a_bad_name_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="'g' cannot be exported: it is switched at sample 5"):
+        series(g=Gain(1)).switch("g", Gain(2), 5).export_c(tmp_path)
+    with pytest.raises(ValueError, match="name must be a letter"):
+        series().export_c(tmp_path, "../model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_names_stay_text_and_the_header_is_for_cpp_too(tmp_path):
+    names = [
+        "int",
+        "class",
+        "I",
+        "tanh",
+        "state",
+        "k",
+        "9",
+        "α",
+        "β",
+        "a b",
+        "a_b",
+        "*",
+        "x\n#error",
+        "??)\\",
+        "plant_step",
+    ]
+    inner = series(**{name: IIR([0.5], [1, -0.3j]) for name in names})
+    graph = series(t=Tanh(), **{"*": inner, "errno": GaussianNoise()})
+    assert_same(graph, U, tmp_path, name="plant")
+    assert "Noise is left out: 'errno'" in (tmp_path / "plant.h").read_text()
+    if not shutil.which("g++"):
+        pytest.skip("there is no C++ compiler")
+    (tmp_path / "main.cpp").write_text(
+        '#include <cerrno>\n#include "plant.h"\nint main() { plant_state s; plant_init(&s); }'
+    )
+    subprocess.run(["g++", *STRICT, "main.cpp", *tmp_path.glob("*.so")], cwd=tmp_path, check=True)
+
+
+def test_the_source_has_no_global_state_and_no_other_library(tmp_path):
+    text = side_by_side(it for it in EXAMPLES if not it.own_rate).export_c(tmp_path).source.read_text()
+    lines = text.splitlines()
+    assert {line for line in lines if line.startswith("#")} == {
+        f"#include {h}" for h in ('"model.h"', "<math.h>", "<complex.h>")
+    }
+    assert all(line.startswith(("static const ", "static inline ")) for line in lines if "static " in line)
+    assert "alloc" not in text
+
+
+SLOW = {
+    "sections": IIR.from_sections(signal.butter(6, 1e-3, output="sos")),
+    "high pass": IIR(*signal.butter(2, 5e-4, "highpass")),
+    "direct": IIR(*signal.butter(5, 0.02)),
+    "nyquist": IIR.from_sections(signal.ellip(4, 1, 60, 0.995, "highpass", output="sos")),
+    "delayed": IIR([0, 0, 0, 1e-3], [1, -0.999]),
+    "space": StateSpace([[0.9995, 1e-3], [-1e-3, 0.9995]], [0, 1e-3], [1, 0]),
+}
+
+
+def test_slow_filters_survive_single_precision_and_the_loss_is_true(tmp_path):
+    graph, u = side_by_side(SLOW.values()), np.column_stack([1 + white(20_000, seed=2)] * 3)
+    export = graph.export_c(tmp_path, precision="float", sample=u)
+    exact = np.array(list(graph.simulate(u).values()))
+    losses = np.linalg.norm(Compiled(export)(u) - exact, axis=1) / np.linalg.norm(exact, axis=1)
+    assert losses.max() < 2e-5
+    assert export.loss == pytest.approx(losses.max(), rel=0.05)
+    assert f"{export.loss:.2g}" in export.header.read_text()
+    assert "double" not in export.source.read_text()
+
+
+def test_a_large_loss_or_none_measured_is_a_warning(tmp_path, monkeypatch):
+    graph = series(blocks.Offset(1e6), FIR([1, -1]), blocks.Saturation())
+    with pytest.warns(RuntimeWarning, match="single precision gives an RMS error"):
+        assert graph.export_c(tmp_path, precision="float").loss > 0.01
+    monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    with pytest.warns(RuntimeWarning, match="not measured"):
+        assert graph.export_c(tmp_path, precision="float").loss is None
