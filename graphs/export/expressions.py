@@ -1,7 +1,7 @@
 """Translate the expressions of a Python function."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from types import FunctionType
 from typing import Any
@@ -42,7 +42,8 @@ class Expressions(Calls):
             try:
                 with np.errstate(all="ignore"):
                     found = value_of(node, self.function)
-                if not isinstance(found, np.ndarray) or isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+                is_read = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+                if is_read or not isinstance(found, np.ndarray | range | Iterator):
                     return self.known(found, ast.unparse(node))
             except NotPlain:
                 pass  # such as the call of a plain function

@@ -14,13 +14,31 @@ from random_graphs import graph_of, random_entries
 from scipy import signal, stats
 
 from blocktap import blocks
-from blocktap.blocks import FIR, IIR, Block, Curve, Delay, Gain, GaussianNoise, Noise, StateSpace, Static, Tanh, white
+from blocktap.blocks import (
+    FIR,
+    IIR,
+    Block,
+    Curve,
+    Delay,
+    Gain,
+    GaussianNoise,
+    Noise,
+    StateSpace,
+    Static,
+    Sum,
+    Tanh,
+    white,
+)
 from blocktap.graphs import Graph, feedback, series
 
 pytestmark = needs_compiler
 
 U = white(400, seed=0)
 EXAMPLES = runpy.run_path(Path(__file__).parents[1] / "blocks" / "test_contract.py")["EXAMPLES"]
+EXAMPLES += [
+    blocks.Process(2, [3, 7], 2.5, lead=1),
+    blocks.Process(0.1, natural_frequencies=0.4, damping=0.3, integrator=True),
+]
 
 
 def side_by_side(some_blocks):
@@ -31,6 +49,15 @@ def side_by_side(some_blocks):
     return Graph(graph.inputs, outputs).add("all", graph, *graph.inputs)
 
 
+def in_one_loop(graph):
+    """The graph with a trace of its outputs fed back, so that a short run needs no compiling."""
+    loop = Graph(graph.inputs, [f"inner/{name}" for name in graph.outputs])
+    loop.add("sum", Sum("+" * len(loop.outputs)), *loop.outputs).add("trace", FIR([0, 1e-6]), "sum")
+    for name in graph.inputs:
+        loop.add(f"{name}+", Sum(), name, "trace")
+    return loop.add("inner", graph, *(f"{name}+" for name in graph.inputs))
+
+
 def test_the_examples_cover_every_built_in_block():
     built_in = {kind for _, kind in inspect.getmembers(blocks, inspect.isclass) if issubclass(kind, Block)}
     assert built_in - {Block, Curve, Noise} <= set(map(type, EXAMPLES))
@@ -39,9 +66,9 @@ def test_the_examples_cover_every_built_in_block():
 @pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-9), ("float", 1e-4)])
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_every_built_in_block(dtype, precision, tolerance, tmp_path):
-    kept = [it for it in EXAMPLES if not (it.real_only and dtype is complex) and not it.own_rate]
-    u = white(1200, dtype=dtype, seed=1).reshape(-1, 3)
-    assert_same(side_by_side(kept), u, tmp_path, tolerance, precision=precision, sample=u)
+    kept = [it for it in EXAMPLES if not (it.real_only if dtype is complex else np.iscomplexobj(it.packed))]
+    u = white(300, dtype=dtype, seed=1).reshape(-1, 3)
+    assert_same(in_one_loop(side_by_side(kept)), u, tmp_path, tolerance, precision=precision, sample=u)
 
 
 @pytest.mark.parametrize("seeds", [range(10), range(10, 20)], ids=str)
@@ -218,7 +245,7 @@ def test_names_stay_text_and_the_header_is_for_cpp_too(tmp_path):
 
 
 def test_the_source_has_no_global_state_and_no_other_library(tmp_path):
-    text = side_by_side(it for it in EXAMPLES if not it.own_rate).export_c(tmp_path).source.read_text()
+    text = side_by_side(EXAMPLES).export_c(tmp_path).source.read_text()
     lines = text.splitlines()
     assert {line for line in lines if line.startswith("#")} == {
         f"#include {h}" for h in ('"model.h"', "<math.h>", "<complex.h>")

@@ -27,7 +27,19 @@ FILTER = np.array([8.0, 1, 1, 1, 1, 1, 1, 1])
 PACKAGES = (blocks, graphs, identifiers)
 
 ABSTRACT = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier", "SavedFit"}
-RESULTS = {"Band", "InnerSignal", "Inverse", "Range", "Run", "State", "SteadyState", "Trial", "Validation", "Verdict"}
+RESULTS = {
+    "Band",
+    "Export",
+    "InnerSignal",
+    "Inverse",
+    "Range",
+    "Run",
+    "State",
+    "SteadyState",
+    "Trial",
+    "Validation",
+    "Verdict",
+}
 PLAIN_ARITHMETIC = {"Affine"}
 
 # What the scheduler and the fitter call, with data that they have checked.
@@ -141,7 +153,7 @@ SPECIAL = {
     **{f"Study.{name}": {"name": "error"} for name in ("values", "mean", "median", "std")},
 }
 
-FILES = {"load", "save"}
+FILES = {"export_c", "export_fmu", "load", "save"}
 """These take paths, and have tests of their own."""
 
 OWNERS = {
