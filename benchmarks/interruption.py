@@ -3,7 +3,7 @@
 Python acts on a signal only between calls of compiled code. A timer sends one every 10 ms, and the figure is the
 longest processor time between two that were acted on. After a few seconds the job is interrupted, and the time
 that it takes to stop counts too. Arguments pick jobs by a part of their names.
-With an empty NUMBA_CACHE_DIR, it is mostly compiling that gets interrupted.
+Run it twice, since Ctrl-C may wait longer for the compiler.
 """
 
 import signal

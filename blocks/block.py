@@ -56,7 +56,7 @@ class Block:
             def advance(p, s, x, y):
                 s[0] = y
 
-    The equations are compiled if Numba supports them, and run as Python if not. For fitting, a block may
+    The equations are compiled if they are plain enough, and run as Python if not. For fitting, a block may
     give exact derivatives; finite differences stand in for those that it does not give.
 
     - `partials(p, s, x, dp, ds, dx)` sets dp[i] = ∂y/∂p[i], ds[i] = ∂y/∂s[i] and dx[i] = ∂y/∂x[i].

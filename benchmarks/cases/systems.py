@@ -267,7 +267,7 @@ SYSTEMS = [
     ),
     looped("Loop with a user's function", feedback(RESONATOR, softsign), resonator_loop(softsign)),
     looped(
-        "Loop with a function that Numba cannot compile",
+        "Loop with a function that is not compiled",
         feedback(RESONATOR, special.erf),
         resonator_loop(special.erf),
         real_only=True,

@@ -28,7 +28,7 @@ class Static(Curve):
     it, a fit uses finite differences.
 
     Outside feedback the function gets whole chunks, if it accepts arrays. Inside feedback it gets one sample
-    at a time, and is compiled if Numba supports it.
+    at a time, and is compiled if it is plain enough to mean the same in machine code.
     """
 
     function: Function

@@ -20,7 +20,7 @@ _DRIVER = """
 int main(void)
 {{
     static {name}_state state;
-    {real} u[{inputs} + 1], y[{outputs}];
+    {real} u[{inputs} + 1], y[{outputs} + 1];
     FILE *in = fopen("u", "rb"), *out = fopen("y", "wb");
     {name}_init(&state);
     for (long k = 0; k < {samples} && fread(u, sizeof *u, {inputs}, in) == {inputs}; k++) {{

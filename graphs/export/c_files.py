@@ -96,5 +96,5 @@ def _measured(source: Source, inputs: list[Array] | None) -> tuple[float | None,
     errors = [
         rms(y - x) / (rms(x) or 1.0) if np.isfinite(y).all() else np.inf for x, y in zip(expected, found, strict=True)
     ]
-    loss = float(max(errors))
+    loss = float(max(errors, default=0))
     return loss, f"On {which}, single precision gives an RMS error of {loss:.2g} times the output's RMS."

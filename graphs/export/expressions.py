@@ -26,7 +26,7 @@ class _DataType:
 class Expressions(Calls):
     """A method `_Name` translates the syntax of that name. `bindings` has the values of the function's `variables`."""
 
-    function: FunctionType
+    function: Any
     variables: set[str]
     bindings: dict[str, Value]
 

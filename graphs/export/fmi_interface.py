@@ -3,7 +3,7 @@
 from string import Template
 
 _INTERFACE = Template("""\
-/* The FMI 2.0 co-simulation interface of $name. It declares the standard's types itself, so it needs no header of it. */
+/* The FMI 2.0 co-simulation interface of $name. It spells out the standard's types, and needs no header of it. */
 #include "$name.h"
 
 #include <math.h>

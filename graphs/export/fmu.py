@@ -25,6 +25,8 @@ _PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32"
 def export_fmu(graph: Runnable, path: Any, complex_inputs: bool | None) -> Path:
     """`Graph.export_fmu` describes it."""
     file = path_of(path, "path")
+    if not graph.outputs:
+        raise ValueError(f"an FMU needs an output, but got {graph!r}")
     name = re.sub("^(?![A-Za-z])|^(?=(?i:math|complex)$)", "model_", re.sub("[^A-Za-z0-9]", "_", file.stem))[:40]
     source = translated(graph, name, False, takes_complex(graph, complex_inputs))
     files = {f"{name}.h": source.header(), f"{name}.c": source.source()}

@@ -1,6 +1,6 @@
 """A graph's plan as the members of a C structure and the statements of one sample."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -228,7 +228,7 @@ class Model(Caller):
             entry = f"{self.unit.table(f'{hint} start', values, self.single)}[i]" if values.any() else "0"
             yield f"for (long i = 0; i < {len(values)}; i++) {member}[i] = {entry};"
 
-    def _fields(self, record: str, values: Mapping[str, Any] | Any) -> Iterator[str]:
+    def _fields(self, record: str, values: Any) -> Iterator[str]:
         for name, member in members_of(values.dtype).items():
             if values[name].dtype.names:
                 yield from self._fields(f"{record}.{member}", values[name])

@@ -77,7 +77,7 @@ class Source(NamedTuple):
         name, model = self.name, self.model
         init, step, run = self._signatures("restrict ")
         lines = model.finished()
-        unused = [f"(void){it};" for it in ("state", "u") if it not in words("\n".join(lines))]
+        unused = [f"(void){it};" for it in ("state", "u", "y") if it not in words("\n".join(lines))]
         loop = [*unused, "for (long k = 0; k < samples; k++) {", *indented(lines), "}"]
         bodies = {init: model.starts or ["(void)state;"], run: loop, step: [f"{name}_run(state, u, y, 1);"]}
         functions = ["\n".join([head, "{", *indented(body), "}"]) for head, body in bodies.items()]
