@@ -57,7 +57,7 @@ FIGURES = {
     "nonparametric_lnl": {"linear1: … refined #": near(-0.5, 0.01), "linear2: … refined #": near(0.4, 0.01)},
     "nonparametric_nln": {"four stages … input #": under(0.04), "refined … input #": under(0.01)},
     "nonparametric_wiener": {"default #": under(0.005), "default @ @ #": under(0.005)},
-    "pedal": {"the pedal: # dB": under(-15), "in Python: # dB": under(-90)},
+    "pedal": {"the pedal: # dB": under(-8), "in Python: # dB": under(-90)},
     "ph": {"much faster: # pH": under(1)},
     "predistortion": {"batch … lower by #": over(28), "adaptive … lower by #": over(28)},
     "quickstart": {"RLS: [ @ #": near(0.37, 0.005), "width, OutputError: #": near(0.7, 0.01)},

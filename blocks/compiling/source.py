@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from .bytecode import decompiled
 from .functions import Function, is_generated
 
 OPERATORS: dict[type, Function] = {
@@ -78,7 +79,7 @@ def definition(function: FunctionType) -> ast.FunctionDef:
         return _generated_definition(str(function.__doc__))
     linecache.lazycache(function.__code__.co_filename, function.__globals__)
     if (found := _definition(function.__code__, function.__code__.co_filename)) is None:
-        raise NotPlain("its source cannot be found")
+        raise NotPlain("its source cannot be found, and without that it cannot have a while, a try or a comprehension")
     return found
 
 
@@ -95,7 +96,7 @@ def _definition(code: CodeType, file: str) -> ast.FunctionDef | None:
         with suppress(SyntaxError):
             if _operations(_code_of(node, code.co_freevars)) == _operations(code):
                 return node if isinstance(node, ast.FunctionDef) else _as_definition(node)
-    return None
+    return decompiled(code)
 
 
 @lru_cache(maxsize=64)

@@ -119,7 +119,8 @@ def translated(graph: Runnable, name: str, single: bool, complex_inputs: bool, i
     attachments, learners, left_out = plan.netlist.attachments, set[str](), dict[str, str]()
     needed = {node.path for node in needed_nodes(plan.netlist, graph.outputs, set())}
     for path, (identifier, _, _) in attachments.items():
-        obstacle = identifier.export_obstacle() if attachments[path].is_online else "it needs a whole record"
+        is_able = hasattr(identifier, "exported")
+        obstacle = identifier.export_obstacle() if is_able else "only LMS, NLMS and RLS can learn in C"
         if obstacle and path in needed:
             raise NotExportable(f"the identifier {path!r} cannot be exported: {obstacle}")
         if obstacle:

@@ -1,5 +1,6 @@
 """A user's function means the same at every length, and what it reads is data."""
 
+import ast
 import math
 import sys
 from collections import namedtuple
@@ -14,6 +15,7 @@ from user_blocks import Backlash
 
 from blocktap.blocks import FIR, IIR, Delay, GaussianNoise, Polynomial, Static, Tanh, check_block, white
 from blocktap.blocks.compiling import Program, generated
+from blocktap.blocks.compiling.bytecode import decompiled
 from blocktap.graphs import feedback, series
 
 U = white(33_000, seed=0)
@@ -122,6 +124,37 @@ def test_plain_functions_are_compiled_and_call_no_python():
         program.compiled(U[:200], np.empty(200))
         sys.setprofile(None)
         assert calls and function.__code__ not in calls
+
+
+def tangled(x):
+    s, total = np.array([1.0, 2.0, 3.0]), 0
+    for i in range(3):
+        for j in (1, 2):
+            if i == j:
+                continue
+            s[i] += x * j if 0 < x < 1 or not i else -1
+        s[0], s[1], total = s[1], s[0], total + (x > 1 and s[2])
+        if total > 4:
+            break
+    view = s[1:]
+    view *= 2
+    s[:1] = first = shrunk(total, passes=1)
+    return first + s.sum()
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS, tangled], ids=range(len(FUNCTIONS) + 1))
+def test_a_function_is_read_back_from_its_bytecode(function):
+    names = dict(globals())
+    exec(ast.unparse(decompiled(function.__code__)), names)
+    with np.errstate(all="ignore"):
+        assert [names["function"](x) for x in U[:50]] == [function(x) for x in U[:50]]
+
+
+def test_a_function_typed_at_a_prompt_is_compiled_unless_it_catches_an_error():
+    names = {"gain": 0.25}
+    exec("def plain(x): return 2 * gain * x\ndef careful(x):\n try: return x[0]\n except IndexError: return x", names)
+    assert_gain(feedback(Delay(1), names["plain"]), 0.5)
+    assert [by_samples(names[name]).is_pure for name in ("plain", "careful")] == [True, False]
 
 
 def test_an_error_that_python_raises_is_raised_at_every_length():
