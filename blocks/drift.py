@@ -24,7 +24,6 @@ class Drift(Block):
     stop: int
     parameters = ()
     dynamic_states = period = 0
-    dynamic_states = 0
     needs_double = True  # a float cannot count past 2²⁴ samples
 
     def __post_init__(self) -> None:

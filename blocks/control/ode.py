@@ -50,6 +50,7 @@ class ODE(Block):
     initial: Array | None = None
     tolerance: float = 1e-8
     real_only = True
+    needs_double = True  # its tolerance and its differences are finer than a float
     fault_causes = (
         f"equations that blow up, leave their domain, or are too fast or stiff for {MAX_STEPS:,} steps a sample"
     )

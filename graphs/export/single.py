@@ -5,6 +5,7 @@ and add a step to each state: the delta operator of Middleton and Goodwin, IEEE 
 """
 
 from functools import cached_property
+from itertools import count, islice
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ...blocks import FIR, IIR, Block, Delay, Drift
 from ...blocks.arrays import Array, Sample
 from ...blocks.block import Equations, Part
 from ...blocks.compiling import copy_into, registers
+from ...blocks.control.wrapper import RateWrapper, is_graph
 from ...blocks.linear.history import AllPole
 
 _MOST_ZEROS = 32
@@ -131,14 +133,18 @@ def for_single_precision(block: Block) -> Block:
     """The block, or one that computes the same in a sounder form."""
     if isinstance(block, IIR | AllPole):
         return _in_sections(block)
+    if isinstance(block, RateWrapper):
+        inner = block.block.with_each_block(for_single_precision) if is_graph(block.block) else None
+        return block.replace(block=for_single_precision(block.inner) if inner is None else inner)
     if block.parts[0].block is not block and not isinstance(block, Drift):
-        pieces, ends = list[Part](), list(range(max(block.inputs, 1)))
+        pieces, signals = list[Part](), count(max(block.inputs, 1))
+        ends = list(range(max(block.inputs, 1)))
         for part, sources in block.parts:
             places = [ends[source] for source in sources]
-            for inner, reads in for_single_precision(part).parts:
-                pieces.append(Part(inner, tuple(places[read] for read in reads)))
-                places.append(max(block.inputs, 1) + len(pieces) - 1)
-            ends.append(places[-1])
+            for piece, reads in for_single_precision(part).parts:
+                pieces.append(Part(piece, tuple(places[read] for read in reads)))
+                places += islice(signals, piece.outputs)
+            ends += places[-part.outputs :]
         return Sections(tuple(pieces), block)
     if type(block).__module__.startswith("blocktap.") and "A" in block.parameters:
         A = block.named_parameters()["A"]

@@ -160,6 +160,20 @@ def test_a_users_block_in_a_loop_that_a_function_makes_complex(tmp_path):
     assert_same(feedback(series(Shifter([0.1, -0.2, 0.3]), Delay(1)), lambda x: 0.3j * x), U[:100], tmp_path)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-9), ("float", 1e-4)])
+def test_a_slow_controller_and_a_fast_actuator_around_a_stiff_plant(precision, tolerance, tmp_path):
+    def rates(p, x, u):
+        return MATRIX @ x * np.array([1, p[0]]) + np.array([0, p[0] * u])
+
+    controller = Graph(["r", "y"], "c").add("seen", GaussianNoise(), "y").add("smooth", IIR([0.5], [1, -0.5]), "seen")
+    controller.add("c", blocks.PID(1, 2, limits=(-1, 1)), "r", "smooth")
+    actuator = feedback(IIR([0, 0.3], [1, -0.9]), blocks.RateLimit(50))
+    graph = Graph("r", "y", sample_rate=20).add("c", blocks.Held(controller, 3), "r", "y")
+    graph.add("a", blocks.Oversampled(actuator, 3, bandwidth=0.1), "c").add("y", blocks.ODE(rates, 2, [300.0]), "a")
+    assert_same(graph, U[:30], tmp_path, tolerance, precision=precision, sample=U[:30])
+    assert ("double precision: 'y'" in (tmp_path / "model.h").read_text()) == (precision == "float")
+
+
 def test_a_graph_with_no_input_or_no_state_or_a_long_history(tmp_path):
     assert_same(Graph((), "y").add("y", blocks.Constant(2)), np.empty((9, 0)), tmp_path)
     assert_same(series(), U, tmp_path)

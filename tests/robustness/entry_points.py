@@ -47,7 +47,6 @@ PROTOCOL = {
     *("output", "advance", "partials", "advance_partials", "run", "run_partials", "admits", "inherited_state"),
     *("learn", "stepped", "recursion", "restore", "fit_cells", "plan", "successor", "with_parameters"),
     *("bound_to", "clocked", "discretised_at", "with_each_block", "draw", "transformed", "run_into", "on_scratch"),
-    *("with_each_block", "bound_to", "clocked", "draw", "transformed", "run_into", "on_scratch"),
 }
 
 
