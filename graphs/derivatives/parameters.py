@@ -28,14 +28,17 @@ class Parameter(NamedTuple):
 
 def of_block(graph: Graph, path: str, names: Iterable[str]) -> list[Parameter]:
     """The entries of some of a block's parameters, less those that are structure."""
-    values, layout = graph[path].named_parameters(), graph[path].layout()
-    return [
-        Parameter(path, name, position, imaginary, int(place), float(entry.imag if imaginary else entry.real))
-        for name in names
-        for (position, place), entry in zip(np.ndenumerate(layout[name]), values[name].flat, strict=True)
-        for imaginary in (False, True)[: 1 + is_complex(values[name])]
-        if place >= 0
-    ]
+    block, found = graph[path], []
+    values, layout = block.named_parameters(), block.layout()
+    for name in names:
+        free, sides = layout[name] >= 0, (False, True)[: 1 + is_complex(values[name])]
+        entries = zip(np.argwhere(free).tolist(), layout[name][free].tolist(), values[name][free].tolist(), strict=True)
+        found += [
+            Parameter(path, name, tuple(position), imaginary, place, float(entry.imag if imaginary else entry.real))
+            for position, place, entry in entries
+            for imaginary in sides
+        ]
+    return found
 
 
 def _usual(graph: Graph, prefix: str) -> list[Parameter]:

@@ -35,6 +35,9 @@ class Propagation:
         """Run the stage, and write the derivatives of its wires to `rows`."""
         raise NotImplementedError
 
+    def settle(self, p: Array, s: Array, wires: Wires, memory: Any = None, rows: Sequence[Array] = ()) -> None:
+        """Put a filter's state, and its derivatives, where its first input would leave it if held for ever."""
+
     def _own_rows(self, dp: Array) -> Array:
         """The stage's free parameters' share of a block's `dp`."""
         return dp[self._entries] if self._directions is None else dp[self._entries] * self._directions
@@ -80,6 +83,16 @@ class _ThroughFilter(Propagation):
             if not unknown.is_parameter:
                 ds[row, unknown.entry] = unknown.direction
         return ds
+
+    def settle(self, p: Array, s: Array, wires: Wires, memory: Any = None, rows: Sequence[Array] = ()) -> None:
+        node: Any = self.stage.nodes[0]
+        if not (at_one := 1 + p.sum() if node.block.recursive else 1):  # an integrator may rest anywhere
+            return
+        s[:] = level = wires[node.sources[0]][0] / at_one
+        if memory is not None:
+            memory[: self._incoming] = rows[node.sources[0]][:, :1] / at_one
+            if len(memory) > self._first_parameter:
+                memory[self._first_parameter :] = self._own_rows(np.full((len(p), 1), -level / at_one))
 
     def run(self, p: Array, s: Array, memory: Array, wires: Wires, rows: list[Array], context: Context) -> None:
         node, before = self.stage.nodes[0], s.copy()

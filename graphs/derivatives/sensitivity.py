@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...blocks import Block
-from ...blocks.arrays import Array, is_complex, rms
+from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.history import History
 from ..engine.circuit import Circuit
 from ..engine.stages import Context, HistoryStage, Stage, Wires
@@ -16,8 +16,9 @@ from .parameters import Parameter
 from .propagation import Propagation, propagation_for
 from .tangents import Unknown
 
-Start = Literal["rest", "recursive", "all"]
-"""Which states are unknown: none; those that outlast the filters' finite memory; or every one."""
+Start = Literal["rest", "settled", "recursive", "all"]
+"""Which states are unknown: none; those in loops, while filters outside have settled at their first input; those
+that outlast the filters' finite memory; or every one."""
 
 _MOST_STATES = 256
 _CHUNK_ENTRIES = 48_000
@@ -69,7 +70,7 @@ class Sensitivities:
     ) -> None:
         self._plan = plan = graph.plan()
         self._taps = [plan.netlist.wire(tap) for tap in taps or graph.outputs]
-        self._context = Context()
+        self._context, self._settles = Context(), False
         self._parameters = [stage.parameters.copy() for stage in plan.stages]
         self._rest = self._typed_rest(len(graph.inputs), complex_input)
         self.states: list[tuple[int, int, complex]] = []
@@ -80,8 +81,7 @@ class Sensitivities:
         self._columns: list[Array] = [np.empty(0, int)] * plan.netlist.wires
         self._moved: list[tuple[Array, Array, Array]] = []
         self._guarded: list[tuple[Block, Array, list[int]]] = []
-        self._state_wires: list[int] = []
-        self._first_state = len(parameters)
+        self._first_state, self._settles = len(parameters), start == "settled"
         paths = {parameter.path for parameter in parameters}
         for number, stage in enumerate(plan.stages):
             unknowns = locate(stage, parameters) if any(node.path in paths for node in stage.nodes) else {}
@@ -91,7 +91,6 @@ class Sensitivities:
                 self.states.append((number, stage.state_spans[unknown.node].start + unknown.entry, unknown.direction))
                 node = stage.nodes[unknown.node]
                 self.state_names.append((node.path, type(node.block).__name__, unknown.entry, unknown.direction))
-                self._state_wires.append(node.sources[0] if _keeps_input(node.block) else node.targets[0])
             self._passes.append(propagation_for(stage, in_order(unknowns), self._columns, self._needed(number)))
             for wire in stage.targets:
                 self._columns[wire] = self._passes[-1].columns
@@ -136,12 +135,6 @@ class Sensitivities:
         """The unknown states' values at rest."""
         return np.array([(self._rest[number][place] / direction).real for number, place, direction in self.states])
 
-    def state_sizes(self, inputs: Sequence[Array]) -> Array:
-        """For each unknown state, the root mean square of its node's signal in a run from rest."""
-        states, count = [rest.copy() for rest in self._rest], min(len(inputs[0]), self._plan.chunk)
-        wires = self._run(states, inputs, 0, count)
-        return np.array([rms(wires[wire]) for wire in self._state_wires])
-
     def unsound(self, values: Array) -> list[int]:
         """The parameters of the blocks that were sound, such as stable filters, and are not with these values."""
         self._set_parameters(values)
@@ -165,6 +158,8 @@ class Sensitivities:
     def _run(self, states: list[Array], inputs: Sequence[Array], start: int, count: int) -> Wires:
         wires = self._plan.wires(inputs, start, count)
         for number, stage in enumerate(self._plan.stages):
+            if self._settles and not start:
+                self._passes[number].settle(self._parameters[number], states[number], wires)
             states[number] = stage.run(self._parameters[number], states[number], wires, self._context)
         return wires
 
@@ -174,6 +169,11 @@ class Sensitivities:
         for start in range(0, samples, self._plan.chunk):
             wires = self._run(states, inputs, start, min(self._plan.chunk, samples - start))
             yield start, [wires[wire] for wire in self._taps]
+
+    def after(self, values: Array, inputs: Sequence[Array]) -> list[Array]:
+        """Each stage's state after one chunk of inputs."""
+        self._run(states := self._started(values), inputs, 0, len(inputs[0]) if inputs else 1)
+        return states
 
     def block_inputs(self, values: Array, inputs: Sequence[Array]) -> dict[str, Array]:
         """The first input of every block, by path, over a whole record."""
@@ -193,6 +193,8 @@ class Sensitivities:
             rows = [np.empty((0, len(wires[0])))] * len(wires)
             for number, each in enumerate(self._passes):
                 p, s = self._parameters[number], states[number]
+                if self._settles and not start:
+                    each.settle(p, s, wires, memories[number], rows)
                 if len(each.columns):
                     each.run(p, s, memories[number], wires, rows, self._context)
                 else:
@@ -210,6 +212,8 @@ def _has_finite_memory(stage: Stage) -> bool:
 
 def _unknown_states(stage: Stage, start: Start, complex_stage: bool, reach: int | None) -> Iterator[Unknown]:
     if start == "rest" or (start == "recursive" and _has_finite_memory(stage)):
+        return
+    if start == "settled" and isinstance(stage, HistoryStage):
         return
     for i, node in enumerate(stage.nodes):
         block = node.block

@@ -4,8 +4,7 @@ The residual is taken to be e = (s·w + d)/A(z), with w white, s a function of t
 drift. No autoregression of a practical order describes d, which matters only at a record's lowest frequencies.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,11 +14,7 @@ from ..core.whitening import Whitener
 _TIME_CONSTANTS = 30
 """A record must hold this many of a pole's time constants for an autoregression to estimate it without much bias."""
 
-_LEAST_VARIANCE = 0.04
-"""No level is trusted to have less than this share of the mean variance."""
-
 _MOST_BLOCKS, _SHORTEST_BLOCK = 2048, 4
-_ENOUGH = 16384
 
 _CAUTION = 0.82
 """The quantile of the slow spectrum's posterior that is used. Few cycles determine it, so its median is too bold."""
@@ -38,37 +33,6 @@ def fast_colour(residuals: Sequence[Array], most_order: int, samples: int) -> Wh
     if (is_slow := np.abs(1 - poles) < margin).any():
         table[-1] = table[-1, 0] * np.poly(np.where(is_slow, 1 - margin, poles))
     return Whitener(table)
-
-
-def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] | None:
-    """s as a function of the prediction, over the error's RMS; None unless the Bayesian criterion prefers it to 1.
-
-    s² is a convex quadratic in the prediction, which holds both counts and noise that is a share of the reading. It
-    is fitted by reweighted least squares (Carroll and Ruppert, Transformation and Weighting in Regression, 1988).
-    """
-    from scipy.optimize import nnls
-
-    known = np.flatnonzero(~np.isnan(error))
-    known = known[:: len(known) // _ENOUGH | 1]
-    error, level = error[known], np.abs(predicted[known]) if is_complex(predicted) else predicted[known]
-    if not (len(known) and rms(error) and (width := np.ptp(level))):
-        return None
-    squares, (low, middle, high) = np.abs(error / rms(error)) ** 2, np.quantile(level, [0, 0.5, 1])
-    origins = np.array([low, high, middle, np.clip(0, low, high)])[:, np.newaxis]
-
-    def terms(at: Array) -> Array:
-        distances = np.abs((np.abs(at) if is_complex(at) else at) - origins) / width
-        return np.vstack([np.ones(len(at)), distances[:2], distances**2])
-
-    rows, variance = terms(level), np.ones(len(known))
-    for turn in range(3):
-        triangle: Any = np.linalg.qr((np.vstack([rows, squares]) / variance).T, mode="r")
-        weights = nnls(triangle[:, :-1], triangle[:, -1], maxiter=100)[0]
-        fitted = weights @ rows
-        if not turn and len(known) * fitted.var() <= 2 * np.log(len(known)) * squares.var():
-            return None
-        variance = np.maximum(fitted, _LEAST_VARIANCE)
-    return lambda at: np.sqrt(np.maximum(weights @ terms(at), _LEAST_VARIANCE))
 
 
 class SlowNoise:

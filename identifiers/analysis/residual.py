@@ -7,9 +7,10 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.linear.convolution import convolve
 from ..core.influence import lag_products
+from ..core.levels import spread_by_level
 from ..core.outliers import MEDIAN_TO_STD
 from ..core.whitening import Whitener
-from .noise import fast_colour, spread_by_level
+from .noise import fast_colour
 
 _CLIP = 4.0
 _ORDER = 16

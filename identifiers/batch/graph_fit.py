@@ -2,13 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from ...blocks.arrays import Array
 from ..analysis.bands import Band, curve_band, output_band, response_band
 from ..analysis.kept import summary_of
 from ..analysis.training import Training
+from ..core.dependence import inflation
 from ..core.identifier import Identifier
 from ..core.objective import Objective
 from ..core.records import is_several, narrowed
+
+_MOST_ALIKE = 25
+"""The most samples of `initial` that count as one, about half of those usually given."""
 
 
 class GraphFit(Identifier):
@@ -38,6 +44,8 @@ class GraphFit(Identifier):
         self.initial_states_ = objective.starting_states(values)
         several = len(training.rmse) > 1
         self.rmse_: Any = training.rmse if several else float(training.rmse[0])
+        first = objective.residuals_of_head(values)
+        self._slow_noise = training.rmse * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in first])
         self.noise_: Any = dict(zip(self.model_.outputs, training.noise, strict=True)) if several else training.noise[0]
 
     def _saved_beside(self, bands: bool) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...blocks.arrays import Array
-from ...blocks.settings import names, one_of, real, whole
+from ...blocks.settings import flag, is_same_rate, names, one_of, real, whole
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, matching, select
 from ...graphs.derivatives.sensitivity import Start
+from ..core.criterion import Criterion
 from ..core.identifier import Identifier, doubt
 from ..core.least_squares import Solution, minimise
 from ..core.objective import MAX_UNKNOWNS, Objective
@@ -39,8 +40,7 @@ class OutputError(GraphFit):
     It starts from the graph's present values and finds the nearest minimum. If the signals are far from unit size,
     it also reads the graph as drawn for standardised signals, and keeps the better fit. Stable filters stay stable.
     Several outputs are each divided by their noise level, which is taken from the residuals in turn
-    with the fit: that is the maximum likelihood for independent noises of unknown variances. Lone outputs that
-    the fit misses by more than the spread of ŷ, and by far more than the others, are left out.
+    with the fit: that is the maximum likelihood for independent noises of unknown variances.
 
     Args:
         graph: Any graph, or a fitted identifier whose model is the start. It is not changed.
@@ -51,6 +51,7 @@ class OutputError(GraphFit):
             if that improves the fit by more than chance would.
         iterations: The most steps to take.
         tolerance: Stop when a step lowers the cost by less than this share of it.
+        outliers: Whether to leave out the samples of y that are false.
 
     Attributes:
         outliers_: For each record, the indices of the samples that were left out.
@@ -66,6 +67,7 @@ class OutputError(GraphFit):
         initial_state: str = "auto",
         iterations: int = 500,
         tolerance: float = 1e-8,
+        outliers: bool = True,
     ) -> None:
         self.graph = fittable(graph)
         self.free, self.frozen = None if free is None else names(free, "free"), names(frozen, "frozen")
@@ -75,6 +77,7 @@ class OutputError(GraphFit):
         self.initial_state = one_of(initial_state, "initial_state", ("auto", "rest", "estimate"))
         self.iterations = whole(iterations, "iterations")
         self.tolerance = real(tolerance, "tolerance", above=0, below=1)
+        self.outliers = flag(outliers, "outliers")
         self._limits = _limits(self.graph, free_parameters(self.graph, self.free, self.frozen), bounds or {})
 
     def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
@@ -87,7 +90,12 @@ class OutputError(GraphFit):
         records.require_samples(ceil(count / numbers_per_sample), f"fitting {count} parameters")
         if all(not record.u.any() for record in records) and graph.inputs and self.initial_state == "rest":
             records.require_variation()
-        (objective, solution), self.outliers_ = without_outliers(partial(self._fitted, graph), records)
+        if records.sample_rate and graph.sample_rate and not is_same_rate(records.sample_rate, graph.sample_rate):
+            raise ValueError(
+                f"the graph's sample rate is {graph.sample_rate:g}, and the records' {records.sample_rate:g}"
+            )
+        fit = partial(self._fitted, graph.clocked(graph.sample_rate or records.sample_rate))
+        (objective, solution), self.outliers_ = without_outliers(fit, records, self.outliers)
         self._conclude(objective, solution.values, forms_given=True)
         self.converged_, self.stop_reason_ = solution.converged, solution.reason
         self.iterations_ = solution.iterations
@@ -166,7 +174,7 @@ class OutputError(GraphFit):
             return at_rest, solution
         started, better = self._solve(graph, restated, at_rest.records, at_rest.whiteners, "recursive")
         spent = states + samples - started.counted()
-        if samples * np.log(solution.cost / max(better.cost, 1e-300)) <= spent * np.log(samples):
+        if np.log(solution.cost / max(better.cost, 1e-300)) <= spent * Criterion(samples).parameter_cost:
             return at_rest, solution
         return started, better._replace(iterations=solution.iterations + better.iterations)
 

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from os import PathLike
@@ -19,6 +19,7 @@ from ...graphs.saving.reading import MAX_TEXT
 from ...graphs.saving.writing import has_a_place
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
+from .timestamps import grid_of, times_of
 
 _NOT_RESULTS = ("model_", "training_", "standard_errors_", "history_", "inner_")
 """A file holds the first three in other places. The last two grow with the records."""
@@ -111,6 +112,8 @@ class Identifier(Estimator):
     """
 
     accepts_complex: ClassVar[bool] = False
+    _slow_noise: Any = 0.0
+    """How far each output may stray from the model over many samples, which `initial` must not be trusted beyond."""
 
     if TYPE_CHECKING:
         model_: Graph
@@ -123,6 +126,8 @@ class Identifier(Estimator):
         with self._all_or_nothing():
             self.reset()
             self._fit(records)
+            if records.sample_rate and "model_" in vars(self) and self.model_.sample_rate is None:
+                self.model_ = self.model_.clocked(records.sample_rate)
         return self
 
     def _fit(self, records: Records) -> None:
@@ -142,8 +147,8 @@ class Identifier(Estimator):
         """
         model = self.model_
         if not is_several(u):
-            return simulate(model, u, initial)
-        return [simulate(model, *record) for record in zip(u, starts_of(u, initial), strict=True)]
+            return simulate(model, u, initial, self._slow_noise)
+        return [simulate(model, *record, self._slow_noise) for record in zip(u, starts_of(u, initial), strict=True)]
 
     def score(self, u: Any, y: Any) -> float:
         """R² of `predict`, as scikit-learn defines it: 1 − Σ|y − ŷ|²/Σ|y − mean|², averaged over the outputs.
@@ -224,8 +229,15 @@ def starts_of(records: Sized, initial: Any) -> list[Any]:
     return starts
 
 
-def simulate(model: Graph, u: Any, initial: Any = None) -> Array:
-    """A model's output for one record, as `Identifier.predict` gives it."""
+def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0) -> Array:
+    """A model's output for one record, as `Identifier.predict` gives it: a row for each of u's, in u's order."""
+    rows: Any = slice(None)
+    if grid := grid_of(u, sample_rate=model.sample_rate):
+        times = None if isinstance(u, Mapping) else times_of(u)
+        rows = rows if times is None or not grid.samples else grid.places(times)
+        if (first := times_of(initial)) is not None and len(first) and grid.samples:
+            initial = grid._replace(samples=max(grid.places(first).max() + 1, 0)).sampled(initial, holds=False)
+        u = grid.sampled(u, holds=True) if grid.samples else u
     u = narrowed(u)
-    run = model.simulate(u, state=None if initial is None else estimated_state(model, u, initial))
-    return run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values()))
+    run = model.simulate(u, state=None if initial is None else estimated_state(model, u, initial, noise))
+    return (run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values())))[rows]

@@ -2,9 +2,10 @@
 
 Gain, sign and offset can move between neighbouring blocks without changing the output. They are fixed so:
 
-1. "input_offset" subtracts the input's mean, each curve passes through the origin, and "output_offset" adds
-   what remains. At rest, the model is then in the steady state of the mean input.
-2. Each filter has Σ|h[k]|² = 1, and its largest sample is positive.
+1. "input_offset" subtracts the operating point, each curve passes through the origin, and "output_offset" adds
+   what remains. The operating point is the input at which the record rests before it moves, or else its mean.
+   Before an integrator, it is the input that holds the level.
+2. Each filter has Σ|h[k]|² = 1, and its largest sample is positive. An integrator does not count in h.
 3. The last curve carries the gain; with no curve, the last filter does. An earlier curve keeps its input's
    standard deviation, and rises with it (if it is even, with its square).
 
@@ -16,12 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, IIR, Affine, Block, Curve, Delay, Envelope, Gain, Noise, Offset
+from ...blocks import Affine, Block, Curve, Delay, Envelope, Gain, Noise, Offset
 from ...blocks.arrays import Array, as_signal, rms
+from ...blocks.settings import real
 from ...blocks.static.curve import IDENTITY
 from ...graphs import Graph, series
-
-Filter = FIR | IIR
+from .filters import Filter, Integrating, scaled, signed_gain, static_gain, with_integrator_apart
 
 
 def standardiser(signal: Array) -> Affine:
@@ -31,25 +32,11 @@ def standardiser(signal: Array) -> Affine:
     return Affine(rms(known - centre) or 1.0, centre.item()).inverse()
 
 
-def scaled(block: Filter, factor: complex) -> Filter:
-    """The filter times a number."""
-    if isinstance(block, FIR):
-        return FIR(block.coefficients * factor)
-    b = block.b * np.ones_like(factor)
-    np.atleast_2d(b)[0] *= factor
-    return IIR(b, block.a)
-
-
-def signed_gain(block: Filter) -> complex:
-    """√Σ|h[k]|², with the sign or phase of the largest sample; 1 for a filter that passes nothing."""
-    response = block.whole_impulse_response()
-    peak = response[np.argmax(np.abs(response))]
-    return rms(response) * np.sqrt(len(response)) * peak / abs(peak) if peak else 1.0
-
-
-def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blocks: Block) -> Graph:
-    """The normalised graph of y = after(blocks in series(before(u))), where `u` is the training input."""
-    centre = 0.0 if np.iscomplexobj(u) else np.mean(u).item()
+def cascade(
+    u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, rest: Any = None, /, **blocks: Block
+) -> Graph:
+    """The normalised graph of y = after(blocks in series(before(u))), for a training input that starts at `rest`."""
+    centre = 0.0 if np.iscomplexobj(u) else np.mean(u).item() if rest is None else rest
     carried = Affine(before.gain, before(centre))  # from the new graph's signal to the given blocks'
     signal, kept = u - centre, dict[str, Any]()
     curves = [name for name, block in blocks.items() if isinstance(block, Curve | Envelope)]
@@ -61,7 +48,14 @@ def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blo
         elif isinstance(block, Delay):
             kept[name] = block
         elif isinstance(block, Filter):
-            gain = signed_gain(block)
+            gain = signed_gain(block := with_integrator_apart(block))
+            if isinstance(block, Integrating):
+                imbalance = (carried.shift - block.balance) / carried.gain
+                if earlier := [other for other in kept if other in curves]:
+                    kept[earlier[-1]] = kept[earlier[-1]].transformed(outer=Affine(1.0, imbalance))
+                else:
+                    signal, centre = signal + imbalance, centre - imbalance
+                block, carried = block.multiplied_out(), Affine(carried.gain)
             kept[name] = scaled(block, 1 / gain)
             carried = Affine(carried.gain * gain, carried.shift and carried.shift * static_gain(block))
         elif isinstance(block, Curve | Envelope):
@@ -81,11 +75,6 @@ def cascade(u: Array, before: Affine = IDENTITY, after: Affine = IDENTITY, **blo
     else:
         kept["gain"] = Gain(gain)
     return series(input_offset=Offset(-centre), **kept, output_offset=Offset(after(carried.shift)))
-
-
-def static_gain(block: Filter) -> Any:
-    """The response to a constant."""
-    return np.prod([b.sum() / a.sum() for b, a in block.factors()])
 
 
 def curve_gain(x: Array, y: Array) -> Any:
@@ -117,14 +106,17 @@ def chain(graph: Graph) -> dict[str, Block] | None:
     return blocks
 
 
-def normalise(graph: Graph, u: Any) -> Graph:
-    """A cascade of filters and curves as the identifiers would report it, had they been given the input `u`."""
+def normalise(graph: Graph, u: Any, rest: float | None = None) -> Graph:
+    """A cascade of filters and curves as the identifiers would report it, had they been given the input `u`.
+
+    For a record that starts at rest, `rest` is the input there.
+    """
     blocks = chain(graph) if isinstance(graph, Graph) else None
     if blocks is None:
         raise ValueError(f"normalise takes a graph of blocks in series, but got {graph!r}")
     signal = as_signal(u, "u")
     if not len(signal):
         raise ValueError("u is empty")
-    model = cascade(signal, IDENTITY, IDENTITY, **blocks)
+    model = cascade(signal, IDENTITY, IDENTITY, None if rest is None else real(rest, "rest"), **blocks)
     model.sample_rate = graph.sample_rate
     return model

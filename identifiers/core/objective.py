@@ -9,9 +9,9 @@ from ...blocks.arrays import Array, is_complex
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, with_values
-from ...graphs.derivatives.sensitivity import Sensitivities, Start
+from ...graphs.derivatives.sensitivity import Chunk, Sensitivities, Start
 from .least_squares import NormalEquations
-from .records import Record, Records
+from .records import Records
 from .whitening import Whitener
 
 MAX_UNKNOWNS = 5000
@@ -33,11 +33,36 @@ class Weighted(NamedTuple):
     predicted: Array
 
 
+class _Ramped(Sensitivities):
+    """A model with a ramp added to each output. Their slopes, per record length, are the last unknowns."""
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self.state_names = [*self.state_names, *(("", "ramp", j, 1) for j in range(len(self.columns)))]
+        self.columns = [np.append(columns, self.size + j) for j, columns in enumerate(self.columns)]
+
+    def _started(self, values: Array) -> list[Array]:
+        return super()._started(values[: self.size])
+
+    def signals(self, values: Array, inputs: Sequence[Array], samples: int) -> Iterator[tuple[int, list[Array]]]:
+        for start, signals in super().signals(values, inputs, samples):
+            ramp = np.arange(start, start + len(signals[0])) / samples
+            yield start, [signal + slope * ramp for signal, slope in zip(signals, values[self.size :], strict=True)]
+
+    def chunks(self, values: Array, inputs: Sequence[Array], samples: int) -> Iterator[list[Chunk]]:
+        for chunks in super().chunks(values, inputs, samples):
+            ramp = np.arange(chunks[0].start, chunks[0].start + len(chunks[0].signal)) / samples
+            outputs = zip(chunks, values[self.size :], self.columns, strict=True)
+            yield [
+                Chunk(it.start, it.signal + slope * ramp, own, np.vstack([it.rows, ramp])) for it, slope, own in outputs
+            ]
+
+
 class Objective:
     """Σ |W·(y − ŷ)|² + penalty, over all records and outputs, leaving out gaps and the first `skip` samples.
 
-    The unknowns are the `parameters`, then each record's starting state as `start` chooses. Each output has
-    a whitener W.
+    The unknowns are the `parameters`, then each record's starting state as `start` chooses, and with `ramps` the
+    slope of a drift in each of its outputs. Each output has a whitener W.
     """
 
     def __init__(
@@ -48,12 +73,17 @@ class Objective:
         whiteners: Sequence[Whitener],
         start: Start = "rest",
         reach: int | None = None,
+        ramps: bool = False,
     ) -> None:
         self.graph, self.parameters, self.records, self.whiteners = graph, parameters, records, whiteners
-        self.model = Sensitivities(graph, parameters, start, any(is_complex(r.u) for r in records), reach=reach)
+        self.model = (_Ramped if ramps else Sensitivities)(
+            graph, parameters, start, any(is_complex(r.u) for r in records), reach=reach
+        )
         self.skip = 0
         self.penalty: Penalty | None = None
-        count, states = len(parameters), len(self.model.states)
+        self.weights: Sequence[Array] | None = None
+        """For each record, what each sample's error is multiplied by before it is whitened."""
+        count, states = len(parameters), len(self.model.state_names)
         self.size = whole(count + states * len(records), "the number of unknowns", 0, MAX_UNKNOWNS)
         own_states = (np.arange(states) + count + states * number for number in range(len(records)))
         self._unknowns_of = [np.concatenate([np.arange(count), own]) for own in own_states]
@@ -62,18 +92,15 @@ class Objective:
         """The graph's present parameters, and every record at rest."""
         return np.concatenate([[p.value for p in self.parameters], *[self.model.at_rest()] * len(self.records)])
 
+    @np.errstate(all="ignore")
     def settled(self, parameters: Array) -> Array:
         """These parameters, and every record in the state to which they lead if its first input is held."""
         values: list[Any] = [parameters]
         for record in self.records if self.model.states else ():
-            held = np.repeat(record.u[:, :1].T, _SETTLING, axis=0)
-            try:
-                states = self.graph.plan().states(self.graph_at(parameters).simulate(held).state)
-                values.append(
-                    [(states[stage][place] / direction).real for stage, place, direction in self.model.states]
-                )
-            except ValueError:  # it overflows
-                values.append(self.model.at_rest())
+            settling = Sensitivities(self.graph_at(parameters), [], "settled", is_complex(record.u))
+            states = settling.after(settling.at_rest(), list(np.repeat(record.u[:, :1], _SETTLING, axis=1)))
+            own = np.array([(states[stage][place] / direction).real for stage, place, direction in self.model.states])
+            values.append(own if np.isfinite(own).all() else self.model.at_rest())
         return np.concatenate(values)
 
     def graph_at(self, values: Array) -> Graph:
@@ -94,12 +121,15 @@ class Objective:
         """The parameters of blocks that these values would make unstable or invalid."""
         return self.model.unsound(values)
 
-    def _error(self, record: Record, output: int, start: int, signal: Array) -> tuple[Array, Array]:
+    def _by_weights(self, number: int, output: int, start: int, rows: Array) -> Array:
+        return rows if self.weights is None else rows * self.weights[number][output, start : start + rows.shape[1]]
+
+    def _error(self, number: int, output: int, start: int, signal: Array) -> tuple[Array, Array]:
         """A chunk's y − ŷ as a row, and which of its samples are left out."""
-        y = record.y[output : output + 1, start : start + len(signal)]
+        y = self.records[number].y[output : output + 1, start : start + len(signal)]
         gaps = np.isnan(y[0])
         gaps[: max(self.skip - start, 0)] = True
-        return y - signal, gaps
+        return self._by_weights(number, output, start, y - signal), gaps
 
     def residuals(self, values: Array, measured: Records | None = None) -> list[Array]:
         """y − ŷ for each record, with a row for each output, and NaN where it is left out.
@@ -114,12 +144,18 @@ class Objective:
             found.append(residual)
         return found
 
-    def residual_chunks(self, values: Array) -> Iterator[tuple[Array, Array]]:
-        """y − ŷ and y, for one output and one chunk at a time."""
+    def residuals_of_head(self, values: Array) -> Array:
+        """The same for the first chunk of the first record that has any samples."""
+        record, unknowns = next(pair for pair in zip(self.records, self._unknowns_of, strict=True) if pair[0].samples)
+        _, signals = next(self.model.signals(values[unknowns], list(record.u), record.samples))
+        return np.asarray(record.y[:, : len(signals[0])] - signals)[:, min(self.skip, len(signals[0]) - 1) :]
+
+    def residual_chunks(self, values: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """y − ŷ, y and the inputs, for one output and one chunk at a time."""
         for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
             for start, signals in self.model.signals(values[unknowns], list(record.u), record.samples):
                 for y, signal in zip(record.y[:, start : start + len(signals[0])], signals, strict=True):
-                    yield y - signal, y
+                    yield y - signal, y, record.u[:, start : start + len(y)]
 
     def counted(self) -> int:
         """The number of samples in the sum."""
@@ -131,11 +167,11 @@ class Objective:
     def squares(self, values: Array, whiteners: Sequence[Whitener]) -> Array:
         """Each output's weighted sum of squares."""
         totals = np.zeros(len(whiteners))
-        for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
+        for number, (record, unknowns) in enumerate(zip(self.records, self._unknowns_of, strict=True)):
             pasts: list[Any] = [None] * len(whiteners)
             for start, signals in self.model.signals(values[unknowns], list(record.u), record.samples):
                 for output, (signal, whitener) in enumerate(zip(signals, whiteners, strict=True)):
-                    white, pasts[output] = whitener.apply(*self._error(record, output, start, signal), pasts[output])
+                    white, pasts[output] = whitener.apply(*self._error(number, output, start, signal), pasts[output])
                     totals[output] += np.vdot(white, white).real
         return totals
 
@@ -177,17 +213,19 @@ class Objective:
 
     def weighted(self, values: Array) -> Iterator[tuple[list[Array], Iterator[list[Weighted]]]]:
         """For each record: the unknowns that reach each output, and chunk by chunk the `Weighted` of each."""
-        for record, unknowns in zip(self.records, self._unknowns_of, strict=True):
-            yield [unknowns[columns] for columns in self.model.columns], self._weighted(record, values[unknowns])
+        for number, unknowns in enumerate(self._unknowns_of):
+            yield [unknowns[columns] for columns in self.model.columns], self._weighted(number, values[unknowns])
 
-    def _weighted(self, record: Record, values: Array) -> Iterator[list[Weighted]]:
+    def _weighted(self, number: int, values: Array) -> Iterator[list[Weighted]]:
+        record = self.records[number]
         error_pasts: list[Any] = [None] * len(self.whiteners)
         rows_pasts = error_pasts.copy()
         for chunks in self.model.chunks(values, list(record.u), record.samples):
             outputs = []
             for i, ((start, signal, _, rows), whitener) in enumerate(zip(chunks, self.whiteners, strict=True)):
-                error, gaps = self._error(record, i, start, signal)
+                error, gaps = self._error(number, i, start, signal)
                 error, error_pasts[i] = whitener.apply(error, gaps, error_pasts[i])
-                rows, rows_pasts[i] = whitener.apply(rows.astype(error.dtype, copy=False), gaps, rows_pasts[i])
+                rows = self._by_weights(number, i, start, rows.astype(error.dtype, copy=False))
+                rows, rows_pasts[i] = whitener.apply(rows, gaps, rows_pasts[i])
                 outputs.append(Weighted(rows, error[0], signal))
             yield outputs

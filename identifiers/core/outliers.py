@@ -1,18 +1,32 @@
-"""Tell outliers: before there is a model, and from a model's errors."""
+"""The one outlier rule: a sample is false if it lies far from the model, and the input cannot predict that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
 from .records import Record, Records
+from .regressors import lags_from_rest
 
 MEDIAN_TO_STD = 1.4826
 """A Gaussian's standard deviation over its median distance from the centre."""
 
 _ENOUGH = 50_000
 _ROUNDS = 3
+
+_FAR, _ABOVE_NEIGHBOURS = 6.0, 4.5
+"""In standard deviations of all errors, which Gaussian noise never reaches, and in medians of the errors nearby."""
+
+_SMALLEST = 0.01
+"""The least outlier, over the output's standard deviation. A precise record's rounding is no fault."""
+
+_NEIGHBOURS, _EXTREMES = 11, 8
+_ANSWER_LAGS = 16
+"""The samples within which an output may answer what its input did."""
+
+_BY_CHANCE = 5.0
+"""In standard deviations, the most by which samples that the input does not cause seem to follow it."""
 
 Model = TypeVar("Model")
 
@@ -36,6 +50,59 @@ def spikes(y: Array) -> Array:
     low, high = np.quantile(some_of(known), [0.05, 0.95]) if len(known) else (0, 0)
     far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
     return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
+
+
+def false_spikes(y: Array, inputs: Array) -> Array:
+    """The `spikes` that the inputs do not explain, which is all that can be told before there is a model."""
+    found = spikes(y)
+    if found.any() and _follow(found, inputs):
+        sizes = np.abs(y - np.nanmedian(y.real))
+        found &= sizes > _ABOVE_NEIGHBOURS * np.median(sizes[found])
+    return found
+
+
+def outliers(residual: Array, y: Array, inputs: Array, inner: Iterable[Array] = ()) -> Array:
+    """Where the residual is far larger than is usual overall, nearby in time, and at similar outputs.
+
+    A model's own errors gather in time or at some outputs, most of all the extreme ones, and at the extremes of the
+    `inner` signals that enter its curves. Outliers do not, but for gross ones, which may come in bursts. Suspects
+    that follow the `inputs`, as peaks, loud passages and counts do, are signal unless the model could never reach them.
+    """
+    from scipy.ndimage import median_filter
+
+    known, found = np.flatnonzero(~np.isnan(residual)), np.zeros(len(residual), bool)
+    if len(known) < 3 * _NEIGHBOURS:
+        return found
+    error, predicted = residual[known], (y - residual)[known].real
+    size = np.abs(error - np.median(some_of(error.real)))
+    usual, spread = np.median(some_of(size)), predicted.std()
+    suspect = size > max(_FAR * MEDIAN_TO_STD * usual, _SMALLEST * spread)
+    if not suspect.any():
+        return found
+    order = np.argsort(predicted)
+    gross = size > max(spread, _ABOVE_NEIGHBOURS**2 * usual)
+    suspect &= gross | (size > _ABOVE_NEIGHBOURS * median_filter(size, _NEIGHBOURS, mode="mirror"))
+    suspect[order] &= size[order] > _ABOVE_NEIGHBOURS * median_filter(size[order], _NEIGHBOURS, mode="mirror")
+    for x in (predicted, *(np.abs(x[known]) if is_complex(x) else x[known] for x in inner)):
+        ranked = order if x is predicted else np.argsort(x)
+        extreme = np.concatenate([ranked[:_EXTREMES], ranked[-_EXTREMES:]])
+        suspect[extreme] &= gross[extreme]
+    found[known[suspect]] = True
+    if suspect.any() and _follow(found, np.vstack([inputs, np.nan_to_num(y - residual)])):
+        typical = np.median(np.append(size[suspect], np.zeros(_EXTREMES)))  # a few cannot vouch for each other
+        found[known] &= size > max(2 * np.ptp(predicted), _ABOVE_NEIGHBOURS * typical)
+    return found
+
+
+def _follow(events: Array, signals: Array) -> bool:
+    """Whether the events begin after some signal's high values, large values or large moves, beyond chance."""
+    onsets = np.flatnonzero(events & ~np.append(False, events[:-1]))
+    for signal in signals:
+        for feature in (signal.real, np.abs(signal - signal.mean()), np.abs(np.diff(signal, prepend=signal[0]))):
+            before = lags_from_rest(feature - feature.mean(), _ANSWER_LAGS)[:, onsets]
+            if np.abs(before.sum(axis=1)).max() > _BY_CHANCE * np.sqrt(len(onsets)) * feature.std() > 0:
+                return True
+    return False
 
 
 def without_spikes(y: Array) -> Array:
@@ -101,6 +168,12 @@ def with_gaps(records: Records, left_out: Array) -> Records:
     """The records with gaps at these samples, which have a row for each output and the records end to end."""
     pieces = np.split(left_out, np.cumsum([record.samples for record in records])[:-1], axis=1)
     return records.like([Record(u, np.where(piece, np.nan, y)) for (u, y), piece in zip(records, pieces, strict=True)])
+
+
+def outlier_indices(measured: Records, kept: Records) -> list[Array]:
+    """For each record, the samples at which an output has become a gap."""
+    pairs = zip(measured, kept, strict=True)
+    return [np.flatnonzero((np.isnan(after.y) & ~np.isnan(before.y)).any(axis=0)) for before, after in pairs]
 
 
 def split_indices(indices: Array, lengths: list[int]) -> list[Array]:

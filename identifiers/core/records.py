@@ -7,6 +7,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, as_channels, is_complex, refuse_huge, refuse_tiny
 from ...graphs.run import read_signals, tap_name
+from .timestamps import grid_of
 
 _CHUNK = 65536
 
@@ -32,8 +33,13 @@ class Records:
     """Checked records of the same channels. Their arrays may be the user's, so they are not written to."""
 
     def __init__(
-        self, records: Sequence[Record], inputs: Sequence[str] = ("u",), outputs: Sequence[str] = ("y",)
+        self,
+        records: Sequence[Record],
+        inputs: Sequence[str] = ("u",),
+        outputs: Sequence[str] = ("y",),
+        sample_rate: float | None = None,
     ) -> None:
+        self.sample_rate = sample_rate
         self._records, self.inputs, self.outputs = list(records), tuple(inputs), tuple(outputs)
 
     def __iter__(self) -> Iterator[Record]:
@@ -80,7 +86,7 @@ class Records:
 
     def like(self, records: Sequence[Record]) -> "Records":
         """Other records of the same channels."""
-        return Records(records, self.inputs, self.outputs)
+        return Records(records, self.inputs, self.outputs, self.sample_rate)
 
     def require_samples(self, least: int, purpose: str) -> None:
         """Refuse records in which an output has fewer than `least` samples that are not gaps."""
@@ -165,10 +171,11 @@ def read_records(
     inputs: Sequence[str] | None = ("u",),
     outputs: Sequence[str] | None = ("y",),
     accepts_complex: bool = False,
+    sample_rate: float | None = None,
 ) -> Records:
     """One record or a list of them, with the named channels; None accepts whatever channels the data has.
 
-    Complex numbers count as real if every imaginary part is 0.
+    Complex numbers count as real if every imaginary part is 0. Time indexes are aligned, and give the sample rate.
     """
     us, ys = (list(side) if is_several(side) else [side] for side in (u, y))
     if len(us) != len(ys):
@@ -181,6 +188,10 @@ def read_records(
     records = []
     for number, (given_u, given_y) in enumerate(zip(us, ys, strict=True)):
         try:
+            if grid := grid_of(given_u, given_y, sample_rate):
+                sample_rate = grid.sample_rate
+            if grid and grid.samples:
+                given_u, given_y = grid.sampled(given_u, holds=True), grid.sampled(given_y, holds=False)
             measured = _rows(given_y, outputs, "output")
             record = Record(_rows(given_u, inputs, "input") if inputs else measured[:0], measured)
             if record.u.shape[1] != record.samples:
@@ -190,7 +201,7 @@ def read_records(
         except ValueError as error:
             raise (ValueError(f"in record {number}, {error}") if len(us) > 1 else error) from None
         records.append(record)
-    checked = Records(records, inputs, outputs)
+    checked = Records(records, inputs, outputs, sample_rate)
     if checked.is_complex and _are_real([side for record in records for side in record]):
         return checked.like([Record(u.real.copy(), y.real.copy()) for u, y in records])
     if checked.is_complex and not accepts_complex:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks.arrays import LARGEST, Array, rms
+from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.run import read_inputs, read_signals
 from .least_squares import minimise
@@ -12,14 +12,26 @@ from .objective import Objective, Penalty
 from .records import Record, Records, narrowed
 from .whitening import Whitener
 
-_SIZING_SAMPLES = 4096
+_HORIZON = 8192
+"""The samples over which the prior watches a transient."""
+
+_QUIET_SAMPLES, _QUIET = 8, 0.25
+"""An input that a controller or a sensor jitters is quiet if so many samples spread by this share of the whole."""
 
 
-def estimated_state(model: Graph, u: Any, initial: Any) -> dict[str, Array]:
-    """The starting state that minimises Σ|y − ŷ|²/σ² + Σ|state − rest|²/size².
+def starts_quietly(inputs: Array) -> bool:
+    """Whether a record may start at rest: each input holds still at first."""
+    heads = inputs[:, :_QUIET_SAMPLES]
+    held = (heads[:, :2] == heads[:, :1]).all(axis=1)
+    return heads.shape[1] > 1 and bool(held.all() or (held | (heads.std(axis=1) < _QUIET * inputs.std(axis=1))).all())
 
-    Each state's size is that of its signal, so states that `initial` says little about stay near rest.
-    The noise level σ is taken from the fit, pass by pass.
+
+def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dict[str, Array]:
+    """The starting state that minimises Σ|y − ŷ|²/σ² + Σ|d[k]|²/(k·V), where d is the transient that it adds to ŷ.
+
+    The second sum runs over the future too. It says that at no time scale does a transient much exceed the spread V of
+    the output, so what `initial` cannot show stays at rest: the model's own, or that of an input which starts held.
+    σ is the model's known `noise`, or what this fit leaves if that is more.
     """
     inputs, samples = read_inputs(u, model.inputs, None)
     y = np.array(read_signals(narrowed(initial), model.outputs, "initial output", gaps=True))
@@ -28,20 +40,39 @@ def estimated_state(model: Graph, u: Any, initial: Any) -> dict[str, Array]:
         raise ValueError(f"initial has {count} samples, but u has only {samples}; give the first few outputs")
     if np.isnan(y).all():
         return {}
-    records = Records([Record(np.array([signal[:count] for signal in inputs]), y)], model.inputs, model.outputs)
-    objective = Objective(model, [], records, [], "all", reach=count)
-    values = rest = objective.start()
-    if not len(rest):
+    ahead = np.array([signal[: max(count, _HORIZON)] for signal in inputs])
+    objective = Objective(
+        model, [], Records([Record(ahead[:, :count], y)], model.inputs, model.outputs), [], "all", count
+    )
+    if not objective.size:
         return {}
-    sizes = objective.model.state_sizes([signal[: max(count, _SIZING_SAMPLES)] for signal in inputs])
-    errors = [rms(error) for error in objective.residuals(rest)[0]]
-    sizes[sizes < LARGEST**-2] = 0.0  # their squares would underflow
-    sizes[sizes == 0] = sizes.max() or max(errors) or 1.0
-    objective.penalty = Penalty(np.diag(sizes**-2), rest)
-    levels = np.array([0.03 * error or 1.0 for error in errors])
+    with np.errstate(all="ignore"):
+        starts = _resting(objective, ahead)
+        values = rest = min(starts, key=lambda start: np.prod([*map(rms, objective.residuals(start)[0])]))
+        errors = np.array([rms(error) for error in objective.residuals(rest)[0]])
+        objective.penalty = Penalty(_precision(objective, rest, ahead, errors), rest)
+    levels = np.maximum(np.where(errors > 0, 0.03 * errors, 1.0), noise)
     spare = max(1 - len(rest) / objective.counted(), 0.1)
     for _ in range(3):
         objective.whiteners = [Whitener.white(level) for level in levels]
         values = minimise(objective, values, iterations=30, tolerance=1e-6, damping=1e-6).values
-        levels = np.maximum([rms(error) / np.sqrt(spare) for error in objective.residuals(values)[0]], 1e-4 * levels)
+        left = np.array([rms(error) for error in objective.residuals(values)[0]]) / np.sqrt(spare)
+        levels = np.maximum(np.maximum(left, noise), 1e-4 * levels)
     return objective.starting_states(values)[0]
+
+
+def _resting(objective: Objective, inputs: Array) -> list[Array]:
+    """The model's own rest, and the steady state of the first input if that is held."""
+    return [objective.start(), objective.settled(np.empty(0))] if starts_quietly(inputs) else [objective.start()]
+
+
+def _precision(objective: Objective, rest: Array, inputs: Array, errors: Array) -> Array:
+    """P, such that xᵀ·P·x = Σ|d[k]|²/(k·V) to first order in the state's departure x from `rest`."""
+    grams, signals = np.zeros((len(errors), len(rest), len(rest))), []
+    for chunks in objective.model.chunks(rest, list(inputs), inputs.shape[1]):
+        for gram, (start, signal, columns, rows) in zip(grams, chunks, strict=True):
+            rows = np.nan_to_num(rows / np.sqrt(np.arange(start, start + len(signal)) + 1))
+            gram[np.ix_(columns, columns)] += (rows.conj() @ rows.T).real
+        signals.append([chunk.signal for chunk in chunks])
+    variances = np.concatenate(signals, axis=1).var(axis=1) + errors**2
+    return np.nan_to_num(np.sum(grams / np.where(variances > 0, variances, 1)[:, np.newaxis, np.newaxis], axis=0))

@@ -14,8 +14,8 @@ from ...blocks.arrays import Array
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.engine.netlist import ZERO
+from .filters import Filter, scaled, static_gain
 from .least_squares import null_space
-from .normalisation import Filter, scaled, static_gain
 
 
 class _Tie(NamedTuple):

@@ -14,11 +14,12 @@ class Whitener:
     """The filter that turns noise with A(z)·v = std·e into e, of unit variance.
 
     Row m of `table` is the best predictor of order m, divided by its error's standard deviation. After a gap
-    or a record's start, each sample uses the highest order for which it has a past.
+    or a record's start, each sample uses the highest order for which it has a past. Noise that starts
+    `from_rest` has a past of zeros, so a drift counts from the record's first level.
     """
 
-    def __init__(self, table: Array) -> None:
-        self.table = table
+    def __init__(self, table: Array, from_rest: bool = False) -> None:
+        self.table, self.from_rest = table, from_rest
 
     @classmethod
     def white(cls, std: float) -> "Whitener":
@@ -51,6 +52,11 @@ class Whitener:
         """One over the noise's standard deviation, which is what a sample with no past is multiplied by."""
         return float(abs(self.table[0, 0]))
 
+    def mean_log_weight(self, gaps: Array) -> float:
+        """log|det W| per sample, for a record with these gaps: the likelihood's term for the noise's size."""
+        pasts = np.minimum(_pasts(gaps, self.order * self.from_rest)[:-1][~gaps], self.order)
+        return float(np.log(np.abs(self.table[:, 0]))[pasts].mean()) if len(pasts) else 0.0
+
     def noise(self, scale: float = 1.0) -> Noise:
         """The noise block that this filter whitens, times `scale`."""
         white = GaussianNoise(scale / float(self.table[-1, 0].real))
@@ -59,11 +65,10 @@ class Whitener:
     def apply(self, rows: Array, gaps: Array, past: tuple[Array, int] | None = None) -> tuple[Array, tuple[Array, int]]:
         """The rows whitened, with 0 at the gaps, and the `past` to give with their next chunk."""
         order, table = self.order, self.table.astype(np.result_type(self.table, rows), copy=False)
-        history, known = past or (np.zeros((len(rows), order), table.dtype), 0)
+        history, known = past or (np.zeros((len(rows), order), table.dtype), order * self.from_rest)
         white = np.multiply(rows, 1.0 if order else self.weight, dtype=table.dtype, order="C")
         if order:
-            white[:, gaps], times = 0, np.arange(len(gaps) + 1)
-            pasts = times - np.maximum.accumulate(np.append(-known, np.where(gaps, times[1:], -known)))
+            white[:, gaps], pasts = 0, _pasts(gaps, known)
             early = np.flatnonzero((pasts[:-1] < order) & ~gaps)
             line = np.concatenate((history[:, ::-1], white[:, : early.max(initial=0) + 1]), axis=1)
             convolve(table[-1], history, white, white)
@@ -76,6 +81,12 @@ class Whitener:
         """One record's residual whitened, with its gaps kept."""
         gaps = np.isnan(residual)
         return np.where(gaps, np.nan, self.apply(residual[np.newaxis], gaps)[0][0])
+
+
+def _pasts(gaps: Array, known: int) -> Array:
+    """For each sample and the one after the last, how many before it are not gaps, given `known` before the first."""
+    times = np.arange(len(gaps) + 1)
+    return np.asarray(times - np.maximum.accumulate(np.append(-known, np.where(gaps, times[1:], -known))))
 
 
 @summing_kernel

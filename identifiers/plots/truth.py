@@ -7,7 +7,8 @@ import numpy as np
 from ...blocks import Affine, Block, Curve, Gain, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph
-from ..core.normalisation import Filter, chain, normalise, scaled, signed_gain
+from ..core.filters import Filter, scaled, signed_gain
+from ..core.normalisation import chain, normalise
 
 
 def aligned(model: Graph, truth: Graph, u: Array, points: dict[str, Array]) -> dict[str, Block] | None:

@@ -1,53 +1,118 @@
 """Records as a search sees them: standardised, and with all but a few samples of the delay taken out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array
+from ..batch.linear_fits import rational_fits, simplest
+from ..core.delay import matched_lags, proposed_delays
+from ..core.filters import filtered
 from ..core.normalisation import standardiser
-from ..core.outliers import without_spikes
+from ..core.outliers import false_spikes
 from ..core.records import Record, Records
-from .delay import find_delay, pair_delays
-from .knowledge import Knowledge
-from .models import total_delay
+from ..core.starting_state import starts_quietly
 
 LEAST_SAMPLES = 20
-_MARGIN = 3
+
+MARGIN, WIDE_MARGIN = 3, 32
+"""The samples of a proposed delay that are left in. Before an even curve, the first coefficients of a long filter
+hardly show, so the proposal may be much too long."""
+
+_MEMORY = 12
+_MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
+
+TELLS = 0.5
+"""A matched lag that leaves less than this share of y unexplained tells the plant's time scale."""
+
+_SAMPLES_PER_MOVE = 8
+"""An input that moves once in this many samples counts as one that moves all the time."""
+
+
+class Units(NamedTuple):
+    """How to restate a model of other signals: y = after(model(before(u))), later by `delay` samples."""
+
+    u: Array
+    """The training inputs, with a row for each and the records end to end."""
+    before: list[Affine]
+    after: list[Affine]
+    delay: int
+    rest: Array | None = None
+    """The inputs at which the records rest before they move, if they do."""
+
+    def inverse(self) -> "Units":
+        """The units that undo these."""
+        maps = ([each.inverse() for each in side] for side in (self.before, self.after))
+        return Units(_mapped(self.before, self.u, self.u.dtype.type), *maps, -self.delay)
+
+    @property
+    def operating_point(self) -> Array:
+        """The inputs at which the restated model is at rest."""
+        return np.asarray(self.u.mean(axis=1) if self.rest is None else self.rest)
+
+
+class Standardised:
+    """The user's records in units of their spreads, and what they show of delays and time scales without a model."""
+
+    def __init__(self, records: Records, screens: bool) -> None:
+        u, y = records.joined()
+        y = np.where([false_spikes(row, u) for row in y], np.nan, y) if screens else y
+        before = [_input_map(row, records.is_complex) for row in u]
+        self.units = Units(u, before, [standardiser(row).inverse() for row in y], 0)
+        kind, after = complex if records.is_complex else float, [each.inverse() for each in self.units.after]
+        self.records = records.like([Record(_mapped(before, u, kind), _mapped(after, y, kind)) for u, y in records])
+        ends = np.cumsum([record.samples for record in records])[:-1]
+        pieces = zip(self.records, np.split(np.isnan(y), ends, axis=1), strict=True)
+        self._screened = records.like([Record(u, np.where(gaps, np.nan, y)) for (u, y), gaps in pieces])
+        moves = max(np.count_nonzero(np.diff(u, axis=1), axis=1).min(), 1)
+        self.time_scale = records.samples / moves / _SAMPLES_PER_MOVE
+        """The samples that the plant, or its input, takes to do something new."""
+        self.earliest = np.inf
+        """A delay that is surely not too long. A slow plant hides its onset from any correlation."""
+        u, y = max(self._screened, key=lambda record: record.samples)
+        for row in y if len(u) == 1 and not records.is_complex else ():
+            lag = matched_lags(u[0] - (u[0, 0] if starts_quietly(u) else 0), row)[0]
+            if lag.unexplained < TELLS:
+                self.time_scale = max(self.time_scale, min(lag.time_constants))
+                self.earliest = min(self.earliest, max(lag.delay - 2 * min(lag.time_constants), 0))
+
+    def proposed_delays(self) -> list[Array]:
+        """Outputs by inputs: delays that are not negative, and then others if an output seems to lead its inputs."""
+        if self.records.has_several_channels:
+            u, y = self._screened.joined()
+            delays = np.array([_delays_of_each(u[:, :_MOST_CORRELATED], row[:_MOST_CORRELATED]) for row in y])
+            return [delays.clip(0), delays] if (delays.max(axis=1) < 0).any() else [delays.clip(0)]
+        return [np.array([[delay]]) for delay in proposed_delays(self._screened.pairs())]
 
 
 class Frame:
-    """The maps between the user's records and the search's. `margin` samples of the delay are left in.
+    """Standardised records whose inputs are later by the least of some `delays`, which are outputs by inputs.
 
     Attributes:
-        u: The user's inputs, with the records end to end.
-        before, after: From each of the user's inputs to the search's, and from its outputs to the user's.
         shift: By how many samples the inputs were delayed.
-        lags: Outputs by inputs, how much delay is known to remain.
+        lags: How much of each delay remains.
         records: What the search is to fit.
-        skip: How many first outputs of each record depend on unknown inputs.
+        memory: How many first outputs of each record depend on earlier inputs.
     """
 
-    def __init__(self, records: Records, knowledge: Knowledge, margin: int = _MARGIN) -> None:
-        self.u, y = records.joined()
-        self.before = [_input_map(row, records.is_complex) for row in self.u]
-        self.after = [standardiser(row).inverse() for row in _without_spikes(y)]
-        kind, inverses = complex if records.is_complex else float, [after.inverse() for after in self.after]
-        standard = records.like([Record(_mapped(self.before, u, kind), _mapped(inverses, y, kind)) for u, y in records])
-        if knowledge.delay is None:
-            delays = _delays(standard, knowledge)
-            starts = np.where(delays < 0, delays - _MARGIN, np.maximum(delays - margin, 0))
-        else:
-            starts = np.full((len(y), len(self.u)), knowledge.delay)
-        self.shift = int(starts.min())
-        self.lags = starts - self.shift
-        self.records = standard.like([self._shifted(record) for record in standard])
+    def __init__(self, standard: Standardised, delays: Array, shift: float = np.inf) -> None:
+        self.standard, self.shift = standard, int(min(delays.min(), shift))
+        self.lags = delays - self.shift
+        self.records = standard.records.like([self._shifted(record) for record in standard.records])
         self.records.require_samples(LEAST_SAMPLES, f"identify, after a delay of {self.shift} samples,")
-        self.skip = int(min(12, np.median([record.samples for record in self.records]) // 8) + self.lags.max())
+        typical = np.median([record.samples for record in self.records])
+        self.memory = int(min(_MEMORY, typical // 8) + min(self.lags.max(), typical // 2))
 
     def _shifted(self, record: Record) -> Record:
         """The record with u later, cut to where both signals are known."""
         length = max(record.samples - abs(self.shift), 0)
         return Record(record.u[:, max(-self.shift, 0) :][:, :length], record.y[:, max(self.shift, 0) :][:, :length])
+
+    def units(self, at_rest: bool = False) -> Units:
+        """From the search's signals to the user's."""
+        units = self.standard.units
+        return units._replace(delay=self.shift, rest=units.u[:, 0] if at_rest else None)
 
     def with_gaps_of(self, searched: Record, record: Record) -> Record:
         """A record of the user's, with a gap wherever the search has one."""
@@ -57,15 +122,7 @@ class Frame:
 
     def unexplained(self, samples: int) -> int:
         """How many first outputs a model that holds the whole delay cannot explain, since it starts with it empty."""
-        return self.skip + max(self.shift, 0) + (min(100, samples // 20) if self.shift > _MARGIN else 0)
-
-
-def leading_error(lead: int, u: str = "u", y: str = "y") -> ValueError:
-    """The error for an output that comes before its input."""
-    return ValueError(
-        f"{y} leads {u} by {lead} sample{'s' * (lead > 1)}, which no causal model can do. Delay {y} by at least "
-        f"that much, or see whether the two are swapped; if {u} was computed from {y}, give delay="
-    )
+        return self.memory + max(self.shift, 0) + (min(100, samples // 20) if self.shift > MARGIN else 0)
 
 
 def _input_map(u: Array, is_complex: bool) -> Affine:
@@ -78,19 +135,17 @@ def _mapped(maps: list[Affine], rows: Array, kind: type) -> Array:
     return np.array([each(row) for each, row in zip(maps, rows, strict=True)], kind)
 
 
-def _without_spikes(y: Array) -> Array:
-    return np.array([without_spikes(row) for row in y])
-
-
-def _delays(records: Records, knowledge: Knowledge) -> Array:
-    """Outputs by inputs. With one of each it may be negative, which the fitted model then confirms or not."""
-    if knowledge.start:
-        return np.array([[total_delay(str(knowledge.structure), knowledge.start)]])
-    if not records.has_several_channels:
-        return np.array([[find_delay([(u[0], without_spikes(y[0])) for u, y in records])]])
-    u, y = records.joined()
-    delays = np.array([pair_delays(u, row) for row in _without_spikes(y)])
-    for output, row in zip(records.outputs, delays, strict=True):
-        if row.max() < 0:
-            raise leading_error(-int(row.max()), records.inputs[row.argmax()], output)
-    return delays.clip(0)
+def _delays_of_each(inputs: Array, y: Array) -> list[int]:
+    """The delay from each input. A strong input hides a weak one, so each is sought again without the others."""
+    delays, shares = [0] * len(inputs), np.zeros(inputs.shape)
+    for _ in range(min(len(inputs), 3)):
+        for i, u in enumerate(inputs):
+            rest = y - shares.sum(axis=0) + shares[i]
+            delays[i] = proposed_delays([(u, rest)])[-1]
+            late = np.concatenate([np.zeros(max(delays[i] - MARGIN, 0)), u])[: len(u)]
+            shares[i] = 0
+            for x in (late, np.abs(late) - np.abs(late).mean()):
+                stop = max(delays[i], 0) + _MOST_REGRESSED
+                fit = simplest(rational_fits(x[:stop], (rest - shares[i])[:stop], 2), min(len(u), stop))
+                shares[i] += filtered(fit.b, fit.a, x)
+    return delays

@@ -1,59 +1,46 @@
 """From measured records to the right model in one call."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Offset
-from ...blocks.arrays import Array
+from ...blocks import FIR, Block, Offset
 from ...blocks.compiling import quiet_in_a_pipe
-from ...blocks.settings import whole
-from ...graphs import Graph
+from ...blocks.settings import flag, one_of, real, whole
+from ...graphs import Graph, series
 from ...graphs.progress import progress_bar
-from ..analysis.free_run import Scores, free_run
 from ..batch.graph_fit import GraphFit
+from ..batch.workbench import Candidate, Rules, Workbench
 from ..core.identifier import Identifier, doubt
-from ..core.records import Record, Records
+from ..core.outliers import outlier_indices
+from ..core.records import Record, Records, read_records
 from ..core.whitening import Whitener
-from .baseband import BasebandSearch
-from .channels import ChannelSearch
-from .frame import LEAST_SAMPLES, Frame, leading_error
+from .assessment import TrainingFit, free_runs, shortcomings
+from .frame import LEAST_SAMPLES
 from .knowledge import Knowledge
 from .matrix import Layout, Parts
-from .models import level_model
-from .report import report
-from .search import CERTAIN, PLAUSIBLE, Search
-from .single import SingleSearch
-from .workbench import Candidate, Workbench
+from .report import Entry, Summary, report
+from .search import Search, Structure
+from .selection import CERTAIN, PLAUSIBLE, Selection, delays_of, evidence, selected, structure_of
+from .structures import STRUCTURES
+from .structures.cascade import has_two_levels
 
-_INITIAL_SAMPLES, _SHOWN_SAMPLES = 50, 100_000
 _MOST_FILTERS = 64
+_COMPLEX_FAMILIES = "polynomial", "spline"
 
-_WIDE_MARGIN = 32
-"""Before an even curve, the first coefficients of a long filter hardly show, so its delay may be this much too long."""
+_GROWTH, _MOST_PIECES = 3, 200
+"""An unstable model is assessed on pieces of the records, over each of which its mode grows by e to this power."""
 
+_FOLLOWS_NOISE = 1.5
+"""By this factor, a model that follows a drift may fit the training record better than one that leaves it to noise."""
 
-class Entry(NamedTuple):
-    """The best model that the search found of one structure, on the samples that it explored."""
-
-    structure: str
-    parameters: int
-    rmse: float
-    """With several outputs, the geometric mean of theirs."""
-    score: float
-    """The Bayesian criterion per sample, less the winner's. Lower is better."""
-
-
-class TrainingFit(NamedTuple):
-    """How `predict(u, initial=y[:initial])` fits the training records after their first `skipped` samples."""
-
-    fit: Any
-    """100·(1 − ‖y − ŷ‖/‖y − mean y‖), without gaps and outliers. With several outputs, this and `rmse` are arrays."""
-    rmse: Any
-    initial: int
-    skipped: int
+_HIDDEN = (
+    "feedback hides the plant: u seems to be computed from y, with too little else moving it, so the model may be "
+    "of the controller, inverted. Step the setpoint, or add a test signal to u"
+)
+_UNSTABLE = "the plant is unstable, so the model's free run diverges; simulate it inside a loop that holds it"
 
 
 class StructureSearch(GraphFit):
@@ -64,9 +51,10 @@ class StructureSearch(GraphFit):
         delay_: The samples that the input takes to reach the output; with several channels, the least of `delays_`.
         delays_: The delay of each (input, output) pair that the model connects.
         dropped_: The inputs that have no effect. The model takes them, and ignores them.
+        feedback_: Whether an input was seen to follow an output, as in a closed loop.
         candidates_: An `Entry` for each structure that was tried, best first.
         outliers_: For each record, the indices of the samples that were left out as outliers.
-        free_run_: The fit to the training records.
+        free_run_: The fit of `predict` to the training records.
     """
 
     def __init__(
@@ -78,93 +66,125 @@ class StructureSearch(GraphFit):
         curve: str | Sequence[str] | Mapping[str, str] | None = None,
         known: Mapping[str, Block] | None = None,
         start: Graph | Identifier | None = None,
+        outliers: bool = True,
+        sample_rate: float | None = None,
     ) -> None:
-        self._knowledge = Knowledge(structure, orders, delay, curve, known, start)
+        kinds = {kind.name: kind for kind in STRUCTURES}
+        name = one_of(structure, "structure", (None, *kinds))
+        self.start = None if start is None else _as_start(start)
+        if self.start is not None:
+            name = one_of(_structure_holding(self.start), "the structure of start", (name,) if name else kinds)
         self.structure, self.orders, self.delay, self.curve, self.known = structure, orders, delay, curve, known
-        self.start = self._knowledge.start
+        self.outliers = flag(outliers, "outliers")
+        self.sample_rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
+        self._knowledge = Knowledge(name, name and kinds[name].blocks, orders, delay, curve, known, self.outliers)
 
-    def _channels(self) -> tuple[None, None]:
-        return None, None
+    def _read(self, u: Any, y: Any) -> Records:
+        return read_records(u, y, type(self).__name__, None, None, True, self.sample_rate)
 
     @quiet_in_a_pipe()
     def _fit(self, records: Records) -> None:
-        records.require_samples(LEAST_SAMPLES, "identify")
-        records.require_variation()
-        kind, frame = _search_for(records, self._knowledge), Frame(records, self._knowledge)
+        _check(records, self._knowledge)
         with progress_bar(unit="step", delay=1) as bar:
-            search = kind(frame, self._knowledge, lambda step: bar.set_description_str(step, False) or bar.update())
-            if np.nanstd(frame.records.joined().y, axis=1).max() > 0:
-                search.explore()
-            if search.may_start_earlier():
-                earlier = kind(Frame(records, self._knowledge, _WIDE_MARGIN), self._knowledge, search.progress)
-                earlier.explore()
-                search = earlier if earlier.found and earlier.leader().error < 0.7 * search.leader().error else search
-            if not (evidence := search.evidence()) >= PLAUSIBLE:
-                self._explain_nothing(records, frame)
-                return
-            self.candidates_ = _entries(search)
-            best = search.finish()
-        self.structure_, self.delays_ = best.structure, search.delays(best)
-        self.delay_ = min(self.delays_.values())
-        if self.delay_ < 0:
-            raise leading_error(-self.delay_)
-        self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
-        self._finish(search, best, records)
-        if evidence < CERTAIN:
-            doubt(
-                f"y may not depend on u: with {records.samples} samples this slow, unrelated signals often fit as "
-                "well; check the model on fresh data, or use a longer record or a faster input"
+            selection = selected(
+                records, self._knowledge, self.start, lambda step: bar.set_description_str(step, False) or bar.update()
             )
-        if self._knowledge.structure in (None, "hammerstein", "nln") and not records.is_complex:
-            for name, u in zip(records.inputs, frame.u, strict=True):
-                if name not in self.dropped_:
-                    _warn_of_two_levels(name, u)
+            search, warnings = selection.search, [_HIDDEN] * selection.is_hidden
+            self.feedback_ = search.feedback or selection.is_hidden
+            if selection.unstable is not None:
+                structure = self._conclude_unstable(selection, records)
+                warnings.append(_UNSTABLE)
+            elif (sureness := evidence(search)) >= PLAUSIBLE:
+                structure = self._conclude_best(search, records)
+                warnings += [_may_be_chance(records.samples)] * (sureness < CERTAIN)
+            else:
+                structure = self._conclude_nothing(search, records)
+                warnings = warnings or [_no_dependence(records.is_complex)]
+        self.structure_, self.delays_ = structure.name, delays_of(self.model_, records) if self.candidates_ else {}
+        self.delay_ = min(self.delays_.values(), default=0)
+        self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
+        self._assess(structure, search, records, warnings)
 
-    def _finish(self, search: Search, best: Candidate, records: Records) -> None:
+    def _conclude_best(self, search: Search, records: Records) -> Structure:
         """Conclude on the user's own records, where only the starting states are still to be fitted."""
-        frame, model = search.frame, search.model(best)
-        kept = records.like([frame.with_gaps_of(*pair) for pair in zip(search.bench.records, records, strict=True)])
-        self.outliers_ = [
-            np.flatnonzero((np.isnan(a.y) & ~np.isnan(b.y)).any(axis=0)) for a, b in zip(kept, records, strict=True)
-        ]
-        centring = [name for name, (block, sources) in model.entries.items() if _centres(block, sources, model)]
-        bench = Workbench(kept, frame.unexplained(kept.samples), [*centring, *self._knowledge.known])
-        weights = zip(search.bench.whiteners, frame.after, strict=True)
-        bench.whiteners = [Whitener(whitener.table / after.gain) for whitener, after in weights]
-        final = bench.started(best._replace(graph=model))
+        best = search.finish()
+        self.candidates_ = _entries(search)
+        structure, frame = structure_of(best), search.frame
+        first_inputs = np.array([record.u[:, 0] for record in records if record.samples])
+        units = frame.units(search.bench.at_rest)
+        model, rules = structure.in_units(best.graph, units).clocked(records.sample_rate), Rules()
         if self._knowledge.known:
-            final = bench.fit(final._replace(error=1.0), 100, 0.01)
+            model, rules.frozen = structure.with_known(model, units)
+        rules.frozen = [*rules.frozen, *_centring(model)]
+        kept = records.like([frame.with_gaps_of(*pair) for pair in zip(search.bench.records, records, strict=True)])
+        rests = (
+            search.bench.at_rest and not any(key[1] for key in best.states) and (first_inputs == first_inputs[0]).all()
+        )
+        bench = Workbench(records, kept, frame.unexplained(kept.samples), rests, time_scale=search.bench.time_scale)
+        noise = best.noise or [Whitener.white(1.0)] * len(units.after)
+        noise = [Whitener(whitener.table / after.gain) for whitener, after in zip(noise, units.after, strict=True)]
+        final = bench.started(Candidate(rules, model, noise=noise, error=best.error))
+        self._conclude_on(bench, bench.fit(final._replace(error=1.0), 100, 0.01) if self._knowledge.known else final)
+        return structure
+
+    def _conclude_on(self, bench: Workbench, final: Candidate) -> None:
         self._conclude(*bench.objective(final))
-        self._shown = [Record(u[:, :_SHOWN_SAMPLES].copy(), y[:, :_SHOWN_SAMPLES].copy()) for u, y in [*kept][:20]]
+        self._kept, self._rests = bench.records, bench.at_rest
+        self.outliers_ = outlier_indices(bench.measured, bench.records)
 
-    def _explain_nothing(self, records: Records, frame: Frame) -> None:
-        hint = "; if I and Q may be swapped in one of them, try u.conj()" * records.is_complex
-        doubt(f"y does not depend on u in any way that identify can find, so the model is y's mean alone{hint}")
-        self.structure_, self.delay_, self.delays_, self.dropped_ = "linear", 0, {}, list(records.inputs)
-        self.candidates_, self.outliers_, self._shown = [], [np.empty(0, int) for _ in records], []
-        levels = {j: after.shift for j, after in enumerate(frame.after)}
-        model = level_model(levels[0])
+    def _conclude_unstable(self, selection: Selection, records: Records) -> Structure:
+        """Conclude on short pieces, each from a state of its own, since no long run stays near the records."""
+        search, graph = selection.search, selection.unstable
+        assert graph is not None
+        structure, rules = search.structures[STRUCTURES[0]], Rules()
+        model = structure.in_units(graph, search.frame.units(search.bench.at_rest)).clocked(records.sample_rate)
+        (block,), rules.frozen = Candidate(rules, model).filters.values(), _centring(model)
+        memory, (u, y) = block.states, max(records, key=lambda record: record.samples)
+        length = 2 * memory + max(int(_GROWTH / np.log(np.abs(block.poles()).max())), memory)
+        edges = np.unique([*range(0, y.shape[1] - length + 1, length), y.shape[1]])[: _MOST_PIECES + 1]
+        pieces = records.like([Record(u[:, start:stop], y[:, start:stop]) for start, stop in pairwise(edges)])
+        bench, (after,) = Workbench(pieces, pieces, memory), search.frame.units().after
+        self._conclude_on(bench, bench.started(Candidate(rules, model, noise=[Whitener.white(after.gain)])))
+        self.candidates_ = [Entry(structure.name, len(self.parameters_), self.rmse_, 0.0)]
+        self.outliers_, self.initial_states_ = outlier_indices(records, records), self.initial_states_[:1]
+        return structure
+
+    def _conclude_nothing(self, search: Search, records: Records) -> Structure:
+        after, rules = search.frame.units().after, Rules()
+        model, rules.frozen = level_model(after[0].shift), ["linear"]
         if records.has_several_channels:
-            model = Layout("linear", records.inputs, records.outputs).graph(Parts({}, {}, {}, levels))
-        bench = Workbench(records, 0, ["linear"])
-        bench.whiteners = [Whitener.white(after.gain) for after in frame.after]
-        self._conclude(*bench.objective(Candidate("linear", model)))
+            layout = Layout("", "", records.inputs, records.outputs)
+            model = layout.graph(Parts({}, {}, {}, {j: each.shift for j, each in enumerate(after)}))
+        noise, self.candidates_ = [Whitener.white(each.gain) for each in after], []
+        final = Candidate(rules, model.clocked(records.sample_rate), noise=noise)
+        self._conclude_on(Workbench(records, records, 0, at_rest=True), final)
+        return search.structures[STRUCTURES[0]]
 
-    @cached_property
-    def free_run_(self) -> TrainingFit:
-        """How `predict` fits the training records, given their first few outputs."""
-        if not self._shown:
-            return TrainingFit(0.0, self.rmse_, 0, 0)
-        initial, longest = min(_INITIAL_SAMPLES, *(r.samples // 4 for r in self._shown)), max(self.delays_.values())
-        skipped = initial if longest < initial // 2 else longest + initial
-        runs = [free_run(self.model_, record, record.y[:, :initial].T, []) for record in self._shown]
-        for run in runs:
-            run.error[:, :skipped] = np.nan
-        fit, rmse, _ = Scores.of(runs).reported()
-        return TrainingFit(fit, rmse, initial, skipped)
+    def _assess(self, structure: Structure, search: Search, records: Records, warnings: list[str]) -> None:
+        """Run the model as `predict` would, and say what a user must know."""
+        longest, notes = max(self.delays_.values(), default=0), []
+        self.free_run_: TrainingFit
+        self.free_run_, errors = free_runs(self.model_, records, self._rests, longest, self._slow_noise)
+        if self.candidates_ and _UNSTABLE not in warnings:
+            for sentence, ratio in shortcomings(self._kept, errors, self.delay_):
+                if search.bench.coloured and ratio < _FOLLOWS_NOISE:
+                    notes.append(f"{sentence}, by following what this model takes for noise")
+                else:
+                    warnings.append(f"{sentence}; unless drift or feedback explains that, the model is poor")
+        if search.feedback:
+            notes.append("The input follows the output, so the record is from a closed loop: feedback was allowed for")
+        for name, u in zip(records.inputs, search.frame.units().u, strict=True):
+            if name not in self.dropped_ and has_two_levels(u):
+                notes.append(_two_levels(name, u.min(), u.max()))
+                warnings += notes[-1:] * (self.structure is not None and structure.has_input_curves)
+        outliers, self._kept = sum(map(len, self.outliers_)), None
+        notes = [*dict.fromkeys(notes + warnings)]
+        self._summary = Summary(structure.title, self.delays_, self.dropped_, outliers, self.candidates_, notes)
+        for message in warnings:
+            doubt(message)
 
     def __str__(self) -> str:
-        return report(self) if self._is_fitted() else repr(self)
+        return report(self.model_, self._summary, self.free_run_) if self._is_fitted() else repr(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -180,16 +200,19 @@ def identify(
     curve: str | Sequence[str] | Mapping[str, str] | None = None,
     known: Mapping[str, Block] | None = None,
     start: Graph | Identifier | None = None,
+    outliers: bool = True,
+    sample_rate: float | None = None,
 ) -> StructureSearch:
     """Find the simplest block-oriented model that explains measured records, and return the fitted search.
 
-    Starts come from linear algebra, Levenberg-Marquardt minimises the free-running error from them, and the
-    Bayesian criterion chooses the structure, the delay, the orders and the curves. Units, offsets, starting
-    states, gaps, outliers and coloured noise need no setting. Print the result to see the model.
+    Starts come from linear algebra, Levenberg-Marquardt lowers the error from them, and the Bayesian criterion
+    chooses the structure, the delay, the orders and the curves. Units, offsets, starting states, gaps, outliers,
+    drift and feedback need no setting. Print the result to see the model.
 
     Args:
         u, y: One record, or lists of arrays for several. NaN in `y` is a gap. They may be complex, which gives
             envelope curves, or have several columns, which gives a curve for each and a matrix of filters.
+            Pandas time indexes are aligned.
         structure: "linear", "wiener", "hammerstein", "lnl", "nln", "parallel" or "feedback".
         orders: The number of poles, for all filters or for each. A filter has no more zeros than that, and
             0 asks for an FIR filter.
@@ -197,34 +220,74 @@ def identify(
         curve: "polynomial", "tanh", "saturation", "dead_zone", "piecewise" or "spline", for all curves or for each.
         known: Blocks of a cascade by name, such as {"linear": FIR([1, 0.5])}. They come back as they are.
         start: An earlier result, or a cascade, to go on from.
+        outliers: Whether to leave out the samples of y that are false.
+        sample_rate: In hertz, for the model. A time index gives it too.
     """
-    return StructureSearch(structure, orders=orders, delay=delay, curve=curve, known=known, start=start).fit(u, y)
+    settings: dict[str, Any] = {"orders": orders, "delay": delay, "curve": curve, "known": known, "start": start}
+    return StructureSearch(structure, **settings, outliers=outliers, sample_rate=sample_rate).fit(u, y)
 
 
-def _search_for(records: Records, knowledge: Knowledge) -> type[Search]:
-    if not (records.is_complex or records.has_several_channels):
-        return SingleSearch
+def level_model(level: complex) -> Graph:
+    """The model of an output that does not depend on the input."""
+    return series(linear=FIR([0]), output_offset=Offset(level))
+
+
+def _as_start(start: Any) -> Graph:
+    graph = start.model_ if isinstance(start, Identifier) else start
+    if not isinstance(graph, Graph):
+        raise ValueError(f"start must be a graph or a fitted identifier, but got {start!r}")
+    return graph.detached().without_noise()
+
+
+def _structure_holding(start: Graph) -> str:
+    for kind in STRUCTURES:
+        if kind.holds(start):
+            return kind.name
+    raise ValueError(
+        f"start must be a model from identify, or a cascade of filters and curves, but its blocks are "
+        f"{list(start.entries)}; to fit any other graph, use OutputError"
+    )
+
+
+def _check(records: Records, knowledge: Knowledge) -> None:
+    """Refuse what no structure can do with records of this kind."""
+    records.require_samples(LEAST_SAMPLES, "identify")
+    records.require_variation()
     if records.is_complex and records.has_several_channels:
         raise ValueError("identify takes complex records of one input and one output; for more, use OutputError")
     whole(len(records.inputs) * len(records.outputs), "the number of inputs times that of outputs", 1, _MOST_FILTERS)
-    kind = BasebandSearch if records.is_complex else ChannelSearch
-    knowledge.require(kind.subject, kind.structures, kind.families)
-    return kind
+    subject = "complex records" if records.is_complex else "several inputs or outputs"
+    names = [kind.name for kind in STRUCTURES if kind(knowledge, records).suits()]
+    one_of(knowledge.structure, f"for {subject}, structure", (None, *names))
+    for family in knowledge.curves.values() if records.is_complex else ():
+        one_of(family, f"for {subject}, curve", _COMPLEX_FAMILIES)
 
 
-def _centres(block: Block | Graph, sources: tuple[str, ...], model: Graph) -> bool:
-    return isinstance(block, Offset) and sources[0] in model.inputs
+def _centring(model: Graph) -> list[str]:
+    """The offsets at the inputs, which choose the operating point and are not estimated."""
+    entries = model.entries.items()
+    return [name for name, (block, sources) in entries if isinstance(block, Offset) and sources[0] in model.inputs]
 
 
 def _entries(search: Search) -> list[Entry]:
-    unit = float(np.exp(np.mean([np.log(after.gain) for after in search.frame.after])))
-    ranked = sorted(search.found.values(), key=search.rank)
-    return [Entry(c.structure, c.size, unit * c.error**0.5, search.rank(c) - search.rank(ranked[0])) for c in ranked]
+    unit = float(np.exp(np.mean([np.log(after.gain) for after in search.frame.units().after])))
+    return [Entry(name, round(size), unit * rmse, score) for name, size, rmse, score in search.standings]
 
 
-def _warn_of_two_levels(name: str, u: Array) -> None:
-    if ((u == u.min()) | (u == u.max())).all():
-        doubt(
-            f"{name} has only two levels, so a curve at the input is known at two points only, {u.min():g} and "
-            f"{u.max():g}; to see its shape, use an input with more levels"
-        )
+def _no_dependence(is_complex: bool) -> str:
+    hint = "; if I and Q may be swapped in one of them, try u.conj()" * is_complex
+    return f"y does not depend on u in any way that identify can find, so the model is y's mean alone{hint}"
+
+
+def _may_be_chance(samples: int) -> str:
+    return (
+        f"y may not depend on u: with {samples} samples this slow, unrelated signals often fit as well; check the "
+        "model on fresh data, or use a longer record or a faster input"
+    )
+
+
+def _two_levels(name: str, low: float, high: float) -> str:
+    return (
+        f"{name} has only two levels, so a curve at the input could not be seen: it is known at two points only, "
+        f"{low:g} and {high:g}; to see its shape, use an input with more levels"
+    )

@@ -1,7 +1,7 @@
 """A fitted model as equations in the user's units."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,21 +20,32 @@ from ...blocks import (
     Tanh,
 )
 from ...graphs import Graph
-from ..core.normalisation import Filter
+from ..core.filters import Filter
+from .assessment import TrainingFit
 
-if TYPE_CHECKING:
-    from .identify import StructureSearch
-
-_TITLES = {
-    "linear": "Linear",
-    "wiener": "Wiener",
-    "hammerstein": "Hammerstein",
-    "lnl": "L-N-L (Wiener-Hammerstein)",
-    "nln": "N-L-N (Hammerstein-Wiener)",
-    "parallel": "Parallel",
-    "feedback": "Feedback",
-}
 _MOST_POINTS = 9
+
+
+class Entry(NamedTuple):
+    """The best model that the search found of one structure, on the samples that it explored."""
+
+    structure: str
+    parameters: int
+    rmse: float
+    """Of its free run. With several outputs, the geometric mean of theirs."""
+    score: float
+    """The Bayesian criterion per sample, less the winner's. Lower is better."""
+
+
+class Summary(NamedTuple):
+    """What a printed result says beside its equations and its fit."""
+
+    title: str
+    delays: Mapping[tuple[str, str], int]
+    dropped: Sequence[str]
+    outliers: int
+    candidates: Sequence[Entry]
+    notes: Sequence[str]
 
 
 def _number(value: Any) -> str:
@@ -124,25 +135,27 @@ def equations(model: Graph) -> list[str]:
     return lines
 
 
-def report(fit: "StructureSearch") -> str:
-    """The structure, the equations, the free-run fit and the other candidates."""
-    if not fit.candidates_:
-        return "\n".join(["No model: y does not depend on u in any way that was found.", *equations(fit.model_)])
-    static = not any(block.states for block in fit.model_.blocks.values())
-    title = f"Static model with no dynamics (as {fit.structure_})" if static else f"{_TITLES[fit.structure_]} model"
-    run, outliers = fit.free_run_, sum(map(len, fit.outliers_))
-    paths = ", ".join(f"{delay} from {u} to {y}" for (u, y), delay in fit.delays_.items())
-    several = len(fit.model_.inputs) + len(fit.model_.outputs) > 2
-    lines = [f"{title}, delay {paths if several else fit.delay_}", *equations(fit.model_)]
-    lines += [f"Dropped, as having no effect: {', '.join(fit.dropped_)}"] * bool(fit.dropped_)
+def report(model: Graph, summary: Summary, run: TrainingFit) -> str:
+    """The structure, the equations, the free-run fit, the other candidates and any notes."""
+    title, delays, dropped, outliers, candidates, notes = summary
+    if not candidates:
+        return "\n".join(["No model: y does not depend on u in any way that was found.", *equations(model)])
+    is_static = not any(block.states for block in model.blocks.values())
+    title = f"Static model with no dynamics (as {candidates[0].structure})" if is_static else f"{title} model"
+    paths = ", ".join(f"{delay} from {u} to {y}" for (u, y), delay in delays.items())
+    several = len(model.inputs) + len(model.outputs) > 2
+    lines = [f"{title}, delay {paths if several else min(delays.values())}", *equations(model)]
+    lines += [f"Dropped, as having no effect: {', '.join(dropped)}"] * bool(dropped)
     percents, errors = (
         " / ".join(map(form.format, np.ravel(x))) for form, x in (("{:.2f}", run.fit), ("{:.4g}", run.rmse))
     )
     lines.append(
-        f"Free-run fit {percents} %, RMSE {errors}, on the training data from sample {run.skipped} on, "
-        f"with initial=y[:{run.initial}]" + f" and without {outliers} outliers" * bool(outliers)
+        f"Free-run fit {percents} %, RMSE {errors}, on the training data"
+        + f" from sample {run.skipped} on" * bool(run.skipped)
+        + (f", with initial=y[:{run.initial}]" if run.initial else ", from rest")
+        + f", counting {outliers} outliers that the fit left out" * bool(outliers)
     )
-    if len(fit.candidates_) > 1:
+    if len(candidates) > 1:
         lines.append(f"  {'candidate':<12}{'parameters':>11}{'RMSE':>11}{'score':>9}")
-        lines += [f"  {c.structure:<12}{c.parameters:>11}{c.rmse:>11.4g}{c.score:>9.3f}" for c in fit.candidates_]
-    return "\n".join(lines)
+        lines += [f"  {c.structure:<12}{c.parameters:>11}{c.rmse:>11.4g}{c.score:>9.3f}" for c in candidates]
+    return "\n".join([*lines, *(f"Note: {note}." for note in notes)])

@@ -1,287 +1,356 @@
-"""The steps that a search is made of, whatever its structures."""
+"""The driver, which lets structures compete on one criterion, and the protocol by which it knows them."""
 
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
-from itertools import pairwise
-from typing import ClassVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from ...blocks import Curve, Envelope
-from ...blocks.arrays import Array
+from ...blocks import Curve, Envelope, white
+from ...blocks.arrays import Array, rms
 from ...graphs import Graph
-from ..core.outliers import spikes
+from ..batch import terms
+from ..batch.linear_fits import rational_fits
+from ..batch.refinement import explored, finished, refined, revised_filters
+from ..batch.workbench import LONGEST, Candidate, Rules, Workbench
+from ..core.criterion import EXACT
+from ..core.dependence import EVIDENT, TINGED
+from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
 from ..core.records import Record, Records
-from ..core.whitening import Whitener
-from .families import FAMILIES, covering, revised_curve
-from .frame import Frame
+from .frame import Frame, Units
+from .impairments import with_impairments, with_impairments_of
 from .knowledge import Knowledge
-from .models import total_delay
-from .neighbours import other_forms
-from .orders import free_filters, lengthened, revised_orders, shape_of
-from .residuals import EVIDENT, anticipates, dependence, inflation, leave_out, outliers, surprise
-from .workbench import EXACT, Candidate, Workbench
+from .paths import Path
 
-_EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
-_MOST_STARTS = 8
-_GAIN = 3.0
-_CLEAR_WIN = 30
+LAST_EFFORT = 4
 
-PLAUSIBLE, CERTAIN = 1, 2
-"""Levels of `Search.evidence`."""
+POOR = 1e-2
+"""A mean squared error, over the output's variance, that a model which lacks much would have."""
+
+_CLOSE = 3e-5
+"""One so small that a search stops once it stalls. Measured data always leaves something."""
+
+_CONTENDERS = (np.inf, 6.0, 2.0, 1.2, np.inf)
+"""At each effort, how many times the leader's error a structure may have and still get it: successive halving."""
+
+_HOPELESS = 8
+"""A start that ends with this many times the leader's error is not refined."""
+
+_MOST_STARTS, _ROUGHLY = 8, 2.5
+"""How many starts enter a race and, at the first effort, by what factor their errors may exceed the least."""
+
+_SAME_MINIMUM = -0.01, 0.05
+"""Within these differences of log(error), a start has only found again what its structure holds."""
 
 _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 """What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
+
+_START_SAMPLES, _START_TIME_SCALES, _START_DELAYS = 4000, 15, 8
+
+_FEEDBACK_MISFIT = 0.1
+"""In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
+
+
+class Structure(Rules):
+    """A kind of model, as the search knows it. A subclass is listed in `structures.STRUCTURES`."""
+
+    title: ClassVar[str]
+    blocks: ClassVar[Mapping[str, Any]] = {}
+    """The names that `orders=`, `curve=` and `known=` may use, each with `Filter` or `Curve`."""
+    efforts: Collection[int] = (0,)
+    """Those at which `explore` is called. After 0, each takes a residual that shows there is more to find."""
+
+    is_linear = has_input_curves = False
+
+    def __init__(self, knowledge: Knowledge, records: Records) -> None:
+        self.knowledge, self.records = knowledge, records
+
+    def suits(self) -> bool:
+        """Whether it takes records of this kind: real or complex, and of one channel or several."""
+        return True
+
+    def explore(self, search: "Search", effort: int) -> None:
+        """Give starts to `search.contend`, or a fitted model to `search.offer`."""
+        raise NotImplementedError
+
+    def simplify(self, search: "Search", best: Candidate) -> None:
+        """Once all is explored, give the search the simpler models that this one may amount to."""
+
+    def in_units(self, graph: Graph, units: Units) -> Graph:
+        """One of its models for other signals, normalised."""
+        raise NotImplementedError
+
+    @classmethod
+    def holds(cls, graph: Graph) -> bool:
+        """Whether a user's graph is of this structure, so that the search can go on from it."""
+        return False
+
+    def with_known(self, model: Graph, units: Units) -> tuple[Graph, list[str]]:
+        """A model in the user's units with the known blocks in it, and the blocks that no fit may then change."""
+        raise ValueError(f"known= is for cascades, and not for a {self.name} model; give that to OutputError")
+
+    def complexity(self, graph: Graph) -> float:
+        """The number of blocks that a reader must take in."""
+        return sum(isinstance(block, Filter | Curve | Envelope) for block in graph.blocks.values())
+
+    def allows(self, path: str, shape: Shape) -> bool:
+        if self.knowledge.delay is not None and shape.delay:
+            return False
+        if (order := self.knowledge.order(path)) is None:
+            return super().allows(path, shape)
+        return shape.poles == order and shape.stop - shape.delay <= (order + 1 if order else LONGEST)
+
+    def families(self, path: str) -> Collection[str] | None:
+        return [family] if (family := self.knowledge.family(path)) else None
+
+    def conformed(self, path: str, block: Filter, order: int | None = None) -> Filter:
+        """A start's filter, with the delay and the order that were given."""
+        block = block if self.knowledge.delay is None else delayed(block, 0)
+        order, (delay, _, poles) = self.knowledge.order(path) if order is None else order, shape_of(block)
+        if order is None or self.admits(path, block):
+            return block
+        if order == 0:
+            return truncated(block, int(np.clip(self.records.samples // 8, 2, LONGEST // 2)), 1e-3)
+        if poles > order:
+            probe = white(2000, seed=0) + 0 * block.packed[0]
+            fit = rational_fits(probe, filtered(*coefficients(delayed(block, 0)), probe), order, 1)[order]
+            block = delayed(fit.block, delay)
+        return reshaped(block, Shape(delay, min(shape_of(block).stop, delay + order + 1), order))
+
+
+Kind = TypeVar("Kind", bound=Structure)
 
 
 class Search:
     """The best candidate of each structure so far, on standardised records.
 
-    It explores a part of long records, and takes the winner to the whole in `finish`. Which samples are
-    outliers, and how coloured the noise is, are judged from the best candidate as it improves.
+    It explores a part of long records, and takes the winner to the whole in `finish`. The terms of the contest are
+    judged anew from each leader. `feedback` says that the records are from a closed loop.
     """
 
-    structures: ClassVar[Collection[str]]
-    families: ClassVar[Collection[str]] = FAMILIES
-    subject: ClassVar[str]
-    """The kind of records that a subclass is for, as messages name it."""
+    def __init__(
+        self,
+        frame: Frame,
+        kinds: Sequence[type[Structure]],
+        knowledge: Knowledge,
+        progress: Callable[[str], object],
+        feedback: bool = False,
+    ) -> None:
+        self.frame, self.knowledge, self.progress, self.feedback = frame, knowledge, progress, feedback
+        self.records = frame.records
+        self.structures = {kind: it for kind in kinds if (it := kind(knowledge, frame.records)).suits()}
+        self.bench = explored(frame.records, frame.memory, knowledge.screens, frame.standard.time_scale)
+        self.found: dict[Rules, Candidate] = {}
+        self.standings: list[tuple[str, float, float, float]] = []
+        """Once finished: each contender's name, size, free-run RMSE and score less the winner's."""
+        self.random = np.random.default_rng(0)
+        self._explored: set[Rules] = set()
+        self._refined: set[Rules] = set()
+        self._revisions = 0
+        self._verdict: tuple[Candidate, bool] | None = None
 
-    def __init__(self, frame: Frame, knowledge: Knowledge, progress: Callable[[str], None]) -> None:
-        self.frame, self.records, self.knowledge, self.progress = frame, frame.records, knowledge, progress
-        frozen = () if self.records.is_complex else knowledge.frozen
-        self._share = 3 if self.records.is_complex else 1  # a complex sample says more, and costs more
-        self.bench = Workbench(
-            excerpt(self.records, _EXPLORED_SAMPLES // self._share, frame.skip), frame.skip, frozen, _GAIN
-        )
-        self.reach = 8 if knowledge.delay is None else 1
-        """The delay that a start looks for is under this."""
-        self.found: dict[str, Candidate] = {}
-        self.revisions = 0
-        """How often the outliers have changed enough to make earlier starts stale."""
-        leave_out(self.bench, np.array([spikes(y) for y in self.bench.measured.joined().y]))
+    @property
+    def is_scalar(self) -> bool:
+        """Whether the records are real, with one input and one output."""
+        return not (self.records.is_complex or self.records.has_several_channels)
 
-    def explore(self) -> None:
-        """Fill `found`."""
-        raise NotImplementedError
+    @property
+    def signals(self) -> Record:
+        """The stretch of the records that starts are made from."""
+        stop = int(max(_START_SAMPLES, _START_TIME_SCALES * self.bench.time_scale))
+        return Record(*(side[:, :stop] for side in self.bench.joined))
 
-    def model(self, best: Candidate) -> Graph:
-        """The normalised model in the user's units."""
-        raise NotImplementedError
-
-    def delays(self, best: Candidate) -> dict[tuple[str, str], int]:
-        """The delay from each input to each output that it reaches."""
-        pair = self.records.inputs[0], self.records.outputs[0]
-        return {pair: self.frame.shift + total_delay(best.structure, best.graph)}
+    def path(self, output: int = 0, source: int = 0, y: Array | None = None) -> Path:
+        """What makes starts from an input to an output, or to another signal in its place."""
+        delays, lag = _START_DELAYS if self.knowledge.delay is None else 1, int(self.frame.lags[output, source])
+        return Path(self.signals.y[output] if y is None else y, lag, delays, self.bench.at_rest, self.random)
 
     def rank(self, candidate: Candidate) -> float:
         """The score, with a preference for fewer blocks."""
-        blocks = sum(path.rpartition("/")[2].startswith(("linear", "static")) for path in candidate.graph.blocks)
-        return self.bench.score(candidate) + min(_SIMPLICITY * self.bench.price, _NEAR_TIE) * blocks
+        assert isinstance(candidate.rules, Structure)
+        count = self.bench.count
+        cost = max(min(_SIMPLICITY * self.bench.criterion.parameter_cost, _NEAR_TIE), 2 * np.log(count) / count)
+        return float(self.bench.score(candidate) + cost * candidate.rules.complexity(candidate.graph))
+
+    def contenders(self) -> list[Candidate]:
+        """The candidates that may win, best first. Others were only stepping stones to the structure asked for."""
+        wanted = [it for it in self.found.values() if it.rules.name == self.knowledge.structure]
+        return sorted(wanted or self.found.values(), key=self.rank)
 
     def leader(self) -> Candidate:
-        """The best candidate of all."""
-        return min(self.found.values(), key=self.rank)
+        """The best candidate."""
+        return self.contenders()[0]
 
-    def evidence(self) -> float:
-        """How far the leader beats y's mean, over what a search through many models often does by chance.
+    def structure(self, kind: type[Kind]) -> Kind:
+        """The search's own instance of a structure."""
+        return cast(Kind, self.structures[kind])
 
-        Unrelated slow signals fit each other well (Granger and Newbold, 1974), so a narrow winner must also leave
-        less surprise than y's own past does, or else the input must show in what that past does not explain.
-        """
-        if not self.found:
-            return 0.0
-        bench, leader, (u, y) = self.bench, self.leader(), self.bench.joined
-        weights = np.array([whitener.weight**2 for whitener in bench.whiteners])
-        variance = np.mean(weights * np.nanvar(y, axis=1)) + 1e-300
-        margin = float(np.log(variance) - bench.score(leader)) / bench.price
-        if not 1 <= margin <= CERTAIN * _CLEAR_WIN:
-            return margin / _CLEAR_WIN
-        gain = sum(surprise(row) - surprise(residual) for row, residual in zip(y, self.residuals(leader), strict=True))
-        chance = (leader.size + len(leader.states) + 1) * float(np.log(bench.count))
-        pairs = [(np.roll(u[i], lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(self.frame.lags)]
-        parts = ((x.real, part) for x, row in pairs for part in (row.real, (1j * row).real))
-        shows = any(anticipates(*pair) for pair in pairs) or any(dependence(v, x, v) > EVIDENT for x, v in parts)
-        return max(margin / _CLEAR_WIN, gain / chance, CERTAIN * shows)
+    def best(self, kind: type[Structure]) -> Candidate | None:
+        """A structure's best candidate, after its first effort if that is still to be made."""
+        if (structure := self.structures[kind]) not in self._explored:
+            self._explore(structure, min(structure.efforts))
+        return self.found.get(structure)
 
-    def may_start_earlier(self) -> bool:
-        """Whether the leader is so poor that its filter may begin before the delay that the frame took out."""
-        return False
+    def held(self, kind: type[Structure]) -> Candidate | None:
+        """A structure's best candidate so far."""
+        return self.found.get(self.structures[kind]) if kind in self.structures else None
 
-    def offer(self, candidate: Candidate) -> bool:
-        """Keep the candidate if it is the best of its structure, and say whether it is."""
-        held = self.found.get(candidate.structure)
-        if not np.isfinite(candidate.error) or (held and self.rank(held) <= self.rank(candidate)):
+    def explore(self) -> None:
+        """Try each structure's cheap starts, and spend more only while the residual shows that there is more."""
+        field = [it for it in self.structures.values() if self.knowledge.structure in (None, it.name)]
+        if self.knowledge.structure is None and _moves_once(self.records):
+            field = [it for it in field if it.is_linear]
+        has_stalled = False
+        for effort, behind in enumerate(_CONTENDERS):
+            before = self.leader().error if self.found else np.inf
+            for structure in sorted(field, key=lambda it: self.found[it].error if effort and it in self.found else 0):
+                if effort in structure.efforts and self._deserves(structure, effort, behind, has_stalled):
+                    self._explore(structure, effort)
+            if effort and self.found and np.log(before) - terms.TELLING < np.log(self.leader().error + EXACT):
+                has_stalled = self.leader().error < _CLOSE
+        self._simplify()
+
+    def _deserves(self, structure: Structure, effort: int, behind: float, has_stalled: bool) -> bool:
+        if structure not in self._explored and (structure.name == self.knowledge.structure or not self.found):
+            return True
+        if not self.found or (not effort and structure in self._explored) or (has_stalled and effort < LAST_EFFORT):
             return False
-        self.found[candidate.structure] = candidate
-        if candidate is self.leader():
-            self._judge_noise(candidate)
-        return True
+        if not effort:  # a plant that the simplest model explains has no need of two blocks more
+            return len(structure.blocks) < len(self.leader().rules.blocks) + 2 or self.is_worth(1)  # type: ignore[attr-defined]
+        held = self.found.get(structure)
+        return self.is_worth(effort) and (not held or held.error < behind * self.leader().error)
 
-    def _judge_noise(self, leader: Candidate) -> None:
-        bench = self.bench
-        residuals, y = bench.residuals(leader), bench.measured.joined().y[:, bench.counted]
-        inner, excluded = [*self._curve_inputs(leader).values()], np.zeros(residuals.shape, bool)
-        excluded[:, bench.counted] = [
-            outliers(*pair, inner) for pair in zip(residuals[:, bench.counted], y, strict=True)
-        ]
-        if not np.array_equal(np.isnan(residuals) | excluded, np.isnan(bench.joined.y)):
-            leave_out(bench, excluded)
-            self.found = {name: bench.fit(candidate, 0) for name, candidate in self.found.items()}
-            if abs(np.log((self.found[leader.structure].error + EXACT) / (leader.error + EXACT))) > 0.2:
-                self.revisions += 1
-                self.found = {name: bench.fit(candidate, 4, 0.3) for name, candidate in self.found.items()}
-                self._judge_again(leader.structure)
-        residuals = np.where(excluded, np.nan, residuals)
-        if self._reweigh(residuals):
-            self.found = {name: bench.fit(candidate, 0) for name, candidate in self.found.items()}
-        bench.inflation = self._inflation(residuals)
-
-    def _curve_inputs(self, candidate: Candidate) -> dict[str, Array]:
-        inputs = self.bench.inputs(candidate) if _curves(candidate) else {}
-        return {path: inputs[path] for path in _curves(candidate)}
-
-    def _reweigh(self, residuals: Array) -> bool:
-        """Weight the outputs anew, and say whether anything changed."""
-        return False
-
-    def _judge_again(self, structure: str) -> None:
-        if self.revisions % 4:  # each round uncovers smaller outliers, but this must end
-            self._judge_noise(self.found[structure])
-
-    def _inflation(self, residuals: Array) -> float:
-        weighted = (whitener.whitened(row) for whitener, row in zip(self.bench.whiteners, residuals, strict=True))
-        return float(np.mean([inflation(row) for row in weighted]))
-
-    def residuals(self, candidate: Candidate) -> Array:
-        """With a row for each output, and NaN where a sample is left out."""
-        return np.where(np.isnan(self.bench.joined.y), np.nan, self.bench.residuals(candidate))
-
-    def race(self, starts: Iterable[tuple[float, Candidate]], spread: float = np.inf) -> Candidate | None:
-        """The winner among the starts whose rough cost is within `spread` times the least."""
-        ranked = sorted((pair for pair in starts if np.isfinite(pair[0])), key=lambda pair: pair[0])
-        field = [
-            self.knowledge.imposed(start, self.bench.count)
-            for cost, start in ranked[:_MOST_STARTS]
-            if cost <= spread * ranked[0][0] or not cost
-        ]
-        winner = self.bench.race(field) if field else None
-        return winner if winner and np.isfinite(winner.error) else None
-
-    def refined(self, candidate: Candidate, rounds: int = 3) -> Candidate:
-        """The candidate after its orders and its curves have been revised in turn, until neither gains."""
-        bench, knowledge = self.bench, self.knowledge
-        curves = _curves(candidate)
-        candidate = revised_orders(bench, candidate, knowledge.allows)
-        for _ in range(rounds if curves else 0):
-            before = candidate
-            for path in curves:
-                candidate = self.revised_curve(candidate, path)
-            shaped = candidate
-            if shaped is not before and (shaped.error < 0.97 * before.error or shaped.size < before.size - 3):
-                candidate = revised_orders(bench, shaped, knowledge.allows)
-            if (
-                candidate.error > 0.9 * (before if len(curves) > 1 else shaped).error
-                and shaped.error > 0.7 * before.error
-            ):
+    def _explore(self, structure: Structure, effort: int) -> None:
+        """Again if that uncovers outliers, which spoiled the starts."""
+        self._explored.add(structure)
+        self.progress(structure.name)
+        for _ in range(3):
+            revisions = self._revisions
+            structure.explore(self, effort)
+            if self._revisions == revisions:
                 break
-        return self._recast(candidate) if np.isfinite(candidate.error) else candidate
 
-    def _recast(self, candidate: Candidate) -> Candidate:
-        """The candidate with each filter in a quite different form, wherever that scores better."""
-        bench, allows = self.bench, self.knowledge.allows
-        inputs = bench.inputs(candidate)
-        for path, block in free_filters(bench, candidate).items():
-            for form in other_forms(block, inputs[path], candidate.error):
-                if allows(candidate.structure, path, shape_of(form)):
-                    trial = bench.fit(candidate.restarted(path, form), 6, 0.1)
-                    if bench.best(candidate, trial) is trial:
-                        candidate = revised_orders(bench, trial, allows)
-                        break
-        return candidate
+    def _simplify(self) -> None:
+        done: list[Rules] = []
+        while self.found and (leader := self.leader()).rules not in done:
+            assert isinstance(leader.rules, Structure)
+            done.append(leader.rules)
+            leader.rules.simplify(self, leader)
 
-    def revised_curve(self, candidate: Candidate, path: str) -> Candidate:
-        """The candidate with the best curve at `path`."""
-        return revised_curve(self.bench, candidate, path, self.knowledge.families(candidate.structure, path))
+    def is_worth(self, effort: int) -> bool:
+        """Whether the leader's residual calls for this effort. Colour may be noise, so it calls for little."""
+        leader, bench = self.leader(), self.bench
+        if leader.error <= EXACT:
+            return False
+        if self.records.is_complex or (effort < 2 and (bench.coloured or bench.inflation > TINGED)):
+            return True
+        if self._verdict is None or self._verdict[0] is not leader:
+            tests = (False, True) if bench.weights is None else (False,)
+            self._verdict = leader, any(terms.input_dependence(bench, leader, of_size) > EVIDENT for of_size in tests)
+        return self._verdict[1]
 
-    def _conforms(self, candidate: Candidate) -> bool:
-        """Whether the candidate's curves are of the families that were asked for."""
-        families = partial(self.knowledge.families, candidate.structure)
-        kinds = {path: type(getattr(block, "curve", block)) for path, block in _curves(candidate).items()}
-        return all(any(kind is FAMILIES[name] for name in families(path)) for path, kind in kinds.items())
+    def start(self, structure: Structure, graph: Graph) -> Candidate:
+        """A graph as a candidate, with what the user gave and what the leader has shown of the noise."""
+        filters = {path: it for path, it in graph.blocks.items() if isinstance(it, Filter)}
+        changes = {path: new for path, it in filters.items() if (new := structure.conformed(path, it)) is not it}
+        graph = graph.with_blocks(changes) if changes else graph
+        if not self.found:
+            return Candidate(structure, graph)
+        return Candidate(structure, with_impairments_of(self.leader().graph, graph), noise=self.leader().noise)
+
+    def sound_out(self, structure: Structure, graph: Graph) -> None:
+        """Judge the noise from a model that is too small to follow it, before larger ones can."""
+        self.offer(self.bench.fit(self.start(structure, graph), 6, 0.3))
+        if self.found:
+            judge = terms.as_prediction if self.feedback else terms.with_noise_model
+            self._adopt(*judge(self.bench, self.leader()), 0)
+
+    def contend(self, structure: Structure, graphs: Iterable[Graph], roughly_sorted: bool = False) -> None:
+        """Race the starts, and refine the winner if it has a chance. Starts of a first effort are `roughly_sorted`."""
+        field = [self.start(structure, graph) for graph in [*graphs]]  # making starts may change the terms
+        if len(field) > (1 if roughly_sorted else _MOST_STARTS):
+            errors = [self.bench.short.fit(start, 0).error for start in field]
+            limit = _ROUGHLY * min(errors) if roughly_sorted else np.inf
+            field = [field[i] for i in np.argsort(errors)[:_MOST_STARTS] if errors[i] <= limit]
+        if field and np.isfinite((winner := self.bench.race(field)).error):
+            self.refine(terms.with_own_noise(self.bench, winner, 2))
+
+    def refine(self, winner: Candidate) -> None:
+        """Offer a fitted candidate, and again once it is refined, unless it could not come to lead."""
+        structure, revisions = winner.rules, self._revisions
+        if (held := self.found.get(structure)) and structure in self._refined:
+            behind = np.log((winner.error + EXACT) / (held.error + EXACT))
+            if behind > np.log(2) or (_SAME_MINIMUM[0] < behind < _SAME_MINIMUM[1] and winner.size >= held.size):
+                return
+        self._refined.add(structure)
+        self.offer(winner)
+        winner = self.bench.fit(winner, 10, 0.3) if self._revisions != revisions else winner
+        self.offer(winner := with_impairments(self.bench, winner))
+        leader = self.leader()
+        if winner.error > _HOPELESS * leader.error + EXACT and structure.name != self.knowledge.structure:
+            return
+        if leader.rules is not structure and self._ties(winner, leader) and not self.is_worth(1):
+            self.offer(winner := revised_filters(self.bench, winner))
+            if not self._ties(self.leader(), winner):
+                return
+        self.offer(refined(self.bench, winner, 1 if self.records.is_complex else 3))
+        if self.leader().rules is structure:
+            self._judge_start_and_noise()
+
+    @staticmethod
+    def _ties(first: Candidate, second: Candidate) -> bool:
+        """Whether the first's error is not much less than the second's."""
+        return bool(np.log(second.error + EXACT) - np.log(first.error + EXACT) < terms.TELLING / 2)
+
+    def offer(self, candidate: Candidate) -> None:
+        """Keep the candidate if it is the best of its structure."""
+        held = self.found.get(candidate.rules)
+        if not np.isfinite(candidate.error) or (held and self.rank(held) <= self.rank(candidate)):
+            return
+        self.found[candidate.rules] = candidate
+        if candidate is self.leader():
+            bench, leader = terms.screened(self.bench, candidate) if self.knowledge.screens else (self.bench, candidate)
+            is_stale = abs(np.log((leader.error + EXACT) / (candidate.error + EXACT))) > terms.TELLING
+            self._revisions += is_stale
+            self._adopt(bench, leader, 4 * is_stale)
+            self.bench = terms.with_inflation(bench, leader)
+
+    def _judge_start_and_noise(self) -> None:
+        before = self.bench
+        judge = terms.as_prediction if self.feedback and not before.coloured else terms.with_noise_model
+        judged, leader = judge(before, self.leader())
+        bench, leader = terms.with_best_start(judged, leader)
+        if bench is not judged:
+            bench, leader = terms.with_noise_model(terms.with_inflation(bench, leader), leader)
+        bench, leader = terms.with_weights(bench, leader)
+        if bench is not before:
+            self._adopt(bench, leader, 8)
+            self.offer(refined(bench, leader, 1))
+
+    def _adopt(self, bench: Workbench, leader: Candidate, iterations: int) -> None:
+        """Go over to new terms, on which the leader has been fitted, and fit the others."""
+        if bench is not self.bench:
+            for structure, other in self.found.items():
+                if structure is not leader.rules:
+                    other = bench.fit(other, iterations, 0.3)
+                    self.found[structure] = terms.with_own_noise(bench, other, 2) if iterations else other
+        self.bench, self.found[leader.rules] = bench, leader
 
     def finish(self) -> Candidate:
-        """The leader, weighted by its noise's spectrum if that is safe, and fitted to all the samples."""
-        best = lengthened(self.bench, self.leader(), self.knowledge.allows)
-        if best is not self.leader() or not self._conforms(best):
-            best = self.refined(best)
-        for samples in (
-            _REFINED_SAMPLES // self._share,
-            max(self.records.samples // 8, _FITTED_AT_LEAST),
-            self.records.samples,
-        ):
-            if self.bench.measured.samples < min(0.7 * samples, self.records.samples) or (
-                samples >= self.records.samples > self.bench.measured.samples
-            ):
-                self.progress(f"fitting {min(samples, self.records.samples):,} samples")
-                best = self._widened(best, samples)
-        best = self._weighted(best)
-        best = best.changed({path: covering(best.graph[path], x) for path, x in self._curve_inputs(best).items()})
-        return self.bench.fit(best, 40, 0.01)
-
-    def _widened(self, best: Candidate, samples: int) -> Candidate:
-        """Move to a workbench with more of the records."""
-        fitted_before = self.bench.measured.samples
-        self.bench = bench = self.bench.on(excerpt(self.records, samples, self.bench.skip))
-        others, self.found = self.found, {best.structure: bench.fit(bench.started(best), 0)}
-        self._judge_noise(self.found[best.structure])
-        best, self.found = self.found[best.structure], others
-        if fitted_before >= _FITTED_AT_LEAST / 2:  # it is so near that the last fit will do
-            return best
-        best = bench.fit(best, 20, 0.3)
-        return self.refined(best, 1) if samples * self._share <= _REFINED_SAMPLES else best
-
-    def _weighted(self, best: Candidate) -> Candidate:
-        """Whiten coloured residuals, unless that raises the output error by more than chance would.
-
-        If it does, they are the model's error and not noise, and whitening would trade simulation for prediction.
-        """
-        plain = self.bench
-        if plain.inflation < 1.2 or best.error < EXACT:
-            return best
-        self.progress("weighting by the noise")
-        self.bench = bench = plain.on(plain.measured)
-        bench.records, bench.inflation = plain.records, 1.0
-        bench.whiteners = [Whitener.estimated([row]) for row in self.residuals(best)]
-        allowed = best.error * (1 + min(2 * best.size * plain.inflation / plain.count + 0.003, 0.1))
-        weighted = bench.fit(best._replace(error=1.0), 8, 0.3)
-        if plain.fit(weighted._replace(error=best.error), 0).error <= allowed:
-            bench.inflation = self._inflation(self.residuals(weighted))
-            revised = self.refined(weighted, 1) if plain.count * self._share <= _EXPLORED_SAMPLES else weighted
-            return revised if plain.fit(revised._replace(error=best.error), 0).error <= allowed else weighted
-        self.bench = plain
+        """The leader, fitted to all the samples. `bench` then holds them."""
+        bench, best = self.bench, self.leader()
+        limit = np.sqrt(_FEEDBACK_MISFIT * bench.count) if self.feedback else 2 * EVIDENT
+        if bench.coloured and terms.input_dependence(bench, best) > max(limit, EVIDENT):
+            self._adopt(*terms.as_simulation(bench, best), 8)
+            self.offer(refined(self.bench, self.leader(), 1))
+        self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
+        for it in self.contenders():
+            rmse = np.exp(np.mean(np.log([rms(row) + 1e-300 for row in self.bench.residuals(it)])))
+            self.standings.append((it.rules.name, it.size, float(rmse), self.rank(it) - self.rank(self.leader())))
+        self.bench, best = finished(self.bench, self.leader(), self.records, self.knowledge.screens, self.progress)
         return best
 
 
-def _curves(candidate: Candidate) -> dict[str, Curve | Envelope]:
-    return {path: block for path, block in candidate.graph.blocks.items() if isinstance(block, Curve | Envelope)}
-
-
-def excerpt(records: Records, samples: int, skip: int) -> Records:
-    """About this many samples of the records, in a few stretches that range from the liveliest input to the median."""
-    if records.samples <= 1.2 * samples:
-        return records
-    length = samples // 3 + skip
-    pieces = [
-        Record(record.u[:, start:stop], record.y[:, start:stop])
-        for record in records
-        for start, stop in _cuts(record.samples, length)
-    ]
-    pieces.sort(key=lambda piece: -float(np.var(piece.u, axis=1).sum()) * piece.measured(skip).sum() / piece.samples)
-    count = int(np.ceil(samples * len(pieces) / records.samples))
-    stride = max(len(pieces) // (2 * count) + (len(pieces) >= 2 * count), 1) if count > 1 else 1
-    return records.like(pieces[::stride][:count])
-
-
-def _cuts(samples: int, length: int) -> list[tuple[int, int]]:
-    edges = np.linspace(0, samples, max(round(samples / length), 1) + 1).astype(int).tolist()
-    return list(pairwise(edges))
+def _moves_once(records: Records) -> bool:
+    """Whether all that happens is one step or one impulse. A linear model has an answer to that of any shape."""
+    u = records.joined().u
+    return min(np.count_nonzero(np.diff(u)), np.count_nonzero(u != u[:, :1])) <= 1

@@ -9,14 +9,15 @@ from ....blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseL
 from ....blocks.arrays import Array, is_complex
 from ....blocks.settings import UnknownName
 from ....graphs import Graph
+from ...batch.families import spline_like
+from ...core.filters import Filter
 from ...core.identifier import doubt, withheld_warnings
-from ...core.normalisation import Filter, cascade, chain
+from ...core.normalisation import cascade, chain
 from ...core.records import Record, Records
 from ...curves.bases import knots_over
 from ...search import StructureSearch
-from ...search.families import spline_like
-from ...search.knowledge import BLOCKS
-from ...search.models import level_model
+from ...search.identify import level_model
+from ...search.structures import STRUCTURES
 
 _LEAST_SAMPLES = 40
 _INTERVALS = 10
@@ -32,7 +33,7 @@ class SelfStart:
 
     def check(self, selectors: Iterable[str]) -> None:
         """Refuse the name of a block that the structure will not have."""
-        if blocks := BLOCKS.get(self._search.structure or ""):
+        if blocks := next((kind.blocks for kind in STRUCTURES if kind.name == self._search.structure), None):
             for selector in selectors:
                 if selector.partition(".")[0] not in (*blocks, "input_offset", "output_offset"):
                     raise UnknownName(f"a {self._search.structure} model has no block", selector, blocks)

@@ -7,8 +7,9 @@ import numpy as np
 from ....blocks import FIR, Affine, Curve, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
+from ...core.filters import signed_gain
 from ...core.identifier import doubt
-from ...core.normalisation import cascade, signed_gain
+from ...core.normalisation import cascade
 from ...core.regressors import lags
 from .canonical import Scatter, summed
 from .smoothing import kernel_ridge

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....blocks import Curve
 from ....blocks.arrays import Array
-from ...core.normalisation import signed_gain
+from ...core.filters import signed_gain
 from .broken_line import BrokenLine
 from .cells import Points
 from .lag_vectors import LagVectors

@@ -142,8 +142,10 @@ def test_reported_score_is_that_of_predict():
 
 def test_two_level_input():
     u = np.sign(record()[0])
+    y = base(u) + NOISE * np.random.default_rng(1).standard_normal(1000)
+    assert "a curve at the input could not be seen" in str(fit := identify(u, y))
     with pytest.warns(IdentificationWarning, match="two points only"):
-        fit = identify(u, base(u) + NOISE * np.random.default_rng(1).standard_normal(1000))
+        identify(u, y, "hammerstein")
     assert np.std((fit.predict(u) - base(u))[50:]) < 0.2 * NOISE
 
 

@@ -1,15 +1,14 @@
 """Choose each envelope curve's family and size."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from ...blocks import Envelope, Polynomial, Spline
 from ...blocks.arrays import Array
+from ..core.criterion import EXACT
 from ..core.least_squares import NormalEquations
 from ..curves.bases import LinearCurve, roughness, spline_over, with_weights
 from .families import thinned
-from .workbench import EXACT, Candidate, Workbench
+from .workbench import Candidate, Workbench
 
 _SIZES = {"polynomial": (1, 2, 3, 4, 5, 6, 8), "spline": (2, 3, 4, 6, 9, 13, 18, 25)}
 _FIRST_DEGREE = 4
@@ -34,10 +33,10 @@ def envelope_like(form: Envelope, x: Array, y: Array) -> Envelope:
     return form.replace(curve=with_weights(form.curve, equations.solve(1e-6 * np.var(x) * bends)))
 
 
-def revised_envelope(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
+def revised_envelope(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
     """The candidate with the curve at `path` that scores best: one that grows while that pays, or a likeness of it."""
     x = bench.inputs(candidate)[path]
-    r = np.abs(x)
+    r, families = np.abs(x), candidate.rules.families(path) or _SIZES
     if not 0 < r.max() < np.inf:
         return candidate
     x = np.append(x[:: len(x) // 1500 | 1], x[np.argsort(r)[-20:]])

@@ -4,8 +4,6 @@ A spline can only round a jump. So the curve is traced on many knots, those that
 dropped, the rest are moved freely, and each steep piece is narrowed to the gap between two samples.
 """
 
-import copy
-
 import numpy as np
 
 from ...blocks import PiecewiseLinear
@@ -38,7 +36,7 @@ def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidat
     best = bench.fit(best, 10, 0.2)
     for _ in range(_ROUNDS):
         trial = bench.fit(_pruned(bench, _sharpened(bench, best, path), path), 10, 0.2)
-        if bench.score(trial) > bench.score(best) - bench.price:
+        if bench.score(trial) > bench.score(best) - bench.criterion.parameter_cost:
             return bench.best(best, trial)
         best = trial
     return best
@@ -59,15 +57,16 @@ def _jumps(curve: PiecewiseLinear) -> list[tuple[int, int]]:
 
 def _pruned(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
     """The candidate with the best values at its knots, less each knot whose bend is worth less than its price."""
-    curve, alone = candidate.graph[path], copy.copy(bench)
-    alone.frozen = [*(other for other in candidate.graph.blocks if other != path), f"{path}.knots"]
-    objective, values = alone.objective(candidate)
+    curve, others = candidate.graph[path], [other for other in candidate.graph.blocks if other != path]
+    objective, values = bench.objective(candidate, [*others, f"{path}.knots"])
     equations = objective.linearised(values).projected(np.eye(len(values), len(curve.knots)))
     if not np.isfinite(equations.gram.sum() + equations.energy) or not equations.gram.any():
         return candidate
     equations.energy += curve.values @ (2 * equations.moment + equations.gram @ curve.values)
     equations.moment += equations.gram @ curve.values  # now they are for the values, and not for a step from them
-    return candidate.changed({path: PiecewiseLinear(*supported(equations, curve.knots, 2 * bench.price))})
+    return candidate.changed(
+        {path: PiecewiseLinear(*supported(equations, curve.knots, 2 * bench.criterion.parameter_cost))}
+    )
 
 
 def _sharpened(bench: Workbench, candidate: Candidate, path: str) -> Candidate:

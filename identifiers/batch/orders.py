@@ -1,75 +1,20 @@
 """Grow and prune a candidate's filters, guided by one linearisation of a model with spare coefficients."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from ...blocks import FIR, IIR, Block
+from ...blocks import Block
 from ...blocks.arrays import Array
-from ..core.normalisation import Filter, chain
-from .workbench import EXACT, Candidate, Workbench
+from ..core.criterion import EXACT
+from ..core.filters import Filter, Shape, coefficients, delayed, reshaped, shape_of
+from ..core.normalisation import chain
+from .workbench import Candidate, Workbench
 
 _ROUNDS = 14
 _LEAP = 24
 
-
-class Shape(NamedTuple):
-    """A filter whose free coefficients are b[delay:stop] and a[1 : poles + 1]."""
-
-    delay: int
-    stop: int
-    poles: int
-
-
-Allowed = Callable[[str, str, Shape], bool]
-"""Whether, in a structure, the filter at a path may have a shape."""
-
 _Permits = Callable[[str, Shape], bool]
-
-
-def coefficients(block: Filter) -> tuple[Array, Array]:
-    """b and a, of a filter that has one section."""
-    return block.factors()[0]
-
-
-def filter_of(b: Array, a: Array) -> Filter:
-    """The filter, as an FIR if it has no poles."""
-    return IIR(b, a) if len(a) > 1 else FIR(b)
-
-
-def shape_of(block: Filter) -> Shape:
-    """The filter's present shape."""
-    b, a = coefficients(block)
-    return Shape(block.delay, len(b), len(a) - 1)
-
-
-def delayed(block: Filter, delay: int) -> Filter:
-    """The filter with exactly this many leading zeros."""
-    b, a = coefficients(block)
-    return filter_of(np.concatenate([np.zeros(delay), b[block.delay :]]), a)
-
-
-def reshaped(block: Filter, shape: Shape) -> Filter:
-    """The filter cut or padded to a shape. A new leading coefficient is tiny, since a zero would be structure."""
-    old_b, old_a = coefficients(block)
-    b, a = (np.zeros(size, np.result_type(old_b, old_a)) for size in (shape.stop, shape.poles + 1))
-    b[shape.delay : len(old_b)], a[: len(old_a)] = old_b[shape.delay : shape.stop], old_a[: len(a)]
-    b[shape.delay] = b[shape.delay] or 1e-9 * np.abs(old_b).max()
-    return filter_of(b, a)
-
-
-def truncated(block: Filter, longest: int, tolerance: float) -> FIR:
-    """At most `longest` samples of the impulse response after its delay, less a tail with that share of the energy."""
-    response = block.impulse_response(block.delay + longest)
-    tail = np.cumsum(np.abs(response[::-1]) ** 2)[::-1]
-    return FIR(response[: max(np.count_nonzero(tail > tolerance * tail[0]), block.delay + 1)])
-
-
-def free_filters(bench: Workbench, candidate: Candidate) -> dict[str, Filter]:
-    """The filters that the search may change, by path."""
-    blocks = candidate.graph.blocks.items()
-    return {path: block for path, block in blocks if isinstance(block, Filter) and path not in bench.frozen}
 
 
 def _sharing_delay(candidate: Candidate, filters: dict[str, Filter], turn: int) -> dict[str, Filter]:
@@ -106,11 +51,8 @@ class _Probe:
                 self._places[p.path].append((index, p.name == "a", p.position[0]))
                 # To first order a curve could make up for a filter that is scaled to nothing, so its gain is held.
                 is_peak = p.name != "a" and p.position[0] == self._peaks[p.path]
-                self._anchors[index] = is_peak and self._has_gain_to_spare(p.path)
+                self._anchors[index] = is_peak and candidate.rules.shares_gain(candidate.graph, p.path)
         self.is_finite = bool(np.isfinite(self._energy + self._gram.sum()))
-
-    def _has_gain_to_spare(self, path: str) -> bool:
-        return self.candidate.structure != "linear" and (self.candidate.structure, path) != ("feedback", "linear1")
 
     def step(self, shapes: dict[str, Shape]) -> tuple[float, Array, int]:
         """The least cost with these shapes, the values that give it, and how many unknowns they leave free."""
@@ -133,12 +75,15 @@ class _Probe:
         key = tuple(shapes.values())
         if key not in self._scores:
             cost, _, size = self.step(shapes)
-            self._scores[key] = float(np.log(cost)) + self.bench.price * size
+            self._scores[key] = float(np.log(cost)) + self.bench.criterion.parameter_cost * size
         return self._scores[key]
 
     def present_score(self) -> float:
         """The score with no step. An idle pole promises what a longer numerator does, and cannot keep the promise."""
-        return float(np.log(max(self._energy, EXACT * self.bench.count))) + self.bench.price * self.step(self.shapes)[2]
+        return (
+            float(np.log(max(self._energy, EXACT * self.bench.count)))
+            + self.bench.criterion.parameter_cost * self.step(self.shapes)[2]
+        )
 
     def gain(self, shapes: dict[str, Shape], over: dict[str, Shape]) -> float:
         """By how much the score is predicted to be lower with the first shapes than with the second."""
@@ -208,22 +153,22 @@ def _pruning(probe: _Probe, allowed: _Permits) -> list[dict[str, Shape]]:
         shapes = ranked[0]
 
 
-def revised_orders(bench: Workbench, candidate: Candidate, allowed: Allowed) -> Candidate:
+def revised_orders(bench: Workbench, candidate: Candidate) -> Candidate:
     """The candidate with the delays and orders that score best, as far as single steps lead."""
     best, growing = candidate, candidate.error > EXACT
 
     def permits(path: str, shape: Shape) -> bool:
-        return shape.delay >= 0 and allowed(candidate.structure, path, shape)
+        return shape.delay >= 0 and candidate.allows(path, shape)
 
     for turn in range(_ROUNDS):
-        filters = _sharing_delay(candidate, free_filters(bench, candidate), turn)
+        filters = _sharing_delay(candidate, candidate.filters, turn)
         spare = {path: _one_more(path, shape_of(block), permits) for path, block in filters.items()}
         if not filters or not (probe := _Probe(bench, candidate, filters, spare)).is_finite:
             break
         shapes, guesses = _growth(probe, permits) if growing else (probe.shapes, 0)
         if shapes != probe.shapes:
             trial = bench.fit(probe.grown(shapes), 15, 0.1)
-            if bench.score(trial) < bench.score(candidate) + guesses * bench.price:
+            if bench.score(trial) < bench.score(candidate) + guesses * bench.criterion.parameter_cost:
                 candidate, best = trial, bench.best(best, trial)
                 growing = trial is best and trial.error > EXACT
                 continue
@@ -236,16 +181,16 @@ def revised_orders(bench: Workbench, candidate: Candidate, allowed: Allowed) -> 
     return best
 
 
-def lengthened(bench: Workbench, candidate: Candidate, allowed: Allowed) -> Candidate:
+def lengthened(bench: Workbench, candidate: Candidate) -> Candidate:
     """The candidate with a much longer numerator wherever that pays. Single steps do not reach an echo."""
     spare = min(_LEAP, bench.count // 40)
-    while candidate.error > EXACT and spare > 1 and (filters := free_filters(bench, candidate)):
+    while candidate.error > EXACT and spare > 1 and (filters := candidate.filters):
         shapes = {path: shape_of(block) for path, block in filters.items()}
         longest = {path: shape._replace(stop=shape.stop + spare) for path, shape in shapes.items()}
         longer = (
             (path, shape._replace(stop=shape.stop + n)) for path, shape in shapes.items() for n in range(1, spare)
         )
-        options = [shapes | {path: shape} for path, shape in longer if allowed(candidate.structure, path, shape)]
+        options = [shapes | {path: shape} for path, shape in longer if candidate.allows(path, shape)]
         if not options or not (probe := _Probe(bench, candidate, filters, longest)).is_finite:
             break
         option = min(options, key=probe.score)

@@ -1,17 +1,29 @@
 """Rational filters between two signals, found without a start."""
 
+from collections.abc import Iterator
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.history import poles_within
+from ..core.delay import block_means, matched_lags, onset
+from ..core.filters import Filter, filter_of, filtered
 from ..core.influence import bridged
 from ..core.least_squares import NormalEquations
 from ..core.preparation import stable_denominator
 from ..core.regressors import regression
 
 _RADIUS = 0.999
+
+_SAMPLES_PER_LAG = 4
+"""How many samples of a coarse record span the plant's time constant."""
+
+_LEAD_IN = 24
+"""The samples of rest that are put before a record which starts so, since a regression needs a past."""
+
+_COARSE_SAMPLES = 2000
 
 
 class LinearFit(NamedTuple):
@@ -26,12 +38,10 @@ class LinearFit(NamedTuple):
         """The number of coefficients that were fitted."""
         return int(np.count_nonzero(self.b)) + len(self.a) - 1
 
-
-def filtered(b: Array, a: Array, signals: Array) -> Array:
-    """`scipy.signal.lfilter` along the last axis."""
-    from scipy.signal import lfilter
-
-    return np.asarray(lfilter(b, a, signals))
+    @property
+    def block(self) -> Filter:
+        """The filter."""
+        return filter_of(self.b, self.a)
 
 
 def stable(a: Array) -> Array:
@@ -39,35 +49,21 @@ def stable(a: Array) -> Array:
     return a if poles_within(a[1:], _RADIUS) else stable_denominator(a, _RADIUS)
 
 
-def costs_without_first(equations: NormalEquations, groups: Array) -> Array:
-    """The least cost when the first 0, 1, 2, … rows of `groups`, each a set of regressors, are left out."""
-    rest = np.setdiff1d(np.arange(len(equations.moment)), groups)
-    order = np.concatenate([rest, groups[::-1].ravel()])
-    return equations.nested_costs(order)[:: -groups.shape[1]][: len(groups) + 1]
-
-
-def onset(equations: NormalEquations, groups: Array) -> int:
-    """How many leading lags can be left out without a loss that chance would not explain.
-
-    The most telling lag always stays: on a short record, the saving on the idle lags behind it would outweigh it.
-    """
-    losses, samples = np.log(costs_without_first(equations, groups) + 1e-300), max(equations.samples, 2)
-    losses, price = losses[: np.argmax(np.diff(losses)) + 1], (6 + 2 * groups.shape[1]) / samples
-    return int(np.argmin(losses - price * np.arange(len(losses))))
-
-
-def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[LinearFit]:
-    """A filter from x to y of each order from 0 up, whose delay is under `reach`. y may have gaps.
+def rational_fits(x: Array, y: Array, most_order: int, delays: int = 8, at_rest: bool = False) -> list[LinearFit]:
+    """A filter from x to y of each order from 0 up, whose delay is under `delays`. y may have gaps.
 
     An ARX model of high order gives the delay and an impulse response. The SVD of its Hankel matrix gives poles
     of each order (Kung, 1978), and Steiglitz-McBride steps from there move them toward the least output error.
     """
-    x, measured = x - x.mean(), int(np.count_nonzero(~np.isnan(y)))
-    y = y - np.nanmean(y)
+    measured = int(np.count_nonzero(~np.isnan(y)))
+    if at_rest:
+        x, y = np.pad(x - x[0], (_LEAD_IN, 0)), np.pad(y - bridged(y)[0], (_LEAD_IN, 0), constant_values=np.nan)
+    else:
+        x, y = x - x.mean(), y - np.nanmean(y)
     poles = int(np.clip(measured // 25, 1, 6 + 2 * most_order))
-    length, whole = min(poles + reach, max(measured // 5, 2)), bridged(y)
+    length, whole = min(poles + delays, max(measured // 5, 2)), bridged(y)
     equations = regression(y, (x, 0, length), (whole, 1, poles))
-    delay = onset(equations, np.arange(min(reach, length))[:, np.newaxis])
+    delay = onset(equations, np.arange(min(delays, length))[:, np.newaxis])
     solution = equations.solve_with_ridge(1e-7)
     response = filtered(solution[:length], stable(np.r_[1, -solution[length:-1]]), np.eye(1, 120)[0])
     vectors = np.linalg.svd(response[delay + 1 + np.add.outer(np.arange(70), np.arange(20))], full_matrices=False)[0]
@@ -77,6 +73,37 @@ def rational_fits(x: Array, y: Array, most_order: int, reach: int = 8) -> list[L
         a = np.asarray(np.poly(shift) if order else [1], vectors.dtype)
         fits.append(_iterated(x, y, whole, stable(a), delay))
     return fits
+
+
+def slow_fits(x: Array, y: Array, at_rest: bool) -> Iterator[LinearFit]:
+    """Filters for what a few lags of x cannot show: matched lags, and `rational_fits` at the rate of the best one.
+
+    The coarse filters' poles are taken to the record's own rate by p ↦ p^(1/step).
+    """
+    x = x - (x[0] if at_rest else x.mean())
+    lags = [] if is_complex(x) else matched_lags(x, y)
+    for lag in lags:
+        yield _numerator(x, y, lag.denominator, lag.delay, 1)
+    step = int(min(min(lags[0].time_constants) // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0
+    if step > 1:
+        first = max(lags[0].delay - 4 * step, 0)
+        coarse = (block_means(signal[: _COARSE_SAMPLES * step], step) for signal in (x[: len(x) - first], y[first:]))
+        for fit in rational_fits(*coarse, 3, at_rest=at_rest)[2:]:
+            poles = np.roots(fit.a).astype(complex)
+            poles = np.where((poles.imag == 0) & (poles.real < 0), 0, poles) ** (1 / step)
+            delay = first + step * max(int(np.argmax(fit.b != 0)) - 1, 0)
+            yield from (_numerator(x, y, np.poly(poles).real, delay, length) for length in (1, len(poles)))
+
+
+def _numerator(x: Array, y: Array, a: Array, delay: int, length: int) -> LinearFit:
+    """The best filter with this denominator. Its numerator is sought in powers of 1 − z⁻¹, since lags are alike."""
+    inner = np.pad(filtered([a.sum()], a, x), (delay + length, 0))[: len(x) + length]
+    equations = NormalEquations(length + 1)
+    equations.add(np.array([*(np.diff(inner, n)[length - n :] for n in range(length)), np.ones(len(x))]), y)
+    weights = equations.solve()
+    b = weights[:-1] @ [[comb(n, k) * (-1) ** k for k in range(length)] for n in range(length)] * a.sum()
+    b[0] = b[0] or 1e-9 * a.sum()
+    return LinearFit(np.r_[np.zeros(delay), b], a, equations.cost(weights) / max(equations.samples, 1))
 
 
 def fir_fits(x: Array, y: Array, longest: int, delay: int) -> list[LinearFit]:
@@ -109,5 +136,5 @@ def _iterated(x: Array, y: Array, whole: Array, a: Array, delay: int) -> LinearF
 
 def simplest(fits: list[LinearFit], samples: int, tolerance: float = 0.0) -> LinearFit:
     """The fit that the Bayesian criterion prefers, counting errors below `tolerance` as equal."""
-    price = 2 * np.log(max(samples, 3)) / max(samples, 3)
-    return min(fits, key=lambda fit: np.log(fit.error + tolerance + 1e-14) + price * fit.size)
+    cost = 2 * np.log(max(samples, 3)) / max(samples, 3)  # twice the usual, as a start can grow more easily than shrink
+    return min(fits, key=lambda fit: np.log(fit.error + tolerance + 1e-14) + cost * fit.size)

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...blocks import Curve, DeadZone, Envelope, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
 from ...blocks.arrays import Array
+from ..core.criterion import EXACT
 from ..curves.bases import basis, fitted, knots_over, polynomial_over
 from .jumps import traced
-from .workbench import EXACT, Candidate, Workbench
+from .workbench import Candidate, Workbench, curves_of
 
 FAMILIES = {
     "polynomial": Polynomial,
@@ -28,6 +29,15 @@ _GATHERING = 1.0
 
 _ROUGH = 13
 """A spline that needs more knots than this may be rounding a jump."""
+
+_KINKS_MAY_GAIN = 0.2
+"""In log(error), what true kinks may gain on a spline that rounds them."""
+
+_WORTH_MORE_KNOTS = 1.3
+"""A spline with more than this many times a simple curve's error will not catch up on more knots."""
+
+_RECOGNISABLE = 0.02
+"""The share of a piecewise-linear curve's variance that a saturation or a dead zone may miss, and still be tried."""
 
 _FREE_FORM = 0.05
 """What a spline or a high degree must gain on a coloured residual, where it can also absorb the errors of other
@@ -156,7 +166,7 @@ def likenesses(spline: Spline, x: Array, families: Collection[str]) -> list[Like
     """The simple curves of these families that are nearest the spline where x lies."""
     outline = _Outline(spline, x)
     found = [*outline.polynomials(), outline.tanh(), *outline.kinked()]
-    return [likeness for likeness in found if any(type(likeness.curve) is FAMILIES[name] for name in families)]
+    return [likeness for likeness in found if _is_among(likeness.curve, families)]
 
 
 def _form(curve: Curve) -> tuple[type, int]:
@@ -170,7 +180,9 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     intervals = len(curve.knots) - 1 if isinstance(curve, Spline) else FIRST_INTERVALS
     best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
     finer = [count for count in _INTERVALS if intervals < count < bench.count / 12]
-    while finer and best.error > EXACT and (best.error < 1.3 * candidate.error or isinstance(curve, Spline)):
+    while (
+        finer and best.error > EXACT and (best.error < _WORTH_MORE_KNOTS * candidate.error or isinstance(curve, Spline))
+    ):
         if not _is_usable(x := bench.inputs(best)[path]):
             break
         trial = bench.fit(best.changed({path: spline_like(best.graph[path], x, finer.pop(0))}), 10, 0.2)
@@ -183,17 +195,27 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     return best
 
 
-def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
+def _is_among(curve: Curve | Envelope, families: Collection[str]) -> bool:
+    return any(type(getattr(curve, "curve", curve)) is FAMILIES[name] for name in families)
+
+
+def conforms(candidate: Candidate) -> bool:
+    """Whether the candidate's curves are of the families that its rules ask for."""
+    curves = curves_of(candidate.graph).items()
+    return all(_is_among(curve, candidate.rules.families(path) or FAMILIES) for path, curve in curves)
+
+
+def revised_curve(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
     """The candidate with the curve at `path` that scores best among the families."""
-    x = bench.inputs(candidate)[path]
+    x, families = bench.inputs(candidate)[path], candidate.rules.families(path) or FAMILIES
     if not _is_usable(x):
         return candidate
     flexible = _flexible(bench, candidate, path, x)
     spline, x = flexible.graph[path], bench.inputs(flexible)[path]
     if not np.isfinite(flexible.error) or not _is_usable(x) or not _is_usable(spline(x)):
         return candidate
-    fits = [c for c in (candidate, flexible) if any(type(c.graph[path]) is FAMILIES[name] for name in families)]
-    energy = np.mean([whitener.weight**2 for whitener in bench.whiteners])
+    fits = [c for c in (candidate, flexible) if _is_among(c.graph[path], families)]
+    energy = np.mean([whitener.weight**2 for whitener in candidate.noise] or 1.0)
 
     def promise(likeness: Likeness) -> float:
         size = flexible.size - _form(spline)[1] + _form(likeness.curve)[1]
@@ -203,13 +225,13 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str, families: C
     options = likenesses(spline, x, families) + [_coarser(spline, x, count) for count in smaller]
     options = [option for option in options if _form(option.curve) != _form(candidate.graph[path]) or not fits]
     for option in sorted(options, key=promise)[:3]:
-        # A kinked curve can beat the spline that it resembles, so it gets the benefit of the doubt.
-        doubt = 0.0 if isinstance(option.curve, Polynomial | Spline) else 2 * bench.price
-        if fits and promise(option) > min(bench.score(flexible) + doubt, bench.score(bench.best(*fits)) + doubt):
-            if not doubt or not isinstance(bench.best(*fits).graph[path], Spline):
-                continue
-            if promise(option) > bench.score(flexible) + 0.2:
-                continue
+        leader = bench.best(*fits or [flexible])
+        leeway = 0.0  # a kinked curve can beat the spline that it resembles, and the more so the better that fits
+        if not isinstance(option.curve, Polynomial | Spline):
+            leeway = 2 * bench.criterion.parameter_cost
+            leeway = max(leeway, _KINKS_MAY_GAIN) if isinstance(leader.graph[path], Spline) else leeway
+        if fits and promise(option) > bench.score(bench.best(flexible, leader)) + leeway:
+            continue
         fits.append(bench.fit(flexible.changed({path: option.curve}), 12, 0.1))
     if "piecewise" in families and len(spline.knots) > _ROUGH and (stepped := traced(bench, flexible, path, x)):
         fits.append(stepped)
@@ -229,7 +251,7 @@ def _recognised(bench: Workbench, candidate: Candidate, path: str, families: Col
         return candidate
     outline = _Outline(curve, np.linspace(curve.knots[0], curve.knots[-1], 500))
     nearest = min(outline.clipped(curve.knots[1:-1]), key=lambda likeness: likeness.distance)
-    if nearest.distance > 0.02:
+    if nearest.distance > _RECOGNISABLE:
         return candidate
     return bench.best(bench.fit(candidate.changed({path: nearest.curve}), 8, 0.1), candidate)
 

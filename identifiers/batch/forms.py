@@ -1,0 +1,112 @@
+"""Changes to a filter that single coefficients do not reach: a distant delay, an exact integrator, another form."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...blocks.arrays import Array
+from ..core.filters import (
+    Filter,
+    Integrating,
+    coefficients,
+    delayed,
+    filter_of,
+    reshaped,
+    response,
+    scaled,
+    shape_of,
+    time_constant,
+    truncated,
+)
+from ..core.regressors import regression
+from .linear_fits import stable
+from .workbench import LONGEST, MOST_POLES, Candidate, Workbench
+
+_SLOW = 4
+"""The time constant from which a filter hides its delay, so that steps of one sample no longer find it."""
+
+_LEAPS = 8
+
+_NEARLY_INTEGRATES = 0.01
+"""A pole may be an integrator if its time constant is this share of the record."""
+
+
+def with_best_delays(bench: Workbench, candidate: Candidate) -> Candidate:
+    """The candidate after Newton steps on each slow filter's delay.
+
+    b₀ + b₁z⁻¹ is (b₀ + b₁)·z^−d to first order, with d = b₁/(b₀ + b₁). So a numerator with one more coefficient
+    says how far to leap, and a long one may be nothing but a delay.
+    """
+    for path in candidate.filters:
+        for _ in range(_LEAPS if _is_slow(candidate.graph[path]) else 0):
+            trials = (bench.fit(candidate.changed({path: it}), 10, 0.1) for it in _leaps(bench, candidate, path))
+            if (better := bench.best(candidate, *trials)) is candidate:
+                break
+            candidate = better
+    return candidate
+
+
+def _is_slow(block: Filter) -> bool:
+    return not np.iscomplexobj(coefficients(block)[0]) and (
+        isinstance(block, Integrating) or time_constant(block) > _SLOW
+    )
+
+
+def _leaps(bench: Workbench, candidate: Candidate, path: str) -> Iterator[Filter]:
+    block = candidate.graph[path]
+    (b, a), shape = coefficients(block), shape_of(block)
+    longer = bench.fit(candidate.changed({path: reshaped(block, shape._replace(stop=shape.stop + 1))}), 2, 0.1)
+    moved, poles = coefficients(longer.graph[path])
+    if not (b.sum() and moved.sum()):
+        return
+    old, new = (np.arange(len(each)) @ each / each.sum() for each in (b, moved))
+    options = [(shape.delay + new - old, scaled(filter_of(b, poles, block), moved.sum() / b.sum()))]
+    options += [(old, filter_of(b.sum(keepdims=True), a, block))] * (shape.stop - shape.delay > 1)
+    for delay, form in options:
+        form = delayed(form, int(np.clip(np.rint(delay), 0, bench.records[0].samples)))
+        if shape_of(form) != shape and candidate.rules.admits(path, form):
+            yield form
+
+
+def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
+    """The candidate with an exact integrator for a filter's slowest pole, or a leak for that, where it scores better."""
+    samples = max(record.samples for record in bench.records)
+    for path, block in candidate.filters.items():
+        b, a = coefficients(block)
+        if isinstance(block, Integrating):
+            other = filter_of(b, np.convolve(a, [1, 2 / samples - 1]))
+        elif _is_slow(block) and time_constant(block) > _NEARLY_INTEGRATES * samples:
+            poles = sorted(np.roots(a), key=lambda pole: abs(1 - pole))
+            other = Integrating(b, np.atleast_1d(np.poly(poles[1:]).real))
+        else:
+            continue
+        if candidate.rules.admits(path, other):
+            candidate = bench.best(candidate, bench.fit(bench.started(candidate.restarted(path, other)), 10, 0.1))
+    return candidate
+
+
+def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:
+    """Filters that do to x nearly what this one does: the smallest within `tolerance`, and for a large one an FIR.
+
+    An input of narrow band lets a filter wander to a form from which single steps do not lead back.
+    """
+    delay, stop, poles = shape_of(block)
+    size, x = stop - delay + poles, x[:2000] - x[:2000].mean()
+    if size < 3 or len(x) < delay + 100 or not 0 < x.std() < np.inf or isinstance(block, Integrating):
+        return
+    y, first = response(block, x), max(delay - 3, 0)
+    equations, columns = regression(y, (x, first, 9), (y, 1, 3)), np.eye(13)
+    for small in range(1, min(size, 6)):
+        fits = []
+        for lead, order in itertools.product(range(6), range(max(small - 3, 0), min(small, 4))):
+            part = equations.projected(columns[:, [*range(lead, lead + small - order), *range(9, 9 + order), 12]])
+            solution = part.solve_with_ridge()
+            fits.append((part.cost(solution), lead, np.split(solution[:-1], [small - order])))
+        _, lead, (b, past) = min(fits, key=lambda fit: fit[0])
+        form = filter_of(np.r_[np.zeros(first + lead), b], stable(np.r_[1, -past]))
+        if np.var(response(form, x) - y) < 3 * tolerance * np.var(y):
+            yield form
+            break
+    if poles and size > MOST_POLES:
+        yield truncated(block, LONGEST // 2, 0.03 * min(tolerance, 1))

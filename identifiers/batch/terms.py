@@ -1,0 +1,186 @@
+"""Judge from the best model so far on what terms all must compete: the outliers, the start and the noise."""
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from ..core.criterion import EXACT
+from ..core.dependence import COLOURED, EVIDENT, dependence, inflation
+from ..core.filters import time_constant
+from ..core.levels import spread_by_level
+from ..core.outliers import false_spikes, outliers, with_gaps
+from ..core.records import Records
+from ..core.starting_state import starts_quietly
+from ..core.whitening import Whitener
+from .forms import with_best_delays
+from .orders import revised_orders
+from .workbench import Candidate, Workbench, curves_of
+
+Judged = tuple[Workbench, Candidate]
+
+_NOISE_ORDER = 24
+"""The most that an autoregression needs, to follow a drift under white noise."""
+
+_ALTERNATIONS, _SCREENINGS = 6, 4
+"""Each round of screening uncovers smaller outliers, and each noise model changes the plant, but both must end."""
+
+_UNEVEN = 0.1
+"""The gain in log-likelihood for each sample from which weights are worth having."""
+
+TELLING = 0.2
+"""A change in log(error) so large that what was found before it is stale."""
+
+
+def prepared(records: Records, memory: int, screens: bool, time_scale: float = 1.0, gain: float = np.inf) -> Workbench:
+    """The terms that can be told before there is a model."""
+    u, y = records.joined()
+    kept = with_gaps(records, np.array([false_spikes(row, u) for row in y])) if screens else records
+    return Workbench(records, kept, memory, _may_rest(records), time_scale=time_scale, gain=gain)
+
+
+def _may_rest(records: Records) -> bool:
+    return all(starts_quietly(record.u) for record in records)
+
+
+def screened(bench: Workbench, leader: Candidate) -> Judged:
+    """With the samples that the leader shows to be outliers as gaps, and no others."""
+    u, y = bench.measured.joined()
+    heads = ~bench.but(at_rest=False).counted
+    for _ in range(_SCREENINGS):
+        residuals, inner = bench.residuals(leader, with_outliers=True), np.zeros((0, len(heads)))
+        if curves := curves_of(leader.graph):
+            inputs, inner = bench.inputs(leader), np.zeros((len(curves), len(heads)), y.dtype)
+            inner[:, bench.counted] = [inputs[path] for path in curves]
+        excluded = np.array([outliers(*rows, u, inner) for rows in zip(residuals, y, strict=True)])
+        if excluded[:, heads].any():  # a record that does not start at rest must not hide that
+            excluded &= ~heads | [false_spikes(row, u) for row in y]
+        if np.array_equal(np.isnan(residuals) | excluded, np.isnan(bench.joined.y)):
+            break
+        bench, before = bench.but(records=with_gaps(bench.measured, excluded)), leader
+        if abs(np.log(((leader := bench.fit(leader, 0)).error + EXACT) / (before.error + EXACT))) < TELLING:
+            break
+        leader = bench.fit(leader, 4, 0.3)
+    return bench, leader
+
+
+def with_best_start(bench: Workbench, leader: Candidate) -> Judged:
+    """At rest, which takes no parameters, or from free states, whichever the criterion prefers."""
+    if not _may_rest(bench.records):
+        return bench, leader
+    other = bench.but(at_rest=not bench.at_rest)
+    pairs = [(bench, leader), (other, other.fit(other.started(leader), 8, 0.3))]
+    (_, resting), (free, moving) = pairs if bench.at_rest else pairs[::-1]
+    states = (len(moving.states) - len(resting.states)) * free.criterion.parameter_cost
+    skipped = (bench.memory * len(bench.records) + 1) * np.log(free.count) / free.count
+    rests = free.score(resting) <= free.score(moving) + states + skipped
+    return pairs[0] if rests == bench.at_rest else pairs[1]
+
+
+def with_own_noise(
+    bench: Workbench, candidate: Candidate, alternations: int = _ALTERNATIONS, iterations: int = 4
+) -> Candidate:
+    """The candidate fitted in turn with its noise (Cochrane and Orcutt, 1949), which also weights the outputs."""
+    if not bench.coloured and len(candidate.graph.outputs) == 1:
+        return candidate
+    for _ in range(alternations if np.isfinite(candidate.error) else 0):
+        before = candidate
+        noise = _noise(bench.weighted_residuals(candidate), _NOISE_ORDER * bench.coloured, bench.at_rest)
+        candidate = bench.fit(candidate._replace(noise=noise), iterations, 0.3)
+        if abs(bench.score(before) - bench.score(candidate)) < bench.criterion.parameter_cost:
+            break
+    return candidate
+
+
+def _noise(residuals: Array, order: int, from_rest: bool) -> list[Whitener]:
+    whiteners = [
+        Whitener.estimated([row], order) if rms(row) ** 2 > EXACT else Whitener.white(EXACT**0.5) for row in residuals
+    ]
+    weights = [
+        Whitener(it.table, from_rest).mean_log_weight(np.isnan(row))
+        for it, row in zip(whiteners, residuals, strict=True)
+    ]
+    return [Whitener(it.table / np.exp(np.mean(weights))) for it in whiteners]
+
+
+def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:
+    """With as many independent samples as the leader's weighted residual holds."""
+    rows = bench.weighted_residuals(leader)
+    weighted = [it.whitened(row) for it, row in zip(leader.noise, rows, strict=True)] if leader.noise else rows
+    return bench.but(inflation=float(np.mean([inflation(row) for row in weighted])))
+
+
+def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = False) -> float:
+    """The strongest evidence that a residual, once weighted and whitened, depends on an input; or that its size does."""
+    (inputs, outputs), residuals = bench.joined, bench.residuals(candidate)
+    weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
+    pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
+    return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
+
+
+def with_weights(bench: Workbench, leader: Candidate) -> Judged:
+    """With each sample weighted by its variance as a parabola in the prediction, as that of counts or of readings is.
+
+    That takes a plain gain in likelihood, and a weighted residual which the input does not explain: a model's own
+    errors are uneven too, and the largest are those that it most needs to see.
+    """
+    residuals = bench.residuals(leader)
+    if bench.records.is_complex or leader.error < EXACT:
+        return bench, leader
+    variances = np.array([_variances(*rows) for rows in zip(residuals, bench.joined.y - residuals, strict=True)])
+    weighted = bench.but(weights=None)
+    if np.log(variances).mean() < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
+        ends = np.cumsum([record.samples for record in bench.records])[:-1]
+        weighted = bench.but(weights=np.split(np.sqrt(np.exp(np.log(variances).mean()) / variances), ends, axis=1))
+        if input_dependence(weighted, fitted := weighted.fit(leader, 6, 0.3)) < EVIDENT:
+            return weighted, fitted
+        weighted = bench.but(weights=None)
+    return (bench, leader) if bench.weights is None else (weighted, weighted.fit(leader, 6, 0.3))
+
+
+def _variances(residual: Array, predicted: Array) -> Array:
+    """Each sample's variance over the mean one."""
+    spread = spread_by_level(residual, predicted)
+    variances = spread(np.nan_to_num(predicted, nan=np.nanmean(predicted))) ** 2 if spread else np.ones(len(residual))
+    return np.asarray(variances / variances.mean())
+
+
+def as_prediction(bench: Workbench, leader: Candidate) -> Judged:
+    """The leader fitted with a model of its noise, on terms that judge prediction errors."""
+    bench = bench.but(coloured=True, drifts=not bench.records.is_complex, inflation=1.0)
+    leader = with_own_noise(bench, bench.fit(leader, 2, 0.3))
+    return with_inflation(bench, leader), leader
+
+
+def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
+    """With no ramp in the noise, unless it pays for itself."""
+    if not bench.drifts:
+        return bench, leader
+    steady, slopes = bench.but(drifts=False), len(bench.records) * len(bench.records.outputs)
+    other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
+    is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
+    return (steady, other) if is_idle else (bench, leader)
+
+
+def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
+    """The leader fitted without one, on terms that judge the free run."""
+    bench = bench.but(coloured=False, drifts=False)
+    leader = with_own_noise(bench, bench.fit(leader._replace(noise=()), 10, 0.3))
+    return with_inflation(bench, leader), leader
+
+
+def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
+    """Judge by prediction if that leaves a residual which the input does not explain.
+
+    It is then noise, such as drift, and a model that followed it would be wrong. Otherwise it is the model's own
+    error, and whitening would trade the free run away for the next sample.
+    """
+    slowest = max(map(time_constant, leader.filters.values()), default=0)
+    may_be_drift = 5 * slowest > bench.count or (leader.integrates and not bench.at_rest)
+    if bench.coloured or leader.error < EXACT or not (bench.inflation > COLOURED or may_be_drift):
+        return bench, leader
+    other, predictor = as_prediction(bench, leader)
+    predictor = predictor if predictor.rules.is_finished else with_best_delays(other, predictor)
+    evidence = input_dependence(other, predictor)
+    if EVIDENT < evidence < 3 * EVIDENT and not predictor.rules.is_finished:  # orders that were chosen under drift
+        predictor = with_own_noise(other, revised_orders(other, predictor))
+        evidence = input_dependence(other, predictor)
+    return (with_inflation(other, predictor), predictor) if evidence < EVIDENT else (bench, leader)

@@ -1,0 +1,355 @@
+"""Fit and compare candidate models on one set of records."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blocks import IIR, Block, Curve, Envelope, IQImbalance, Offset, PiecewiseLinear, Spline, Sum
+from ...blocks.arrays import Array, rms
+from ...blocks.linear.history import poles_within
+from ...graphs import Graph
+from ...graphs.derivatives.parameters import Parameter, of_block
+from ...graphs.derivatives.sensitivity import Start
+from ..core.criterion import EXACT, Criterion
+from ..core.filters import Filter, Integrating, Shape, shape_of
+from ..core.least_squares import minimise
+from ..core.objective import Objective, Penalty
+from ..core.records import Record, Records
+from ..core.whitening import Whitener
+from ..curves.bases import roughness
+
+MOST_POLES, LONGEST = 12, 128
+
+_WORK = 600_000
+"""The most samples times iterations of one fit. Long records only confirm what their excerpts showed."""
+
+_RACED_SAMPLES, _RACED_INDEPENDENT, _RACED_TIME_SCALES = 1500, 150, 15
+"""What it takes to tell good starts from bad."""
+
+_HEATS = (4, 3), (8, 1)
+"""The iterations in each heat of a race, and how many starts go on from it."""
+
+_OUTPACED = 4
+"""A start drops out of a race with this many times the leader's error."""
+
+_TRANSIENT = 3000
+
+_LEAST_END = 0.08
+"""The width of a piecewise-linear curve's outer pieces, over that of the whole."""
+
+_BEND = 0.5
+"""The prior's standard deviation for a spline's change of slope from knot to knot, over the spread of its values."""
+
+
+class Rules:
+    """What a refinement may change in a model. By default, anything."""
+
+    name = ""
+    frozen: Collection[str] = ()
+    """Blocks that keep their values, and parameters as "block.parameter"."""
+    is_finished = False
+    """Whether its models come fitted, with their size. Only their starting states are then estimated."""
+
+    def allows(self, path: str, shape: Shape) -> bool:
+        """Whether the filter at `path` may have this shape."""
+        return shape.poles <= MOST_POLES and shape.stop - shape.delay <= LONGEST
+
+    def admits(self, path: str, block: Filter, shape: Shape | None = None) -> bool:
+        """Whether this filter may stand at `path`, in its own shape or another. An integrator counts as a pole."""
+        shape, integrates = shape or shape_of(block), isinstance(block, Integrating)
+        return (
+            self.allows(path, shape._replace(poles=shape.poles + integrates)) and self.may_integrate(path) >= integrates
+        )
+
+    def may_integrate(self, path: str) -> bool:
+        """Whether the filter at `path` may hold an exact integrator."""
+        return True
+
+    def families(self, path: str) -> Collection[str] | None:
+        """The families that the curve at `path` may have; None for any."""
+        return None
+
+    def shares_gain(self, graph: Graph, path: str) -> bool:
+        """Whether a curve could make up for a change in the gain of the filter at `path`."""
+        return bool(curves_of(graph))
+
+
+class Candidate(NamedTuple):
+    """A model, with what was fitted beside it, its weighted mean squared error and its degrees of freedom."""
+
+    rules: Rules
+    graph: Graph
+    states: Mapping[tuple[Any, ...], float] = {}
+    noise: Sequence[Whitener] = ()
+    """For each output. Together they have a determinant of 1, so that log(error) is the likelihood."""
+    error: float = np.inf
+    size: float = 0
+    damping: float = 1e-3
+    """Where Levenberg-Marquardt goes on from."""
+
+    def changed(self, blocks: Mapping[str, Block]) -> "Candidate":
+        """The candidate with other blocks, as a start for a fit."""
+        return self._replace(graph=self.graph.with_blocks(blocks))
+
+    def restarted(self, path: str, block: Block) -> "Candidate":
+        """The same, for a block so different that its old starting states would mislead."""
+        return self.changed({path: block})._replace(states={k: v for k, v in self.states.items() if k[1] != path})
+
+    def allows(self, path: str, shape: Shape) -> bool:
+        """Whether its rules let the filter at `path` take another shape."""
+        return self.rules.admits(path, self.graph[path], shape)
+
+    @property
+    def integrates(self) -> bool:
+        """Whether it holds an exact integrator."""
+        return any(isinstance(block, Integrating) for block in self.graph.blocks.values())
+
+    @property
+    def filters(self) -> dict[str, Filter]:
+        """The filters that may change, by path."""
+        blocks = self.graph.blocks.items()
+        return {path: it for path, it in blocks if isinstance(it, Filter) and path not in self.rules.frozen}
+
+
+def curves_of(graph: Graph) -> dict[str, Curve | Envelope]:
+    """A graph's curves, by path."""
+    return {path: block for path, block in graph.blocks.items() if isinstance(block, Curve | Envelope)}
+
+
+class _Confined(Objective):
+    """An objective that keeps away from models which fit by accident and fail on fresh data.
+
+    A pole that outlasts the record lets a free starting state stand in for an offset. A sliver at the end of a
+    piecewise-linear curve fits a few samples, with a slope that then goes on for ever.
+    """
+
+    def confine(self, radius: float) -> None:
+        self._rules: list[tuple[list[int], Callable[[Array], bool]]] = []
+        for path, block in self.graph.blocks.items():
+            own = [i for i, p in enumerate(self.parameters) if p.path == path and p.name in ("a", "knots")]
+            if own and isinstance(block, IIR) and block.a.ndim == 1 and radius < 1:
+                limit = radius if poles_within(block.a[1:], radius) else np.abs(block.poles()).max() + 1e-9
+                self._rules.append((own, partial(_settles, block.a.dtype, limit)))
+            elif own and isinstance(block, PiecewiseLinear):
+                knots, least = block.knots, _LEAST_END * np.ptp(block.knots)
+                span = min(knots[0] + least, knots[1]), max(knots[-1] - least, knots[-2])
+                self._rules.append((own, partial(_lie_within, *span)))
+
+    def unsound(self, values: Array) -> list[int]:
+        broken = (own for own, holds in self._rules if not holds(values[own]))
+        return sorted({*super().unsound(values), *(index for own in broken for index in own)})
+
+
+def _settles(kind: np.dtype[Any], radius: float, a: Array) -> bool:
+    return poles_within(a.view(kind), radius)
+
+
+def _lie_within(low: float, high: float, knots: Array) -> bool:
+    return bool(low <= knots[0] and knots[-1] <= high)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Workbench:
+    """Records, and the terms on which models compete for them."""
+
+    measured: Records
+    records: Records
+    """The same, with gaps in place of the outliers."""
+    memory: int
+    """How many first outputs depend on inputs from before the record."""
+    at_rest: bool = False
+    """Whether each record starts settled at its first input. If not, its state is fitted and `memory` is skipped."""
+    coloured: bool = False
+    """Whether the residual is taken for noise, so that each candidate is judged by its prediction error."""
+    drifts: bool = False
+    """Whether that noise holds a ramp, which no autoregression follows well. An integrator's balance stands for it."""
+    weights: Sequence[Array] | None = None
+    """For noise that grows with the level: one over each sample's deviation, shaped as the records' outputs."""
+    inflation: float = 1.0
+    time_scale: float = 1.0
+    """The samples that the plant, or its input, takes to do something new."""
+    gain: float = np.inf
+    """How large a filter's coefficients are expected to be."""
+
+    def but(self, **terms: Any) -> "Workbench":
+        """A workbench on which these terms differ."""
+        return dataclasses.replace(self, **terms)
+
+    def on(self, records: Records) -> "Workbench":
+        """A workbench with the same terms, for other records."""
+        return self.but(measured=records, records=records, weights=None)
+
+    @property
+    def skip(self) -> int:
+        """The samples at each record's start that do not count."""
+        return 0 if self.at_rest else self.memory
+
+    @cached_property
+    def count(self) -> int:
+        """The number of samples in the error."""
+        return max(sum(int(record.measured(self.skip).sum()) for record in self.records), 1)
+
+    @cached_property
+    def counted(self) -> Array:
+        """With the records end to end, which samples are not skipped."""
+        return np.concatenate([np.arange(record.samples) >= self.skip for record in self.records])
+
+    @cached_property
+    def joined(self) -> Record:
+        """The records end to end, with NaN for the outputs that are left out."""
+        u, y = self.records.joined()
+        return Record(u, np.where(self.counted, y, np.nan))
+
+    @cached_property
+    def short(self) -> "Workbench":
+        """A workbench on the start of each record, which is enough for a race."""
+        enough = max(_RACED_SAMPLES, _RACED_INDEPENDENT * self.inflation, _RACED_TIME_SCALES * self.time_scale)
+        if 3 * enough > 2 * self.records.samples:
+            return self
+        return self._heads(lambda samples: max(int(enough * samples / self.records.samples), 50))
+
+    def _heads(self, length: Callable[[int], int]) -> "Workbench":
+        stops = [self.skip + length(record.samples) for record in self.records]
+        heads = [Record(u[:, :stop], y[:, :stop]) for (u, y), stop in zip(self.records, stops, strict=True)]
+        return self.on(self.records.like(heads)).but(weights=self.weights)
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        """The criterion for these records."""
+        return Criterion(self.count, self.inflation, self.records.is_complex)
+
+    def score(self, candidate: Candidate) -> float:
+        """Lower is better. The noise model's coefficients count too."""
+        return self.criterion.score(candidate.error, candidate.size + sum(it.order for it in candidate.noise))
+
+    def best(self, *candidates: Candidate) -> Candidate:
+        """The candidate of lowest score; of equals, the first."""
+        return min(candidates, key=self.score)
+
+    def objective(self, candidate: Candidate, frozen: Collection[str] | None = None) -> tuple[Objective, Array]:
+        """The candidate's least-squares problem, and its present values. `frozen` overrides its rules."""
+        graph, rules = candidate.graph, candidate.rules
+        if frozen is None:
+            frozen = graph.blocks if rules.is_finished else rules.frozen
+        parameters = _movable(graph, frozen)
+        whiteners = [
+            Whitener(it.table, self.at_rest) for it in candidate.noise or [Whitener.white(1.0)] * len(graph.outputs)
+        ]
+        start: Start = "settled" if self.at_rest else "recursive"
+        objective = _Confined(
+            graph, parameters, self.records, whiteners, start, ramps=self.drifts and not candidate.integrates
+        )
+        longest = max(record.samples for record in self.records)
+        objective.confine(1.0 if self.at_rest else max(1 - 1.5 / longest, 0.99))
+        objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters, self.gain)
+        objective.weights = self.weights
+        states = [candidate.states.get(key, 0.0) for key in self._state_keys(objective)]
+        return objective, np.array([*(parameter.value for parameter in parameters), *states])
+
+    def _state_keys(self, objective: Objective) -> list[tuple[Any, ...]]:
+        return [(record, *name) for record in range(len(self.records)) for name in objective.model.state_names]
+
+    @np.errstate(all="ignore")
+    def concluded(self, candidate: Candidate, objective: Objective, values: Array, cost: float) -> Candidate:
+        """The candidate at other values of its objective, where the cost is known."""
+        count = len(objective.parameters)
+        if objective.penalty:
+            penalty = values[:count] @ objective.penalty.matrix @ values[:count]
+            lost_in_rounding = cost < 1.001 * penalty
+            cost = objective.squares(values, objective.whiteners).sum() if lost_in_rounding else cost - penalty
+        if not np.isfinite(cost):
+            return candidate._replace(error=np.inf)
+        states = dict(zip(self._state_keys(objective), values[count:].tolist(), strict=True))
+        fitted = candidate._replace(states=states, error=max(cost, 0) / self.count)
+        if not count:
+            return fitted
+        return fitted._replace(graph=objective.graph_at(values), size=count - _ambiguities(candidate.graph))
+
+    def fit(
+        self, candidate: Candidate, iterations: int = 40, precision: float = 0.03, frozen: Collection[str] | None = None
+    ) -> Candidate:
+        """Run Levenberg-Marquardt until steps gain less than `precision` times the cost of a parameter."""
+        objective, values = self.objective(candidate, frozen)
+        if not (iterations and len(values)):
+            return self.concluded(candidate, objective, values, objective.cost(values))
+        iterations = min(iterations, max(int(max(_WORK, 1000 * self.time_scale) // self.count), 3))
+        tolerance, floor = precision * self.criterion.parameter_cost, 1e-6 * EXACT * self.count
+        solution = minimise(objective, values, iterations, tolerance, damping=candidate.damping, floor=floor)
+        fitted = self.concluded(candidate, objective, solution.values, solution.cost)
+        return fitted._replace(damping=min(max(solution.damping, 1e-10), 1e-6))
+
+    def started(self, candidate: Candidate) -> Candidate:
+        """The candidate with the starting states of these records, and nothing else changed."""
+        heads = self._heads(lambda _: int(max(_TRANSIENT, _RACED_TIME_SCALES * self.time_scale)))
+        return candidate._replace(
+            states=heads.fit(candidate._replace(states={}), 8, 0.3, candidate.graph.blocks).states
+        )
+
+    def race(self, starts: Sequence[Candidate]) -> Candidate:
+        """Successive halving: every start gets a few iterations on a short stretch, and the better ones more."""
+        short, field = self.short, list(starts)
+        for iterations, kept in _HEATS:
+            if len(field) > 1:
+                field = sorted((short.fit(start, iterations, 0.5) for start in field), key=short.score)
+                field = [runner for runner in field[:kept] if runner.error <= _OUTPACED * field[0].error]
+        return self.fit(field[0], 25, 0.3)
+
+    @np.errstate(all="ignore")
+    def residuals(self, candidate: Candidate, with_outliers: bool = False) -> Array:
+        """y − ŷ, with a row for each output, the records end to end, and NaN where a sample is left out."""
+        objective, values = self.objective(candidate, candidate.graph.blocks)
+        return np.concatenate(objective.residuals(values, self.measured if with_outliers else None), axis=1)
+
+    def weighted_residuals(self, candidate: Candidate) -> Array:
+        """The same, with each sample's weight."""
+        return self.residuals(candidate) * (1.0 if self.weights is None else np.concatenate(self.weights, axis=1))
+
+    @np.errstate(all="ignore")
+    def inputs(self, candidate: Candidate) -> dict[str, Array]:
+        """Each block's input, without the skipped samples, where a fitted starting state may take it anywhere."""
+        objective, values = self.objective(candidate, candidate.graph.blocks)
+        return {path: x[self.counted] for path, x in objective.block_inputs(values).items()}
+
+
+def _movable(graph: Graph, frozen: Collection[str]) -> list[Parameter]:
+    """All that a refinement may move: held parameters too, but not a piecewise-linear curve's end knots."""
+    found = []
+    for path, block in graph.blocks.items():
+        if path not in frozen:
+            own = of_block(graph, path, (name for name in block.named_parameters() if f"{path}.{name}" not in frozen))
+            ends = ((0,), (len(block.knots) - 1,)) if isinstance(block, PiecewiseLinear) else ()
+            found += [p for p in own if not (p.name == "knots" and p.position in ends)]
+    return found
+
+
+def _ambiguities(graph: Graph) -> int:
+    """How many gains and offsets can move between blocks without changing the output."""
+    if len(graph.inputs) + len(graph.outputs) > 2:
+        entries = graph.entries.values()
+        return sum(1 + (sources[0] in graph.inputs) for block, sources in entries if isinstance(block, Curve))
+    blocks = graph.blocks.values()
+    gains = sum(not isinstance(block, Offset | Sum | IQImbalance) for block in blocks) - 1
+    gains -= sum(block.inputs - 1 for block in blocks if isinstance(block, Sum))
+    if any(isinstance(block, Envelope) for block in blocks):
+        return 2 * gains
+    return gains + max(sum(isinstance(block, Offset | Curve) for block in blocks) - 1, 0)
+
+
+def _shrinkage(candidate: Candidate, parameters: list[Parameter], gain: float) -> Penalty | None:
+    """Gaussian priors on each spline's bends and, with the deviation `gain`, on each filter's numerator.
+
+    They matter on short records, where data is sparse, and at frequencies that the input leaves out.
+    """
+    filters, variance = candidate.filters, min(candidate.error, 1.0)
+    matrix = np.diag([variance / gain**2 * (p.path in filters and p.name != "a") for p in parameters])
+    for path, block in curves_of(candidate.graph).items() if parameters else ():
+        curve = getattr(block, "curve", block)
+        if isinstance(curve, Spline):
+            spread = _BEND * rms(curve.coefficients - curve.coefficients.mean()) or np.inf
+            for imaginary in (False, True):
+                if own := [i for i, p in enumerate(parameters) if p.path == path and p.imaginary == imaginary]:
+                    matrix[np.ix_(own, own)] = variance / spread**2 * roughness(curve)
+    return Penalty(matrix, np.zeros(len(parameters))) if matrix.any() else None

@@ -1,0 +1,39 @@
+"""The one criterion by which models compete: the Bayesian information criterion, per sample (Schwarz, 1978)."""
+
+from math import log
+from typing import NamedTuple
+
+EXACT = 1e-13
+"""A mean squared error, over the output's variance, below which models are equally good."""
+
+_LEAST_COST, _LEAST_COMPLEX_COST = 1e-3, 3e-3
+"""However long the records, a real parameter must lower the mean squared error by this share. No model of a
+measured system is exact, so without a floor it would grow with the record."""
+
+_FEWEST_INDEPENDENT = 8.0
+"""The least that records count for. With fewer, no parameter could pay for itself."""
+
+
+class Criterion(NamedTuple):
+    """score = log(mean squared error) + size·log(n)/n, where n is the number of independent samples."""
+
+    samples: int
+    inflation: float = 1.0
+    """How many samples of the residual are worth one independent sample."""
+    is_complex: bool = False
+
+    @property
+    def independent(self) -> float:
+        """n."""
+        return max(self.samples / self.inflation, _FEWEST_INDEPENDENT)
+
+    @property
+    def parameter_cost(self) -> float:
+        """What a real parameter adds to the score."""
+        cost = log(self.independent) / self.independent
+        return max(cost / 2, _LEAST_COMPLEX_COST) if self.is_complex else max(cost, _LEAST_COST)
+
+    def score(self, error: float, size: float) -> float:
+        """Lower is better. Parameters cost more as their number nears that of the samples (Hurvich and Tsai, 1989)."""
+        spare = min(max(1 - 1.5 * size / self.independent, 0.4), max(1 - 1.5 * size / self.samples, 1e-6))
+        return log(max(error, EXACT)) + self.parameter_cost * size / spare

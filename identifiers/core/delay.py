@@ -1,0 +1,173 @@
+"""The one delay finder. Correlation proposes delays of any length before there is a model, and a fit decides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array
+from .filters import filtered
+from .influence import bridged, influences
+from .least_squares import NormalEquations
+from .regressors import regression
+
+_SIGNIFICANT, _SUGGESTIVE = 5.5**2, 4.0**2
+"""Squared correlations, over their variance. Chance reaches the first at one lag in thirty million."""
+
+_NEAR_PEAK = 0.4
+"""A periodic input repeats the peak, so the earliest lag with this share of the highest is taken."""
+
+_BEFORE, _AFTER = 24, 8
+"""The lags around a peak in which its onset is sought."""
+
+_CLEARLY = 1.5
+"""How many times better later inputs must predict y than earlier ones do, for y to be suspected of leading."""
+
+_MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
+
+_FIRST_CORRELATED, _PLAIN = 2**14, 500
+"""A longer record is correlated in full unless this many samples show a peak of this height."""
+
+_STEPS_PER_LAG, _MOST_STEPS = 6, 8192
+"""A lag is matched on means over a sixth of its time constant, and on at most this many of them."""
+
+
+def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
+    """The first lag at which y answers u, or 0 if none shows; and then a negative one, if y seems to lead.
+
+    The peak of the whitened signals' correlation says roughly where. It counts only if a regression on the lags
+    around it predicts y better than one on the first lags does, which a tone or a narrow band would not.
+    """
+    pairs = sorted(((u[:_MOST_CORRELATED], y[:_MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
+    pairs = [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
+    if not pairs or (peak := _peak(pairs)) is None:
+        return [0]
+    u, y = pairs[0]
+    before = min(_BEFORE, max(len(u) // 40, 2))
+    count = before + min(_AFTER, before)
+    if np.count_nonzero(~np.isnan(y[max(peak, 0) :][:_MOST_REGRESSED])) < 6 * count:
+        return [max(peak - 2, 0)]
+    around, first = _Window.at(u, y, peak - before, count), _Window.at(u, y, 0, count)
+    onset = min(around.onset, peak)
+    if onset < 0:
+        return [0, onset] if _CLEARLY * around.unexplained < first.unexplained else [0]
+    return [onset if peak < count or around.unexplained < first.unexplained**1.1 else 0]
+
+
+def _peak(pairs: list[tuple[Array, Array]]) -> int | None:
+    """The lag at which the correlation peaks, unless chance would explain that, or it is plainly at the start."""
+    lags, evidence = _evidence([(u[:_FIRST_CORRELATED], y[:_FIRST_CORRELATED]) for u, y in pairs])
+    is_plain = evidence[(lags >= 0) & (lags < _FIRST_CORRELATED // 8)].max() > _PLAIN * max(np.abs(evidence).mean(), 1)
+    if len(pairs[0][0]) > _FIRST_CORRELATED and not is_plain:
+        lags, evidence = _evidence(pairs)
+    significant = _SIGNIFICANT * max(float(np.mean(np.abs(evidence))), 1.0)  # sparse inputs correlate by chance
+    if evidence.max() < significant and evidence[np.abs(lags - 6) <= 6].max() < _SUGGESTIVE:
+        return None
+    strong = lags[evidence >= _NEAR_PEAK * evidence.max()]
+    peak = int(strong[strong >= 0].min() if strong.max() >= 0 else strong.max())
+    if evidence[lags == peak] < significant and abs(peak) > 2 * _BEFORE:
+        return None
+    return None if 0 <= peak <= 3 and evidence[(lags < 0) & (lags > -_BEFORE)].max() < _SUGGESTIVE else peak
+
+
+def _evidence(pairs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """The lags that the first and longest record can show, and each one's influence, which is about 1 by chance."""
+    longest = len(pairs[0][0])
+    lags = np.arange(-(longest // 2), longest - longest // 8)
+    return lags, np.max(sum(influences(u, y, lags) for u, y in pairs), axis=0) - (len(pairs) - 1)
+
+
+class _Window(NamedTuple):
+    """The first of some lags of u that matters, and the share of y's innovation that they leave unexplained."""
+
+    onset: int
+    unexplained: float
+
+    @classmethod
+    def at(cls, u: Array, y: Array, first: int, count: int) -> "_Window":
+        u, y = (u[: len(u) - first], y[first:]) if first >= 0 else (u[-first:], y[:first])
+        u, y = u[:_MOST_REGRESSED] - u.mean(), y[:_MOST_REGRESSED]
+        bent = u * np.abs(u) if np.iscomplexobj(u) else np.abs(u)
+        equations = regression(y, (u, 0, count), (bent, 0, count), (bridged(y), 1, min(8, count // 2)))
+        groups = np.arange(2 * count).reshape(2, count).T
+        costs = _costs_without_first(equations, groups) + 1e-300
+        return cls(first + onset(equations, groups), costs[0] / costs[-1])
+
+
+def _costs_without_first(equations: NormalEquations, groups: Array) -> Array:
+    """The least cost when the first 0, 1, 2, … rows of `groups`, each a set of regressors, are left out."""
+    rest = np.setdiff1d(np.arange(len(equations.moment)), groups)
+    order = np.concatenate([rest, groups[::-1].ravel()])
+    return equations.nested_costs(order)[:: -groups.shape[1]][: len(groups) + 1]
+
+
+def onset(equations: NormalEquations, groups: Array) -> int:
+    """How many leading lags can be left out without a loss that chance would not explain.
+
+    The most telling lag always stays: on a short record, the saving on the idle lags behind it would outweigh it.
+    """
+    losses, samples = np.log(_costs_without_first(equations, groups) + 1e-300), max(equations.samples, 2)
+    losses, chance = losses[: np.argmax(np.diff(losses)) + 1], (6 + 2 * groups.shape[1]) / samples
+    return int(np.argmin(losses - chance * np.arange(len(losses))))
+
+
+class Lag(NamedTuple):
+    """A dead time and one or two real poles, and the share of y's variance that they leave unexplained."""
+
+    unexplained: float
+    delay: int
+    time_constants: tuple[float, ...]
+
+    @property
+    def denominator(self) -> Array:
+        """A(z), in powers of z⁻¹."""
+        return np.asarray(np.poly(np.exp(-1 / np.array(self.time_constants))))
+
+
+def matched_lags(x: Array, y: Array) -> list[Lag]:
+    """The single lag, two equal and two unequal lags, and the lag with an integrator that best take x to y, best first.
+
+    These are matched filters: x, which counts from its resting level, passes lags of every octave, and an FFT
+    regresses y on each response at every delay at once. Whitening would leave little of a step but its noise.
+    """
+    best: dict[int, Lag] = {}
+    for time_constant in 0.5 * 2.0 ** np.arange(np.log2(8 * len(x))):
+        step = int(np.clip(time_constant // _STEPS_PER_LAG, 1, max(len(x) // 32, 1)))
+        head = slice(min(len(x) // step, _MOST_STEPS) * step)
+        shapes = (
+            (time_constant,),
+            (time_constant, time_constant),
+            (3 * time_constant, time_constant),
+            (4.0 * len(x), time_constant),
+        )
+        denominators = (Lag(0, 0, tuple(np.divide(shape, step))).denominator for shape in shapes)
+        coarse = block_means(x[head], step)
+        explained = _explained(np.array([filtered([a.sum()], a, coarse) for a in denominators]), y[head], step)
+        for kind, (shape, row) in enumerate(zip(shapes, explained, strict=True)):
+            lag = Lag(1 - row.max(), step * int(row.argmax()), shape)
+            best[kind] = min(best.get(kind, lag), lag)
+    return sorted(best.values())
+
+
+def block_means(signal: Array, step: int) -> Array:
+    """The mean of every `step` samples, leaving out gaps."""
+    if step == 1:
+        return signal
+    blocks = signal[: len(signal) // step * step].reshape(-1, step)
+    counts = np.count_nonzero(blocks == blocks, axis=1)
+    return np.where(counts > 0, np.nansum(blocks, axis=1) / np.maximum(counts, 1), np.nan)
+
+
+def _explained(responses: Array, y: Array, step: int) -> Array:
+    """For each response and each delay, the share of y's variance that a gain and an offset on it explain."""
+    from scipy.fft import irfft, next_fast_len, rfft
+
+    coarse, length = block_means(y, step), responses.shape[1]
+    known = ~np.isnan(coarse)
+    if not known.any() or not (variance := np.nanvar(y)):
+        return np.zeros((len(responses), 1))
+    size, delays, count = next_fast_len(2 * length, real=True), max(length - length // 8 - 2, 1), known.sum()
+    target, mask = rfft([np.where(known, coarse - coarse[known].mean(), 0), known], size)
+    spectra, squares = rfft([responses, responses**2], size).conj()
+    products, sums, energies = irfft([target * spectra, mask * spectra, mask * squares], size)[..., :delays]
+    spreads = energies - sums**2 / count + 1e-9 * np.abs(energies).max(axis=1, keepdims=True) + 1e-300
+    return np.asarray(products**2 / spreads / (count * variance))

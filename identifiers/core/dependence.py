@@ -1,0 +1,114 @@
+"""What a residual says: how coloured it is, whether it still depends on the input, and whether the input does on it."""
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from .influence import lag_products
+from .least_squares import NormalEquations
+from .regressors import lags, regression, with_whole_past
+from .whitening import Whitener
+
+EVIDENT = 3.5
+"""The `dependence` above which something is left to model."""
+
+TINGED, COLOURED = 1.03, 1.2
+"""The `inflation` from which a model may lack a mode, and from which a noise model is worth trying."""
+
+_OWN_LAGS, _INPUT_LAGS, _CHANCE = 2, 6, 0.002
+"""Unrelated signals pass one of the twelve tests about 3 % of the time."""
+
+_LAGS = 12
+_MOST_TESTED = 8000
+
+_SETPOINT_SHARE = 0.03
+"""The share of an input's largest innovations that is put down to moves of a setpoint."""
+
+_AT_ONCE, _LATER, _SURELY = 0.5, 0.02, 6.0
+"""The share of the input's innovation that y's noise must explain: in the same sample, where a plant's own curves could
+explain some; or from earlier samples, and then by so many standard deviations."""
+
+
+def inflation(residual: Array) -> float:
+    """Σ|ρ[k]|² over all lags, less what chance gives: how many samples are worth one independent sample."""
+    count = max(int(np.count_nonzero(~np.isnan(residual))), 1)
+    products = np.abs(lag_products(residual[: 8 * _MOST_TESTED], max(min(count // 8, 400), 2)))
+    squares = (products[1:] / (products[0] or 1)) ** 2
+    total = 1 + 2 * squares[squares > 9 / count].sum()
+    return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > COLOURED else 1.0
+
+
+def surprise(signal: Array) -> float:
+    """N·log of the variance that the signal's own past leaves unexplained: −2·log-likelihood, but for a constant."""
+    whitener = Whitener.estimated([signal - np.nanmean(signal)])
+    return float(-2 * np.count_nonzero(~np.isnan(signal)) * np.log(abs(whitener.table[-1, 0])))
+
+
+def anticipates(u: Array, y: Array) -> bool:
+    """Whether u or |u| helps to predict y beyond y's own past, by F tests of their first few lags (Granger, 1969).
+
+    No search precedes these regressions, so they keep their level on the shortest records.
+    """
+    from scipy.special import fdtrc
+
+    past, added = _OWN_LAGS, np.arange(1, _INPUT_LAGS + 1)
+    for x in (u,) if np.iscomplexobj(u) else (u, np.abs(u)):
+        equations = regression(with_whole_past(y, past), (y, 1, past), (x, 0, len(added)))
+        if (freedom := equations.samples - past - 1 - added)[-1] > 0 and equations.energy:
+            costs, halves = equations.nested_costs(np.arange(-1, past + len(added)))[past:], 1 + np.iscomplexobj(y)
+            if fdtrc(halves * added, halves * freedom, (costs[0] / costs[1:] - 1) * freedom / added).min() < _CHANCE:
+                return True
+    return False
+
+
+def reacts(u: Array, residual: Array) -> bool:
+    """Whether u follows y's noise, as a controller's output does: the residual predicts u beyond u's own past."""
+    u, residual = u[:_MOST_TESTED] - u.mean(), residual[:_MOST_TESTED]
+    own, added = min(2 * _LAGS, len(u) // 12), 4
+    if own < added:
+        return False
+    equations = regression(u, (u, 1, own))
+    weights = equations.solve_with_ridge()
+    innovations = np.abs(u[own:] - weights[:-1] @ lags(u, 1, own, own, len(u)) - weights[-1])
+    moves = np.pad(innovations > np.quantile(innovations, 1 - _SETPOINT_SHARE), (own, 0))
+    target = np.where(moves, np.nan, u) + 0 * with_whole_past(residual, added - 1)
+    equations = regression(target, (u, 1, own), (residual, 0, added))
+    if equations.samples < 4 * own or not equations.energy:
+        return False
+    costs = equations.nested_costs(np.arange(-1, own + added)) + 1e-8 * equations.energy
+    later = 1 - costs[-1] / costs[own + 1]
+    is_sure = later > _LATER and _deviate(later * equations.samples, added - 1) > _SURELY
+    return bool(is_sure or costs[-1] < (1 - _AT_ONCE) * costs[own])
+
+
+def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = False) -> float:
+    """The strongest evidence, in standard deviations, that a real residual depends on the input, or that its size does.
+
+    The whitened residual is regressed on lags of powers of the input and of the prediction, and on products of
+    the input's lags.
+    """
+    residual, u, predicted = residual[:_MOST_TESTED], u[:_MOST_TESTED], np.nan_to_num(predicted[:_MOST_TESTED])
+    white = Whitener.estimated([residual]).whitened(residual)[_LAGS:]
+    if np.count_nonzero(~np.isnan(white)) < 8 * _LAGS:
+        return 0.0
+    inputs = lags(u, 0, _LAGS, _LAGS, len(u))
+    outputs = lags(predicted / (rms(predicted) or 1), 0, 4, _LAGS, len(u))
+    if of_size:
+        return _explains(np.concatenate([np.abs(inputs[::2]), np.abs(outputs), outputs[:1]]), np.abs(white))
+    pairs = np.array([inputs[i] * inputs[i + gap] for i in range(2, 8) for gap in (1, 2)])
+    shapes = np.array([np.abs(outputs[0]), *(outputs[0] * outputs), *(outputs[0] ** 2 * outputs)])
+    return max(_explains(rows, white) for rows in (inputs, np.abs(inputs), pairs, shapes))
+
+
+def _explains(rows: Array, target: Array) -> float:
+    """How far the regression of the target on the rows is beyond chance, in standard deviations."""
+    equations = NormalEquations(len(rows))
+    equations.add(rows - rows.mean(axis=1, keepdims=True), target - np.nanmean(target))
+    if not equations.energy:
+        return 0.0
+    return _deviate(equations.samples * (1 - equations.cost(equations.solve()) / equations.energy), len(rows))
+
+
+def _deviate(chi_square: float, freedom: int) -> float:
+    """A chi-square statistic as a standard normal deviate (Wilson and Hilferty, 1931)."""
+    spread = 2 / (9 * freedom)
+    return float((np.cbrt(chi_square / freedom) - 1 + spread) / np.sqrt(spread))

@@ -1,0 +1,128 @@
+"""Tell a record of a closed loop, and fit a plant that only the loop keeps stable."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks import IIR, Offset
+from ...blocks.arrays import Array
+from ...graphs import Graph, series
+from ..batch.terms import as_prediction
+from ..batch.workbench import Candidate
+from ..core.criterion import EXACT, Criterion
+from ..core.delay import onset
+from ..core.dependence import COLOURED, inflation, reacts
+from ..core.filters import coefficients, filtered
+from ..core.influence import bridged
+from ..core.preparation import stable_denominator
+from ..core.regressors import lags, regression, with_whole_past
+from ..core.whitening import Whitener
+from .search import Search
+
+_LAGS, _MOST_POLES, _ROUNDS = 16, 3, 5
+
+_DIVERGES = 3
+"""A pole counts as unstable if its mode would grow by e to this power over the record."""
+
+_DECISIVE = 3
+"""By how many parameters' cost an unstable model must beat the stable ones, since its free run is of no use."""
+
+_NEARLY_EXACT = 1e-3
+"""A mean squared error that a controller's law reaches on rounded logs, and a noisy plant's model does not."""
+
+_COMPUTED = 0.1
+"""An input is computed from y if y leaves less than this share of its innovation unexplained."""
+
+_INTEGRAL = 0.02
+"""A numerator whose sum is under this share of its coefficients' sizes inverts an integral action."""
+
+
+def sees_feedback(search: Search, linear: Candidate) -> bool:
+    """Whether an input follows what the linear model leaves of an output."""
+    if search.records.is_complex or linear.error <= EXACT:
+        return False
+    inputs, shift = search.bench.joined.u, max(search.frame.shift, 0)
+    residuals = search.bench.residuals(linear)[:, : max(inputs.shape[1] - shift, 0)]
+    return any(reacts(u[shift:], residual) for u in inputs for residual in residuals if len(residual))
+
+
+def inverts_a_controller(search: Search, linear: Candidate) -> bool:
+    """Whether the linear model is all but exactly −1/C, for a P, PI or PID law C: then u was computed from y."""
+    if not search.is_scalar or search.frame.shift > 0:
+        return False
+    (block,), error = linear.filters.values(), np.nanvar(search.bench.residuals(linear))
+    b, a = coefficients(block)
+    if block.delay + search.frame.shift > 0 or max(len(b) - block.delay, len(a)) > 3 or error > _NEARLY_EXACT:
+        return False
+    is_proportional = len(a) == np.count_nonzero(b) == 1 and b.sum() < 0 and error < EXACT / _NEARLY_EXACT
+    has_law = is_proportional or abs(b.sum()) < _INTEGRAL * np.abs(b).sum()
+    (u,), (y,), lead = *search.bench.joined, -search.frame.shift
+    if not has_law or inflation(u) < COLOURED:
+        return False
+    costs = regression(u + 0 * with_whole_past(y, 3), (u, 1, 3), (y, 0, 3 + lead)).nested_costs(np.arange(-1, 6 + lead))
+    return bool(costs[-1] < _COMPUTED * costs[3])
+
+
+class _Predictor(NamedTuple):
+    """A·y = B·u + level + noise."""
+
+    score: float
+    error: float
+    b: Array
+    a: Array
+    level: float
+
+
+def unstable_plant(search: Search, linear: Candidate) -> Graph | None:
+    """A linear model with an unstable pole, if that predicts the records clearly better than any stable one."""
+    if not search.is_scalar or linear.error <= EXACT:
+        return None
+    (u,), (y,) = max(search.bench.records, key=lambda record: record.samples)
+    best = min(_predictors(u, y, search.feedback), default=None, key=lambda predictor: predictor.score)
+    if best is None or not _diverges(best.a, len(u)) or not (search.feedback or best.error < EXACT / _NEARLY_EXACT):
+        return None
+    bench, stable = as_prediction(search.bench, linear)
+    if best.score + _DECISIVE * bench.criterion.parameter_cost > bench.but(inflation=1.0).score(stable):
+        return None
+    return series(linear=IIR(best.b, best.a), output_offset=Offset(best.level / best.a.sum()))
+
+
+def _diverges(a: Array, samples: int) -> bool:
+    return bool(np.log(np.abs(np.roots(a)).max(initial=1.0)) * samples > _DIVERGES)
+
+
+def _predictors(u: Array, y: Array, feedback: bool) -> Iterator[_Predictor]:
+    """Fits of low order to the prediction error, unless the loop is open and a long ARX model is stable."""
+    count, whole = min(_LAGS, len(u) // 12), bridged(y)
+    if count < _MOST_POLES:
+        return
+    equations = regression(with_whole_past(y, count), (u, 0, count), (whole, 1, count))
+    if equations.samples > 4 * count and (feedback or equations.cost(equations.solve()) < EXACT * len(u)):
+        latest = onset(equations, np.arange(count)[:, np.newaxis])
+        for delay in range(max(latest - 1, 0), latest + 2):
+            for poles in range(1, _MOST_POLES + 1):
+                yield from (_predictor(u, y, whole, delay, length, poles) for length in {1, poles})
+
+
+def _predictor(u: Array, y: Array, whole: Array, delay: int, length: int, poles: int) -> _Predictor:
+    """Least squares on W/F·(A·y − B·u), where F is A with its unstable poles mirrored and W whitens what is left.
+
+    The prefilter is taken from the round before. At the fixed point this is the prediction error of a stable
+    predictor (Forssell and Ljung, 2000), which needs no run of the plant itself.
+    """
+    whitener, mirrored, start = np.ones(1), np.ones(1), min(delay + 3 * _LAGS, len(u) // 4 + delay + _MOST_POLES)
+    counted = np.where(np.arange(len(y)) < start, np.nan, 0 * y)
+    for _ in range(_ROUNDS):
+        x, v, one = filtered(whitener, mirrored, np.array([u - u[0], whole - whole[0], np.ones(len(u))]))
+        equations = regression(v + counted, (x, delay, length), (v, 1, poles), (one, 0, 1))
+        solution = equations.projected(np.eye(length + poles + 2)[:, :-1]).solve()
+        b, a = np.r_[np.zeros(delay), solution[:length]], np.r_[1, -solution[length:-1]]
+        mirrored = stable_denominator(a)
+        equation_error = filtered(a, 1, whole - whole[0]) - filtered(b, 1, u - u[0]) - solution[-1]
+        residual = filtered(1, mirrored, equation_error) + counted
+        noise = Whitener.estimated([residual])
+        whitener = noise.table[-1] / noise.table[-1, 0]
+    error = float(np.nanmean((whitener @ lags(residual, 0, len(whitener), len(whitener), len(u))) ** 2))
+    score = Criterion(len(u) - start).score(error, length + poles + 1 + noise.order)
+    return _Predictor(score, error, b, a, solution[-1] + a.sum() * whole[0] - b.sum() * u[0])

@@ -1,0 +1,184 @@
+"""Run the search for each delay that correlation proposes, in an open or a closed loop, and let the fit decide."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array
+from ...graphs import Graph
+from ..batch.terms import input_dependence
+from ..batch.workbench import Candidate
+from ..core.criterion import Criterion
+from ..core.dependence import EVIDENT, anticipates, dependence, inflation, surprise
+from ..core.records import Records
+from .closed_loop import inverts_a_controller, sees_feedback, unstable_plant
+from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised
+from .knowledge import Knowledge
+from .search import POOR, Search, Structure
+from .structures import STRUCTURES
+
+PLAUSIBLE, CERTAIN = 1, 2
+"""Levels of `evidence`."""
+
+_CLEAR_WIN = 30
+"""By how many parameters' cost a search through many models may beat y's mean by chance."""
+
+_EARLIER, _LEADING = 0.7, 0.5
+"""The share of the error that a model must leave to win with a shorter delay, or to show that y leads u."""
+
+_CONTROLLER_SIZE, _HIDDEN = 6, 0.05
+"""Feedback hides the plant if a law of so few parameters leaves under this share of y, and far less than a plant."""
+
+
+class Selection(NamedTuple):
+    """A search that has explored, and what it showed of a loop."""
+
+    search: Search
+    is_hidden: bool = False
+    """Whether its models are of the controller, since feedback hides the plant."""
+    unstable: Graph | None = None
+    """A model that beats all of the search's, on the same signals."""
+
+
+def selected(
+    records: Records, knowledge: Knowledge, start: Graph | None, progress: Callable[[str], object]
+) -> Selection:
+    """The search whose leader is the best model of the records."""
+    standard = Standardised(records, knowledge.screens)
+
+    def search_at(delays: Array, shift: float = np.inf, feedback: bool = False) -> Search:
+        return Search(Frame(standard, delays, shift), STRUCTURES, knowledge, progress, feedback)
+
+    pairs = np.zeros((len(records.outputs), len(records.inputs)), int)
+    if knowledge.delay is not None:
+        delays, *leading = [pairs + knowledge.delay]
+        search = search_at(delays)
+    elif start is not None:
+        delays, *leading = [pairs + min(delays_of(start).values(), default=0)]
+        search = search_at(np.maximum(delays - MARGIN, 0))
+    else:
+        delays, *leading = standard.proposed_delays()
+        search = search_at(np.maximum(delays - MARGIN, 0), standard.earliest)
+    if not np.nanstd(search.bench.joined.y, axis=1).max() > 0:
+        return Selection(search)
+    if start is not None and _went_on(search, start):
+        return Selection(search)
+    selection = _with_loop(search, search_at)
+    if selection.unstable is not None:
+        return selection
+    (search := selection.search).explore()
+    is_guessed = search.frame.shift + search.frame.lags.min() > 0 and knowledge.delay is None and not search.feedback
+    if is_guessed and search.found and search.leader().error > POOR and search.is_worth(2):
+        (earlier := search_at(np.maximum(delays - WIDE_MARGIN, 0))).explore()
+        selection = Selection(earlier) if _misfit(earlier) < _EARLIER * _misfit(search) else selection
+    for negative in leading if not selection.is_hidden else ():
+        (ahead := search_at(np.where(negative < 0, negative - MARGIN, np.maximum(negative - MARGIN, 0)))).explore()
+        if _misfit(ahead) < _LEADING * _misfit(selection.search):
+            if (linear := ahead.held(STRUCTURES[0])) and inverts_a_controller(ahead, linear):
+                return selection._replace(is_hidden=True)
+            _refuse_a_lead(ahead)
+    return selection
+
+
+def _went_on(search: Search, start: Graph) -> bool:
+    """Refine a model in the user's units, and say whether that could be done."""
+    structure = next(it for it in search.structures.values() if it.name == search.knowledge.structure)
+    graph = structure.in_units(start, search.frame.units().inverse())
+    search.refine(search.bench.fit(search.start(structure, graph)))
+    return bool(search.found)
+
+
+def _with_loop(search: Search, search_at: Callable[[Array, float, bool], Search]) -> Selection:
+    """Look at the simplest model for feedback. A plant in a loop takes at least a sample, which a controller does not."""
+    if not (linear := search.best(STRUCTURES[0])):
+        return Selection(search)
+    is_controller = inverts_a_controller(search, linear)
+    if is_controller or sees_feedback(search, linear):
+        frame, is_given = search.frame, search.knowledge.delay is not None
+        delays = np.maximum(frame.lags + frame.shift, not is_given)
+        loop = search_at(delays, max(frame.shift, not is_given), True)
+        plant = loop.best(STRUCTURES[0])
+        if plant and (unstable := _unstable(loop, plant)):
+            return Selection(loop, unstable=unstable)
+        if plant and not is_controller:
+            is_direct = not frame.shift + min(delays_of(linear.graph).values())
+            if not is_direct or _misfit(search) > _LEADING**2 * _misfit(loop):
+                return Selection(loop)
+            if linear.size > _CONTROLLER_SIZE or _misfit(search) > _HIDDEN:
+                return Selection(loop if input_dependence(loop.bench, plant) < EVIDENT else search)
+        return Selection(search, is_hidden=True)
+    return Selection(search, unstable=_unstable(search, linear))
+
+
+def _unstable(search: Search, linear: Candidate) -> Graph | None:
+    knowledge = search.knowledge
+    is_open = knowledge.structure in (None, linear.rules.name) and not knowledge.known
+    return unstable_plant(search, linear) if is_open else None
+
+
+def _misfit(search: Search) -> float:
+    """The mean squared error of the leader's free run."""
+    return float(np.nanmean(np.abs(search.bench.residuals(search.leader())) ** 2)) if search.found else 1.0
+
+
+def _refuse_a_lead(ahead: Search) -> None:
+    records = ahead.records
+    delays = delays_of(ahead.leader().graph, records)
+    if (lead := -ahead.frame.shift - min(delays.values(), default=0)) > 0:
+        u, y = min(delays, key=delays.__getitem__)
+        raise ValueError(
+            f"{y} leads {u} by {lead} sample{'s' * (lead > 1)}, which no causal model can do. Delay {y} by at least "
+            f"that much, or see whether the two are swapped; if {u} was computed from {y}, give delay="
+        )
+
+
+def delays_of(model: Graph, names: Records | Graph | None = None) -> dict[tuple[str, str], int]:
+    """The least number of samples from each input to each output that it reaches, under the channels' `names`."""
+    from networkx import DiGraph, single_source_dijkstra_path_length
+
+    netlist, wires, names = model.plan().netlist, DiGraph(), names or model
+    for node in netlist.nodes:
+        for (output, source), is_direct in np.ndenumerate(node.block.feedthrough_matrix()):
+            wires.add_edge(
+                node.sources[source], node.targets[output], weight=getattr(node.block, "delay", 1 - is_direct)
+            )
+    found = {}
+    for u, tap in zip(names.inputs, model.inputs, strict=True):
+        wires.add_node(netlist.wire(tap))
+        lengths = single_source_dijkstra_path_length(wires, netlist.wire(tap))
+        reached = zip(names.outputs, map(netlist.wire, model.outputs), strict=True)
+        found |= {(u, y): int(lengths[wire]) for y, wire in reached if wire in lengths}
+    return found
+
+
+def evidence(search: Search) -> float:
+    """How far the leader beats y's mean, over what a search through many models often does by chance.
+
+    Unrelated slow signals fit each other well (Granger and Newbold, 1974), so a narrow winner must also leave
+    less surprise than y's own past does, or else the input must show in what that past does not explain.
+    """
+    if not search.found:
+        return 0.0
+    bench, leader = search.bench, search.leader()
+    (u, y), residuals = bench.joined, bench.residuals(leader)
+    criterion = Criterion(bench.count, float(np.mean([*map(inflation, residuals)])), bench.records.is_complex)
+    share = np.exp(
+        np.mean(np.log((np.nanmean(np.abs(residuals) ** 2, axis=1) + 1e-300) / (np.nanvar(y, axis=1) + 1e-300)))
+    )
+    margin = -criterion.score(share, leader.size) / criterion.parameter_cost
+    if margin > CERTAIN * _CLEAR_WIN or (margin < 1 and not bench.coloured):
+        return margin / _CLEAR_WIN
+    gain = sum(surprise(row) - surprise(residual) for row, residual in zip(y, residuals, strict=True))
+    chance = (leader.size + len(leader.states) + 1) * float(np.log(bench.count))
+    pairs = [(np.roll(u[i], lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(search.frame.lags)]
+    parts = ((x.real, part) for x, row in pairs for part in (row.real, (1j * row).real))
+    tests = (dependence(part, x, 0 * x, of_size) > EVIDENT for x, part in parts for of_size in (False, True))
+    shows = margin >= 1 and (any(anticipates(*pair) for pair in pairs) or any(tests))
+    return max(margin / _CLEAR_WIN, gain / chance, CERTAIN * shows)
+
+
+def structure_of(candidate: Candidate) -> Structure:
+    """The structure that a candidate of a search belongs to."""
+    assert isinstance(candidate.rules, Structure)
+    return candidate.rules

@@ -1,0 +1,72 @@
+"""A filter, or one for each pair of channels."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ....blocks.arrays import Array
+from ....graphs import Graph
+from ...core.filters import Filter, filtered
+from ...core.influence import bridged
+from ..frame import TELLS
+from ..matrix import Parts
+from ..paths import Path
+from ..search import Search
+from .cascade import Cascade
+
+_MOST_ORDER = 8
+_ROUNDS = 3
+
+
+class Linear(Cascade):
+    """Starts: a long ARX model, reduced, at the record's rate and at the plant's; and matched lags."""
+
+    name, title, is_linear = "linear", "Linear", True
+    blocks: ClassVar = {"linear": Filter}
+
+    def starts(self, search: Search, effort: int) -> Iterator[Graph]:
+        if effort:
+            return
+        if self.records.has_several_channels:
+            yield self.layout.graph(backfitted(search, slow=True))
+            return
+        path, (u,), (y,) = search.path(), *search.signals
+        lags = path.slow_fits(u)
+        if lags and lags[0].error < TELLS and not search.found:
+            search.sound_out(self, *self._ended(search, [lags[0].block]))
+        yield from self._ended(search, [path.filter(u, _MOST_ORDER // (1 + self.records.is_complex))])
+        yield from self._ended(search, [fit.block for fit in lags])
+        if search.bench.coloured:  # drift or feedback biased those
+            whitener = search.leader().noise[0].table[-1]
+            x, white = (filtered(whitener, 1, signal - signal[0]) for signal in (u, bridged(y)))
+            yield from self._ended(search, [fit.block for fit in search.path(y=white + 0 * y).slow_fits(x)[:2]])
+
+    def _ended(self, search: Search, filters: list[Filter]) -> Iterator[Graph]:
+        for block in filters:
+            block, level, _ = search.path().ending(block, search.signals.u[0])
+            yield self.layout.graph(Parts({}, {(0, 0): block}, {}, {0: level}))
+
+
+def backfitted(
+    search: Search,
+    first: Mapping[int, Any] | Callable[[list[Path], Array], Any] | None = None,
+    order: int = 4,
+    slow: bool = False,
+) -> Parts:
+    """Fit each input's filters, in turn and again, to what the other inputs leave (Hastie and Tibshirani, 1986).
+
+    `first` has the inputs' curves, or finds one from an input's paths and its signal.
+    """
+    inputs, y = search.signals
+    shares, parts = np.zeros((len(inputs), *y.shape)), Parts({} if callable(first) else dict(first or {}), {}, {}, {})
+    for _ in range(_ROUNDS if len(inputs) > 1 else 1):
+        for i, u in enumerate(inputs):
+            paths = [search.path(j, i, rest) for j, rest in enumerate(y - shares.sum(axis=0) + shares[i])]
+            if callable(first):
+                parts.first[i] = first(paths, u)
+            x = parts.first[i](u) if parts.first else u
+            for j, path in enumerate(paths):
+                parts.filters[j, i] = path.ending(path.any_filter(x, order) if slow else path.filter(x, order), x)[0]
+                shares[i, j] = path.response(parts.filters[j, i], x)
+    return parts._replace(levels=dict(enumerate(np.nanmean(y - shares.sum(axis=0), axis=1))))
