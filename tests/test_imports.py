@@ -26,7 +26,7 @@ def imports(package):
     return nx.relabel_nodes(graph, lambda file: file.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("package", LAYERS[:2])
+@pytest.mark.parametrize("package", LAYERS)
 def test_there_is_no_cycle(package):
     graph = imports(package)
     assert len(graph) > 20

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex, rms
+from ..core.levels import spread_by_level
 from ..core.whitening import Whitener
 
 _TIME_CONSTANTS = 30

@@ -70,7 +70,7 @@ def _leaps(bench: Workbench, candidate: Candidate, path: str) -> Iterator[Filter
 
 
 def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
-    """The candidate with an exact integrator for a filter's slowest pole, or a leak for that, where it scores better."""
+    """The candidate with an exact integrator for a filter's slowest pole, or a leak for one, if that scores better."""
     samples = max(record.samples for record in bench.records)
     for path, block in candidate.filters.items():
         b, a = coefficients(block)

@@ -87,8 +87,8 @@ def slow_fits(x: Array, y: Array, at_rest: bool) -> Iterator[LinearFit]:
     step = int(min(min(lags[0].time_constants) // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0
     if step > 1:
         first = max(lags[0].delay - 4 * step, 0)
-        coarse = (block_means(signal[: _COARSE_SAMPLES * step], step) for signal in (x[: len(x) - first], y[first:]))
-        for fit in rational_fits(*coarse, 3, at_rest=at_rest)[2:]:
+        slow_x, slow_y = (block_means(it[: _COARSE_SAMPLES * step], step) for it in (x[: len(x) - first], y[first:]))
+        for fit in rational_fits(slow_x, slow_y, 3, at_rest=at_rest)[2:]:
             poles = np.roots(fit.a).astype(complex)
             poles = np.where((poles.imag == 0) & (poles.real < 0), 0, poles) ** (1 / step)
             delay = first + step * max(int(np.argmax(fit.b != 0)) - 1, 0)

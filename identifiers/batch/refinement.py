@@ -1,4 +1,4 @@
-"""The one refinement: from any start to the orders, delays and curves that the criterion prefers, on all the samples."""
+"""The one refinement: from any start to the orders, delays and curves that the criterion prefers."""
 
 from collections.abc import Callable, Collection
 from itertools import pairwise

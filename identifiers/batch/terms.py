@@ -109,7 +109,7 @@ def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:
 
 
 def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = False) -> float:
-    """The strongest evidence that a residual, once weighted and whitened, depends on an input; or that its size does."""
+    """The strongest evidence that a weighted and whitened residual depends on an input; or that its size does."""
     (inputs, outputs), residuals = bench.joined, bench.residuals(candidate)
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
@@ -139,7 +139,9 @@ def with_weights(bench: Workbench, leader: Candidate) -> Judged:
 def _variances(residual: Array, predicted: Array) -> Array:
     """Each sample's variance over the mean one."""
     spread = spread_by_level(residual, predicted)
-    variances = spread(np.nan_to_num(predicted, nan=np.nanmean(predicted))) ** 2 if spread else np.ones(len(residual))
+    variances = (
+        spread(np.nan_to_num(predicted, nan=float(np.nanmean(predicted)))) ** 2 if spread else np.ones(len(residual))
+    )
     return np.asarray(variances / variances.mean())
 
 

@@ -240,4 +240,4 @@ def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0) -> Arr
         u = grid.sampled(u, holds=True) if grid.samples else u
     u = narrowed(u)
     run = model.simulate(u, state=None if initial is None else estimated_state(model, u, initial, noise))
-    return (run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values())))[rows]
+    return np.asarray((run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values())))[rows])

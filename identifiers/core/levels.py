@@ -14,7 +14,7 @@ _ENOUGH = 16384
 
 
 def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] | None:
-    """The spread s as a function of the prediction, over the error's RMS; None unless the Bayesian criterion prefers it to 1.
+    """The spread s over the error's RMS, as a function of the prediction; None unless the criterion prefers it to 1.
 
     s² is a convex quadratic in the prediction, which holds both counts and noise that is a share of the reading. It
     is fitted by reweighted least squares (Carroll and Ruppert, Transformation and Weighting in Regression, 1988).

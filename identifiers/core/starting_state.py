@@ -75,4 +75,4 @@ def _precision(objective: Objective, rest: Array, inputs: Array, errors: Array) 
             gram[np.ix_(columns, columns)] += (rows.conj() @ rows.T).real
         signals.append([chunk.signal for chunk in chunks])
     variances = np.concatenate(signals, axis=1).var(axis=1) + errors**2
-    return np.nan_to_num(np.sum(grams / np.where(variances > 0, variances, 1)[:, np.newaxis, np.newaxis], axis=0))
+    return np.asarray(np.nan_to_num(np.tensordot(1 / np.where(variances > 0, variances, 1), grams, 1)))

@@ -49,14 +49,14 @@ class Grid(NamedTuple):
 
 def times_of(signal: Any) -> Array | None:
     """Each row's instant in nanoseconds, if the signal has a time index."""
-    index = getattr(signal, "index", None)
+    index: Any = getattr(signal, "index", None)
     index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
     if getattr(getattr(index, "dtype", None), "kind", "") not in ("M", "m"):
         return None
-    if index.hasnans or index.has_duplicates:  # type: ignore[union-attr]
-        fault = "lacks an instant" if index.hasnans else f"repeats {index[index.duplicated()][0]}"  # type: ignore[union-attr, index]
+    if index.hasnans or index.has_duplicates:
+        fault = "lacks an instant" if index.hasnans else f"repeats {index[index.duplicated()][0]}"
         raise ValueError(f"a time index {fault}; drop or average those rows")
-    return np.asarray(index.as_unit("ns").asi8)  # type: ignore[union-attr]
+    return np.asarray(index.as_unit("ns").asi8)
 
 
 def _clocks(signals: Any) -> list[Array | None]:
@@ -105,7 +105,7 @@ def _period(clocks: list[Array], sample_rate: float | None) -> float:
     multiples = steps / period
     if (np.abs(multiples - np.maximum(np.rint(multiples), 1)) > _JITTER).any():
         raise ValueError(
-            f"the time index is unevenly spaced: its steps run from {steps.min() / 1e9:.6g} to {steps.max() / 1e9:.6g} s, "
-            f"and are not multiples of {period / 1e9:.6g} s. Resample it, holding u and leaving NaN in y"
+            f"the time index is unevenly spaced: its steps of {steps.min() / 1e9:.6g} to {steps.max() / 1e9:.6g} s "
+            f"are not multiples of {period / 1e9:.6g} s. Resample it, holding u and leaving NaN in y"
         )
     return float(period)

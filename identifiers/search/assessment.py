@@ -51,7 +51,8 @@ def free_runs(model: Graph, records: Records, at_rest: bool, delay: int, noise: 
     with np.errstate(all="ignore"):
         rmse, spread = np.array([(rms(error), _spread(y[~np.isnan(error)])) for error, y in rows]).T
         fit = 100 * (1 - np.where(rmse > 0, rmse / spread, 0))
-    return TrainingFit(*(side if len(side) > 1 else side.item() for side in (fit, rmse)), initial, skipped), errors
+    fit, rmse = (side if len(side) > 1 else side.item() for side in (fit, rmse))
+    return TrainingFit(fit, rmse, initial, skipped), errors
 
 
 def _spread(y: Array) -> float:
@@ -79,7 +80,7 @@ def shortcomings(kept: Records, errors: list[Array], delay: int) -> Iterator[tup
         )
         own, theirs = error + 0 * rivals[rival], rms(rivals[rival] + 0 * error)
         if rms(own) > _CLEARLY * (theirs + _ROUNDING):
-            sentence = f"the model's free run misses the training record of {name} by {rms(own) * size:.3g} RMS, which {rival} betters"
+            sentence = f"the free run misses the training {name} by {rms(own) * size:.3g} RMS, and {rival} does better"
             yield sentence, np.inf if rival == "its mean" else _off_a_line(own) / (theirs + _ROUNDING)
 
 

@@ -43,8 +43,8 @@ class Units(NamedTuple):
 
     def inverse(self) -> "Units":
         """The units that undo these."""
-        maps = ([each.inverse() for each in side] for side in (self.before, self.after))
-        return Units(_mapped(self.before, self.u, self.u.dtype.type), *maps, -self.delay)
+        before, after = ([each.inverse() for each in side] for side in (self.before, self.after))
+        return Units(_mapped(self.before, self.u, self.u.dtype.type), before, after, -self.delay)
 
     @property
     def operating_point(self) -> Array:

@@ -77,7 +77,9 @@ class StructureSearch(GraphFit):
         self.structure, self.orders, self.delay, self.curve, self.known = structure, orders, delay, curve, known
         self.outliers = flag(outliers, "outliers")
         self.sample_rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
-        self._knowledge = Knowledge(name, name and kinds[name].blocks, orders, delay, curve, known, self.outliers)
+        self._knowledge = Knowledge(
+            name, kinds[name].blocks if name else {}, orders, delay, curve, known, self.outliers
+        )
 
     def _read(self, u: Any, y: Any) -> Records:
         return read_records(u, y, type(self).__name__, None, None, True, self.sample_rate)
@@ -177,7 +179,8 @@ class StructureSearch(GraphFit):
             if name not in self.dropped_ and has_two_levels(u):
                 notes.append(_two_levels(name, u.min(), u.max()))
                 warnings += notes[-1:] * (self.structure is not None and structure.has_input_curves)
-        outliers, self._kept = sum(map(len, self.outliers_)), None
+        del self._kept
+        outliers = sum(map(len, self.outliers_))
         notes = [*dict.fromkeys(notes + warnings)]
         self._summary = Summary(structure.title, self.delays_, self.dropped_, outliers, self.candidates_, notes)
         for message in warnings:

@@ -353,4 +353,4 @@ class Search:
 def _moves_once(records: Records) -> bool:
     """Whether all that happens is one step or one impulse. A linear model has an answer to that of any shape."""
     u = records.joined().u
-    return min(np.count_nonzero(np.diff(u)), np.count_nonzero(u != u[:, :1])) <= 1
+    return bool(min(np.count_nonzero(np.diff(u)), np.count_nonzero(u != u[:, :1])) <= 1)

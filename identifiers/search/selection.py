@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 
 from ...blocks.arrays import Array
@@ -51,11 +52,12 @@ def selected(
         return Search(Frame(standard, delays, shift), STRUCTURES, knowledge, progress, feedback)
 
     pairs = np.zeros((len(records.outputs), len(records.inputs)), int)
+    leading: list[Array] = []
     if knowledge.delay is not None:
-        delays, *leading = [pairs + knowledge.delay]
+        delays = pairs + knowledge.delay
         search = search_at(delays)
     elif start is not None:
-        delays, *leading = [pairs + min(delays_of(start).values(), default=0)]
+        delays = pairs + min(delays_of(start).values(), default=0)
         search = search_at(np.maximum(delays - MARGIN, 0))
     else:
         delays, *leading = standard.proposed_delays()
@@ -90,7 +92,7 @@ def _went_on(search: Search, start: Graph) -> bool:
 
 
 def _with_loop(search: Search, search_at: Callable[[Array, float, bool], Search]) -> Selection:
-    """Look at the simplest model for feedback. A plant in a loop takes at least a sample, which a controller does not."""
+    """Look at the simplest model for feedback. A plant in a loop takes at least a sample; a controller need not."""
     if not (linear := search.best(STRUCTURES[0])):
         return Selection(search)
     is_controller = inverts_a_controller(search, linear)
@@ -135,18 +137,17 @@ def _refuse_a_lead(ahead: Search) -> None:
 
 def delays_of(model: Graph, names: Records | Graph | None = None) -> dict[tuple[str, str], int]:
     """The least number of samples from each input to each output that it reaches, under the channels' `names`."""
-    from networkx import DiGraph, single_source_dijkstra_path_length
-
-    netlist, wires, names = model.plan().netlist, DiGraph(), names or model
+    netlist, names = model.plan().netlist, names or model
+    wires: nx.DiGraph[int] = nx.DiGraph()
     for node in netlist.nodes:
         for (output, source), is_direct in np.ndenumerate(node.block.feedthrough_matrix()):
             wires.add_edge(
                 node.sources[source], node.targets[output], weight=getattr(node.block, "delay", 1 - is_direct)
             )
-    found = {}
+    found: dict[tuple[str, str], int] = {}
     for u, tap in zip(names.inputs, model.inputs, strict=True):
         wires.add_node(netlist.wire(tap))
-        lengths = single_source_dijkstra_path_length(wires, netlist.wire(tap))
+        lengths = nx.single_source_dijkstra_path_length(wires, netlist.wire(tap))
         reached = zip(names.outputs, map(netlist.wire, model.outputs), strict=True)
         found |= {(u, y): int(lengths[wire]) for y, wire in reached if wire in lengths}
     return found

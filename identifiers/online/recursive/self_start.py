@@ -80,7 +80,7 @@ class SelfStart:
         plain = all(isinstance(block, Filter | Curve | Envelope | Offset) for block in blocks.values())
         if self._known or not blocks or not plain:
             return graph
-        return cascade(u, **blocks)  # type: ignore[arg-type]
+        return cascade(u, **blocks)
 
 
 def one_record(u: Array, y: Array) -> Records:

@@ -77,7 +77,8 @@ class Cascade(Structure):
         """Drop each filter whose loss costs less than its coefficients do."""
         for pair, name in self.layout.filters.items() if self.records.has_several_channels else ():
             parts = self.layout.parts(best.graph, self.has_input_curves, self.has_output_curves)
-            if len(parts.filters) > 1 and name not in self.knowledge.known and parts.filters.pop(pair, None):
+            if len(parts.filters) > 1 and name not in self.knowledge.known and pair in parts.filters:
+                del parts.filters[pair]
                 trial = search.bench.fit(best._replace(graph=self.layout.graph(parts)), 6, 0.3)
                 best = min(best, trial, key=search.rank)
         search.offer(best)
@@ -92,7 +93,7 @@ class Cascade(Structure):
         if not (given := self._known_filters.get(path)):
             return super().conformed(path, block, order)
         shape = with_integrator_apart(delayed(given, block.delay if self.knowledge.delay is None else 0))
-        turn = np.vdot(*(delayed(it, 0).impulse_response() for it in (shape, block))) or 1
+        turn: Any = np.vdot(delayed(shape, 0).impulse_response(), delayed(block, 0).impulse_response()) or 1
         return scaled(shape, turn / abs(turn) * abs(signed_gain(block) / signed_gain(shape)))
 
     def with_known(self, model: Graph, units: Units) -> tuple[Graph, list[str]]:
@@ -132,7 +133,7 @@ def chain_in_units(blocks: Mapping[str, Block], units: Units) -> Graph:
     filters = {name: block for name, block in blocks.items() if isinstance(block, Filter)}
     delay = sum(block.delay for block in filters.values()) + units.delay
     moved = {name: delayed(block, 0 if i else delay) for i, (name, block) in enumerate(filters.items())}
-    return cascade(units.u[0], *units.before, *units.after, units.operating_point[0].item(), **{**blocks, **moved})
+    return cascade(units.u[0], units.before[0], units.after[0], units.operating_point[0].item(), **{**blocks, **moved})
 
 
 def has_two_levels(u: Array) -> bool:

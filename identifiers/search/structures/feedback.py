@@ -35,7 +35,7 @@ class Feedback(Structure):
 
     def explore(self, search: Search, effort: int) -> None:
         if (linear := search.best(Linear)) and (self.knowledge.structure or search.is_worth(2)):
-            search.contend(self, _starts(*(side[0] for side in search.signals), linear.graph["linear"]))
+            search.contend(self, _starts(search.signals.u[0], search.signals.y[0], linear.graph["linear"]))
 
     def allows(self, path: str, shape: Shape) -> bool:
         if path == "linear2":
@@ -94,7 +94,11 @@ def _starts(u: Array, y: Array, linear: Filter) -> Iterator[Graph]:
     curve = polynomial_over(whole, 3)
 
     def start(b: Array, a: Array, c: Array, powers: Array) -> Graph:
-        blocks = {"linear1": FIR(b), "linear2": IIR([1], a), "static": curve.replace(coefficients=powers)}
+        blocks: dict[str, Block] = {
+            "linear1": FIR(b),
+            "linear2": IIR([1], a),
+            "static": curve.replace(coefficients=powers),
+        }
         return _loop(blocks | {"linear3": FIR(c), "output_offset": Offset(0)})
 
     if not isinstance(linear, Integrating):
