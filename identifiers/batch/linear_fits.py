@@ -23,6 +23,9 @@ _SAMPLES_PER_LAG = 4
 _LEAD_IN = 24
 """The samples of rest that are put before a record which starts so, since a regression needs a past."""
 
+_BY_CHANCE = 0.8
+"""Of so many lags and delays, one may leave this share of y unexplained by chance."""
+
 _COARSE_SAMPLES = 2000
 
 
@@ -81,7 +84,7 @@ def slow_fits(x: Array, y: Array, at_rest: bool) -> Iterator[LinearFit]:
     The coarse filters' poles are taken to the record's own rate by p ↦ p^(1/step).
     """
     x = x - (x[0] if at_rest else x.mean())
-    lags = [] if is_complex(x) else matched_lags(x, y)
+    lags = [] if is_complex(x) else [lag for lag in matched_lags(x, y) if lag.unexplained < _BY_CHANCE]
     for lag in lags:
         yield _numerator(x, y, lag.denominator, lag.delay, 1)
     step = int(min(min(lags[0].time_constants) // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0

@@ -74,8 +74,8 @@ def reacts(u: Array, residual: Array) -> bool:
     equations = regression(target, (u, 1, own), (residual, 0, added))
     if equations.samples < 4 * own or not equations.energy:
         return False
-    costs = equations.nested_costs(np.arange(-1, own + added)) + 1e-8 * equations.energy
-    later = 1 - costs[-1] / costs[own + 1]
+    costs = equations.nested_costs(np.r_[-1:own, own + added - 1 : own - 1 : -1]) + 1e-8 * equations.energy
+    later = 1 - costs[-2] / costs[own]
     is_sure = later > _LATER and _deviate(later * equations.samples, added - 1) > _SURELY
     return bool(is_sure or costs[-1] < (1 - _AT_ONCE) * costs[own])
 

@@ -237,11 +237,13 @@ class Search:
             leader.rules.simplify(self, leader)
 
     def is_worth(self, effort: int) -> bool:
-        """Whether the leader's residual calls for this effort. Colour may be noise, so it calls for little."""
+        """Whether the leader's residual calls for this effort. Colour and unevenness may be noise, so they call for less."""
         leader, bench = self.leader(), self.bench
         if leader.error <= EXACT:
             return False
         if self.records.is_complex or (effort < 2 and (bench.coloured or bench.inflation > TINGED)):
+            return True
+        if bench.weights is not None and effort < 3:
             return True
         if self._verdict is None or self._verdict[0] is not leader:
             tests = (False, True) if bench.weights is None else (False,)

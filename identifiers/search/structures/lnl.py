@@ -12,7 +12,7 @@ from ...core.filters import Filter, Integrating, delayed, in_series, scaled, sig
 from ..allocation import allocations
 from ..paths import THROUGH
 from ..search import Search
-from .cascade import Cascade
+from .cascade import Cascade, line_through
 from .hammerstein import Hammerstein, rank_one_curve
 from .linear import Linear
 from .wiener import Wiener, with_output_curves
@@ -80,7 +80,11 @@ class LNL(Cascade):
         static = curve.transformed(Affine(first))
         linear, level, _ = path.ending(both, static(u))
         self.reduce(search, Hammerstein, series(static=static, linear=linear, output_offset=Offset(level)))
-        for parts in with_output_curves(search, {}, [{(0, 0): both}, {(0, 0): delayed(front, both.delay)}]):
+        line = line_through(curve(x), path.response(delayed(back, 0), curve(x)) + best.graph["output_offset"].offset)
+        static = curve.transformed(outer=line)
+        states = {(key[0], "linear", *key[2:]): value for key, value in best.states.items() if key[1] == "linear1"}
+        self.reduce(search, Wiener, series(linear=delayed(front, both.delay), static=static), states)
+        for parts in with_output_curves(search, {}, [{(0, 0): both}]):
             self.reduce(search, Wiener, search.structure(Wiener).layout.graph(parts))
         linear, level, _ = path.ending(both, u)
         self.reduce(search, Linear, series(linear=linear, output_offset=Offset(level)))
