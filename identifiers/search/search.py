@@ -237,7 +237,7 @@ class Search:
             leader.rules.simplify(self, leader)
 
     def is_worth(self, effort: int) -> bool:
-        """Whether the leader's residual calls for this effort. Colour and unevenness may be noise, so they call for less."""
+        """Whether the leader's residual calls for this effort. Colour and unevenness, which may be noise, for less."""
         leader, bench = self.leader(), self.bench
         if leader.error <= EXACT:
             return False
