@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
+from seeds import on_seeds
 from user_blocks import Backlash
 
 from blocktap.blocks import (
@@ -69,9 +70,11 @@ def test_frozen_and_bounded_parameters():
     assert model["static"].lower == pytest.approx(-0.5, abs=0.05)
 
 
-def test_filters_stay_stable_and_an_unstable_start_is_mirrored():
-    y = lfilter([1], [1, -1.002], U)
-    fit = OutputError(series(linear=IIR([0.5], [1, -2]))).fit(U, y)
+@on_seeds(3, of=5)
+def test_filters_stay_stable_and_an_unstable_start_is_mirrored(seed):
+    u = white(2000, seed=seed)
+    y = lfilter([1], [1, -1.002], u)
+    fit = OutputError(series(linear=IIR([0.5], [1, -2]))).fit(u, y)
     assert 0.99 < fit.model_["linear"].poles()[0] < 1
     assert "edge of stability" in fit.stop_reason_
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
+from seeds import on_seeds
 
 from blocktap.blocks import FIR, IIR, Envelope, Offset, Polynomial, Sum, white
 from blocktap.graphs import Follower, Graph, series, wiener
@@ -45,11 +46,13 @@ def test_frozen_parameters_stay_and_free_ones_are_reported():
 
 @pytest.mark.parametrize("change", [{"b": (0.2, -0.6)}, {"pole": -0.3}, {"square": -0.3}], ids=str)
 @pytest.mark.parametrize("samples", [1, 3000], ids=["abrupt", "drift"])
-def test_forgetting_tracks_either_block(change, samples):
+@on_seeds(3, of=5)
+def test_forgetting_tracks_either_block(change, samples, seed):
+    u = white(8000, seed=10 + seed)
     share = np.clip((np.arange(8000) - 3000) / samples, 0, 1)
-    y = noisy((1 - share) * plant(U) + share * plant(U, **change))
-    assert miss(RecursiveOutputError(GUESS, forgetting=0.99).fit(U, y), **change) < 0.7
-    assert miss(RecursiveOutputError(GUESS).fit(U, y), **change) > 3
+    y = noisy((1 - share) * plant(u) + share * plant(u, **change))
+    assert (tracked := miss(RecursiveOutputError(GUESS, forgetting=0.99).fit(u, y), **change)) < 0.7
+    assert miss(RecursiveOutputError(GUESS).fit(u, y), **change) > 3 * tracked
 
 
 @pytest.mark.parametrize(

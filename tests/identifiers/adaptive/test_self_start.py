@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from seeds import on_seeds
 
 from blocktap.blocks import white
 from blocktap.identifiers import IdentificationWarning, RecursiveOutputError, StructureSearch
@@ -74,8 +75,9 @@ def test_a_search_can_be_told_more_and_a_history_is_that_of_the_model():
     assert miss(fit) < 0.3
 
 
-def test_a_curve_that_changes_only_in_its_tails_is_followed():
-    u, noise = np.random.default_rng(1).standard_normal((2, 6000))
+@on_seeds(3, of=10)
+def test_a_curve_that_changes_only_in_its_tails_is_followed(seed):
+    u, noise = np.random.default_rng(seed).standard_normal((2, 6000))
     r = lfilter([0.8, 0.5, -0.3], 1, u)
     r[2000:] = r[2000:].clip(-1.8, 1.8)
     clean = r + 0.05 * r**3

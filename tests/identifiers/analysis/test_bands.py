@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
 from scipy.signal import butter, lfilter
+from seeds import on_seeds
 
 from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Saturation, Static, Tanh, white
 from blocktap.graphs import Graph, hammerstein, lnl, series, wiener
@@ -142,10 +143,11 @@ def test_refusals_name_the_cause(call, message):
 
 
 @pytest.mark.parametrize("samples", [1000, 70_000])
-def test_a_filter_of_high_order_has_the_bands_that_the_svd_of_its_jacobian_gives(samples):
+@on_seeds(3, of=5)
+def test_a_filter_of_high_order_has_the_bands_that_the_svd_of_its_jacobian_gives(samples, seed):
     """The condition of the Jacobian is above 10⁸, so its normal equations alone would give infinite bands."""
-    (b, a), u = butter(8, 0.1), lfilter(*butter(6, 0.2), white(samples, seed=0))
-    y = lfilter(b, a, u) + white(samples, 0.001, seed=1)
+    (b, a), u = butter(8, 0.1), lfilter(*butter(6, 0.2), white(samples, seed=2 * seed))
+    y = lfilter(b, a, u) + white(samples, 0.001, seed=2 * seed + 1)
     fit = OutputError(series(linear=IIR(b, a)), initial_state="rest", iterations=1, tolerance=0.9).fit(u, y)
     b, a = fit.model_["linear"].b, fit.model_["linear"].a
     inner, outer = lfilter([1], a, [u, -lfilter(b, a, u)])

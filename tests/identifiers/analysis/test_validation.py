@@ -56,7 +56,7 @@ def test_a_fit_is_not_blamed_for_the_error_that_its_short_record_left():
     fits = [OutputError(start).fit(*record(plant, seed, 300, 0.5)) for seed in range(30)]
     fresh = [record(plant, 100 + seed, 2000, 0.5) for seed in range(30)]
     assert sum(not validate(fit, *data).passed for fit, data in zip(fits, fresh, strict=True)) <= 4
-    assert not validate(fits[0].model_, *fresh[0]).passed
+    assert sum(not validate(fit.model_, *data).passed for fit, data in zip(fits[:10], fresh, strict=False)) >= 6
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from seeds import on_seeds
 
 from blocktap.identifiers import AdaptiveKCCA, PrincipalKRLS, SlidingWindowKRLS
 
@@ -28,8 +29,8 @@ CURVES = {
 }
 
 
-def inputs(name):
-    return (INPUTS[name](np.random.default_rng(seed)) for seed in (0, 1))
+def inputs(name, seed=0):
+    return (INPUTS[name](np.random.default_rng(2 * seed + i)) for i in (0, 1))
 
 
 def error(estimate, truth):
@@ -38,10 +39,11 @@ def error(estimate, truth):
 
 @pytest.mark.parametrize("name", INPUTS)
 @pytest.mark.parametrize("curve", CURVES)
-def test_a_hard_driven_wiener_curve_leaves_less_error_than_the_noise(curve, name):
-    u, fresh = inputs(name)
+@on_seeds(3, of=5)
+def test_a_hard_driven_wiener_curve_leaves_less_error_than_the_noise(curve, name, seed):
+    u, fresh = inputs(name, seed)
     clean, truth = (CURVES[curve](lfilter(H, 1, it)) for it in (u, fresh))
-    fit = AdaptiveKCCA(3).fit(50 * u + 7, noisy(clean, 26, 0) - 3)
+    fit = AdaptiveKCCA(3).fit(50 * u + 7, noisy(clean, 26, seed) - 3)
     assert error(fit.predict(50 * fresh + 7) + 3, truth) < 0.03
     assert distance(fit.coefficients_, H) < 0.02**2
 
@@ -88,6 +90,7 @@ def test_a_hammerstein_curve_with_kinks_and_long_tails(curve):
 
 
 @pytest.mark.parametrize("kind", [SlidingWindowKRLS, PrincipalKRLS])
-def test_a_default_kernel_reaches_the_tails_of_its_window(kind):
-    u = np.random.default_rng(0).laplace(size=SAMPLES)
-    assert error(kind().learn(u, noisy(np.tanh(u), 26, 0))[1000:], np.tanh(u[1000:])) < 0.03
+@on_seeds(3, of=5)
+def test_a_default_kernel_reaches_the_tails_of_its_window(kind, seed):
+    u = np.random.default_rng(seed).laplace(size=SAMPLES)
+    assert error(kind().learn(u, noisy(np.tanh(u), 26, seed))[1000:], np.tanh(u[1000:])) < 0.03

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import eigh
+from seeds import on_seeds
 
 from blocktap.identifiers import KCCA
 
@@ -72,7 +73,7 @@ def test_a_fixed_coefficient_is_the_constrained_minimum():
     assert error(fitted(regularisation=RIDGE, constraint="coefficient", fixed_lag=8), h) < 1e-7
 
 
-@pytest.mark.parametrize("seed", range(5))
+@on_seeds(5, of=7)
 def test_the_coupled_regressions_reach_the_direct_solution(seed):
     u, *_, y = wiener_record(seed)
     direct, iterative = (

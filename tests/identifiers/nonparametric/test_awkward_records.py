@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from seeds import on_seeds
 
 from blocktap.blocks import FIR, Polynomial, multisine
 from blocktap.graphs import hammerstein, lnl, nln, wiener
@@ -172,8 +173,11 @@ def test_a_held_input_is_not_taken_for_a_lead():
     assert rms((fit.predict(HELD) - clean)[100:]) < 0.005
 
 
-@pytest.mark.parametrize("u", [HELD, np.rint(3.4 * UNIFORM) / 3], ids=["held", "seven levels"])
-def test_an_even_curve_behind_an_input_that_is_not_gaussian(u):
+@pytest.mark.parametrize("kind", ["held", "seven levels"])
+@on_seeds(3, of=5)
+def test_an_even_curve_behind_an_input_that_is_not_gaussian(kind, seed):
+    uniform = np.random.default_rng(seed).uniform(-1, 1, 2000)
+    u = np.repeat(uniform[:800], 5) if kind == "held" else np.rint(3.4 * uniform) / 3
     clean = fir([0.7, -0.72, 0.2], u) ** 2
     fit = NonparametricWiener(3).fit(u, clean + np.resize(GAUSSIAN, len(u)) / 100)
     assert rms((fit.predict(u) - clean)[3:]) < 0.002

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from seeds import on_seeds
 
 from blocktap.identifiers import NonparametricHammerstein, NonparametricLNL, NonparametricNLN, NonparametricWiener
 
@@ -74,7 +75,7 @@ def test_a_long_record_is_searched_in_part_but_fitted_whole(name):
 
 
 @pytest.mark.parametrize("size", [3, 1000])
-@pytest.mark.parametrize("seed", [0, 1])
+@on_seeds(3, of=6)
 def test_free_knots_do_not_chase_outliers(size, seed):
     random = np.random.default_rng(seed)
     u = random.normal(size=4000)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from seeds import on_seeds
 
 from blocktap.blocks.static.kernels import KERNELS
 from blocktap.identifiers import (
@@ -89,8 +90,9 @@ def test_density_of_two_modes(estimator, limit):
 
 @pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize("outlier", [0, 1e7])
-def test_density_is_the_direct_sum(name, outlier):
-    x, at, kernel = np.append(two_modes(0), outlier), np.append(2 * GRID, outlier), KERNELS[name]
+@on_seeds(3, of=5)
+def test_density_is_the_direct_sum(name, outlier, seed):
+    x, at, kernel = np.append(two_modes(seed), outlier), np.append(2 * GRID, outlier), KERNELS[name]
     direct = kernel.shape((x - at[:, np.newaxis]) / 0.3).mean(axis=1) / (0.3 * kernel.area)
     assert_allclose(KernelDensity(0.3, name).fit(x).pdf(at), direct, rtol=0.03 if name == "uniform" else 0.002)
 
@@ -101,8 +103,9 @@ def test_density_survives_outliers_and_ties(estimator, spoil):
     assert integrated_error(estimator.fit(spoil(two_modes(1)))) < 0.006
 
 
-def test_density_resolves_distant_narrow_modes():
-    random = np.random.default_rng(0)
+@on_seeds(3, of=5)
+def test_density_resolves_distant_narrow_modes(seed):
+    random = np.random.default_rng(seed)
     fit = KernelDensity().fit(random.choice([0, 1000], 4000) + random.normal(size=4000))
     assert_allclose(fit.pdf([0, 500, 1000]), [0.2, 0, 0.2], atol=0.02)
 
@@ -170,8 +173,9 @@ def test_series_leave_one_out_is_deletion():
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_windows_cells_and_curve_agree_with_the_direct_sum(name):
-    x, y = noisy_curve(0, 20_000)
+@on_seeds(3, of=5)
+def test_windows_cells_and_curve_agree_with_the_direct_sum(name, seed):
+    x, y = noisy_curve(seed, 20_000)
     weights = KERNELS[name].shape((x - GRID[:, np.newaxis]) / 0.05)
     direct, cells = weights @ y / weights.sum(axis=1), points(x, y)
     assert_allclose(local_fits(cells, GRID, name, 0.05).value[0], direct, atol=1e-8)
@@ -190,8 +194,9 @@ REGRESSIONS = pytest.mark.parametrize("kind", [KernelRegression, SeriesRegressio
 
 
 @REGRESSIONS
-def test_regression_in_any_units(kind):
-    x, y = noisy_curve(0)
+@on_seeds(3, of=5)
+def test_regression_in_any_units(kind, seed):
+    x, y = noisy_curve(seed)
     moved = kind().fit(1000 + 1e-3 * x, 1e-6 * (y + 1000)).predict(1000 + 1e-3 * GRID)
     assert_allclose(1e6 * moved - 1000, kind().fit(x, y).predict(GRID), atol=1e-3)
 
@@ -267,8 +272,8 @@ def test_kernel_regression_keeps_jumps_sharp(samples):
 
 
 @pytest.mark.parametrize("shape", [np.abs, np.square, lambda x: np.sin(25 * x)])
-def test_neither_bends_nor_heavy_tailed_noise_pass_for_jumps(shape):
-    for seed in range(5):
-        random = np.random.default_rng(seed)
-        x = random.uniform(-2, 2, 4000)
-        assert not len(KernelRegression().fit(x, shape(x) + 0.01 * random.standard_t(3, 4000)).jumps_)
+@on_seeds(5, of=6)
+def test_neither_bends_nor_heavy_tailed_noise_pass_for_jumps(shape, seed):
+    random = np.random.default_rng(seed)
+    x = random.uniform(-2, 2, 4000)
+    assert not len(KernelRegression().fit(x, shape(x) + 0.01 * random.standard_t(3, 4000)).jumps_)
