@@ -24,6 +24,18 @@ class Equations(NamedTuple):
     advance_partials: Function
 
 
+class SharedWork(NamedTuple):
+    """Equations that take what they would each work out from `size` numbers, w, which `prepare(p, s, x, w)` sets.
+
+    They take w after x. Exported C uses them, since it knows the size.
+    """
+
+    size: int
+    prepare: Function
+    output: Function
+    advance: Function
+
+
 class Part(NamedTuple):
     """One of the simpler blocks that a block is made of.
 
@@ -190,6 +202,10 @@ class Block:
         """The step functions. A block that builds them from other functions overrides this."""
         given = (getattr(self, name, None) for name in ("partials", "advance_partials"))
         return self._complete(self.output, self.advance, *given)
+
+    def shared_work(self) -> SharedWork | None:
+        """Another form of the equations, for a block whose outputs and advance have much in common."""
+        return None
 
     def _complete(
         self,

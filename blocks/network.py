@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from .arrays import Array, Sample
-from .block import Block, Equations
+from .block import Block, Equations, SharedWork
 from .compiling import Function, port
 from .linear.arithmetic import MAX_PORTS
 from .linear.state_space import StateSpace
@@ -84,7 +84,10 @@ class Network(Block):
         return places | {name: np.where(getattr(self, name) != 0, places[name], -1) for name in "DGH"}
 
     def equations(self) -> Equations:
-        return Equations(*_equations(self.inputs, self.outputs))
+        return Equations(*_equations(self.inputs, self.outputs)[:4])
+
+    def shared_work(self) -> SharedWork:
+        return SharedWork(self.curves, *_equations(self.inputs, self.outputs)[4:])
 
     def admits(self, p: Array) -> bool:
         return bool(np.abs(np.linalg.eigvals(p[: self.A.size].reshape(self.A.shape))).max() < 1)
@@ -144,26 +147,48 @@ def _equations(inputs: int, outputs: int) -> tuple[Function, ...]:
             slope = 1.0 / ((1.0 + z * z) * np.sqrt(1.0 + z * z))
             differentiate_affine(p, s, x, curve_row(n, h, i), p[row[2] + i] * slope, dp, ds, dx)
 
-    def output(p: Array, s: Array, x: Sample, index: int = 0) -> Sample:
+    def computed(p: Array, s: Array, x: Sample, i: int, w: Array) -> Sample:
         n = len(s) // 2
-        h = curves(p, n)
-        row = output_row(n, h, index)
-        y = affine(p, s, x, row)
-        for i in range(h):
-            y += p[row[2] + i] * _curve(affine(p, s, x, curve_row(n, h, i)))
-        return y
+        return _curve(affine(p, s, x, curve_row(n, curves(p, n), i)))
+
+    def bank(p: Array, s: Array, x: Sample, w: Array) -> None:
+        for i in range(len(w)):
+            w[i] = computed(p, s, x, i, w)
+
+    def around(curve: Function) -> tuple[Function, Function]:
+        """The equations, where curve(p, s, x, i, w) gives the output of curve i."""
+
+        def output(p: Array, s: Array, x: Sample, w: Array, index: int = 0) -> Sample:
+            n = len(s) // 2
+            h = curves(p, n)
+            row = output_row(n, h, index)
+            y = affine(p, s, x, row)
+            for i in range(h):
+                y += p[row[2] + i] * curve(p, s, x, i, w)
+            return y
+
+        def advance(p: Array, s: Array, x: Sample, w: Array, y: Sample) -> None:
+            n = len(s) // 2
+            h = curves(p, n)
+            for j in range(n):
+                s[n + j] = affine(p, s, x, state_row(n, h, j))
+            first = state_row(n, h, 0)[2]
+            for i in range(h):
+                value = curve(p, s, x, i, w)
+                for j in range(n):
+                    s[n + j] += p[first + j * h + i] * value
+            for j in range(n):
+                s[j], s[n + j] = s[n + j], 0.0
+
+        return output, advance
+
+    read, move = around(computed)
+
+    def output(p: Array, s: Array, x: Sample, index: int = 0) -> Sample:
+        return read(p, s, x, s, index)
 
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
-        n = len(s) // 2
-        h = curves(p, n)
-        for j in range(n):
-            s[n + j] = affine(p, s, x, state_row(n, h, j))
-        for i in range(h):
-            w = _curve(affine(p, s, x, curve_row(n, h, i)))
-            for j in range(n):
-                s[n + j] += p[state_row(n, h, j)[2] + i] * w
-        for j in range(n):
-            s[j], s[n + j] = s[n + j], 0.0
+        move(p, s, x, s, y)
 
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array, index: int = 0) -> None:
         n = len(s) // 2
@@ -174,7 +199,11 @@ def _equations(inputs: int, outputs: int) -> tuple[Function, ...]:
         for j in range(n):
             differentiate(p, s, x, state_row(n, curves(p, n), j), dp[:, j], ds[:, j], dx[:, j])
 
-    return output, advance, partials, advance_partials
+    return output, advance, partials, advance_partials, bank, *around(_stored)
+
+
+def _stored(p: Array, s: Array, x: Sample, i: int, w: Array) -> Sample:
+    return w[i]
 
 
 def _curve(z: Sample) -> Sample:

@@ -24,7 +24,7 @@ _NAMES = {
     **{id(f): f"numpy.{f.__name__}" for f in (elementary.tanh, elementary.log, elementary.decay)},
     **PURE_FUNCTIONS,
 }
-"""The elementary functions are there to vectorise, which no one sample does, so the C library's stand in."""
+"""The C library's functions stand in for the elementary ones, which rest on the bits and range of a double."""
 
 _SYNONYMS = {
     "absolute": "abs",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...blocks.compiling import NotPlain, attribute_of, is_fixed, parameters, value_of
+from ...blocks.static import elementary
 from .calls import Calls, built_in_name
 from .values import BOOL, COMPLEX, INT, REAL, Record, Scalar, Span, Value, described, is_number, kind_of
 
@@ -176,7 +177,7 @@ class Expressions(Calls):
             if is_number(owner) or isinstance(owner, Span | tuple):
                 return self.built_in(f"numpy.{node.func.attr}", owner, *self._without_axis(node, arguments))
         callee, given = self.value(node.func), self.values(arguments)
-        if name := built_in_name(callee):
+        if (name := built_in_name(callee)) and (self.single or callee is not elementary.tanh):
             if node.keywords or len(given) > getattr(callee, "nin", 1 if name in _REDUCTIONS else len(given)):
                 raise NotPlain(f"{name} is exported only without its optional arguments")
             return self.built_in(name, *given)

@@ -33,6 +33,8 @@ class _Equations(NamedTuple):
     advance: Function | None
     p: Value
     s: Value
+    prepare: Function | None = None
+    work: Value = None
 
 
 def needed_nodes(netlist: Netlist, outputs: tuple[str, ...], learners: set[str]) -> set[Node]:
@@ -73,6 +75,8 @@ class Model(Caller):
         self.complex_outputs = False
         self._member_names, self._complex_stages = Names(), complex_stages
         self._wires: dict[int, Value] = {ZERO: 0.0}
+        self._prepared: dict[Node, str] = {}
+        self._title = ""
         self._learning: dict[str, tuple[Recursion, Value]] = {}
 
     def write(self, plan: Plan, nodes: set[Node], ports: tuple[tuple[str, ...], ...], complex_inputs: bool) -> None:
@@ -114,8 +118,6 @@ class Model(Caller):
             self._complex_stages.add(number)
             raise
 
-    _title = ""
-
     def _steps(self, stage: Stage, kind: int) -> None:
         """Every output, in order, and then every state's advance."""
         equations = []
@@ -123,20 +125,30 @@ class Model(Caller):
             with self._at(node):
                 equations.append(self._equations(node, kind))
         for i, index in stage.order:
-            node, (output, _, p, s) = stage.nodes[i], equations[i]
+            node, output = stage.nodes[i], equations[i].output
             with self._at(node, output):
                 direct = [
                     wire if now else ZERO for wire, now in zip(node.sources, node.feedthrough[index], strict=True)
                 ]
-                value = self.call(output, p, s, self._ports(direct, kind), *[index] * (len(node.targets) > 1))
+                arguments = self._arguments(node, equations[i], self._ports(direct, kind))
+                value = self.call(output, *arguments, *[index] * (len(node.targets) > 1))
                 self.copy(self._wires[node.targets[index]], self.sample(value, kind))
-        for node, (_, advance, p, s) in zip(stage.nodes, equations, strict=True):
+        for node, own in zip(stage.nodes, equations, strict=True):
             x, y = self._ports(node.sources, kind), self._ports(node.targets, kind)
-            with self._at(node, advance):
-                if advance:
-                    self.call(advance, p, s, x, y)
+            with self._at(node, own.advance):
+                if own.advance:
+                    self.call(own.advance, *self._arguments(node, own, x), y)
                 elif _is_long(node.block):
-                    self._turn_ring(s, y if getattr(node.block, "recursive", False) else x)
+                    self._turn_ring(own.s, y if getattr(node.block, "recursive", False) else x)
+
+    def _arguments(self, node: Node, equations: _Equations, x: Value) -> list[Value]:
+        """p, s and x, and any shared work, which is done again only if it was done for other inputs."""
+        if not equations.prepare:
+            return [equations.p, equations.s, x]
+        if self._prepared.get(node) != repr(x):
+            self._prepared[node] = repr(x)
+            self.call(equations.prepare, equations.p, equations.s, x, equations.work)
+        return [equations.p, equations.s, x, equations.work]
 
     def _holder(self, node: Node) -> Any:
         """The identifier or the whole block that the node is a part of."""
@@ -181,6 +193,9 @@ class Model(Caller):
             ring = Span(line.pointer, line.element, (block.states,), offset=Scalar(f"state->{newest}", INT))
             return _Equations(output, None, p, ring)
         s = self._member(node.path, block.rest().astype(dtype), type(block).__name__)
+        if shared := block.shared_work():
+            work = self.scratch(kind, (shared.size,), shared.size)
+            return _Equations(shared.output, shared.advance, p, s, shared.prepare, work)
         return _Equations(output, advance if block.states else None, p, s)
 
     def _turn_ring(self, ring: Span, newest: Value) -> None:
@@ -198,7 +213,7 @@ class Model(Caller):
             self._learning[name] = recursion, (settings, tuple(state))
         recursion, arguments = self._learning[name]
         if node.learns:
-            return _Equations(recursion.output, recursion.advance, *arguments)
+            return _Equations(recursion.output, recursion.advance, arguments[0], arguments[1])
         if (estimate := recursion.estimate) is None:
             raise NotPlain(f"it follows {name!r}, which offers no running estimate")
         s = self._member(node.path, np.zeros(estimate.states, dtype), "Follower")

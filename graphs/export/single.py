@@ -11,13 +11,22 @@ import numpy as np
 
 from ...blocks import FIR, IIR, Block, Delay, Drift
 from ...blocks.arrays import Array, Sample
-from ...blocks.block import Equations, Part
-from ...blocks.compiling import copy_into, registers
+from ...blocks.block import Equations, Part, SharedWork
+from ...blocks.compiling import Function, copy_into, generated, registers
 from ...blocks.control.wrapper import RateWrapper, is_graph
 from ...blocks.linear.history import AllPole
 
 _MOST_ZEROS = 32
 """A longer numerator is an FIR filter in its own right, whose zeros are not worth finding."""
+
+_ADDING = """
+def run(p, s, {signals}):
+    before = registers(s, {order})
+    copy_into(before, s)
+    change(p, s, {signals})
+    for i in range({order}):
+        s[i] += before[i]
+"""
 
 
 class Section(Block):
@@ -117,16 +126,16 @@ class Incremental(Block):
         return self.steps.packed
 
     def equations(self) -> Equations:
-        (output, change, _, _), order = self.steps.equations(), self.steps.dynamic_states
+        output, change, _, _ = self.steps.equations()
+        return self._complete(output, self._adding(change, "x, y"))
 
-        def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
-            before = registers(s, order)
-            copy_into(before, s)
-            change(p, s, x, y)
-            for i in range(order):
-                s[i] += before[i]
+    def shared_work(self) -> SharedWork | None:
+        shared = self.steps.shared_work()
+        return shared and shared._replace(advance=self._adding(shared.advance, "x, w, y"))
 
-        return self._complete(output, advance)
+    def _adding(self, change: Function, signals: str) -> Function:
+        source = _ADDING.format(signals=signals, order=self.steps.dynamic_states)
+        return generated(source, change=change, copy_into=copy_into, registers=registers)
 
 
 def for_single_precision(block: Block) -> Block:
