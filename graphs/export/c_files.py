@@ -24,8 +24,8 @@ _TEST_SAMPLES, _TEST_STEPS = 2**15, 8
 class Export(NamedTuple):
     """The files that `Graph.export_c` wrote, and the `loss` of single precision, or None if it was not measured.
 
-    The loss is the RMS difference from double precision on the sample input, over the RMS output; of several
-    outputs, the largest.
+    The loss is the RMS difference from double precision on the sample input, over the output's standard
+    deviation; of several outputs, the largest.
     """
 
     header: Path
@@ -94,7 +94,8 @@ def _measured(source: Source, inputs: list[Array] | None) -> tuple[float | None,
     if not np.isfinite(expected).all():
         return None, f"The loss of single precision was not measured: the model diverges on {which}. Give a sample."
     errors = [
-        rms(y - x) / (rms(x) or 1.0) if np.isfinite(y).all() else np.inf for x, y in zip(expected, found, strict=True)
+        rms(y - x) / (np.std(x) or rms(x) or 1.0) if np.isfinite(y).all() else np.inf
+        for x, y in zip(expected, found, strict=True)
     ]
     loss = float(max(errors, default=0))
-    return loss, f"On {which}, single precision gives an RMS error of {loss:.2g} times the output's RMS."
+    return loss, f"On {which}, single precision gives an RMS error of {loss:.2g} times the output's deviation."

@@ -282,7 +282,7 @@ def test_slow_filters_survive_single_precision_and_the_loss_is_true(tmp_path):
     graph, u = side_by_side(SLOW.values()), np.column_stack([1 + white(20_000, seed=2)] * 3)
     export = graph.export_c(tmp_path, precision="float", sample=u)
     exact = np.array(list(graph.simulate(u).values()))
-    losses = np.linalg.norm(Compiled(export)(u) - exact, axis=1) / np.linalg.norm(exact, axis=1)
+    losses = np.sqrt(np.mean((Compiled(export)(u) - exact) ** 2, axis=1)) / exact.std(axis=1)
     assert losses.max() < 2e-5
     assert export.loss == pytest.approx(losses.max(), rel=0.05)
     assert f"{export.loss:.2g}" in export.header.read_text()
