@@ -1,0 +1,238 @@
+"""`identify(u, y)`, with no settings, on the experiments that people really run."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from everyday_plants import TIERS
+from scipy.signal import lfilter, lsim
+
+from blocktap.identifiers import IdentificationWarning, identify
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def lag(u, time_constant, delay=0):
+    pole = np.exp(-1 / time_constant)
+    return lfilter(np.r_[np.zeros(delay), 1 - pole], [1, -pole], u)
+
+
+def noise(samples, seed=0):
+    return np.random.default_rng(seed).standard_normal(samples)
+
+
+def within(fit, u, y):
+    """The free run's RMS error from rest, over the test's RMS departure from its start."""
+    return np.linalg.norm(fit.predict(u) - y) / np.linalg.norm(y - y[0])
+
+
+def under_control(b, a, setpoint, disturbance, gain, reset):
+    """u and y of y = b/a·u + disturbance, under PI control."""
+    u, y, x, integral = (*np.zeros((3, len(setpoint))), 0.0)
+    for k in range(len(setpoint)):
+        x[k] = sum(c * u[k - i] for i, c in enumerate(b) if 0 < i <= k) - (a[1] * x[k - 1] if k else 0)
+        y[k] = x[k] + disturbance[k]
+        integral += (setpoint[k] - y[k]) / reset
+        u[k] = gain * (setpoint[k] - y[k] + integral)
+    return u, y
+
+
+STEPS = np.repeat([0, 1, 0.3, 0.8, -0.2, 0.5], 200)
+TEST = np.repeat([0, 0.7, -0.3, 0.4], 150)
+LAG_20 = np.r_[np.zeros(4), 2 * (1 - np.exp(-1 / 20))], [1, -np.exp(-1 / 20)]
+
+
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_sample_of_each_tier(tier):
+    """benchmarks/everyday.py measures the rates, which need more experiments than a test has time for."""
+    experiments = [TIERS[tier].draw(np.random.default_rng(seed)) for seed in range(3)]
+    errors = [experiment.error(identify(experiment.u, experiment.y)) for experiment in experiments]
+    assert np.median(errors) < TIERS[tier].allowed
+
+
+@pytest.mark.parametrize("resting", [2, 10])
+def test_one_step(resting):
+    u = np.repeat([0.0, 1], [resting, 100])
+    fit = identify(40 + u, 300 + 10 * lag(u, 4) + 0.04 * noise(len(u)))
+    assert fit.structure_ == "linear"
+    assert within(fit, 40 + TEST, 300 + 10 * lag(TEST, 4)) < 0.02
+    assert "from rest" in str(fit) and "a curve at the input could not be seen" in str(fit)
+
+
+def test_oversampled():
+    u, test = np.repeat([0, 1, 0.4, 0.8], [600, 5000, 4700, 4700]), np.repeat(TEST, 40)
+    fit = identify(u, 2 * lag(u, 1800, 60) + 0.005 * noise(15_000))
+    assert abs(fit.delay_ - 60) <= 3
+    assert within(fit, test, 2 * lag(test, 1800, 60)) < 0.005
+
+
+def test_three_slow_lags():
+    def plant(u):
+        return lag(lag(lag(u, 2000), 900), 400)
+
+    u = np.repeat([0, 1, -0.4, 0.8], [600, 9000, 9000, 9000])
+    assert within(identify(u, plant(u) + 0.001 * noise(len(u))), np.repeat(TEST, 50), plant(np.repeat(TEST, 50))) < 0.01
+
+
+@pytest.mark.parametrize("taps", [[5], [5, 200], [50, 180, 390]])
+def test_impulses(taps):
+    u = np.isin(np.arange(500), taps) * 1.0
+    fit = identify(u, lfilter([0, 1], [1, -0.6], u) + 0.002 * noise(500))
+    assert (fit.delay_, len(fit.outliers_[0])) == (1, 0)
+    assert within(fit, TEST, lfilter([0, 1], [1, -0.6], TEST)) < 0.02
+
+
+@pytest.mark.parametrize("first", [0, 75])
+def test_a_tank_holds_its_level(first):
+    """Cut at sample 75, the record starts while the tank fills."""
+    u, test = np.repeat([0, 1, 0, -0.5, 0, 0.8, 0, -1, 0], 60), np.repeat([0, 1, 0], [20, 50, 1000])
+    y, level = (0.02 * np.cumsum(np.r_[np.zeros(4), x[:-4]]) for x in (u, test))
+    fit = identify(30 + u[first:], (2 + y + 0.004 * noise(len(u)))[first:])
+    predicted = fit.predict(30 + test, initial=2 + level[:20])
+    assert (fit.structure_, fit.delay_, fit.model_["linear"].a.sum()) == ("linear", 4, 0)
+    assert np.abs(predicted - 2 - level).max() < 0.05
+    assert first or np.ptp(predicted[100:]) < 1e-9
+
+
+def test_a_tank_with_two_flows():
+    u = np.column_stack([np.repeat([0, 1, 0, 0.5, 0, 0, 1, 0], 60), np.repeat([0, 0, 1, 0, 0, 0.7, 0.7, 0], 60)])
+    fit = identify(u + 5, np.cumsum(u @ [0.02, -0.03]) + 0.004 * noise(480))
+    filled = fit.predict(5 + np.repeat([[1, 0], [0, 0]], [50, 1000], axis=0))
+    np.testing.assert_allclose(filled[50:], 1, atol=0.01)
+
+
+def test_a_motor_with_a_dead_zone():
+    def motor(u):
+        return 0.01 * np.cumsum(lag(u - np.clip(u, -0.2, 0.2), 8, 1))
+
+    u = np.r_[np.zeros(20), np.repeat(np.random.default_rng(1).uniform(-1, 1, 40), 50)]
+    fit = identify(u, motor(u) + 0.002 * noise(len(u)))
+    assert fit.structure_ == "hammerstein" and len(fit.parameters_) < 12
+    assert np.std(fit.predict(u) - motor(u)) < 0.002
+    assert within(fit, TEST, motor(TEST)) < 0.02
+
+
+@pytest.mark.parametrize("drift", [np.arange(1200.0), np.cumsum(noise(1200, 3))], ids=["ramp", "random walk"])
+def test_drift_goes_into_the_noise(drift):
+    fit = identify(STEPS, 2 * lag(STEPS, 25) + 0.15 * 2.4 * drift / np.ptp(drift) + 0.01 * noise(1200))
+    assert fit.structure_ == "linear"
+    assert within(fit, TEST, 2 * lag(TEST, 25)) < 0.1
+    assert np.abs(fit.noise_.filter.poles()).max() > 0.98
+
+
+def test_closed_loop():
+    disturbance = 0.7 * lag(noise(1200, 1), 100) + 0.005 * noise(1200)
+    fit = identify(*under_control(*LAG_20, STEPS, disturbance, 0.8, 20))
+    assert fit.feedback_ and "closed loop" in str(fit)
+    assert (fit.structure_, fit.delay_) == ("linear", 4)
+    assert within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.1
+
+
+@pytest.mark.parametrize("level", [0, 0.005])
+def test_unstable_plant(level):
+    u, y = under_control([0, 0.1], [1, -1.02], STEPS, level * noise(1200), 2, 30)
+    with pytest.warns(IdentificationWarning, match="unstable"):
+        fit = identify(u, y)
+    (pole,) = fit.model_["linear"].poles()
+    assert pole == pytest.approx(1.02, abs=0.002) and fit.model_["linear"].b[1] == pytest.approx(0.1, rel=0.05)
+    assert "unstable" in str(fit) and np.isfinite(fit.standard_errors_["linear.a[1]"])
+
+
+@pytest.mark.parametrize("rounding", [12, 3])
+def test_a_loop_whose_setpoint_never_moves(rounding):
+    u, y = under_control(*LAG_20, np.zeros(2000), lag(noise(2000, 1), 30) + 0.02 * noise(2000), 0.8, 20)
+    with pytest.warns(IdentificationWarning, match="feedback hides the plant"):
+        assert identify(u.round(rounding), y).feedback_
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_band_limited(seed):
+    def plant(u):
+        return lfilter([1, 0.5], 1, u + 0.5 * u**2)
+
+    lines = np.exp(2j * np.pi * np.random.default_rng(seed).random((2, 52)))
+    u, test = (np.tile(np.fft.irfft(np.r_[0, row], 512), 4) * 20 for row in lines)
+    fit = identify(u, plant(u) + 0.002 * noise(2048))
+    assert np.std((fit.predict(test) - plant(test))[20:]) < 0.02 * plant(test).std()
+
+
+def test_tones_and_narrow_bands_do_not_seem_to_lead():
+    k = np.arange(2000)
+    u = np.sin(0.11 * k) + 0.7 * np.sin(0.27 * k + 1)
+    y = lfilter([0, 0.5], [1, -0.7], u + 0.5 * u**2)
+    assert identify(u, y + 0.01 * noise(2000)).free_run_.fit > 98
+    z = lag(lag(noise(2000) + 1j * noise(2000, 1), 20), 20)
+    z /= np.abs(z).max()
+    assert identify(z, z * (1 - 0.25 * np.abs(z) ** 2) + 1e-4 * noise(2000, 2)).free_run_.fit > 99.5
+
+
+def test_counts():
+    u, test = noise(20_000), noise(5000, 1)
+
+    def rate(u):
+        return np.exp(-3.5 + lfilter([0, 0.6], [1, -0.8], u))
+
+    y = np.random.default_rng(2).poisson(rate(u))
+    fit = identify(u, y)
+    assert not len(fit.outliers_[0])
+    assert np.mean(fit.predict(u)) == pytest.approx(y.mean(), rel=0.05)
+    assert np.linalg.norm(fit.predict(test) - rate(test)) < 0.3 * np.linalg.norm(rate(test) - np.exp(-3.5))
+
+
+def test_a_lightly_damped_plant_sampled_far_too_fast():
+    times = np.linspace(0, 100, 65_536)
+    u = np.sign(np.sin(2 * np.pi * times / 40)) + 0.01 * noise(65_536)
+    fit = identify(u, lsim(([1], [20, 2, 10]), u, times)[1], sample_rate=1 / times[1])
+    poles = np.log(fit.model_["linear"].poles().astype(complex)) * fit.model_.sample_rate
+    assert fit.structure_ == "linear"
+    np.testing.assert_allclose(poles[np.argmax(poles.imag)], -0.05 + 0.7053j, atol=1e-3)
+
+
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_straight_curve_is_called_linear(inputs):
+    u = np.random.default_rng(0).uniform(-1, 1, (1500, inputs))
+    assert identify(u, lag(u.sum(axis=1), 3, 1) + 0.01 * noise(1500)).structure_ == "linear"
+
+
+def test_the_printed_fit_counts_the_outliers():
+    u = noise(1000)
+    y = lag(u, 3) + 0.01 * noise(1000, 1) + 5 * (np.arange(1000) % 100 == 50)
+    fit = identify(u, y)
+    error = y - fit.predict(u, initial=y[: fit.free_run_.initial])
+    assert fit.free_run_.fit == pytest.approx(100 * (1 - np.linalg.norm(error) / np.linalg.norm(y - y.mean())))
+    assert len(fit.outliers_[0]) == 10 and "counting 10 outliers" in str(fit)
+    assert not len(identify(u, y, "linear", outliers=False).outliers_[0])
+
+
+def test_a_model_that_loses_to_arx_is_not_returned_in_silence():
+    u = noise(1000)
+    with pytest.warns(IdentificationWarning, match="an ARX model of order"):
+        identify(u, lfilter([0, 1], [1, -1.6, 0.9], u) + 0.01 * noise(1000, 1), "linear", orders=1)
+
+
+def test_heaters(measured):
+    table = pd.read_csv(measured("heaters/steps.csv"), skipinitialspace=True)
+    u, y = table[["Heater 1", "Heater 2"]], table[["Temperature 1", "Temperature 2"]]
+    fit = identify(u, y)
+    assert not fit.dropped_
+    assert np.sqrt(np.mean((fit.predict(u) - y.to_numpy()) ** 2)) < 0.35
+
+
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
+def test_more_starting_samples_never_ruin_a_model(measured):
+    record = np.load(measured("league/evaporator.npz"))
+    fit, u, y = identify(record["train_u0"], record["train_y0"], "linear"), record["test_u0"], record["test_y0"]
+    errors = [np.std((fit.predict(u, initial=y[:count]) - y)[200:]) for count in (0, 2, 10, 50, 200)]
+    assert max(errors) < 1.1 * errors[0]
+
+
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
+def test_an_aircraft_under_a_multisine_does_not_seem_to_lead(measured):
+    record = np.load(measured("league/f16.npz"))
+    assert identify(record["train_u0"], record["train_y0"][:, 0], "linear").free_run_.fit > 40
+
+
+def test_loud_passages_are_not_outliers(measured):
+    u = np.load(measured("audio/speech.npz"))["far"][16_000:40_000].astype(float)
+    y = lag(np.tanh(12 * lfilter([1, -0.7], 1, u)), 2) + 0.3 * np.tanh(40 * u)
+    assert not len(identify(u, y, "wiener").outliers_[0])
