@@ -26,7 +26,7 @@ from .static.expansion import KernelExpansion
 from .static.function import Static
 from .static.piecewise import PiecewiseLinear, Spline
 from .static.polynomial import Polynomial
-from .static.shapes import DeadZone, Quantiser, Saturation, Tanh
+from .static.shapes import DeadZone, Exponential, Quantiser, Saturation, Tanh
 
 __all__ = [
     "FIR",
@@ -44,6 +44,7 @@ __all__ = [
     "DistributionNoise",
     "Drift",
     "Envelope",
+    "Exponential",
     "FractionalDelay",
     "Gain",
     "GaussianNoise",

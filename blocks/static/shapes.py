@@ -1,4 +1,4 @@
-"""Curves of a fixed shape: saturation, dead zone, tanh and quantiser."""
+"""Curves of a fixed shape: saturation, dead zone, tanh, exponential and quantiser."""
 
 import numpy as np
 
@@ -104,6 +104,39 @@ class Tanh(_Shape):
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
         gain = outer.gain * self.gain * np.sign(inner.gain)
         return Tanh(gain, self.width / abs(inner.gain), inner.inverse()(self.centre), outer(self.offset))
+
+
+class Exponential(_Shape):
+    """y = gain·exp(rate·x) + offset, which goes on in a straight line once rate·x is beyond `limit`.
+
+    It is the rate of counts, of reactions and of anything in decibels. A fit moves `offset` only if freed by name.
+    """
+
+    gain: float = 1.0
+    rate: float = 1.0
+    offset: float = 0.0
+    limit: float = 700.0
+    parameters = ("gain", "rate", "offset")
+    held = ("offset",)
+
+    def constants(self) -> Array:
+        return np.array([self.limit])
+
+    @staticmethod
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        bent = min(p[1] * x, p[3])
+        return p[0] * np.exp(bent) * (1.0 + (p[1] * x - bent)) + p[2]
+
+    @staticmethod
+    def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
+        bent = min(p[1] * x, p[3])
+        growth = np.exp(bent)
+        dp[0], dp[1], dp[2], dx[0] = growth * (1.0 + (p[1] * x - bent)), p[0] * growth * x, 1.0, p[0] * growth * p[1]
+
+    def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
+        shift = self.rate * inner.shift
+        gain = outer.gain * self.gain * np.exp(shift)
+        return Exponential(gain, self.rate * inner.gain, outer(self.offset), self.limit - shift)
 
 
 class Quantiser(_Shape):

@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...blocks import Curve, DeadZone, Envelope, PiecewiseLinear, Polynomial, Saturation, Spline, Tanh
+from ...blocks import (
+    Affine,
+    Curve,
+    DeadZone,
+    Envelope,
+    Exponential,
+    PiecewiseLinear,
+    Polynomial,
+    Saturation,
+    Spline,
+    Tanh,
+)
 from ...blocks.arrays import Array
 from ..core.criterion import EXACT
 from ..curves.bases import basis, fitted, knots_over, polynomial_over
@@ -15,6 +26,7 @@ from .workbench import Candidate, Workbench, curves_of
 FAMILIES = {
     "polynomial": Polynomial,
     "tanh": Tanh,
+    "exponential": Exponential,
     "saturation": Saturation,
     "dead_zone": DeadZone,
     "piecewise": PiecewiseLinear,
@@ -67,6 +79,8 @@ def covering(curve: Curve | Envelope, x: Array) -> Curve | Envelope:
         return curve.replace(reach=float(np.abs(x).max()) or None)
     if isinstance(curve, Polynomial) and curve.limits is not None:
         return curve.replace(limits=polynomial_over(x, curve.degree).limits)
+    if isinstance(curve, Exponential):  # as a cubic does, it holds to 1.5 times the range
+        return curve.replace(limit=float(np.max(curve.rate * x) + min(np.ptp(curve.rate * x) / 4, 1)))
     if isinstance(curve, PiecewiseLinear):
         inner = curve.knots[1:-1]
         knots = np.concatenate([[x.min()], inner[(inner > x.min()) & (inner < x.max())], [x.max()]])
@@ -135,6 +149,12 @@ class _Outline:
             centre, width = centres[best], widths[best]
         return Likeness(Tanh(weights[0], width, centre, offset), distance)
 
+    def exponential(self) -> Likeness:
+        rates = np.outer([1, -1], np.geomspace(1, 16, 25)).ravel() / (np.ptp(self.x) or 1)
+        centre = self.x @ self._weights
+        best, (gain,), offset, distance = self.closest(np.exp(rates[:, None, None] * (self.x - centre)))
+        return Likeness(Exponential(gain, rates[best], offset).transformed(Affine(1.0, -centre)), distance)
+
     def clipped(self, corners: Array) -> Iterator[Likeness]:
         """The best saturation and the best dead zone between two of the corners."""
         lower, upper = (corners[side] for side in np.triu_indices(len(corners), 1))
@@ -165,7 +185,7 @@ class _Outline:
 def likenesses(spline: Spline, x: Array, families: Collection[str]) -> list[Likeness]:
     """The simple curves of these families that are nearest the spline where x lies."""
     outline = _Outline(spline, x)
-    found = [*outline.polynomials(), outline.tanh(), *outline.kinked()]
+    found = [*outline.polynomials(), outline.tanh(), outline.exponential(), *outline.kinked()]
     return [likeness for likeness in found if _is_among(likeness.curve, families)]
 
 
@@ -216,6 +236,16 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str) -> Candidat
         return candidate
     fits = [c for c in (candidate, flexible) if _is_among(c.graph[path], families)]
     energy = np.mean([whitener.weight**2 for whitener in candidate.noise] or 1.0)
+    if bench.weights is not None and len(bench.weights[0]) == 1:  # compare curves where the samples count
+        weights = np.concatenate(bench.weights, axis=1)[0, bench.counted] ** 2
+        seen = x[np.searchsorted(np.cumsum(weights), np.linspace(0, weights.sum(), len(x), endpoint=False))]
+        energy *= (
+            weights.mean()
+            * np.nanvar(bench.joined.y - bench.residuals(flexible))
+            * spline(seen).var()
+            / spline(x).var()
+        )
+        x = np.append(seen, [x.min(), x.max()])
 
     def promise(likeness: Likeness) -> float:
         size = flexible.size - _form(spline)[1] + _form(likeness.curve)[1]

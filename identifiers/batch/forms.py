@@ -11,7 +11,9 @@ from ..core.filters import (
     Integrating,
     coefficients,
     delayed,
+    factors_of,
     filter_of,
+    product,
     reshaped,
     response,
     scaled,
@@ -27,6 +29,9 @@ _SLOW = 4
 """The time constant from which a filter hides its delay, so that steps of one sample no longer find it."""
 
 _LEAPS = 8
+
+_CANCELS = 0.02
+"""A zero this near a pole may cancel it."""
 
 _NEARLY_INTEGRATES = 0.01
 """A pole may be an integrator if its time constant is this share of the record."""
@@ -63,6 +68,11 @@ def _leaps(bench: Workbench, candidate: Candidate, path: str) -> Iterator[Filter
     old, new = (np.arange(len(each)) @ each / each.sum() for each in (b, moved))
     options = [(shape.delay + new - old, scaled(filter_of(b, poles, block), moved.sum() / b.sum()))]
     options += [(old, filter_of(b.sum(keepdims=True), a, block))] * (shape.stop - shape.delay > 1)
+    if len(a) > 1 and not (fastest := min(np.roots(a), key=abs)).imag and len(a) + isinstance(block, Integrating) > 2:
+        others = np.polydiv(a, [1, -fastest.real])[0]  # a fast lag may be nothing but a delay, too
+        options.append(
+            (shape.delay + fastest.real / (1 - fastest.real), filter_of(b / (1 - fastest.real), others, block))
+        )
     for delay, form in options:
         form = delayed(form, int(np.clip(np.rint(delay), 0, bench.records[0].samples)))
         if shape_of(form) != shape and candidate.rules.admits(path, form):
@@ -83,6 +93,25 @@ def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
             continue
         if candidate.rules.admits(path, other):
             candidate = bench.best(candidate, bench.fit(bench.started(candidate.restarted(path, other)), 10, 0.1))
+    return candidate
+
+
+def without_cancelling_pairs(bench: Workbench, candidate: Candidate) -> Candidate:
+    """The candidate without each slow mode that a zero all but cancels, which no linearisation shows to be idle."""
+    for path, block in candidate.filters.items():
+        (b, a), delay = coefficients(block), block.delay
+        zeros, poles = factors_of(b), factors_of(a) + [np.array([1.0, -1])] * isinstance(block, Integrating)
+        for (i, zero), (j, pole) in itertools.product(enumerate(zeros), enumerate(poles)) if _is_slow(block) else ():
+            if len(zero) == len(pole) and np.abs(zero - pole).max() < _CANCELS and abs(pole[-1]) > 1 - 1 / _SLOW:
+                left = [it for it in (*poles[:j], *poles[j + 1 :]) if it.sum()]
+                keeps = block if pole.sum() else None
+                form = delayed(
+                    filter_of(b[delay] * product([*zeros[:i], *zeros[i + 1 :]]), product(left), keeps), delay
+                )
+                if candidate.rules.admits(path, form):
+                    trial = bench.fit(bench.started(candidate.restarted(path, form)), 6, 0.1)
+                    if bench.best(candidate, trial) is trial:
+                        return without_cancelling_pairs(bench, trial)
     return candidate
 
 

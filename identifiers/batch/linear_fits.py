@@ -87,9 +87,8 @@ def slow_fits(x: Array, y: Array, at_rest: bool) -> Iterator[LinearFit]:
     lags = [] if is_complex(x) else [lag for lag in matched_lags(x, y) if lag.unexplained < _BY_CHANCE]
     for lag in lags:
         yield _numerator(x, y, lag.denominator, lag.delay, 1)
-    step = int(min(min(lags[0].time_constants) // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0
-    if step > 1:
-        first = max(lags[0].delay - 4 * step, 0)
+    step = int(min(lags[0].time_scale // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0
+    for first in {0, 4 * step * max(lags[0].delay // (4 * step) - 1, 0)} if step > 1 else ():
         slow_x, slow_y = (block_means(it[: _COARSE_SAMPLES * step], step) for it in (x[: len(x) - first], y[first:]))
         for fit in rational_fits(slow_x, slow_y, 3, at_rest=at_rest)[2:]:
             poles = np.roots(fit.a).astype(complex)

@@ -15,7 +15,7 @@ from ..core.outliers import outlier_indices, without_spikes
 from ..core.records import Record, Records
 from .envelopes import revised_envelope
 from .families import conforms, covering, revised_curve
-from .forms import other_forms, with_best_delays, with_best_integrators
+from .forms import other_forms, with_best_delays, with_best_integrators, without_cancelling_pairs
 from .orders import lengthened, revised_orders
 from .terms import (
     Judged,
@@ -75,7 +75,7 @@ def revised_filters(bench: Workbench, candidate: Candidate) -> Candidate:
     """The candidate with the best delays, orders and integrators."""
     if not np.isfinite(candidate.error):
         return candidate
-    ordered = revised_orders(bench, with_best_delays(bench, candidate))
+    ordered = revised_orders(bench, with_best_delays(bench, without_cancelling_pairs(bench, candidate)))
     moved = with_best_integrators(bench, ordered)
     if ordered.size != candidate.size or moved is not ordered:
         moved = with_best_delays(bench, moved)

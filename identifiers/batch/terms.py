@@ -23,8 +23,9 @@ _NOISE_ORDER = 24
 _ALTERNATIONS, _SCREENINGS = 6, 4
 """Each round of screening uncovers smaller outliers, and each noise model changes the plant, but both must end."""
 
-_UNEVEN = 0.1
-"""The gain in log-likelihood for each sample from which weights are worth having."""
+_UNEVEN, _LITTLE = 0.1, 0.005
+"""The gain in log-likelihood for each sample from which weights are worth having, and the share of the weighted
+residual that the input may still explain."""
 
 TELLING = 0.2
 """A change in log(error) so large that what was found before it is stale."""
@@ -119,21 +120,24 @@ def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = Fal
 def with_weights(bench: Workbench, leader: Candidate) -> Judged:
     """With each sample weighted by its variance as a parabola in the prediction, as that of counts or of readings is.
 
-    That takes a plain gain in likelihood, and a weighted residual which the input does not explain: a model's own
-    errors are uneven too, and the largest are those that it most needs to see.
+    That takes a plain gain in likelihood, and a weighted residual of which the input explains little: a model's own
+    errors are uneven too, and the largest are those that it most needs to see. Weights stay until a far better model
+    comes, since one that set its own could make light of whatever it misses.
     """
-    residuals = bench.residuals(leader)
-    if bench.records.is_complex or leader.error < EXACT:
+    if bench.records.is_complex or leader.error < EXACT or np.log(bench.weighted_at / leader.error) < TELLING:
         return bench, leader
+    residuals = bench.residuals(leader)
     variances = np.array([_variances(*rows) for rows in zip(residuals, bench.joined.y - residuals, strict=True)])
-    weighted = bench.but(weights=None)
-    if np.log(variances).mean() < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
+    if (gain := np.log(variances).mean()) < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
         ends = np.cumsum([record.samples for record in bench.records])[:-1]
-        weighted = bench.but(weights=np.split(np.sqrt(np.exp(np.log(variances).mean()) / variances), ends, axis=1))
-        if input_dependence(weighted, fitted := weighted.fit(leader, 6, 0.3)) < EVIDENT:
-            return weighted, fitted
-        weighted = bench.but(weights=None)
-    return (bench, leader) if bench.weights is None else (weighted, weighted.fit(leader, 6, 0.3))
+        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), ends, axis=1))
+        if input_dependence(weighted, leader) < max(EVIDENT, np.sqrt(_LITTLE * bench.count)):
+            fitted = weighted.fit(leader, 6, 0.3)
+            return weighted.but(weighted_at=fitted.error), fitted
+    if bench.weights is None:
+        return bench, leader
+    bench = bench.but(weights=None, weighted_at=np.inf)
+    return bench, bench.fit(leader, 6, 0.3)
 
 
 def _variances(residual: Array, predicted: Array) -> Array:

@@ -37,6 +37,9 @@ _OUTPACED = 4
 
 _TRANSIENT = 3000
 
+_FADINGS = 1.5
+"""The fewest time constants of a real pole that a record with free starting states must hold."""
+
 _LEAST_END = 0.08
 """The width of a piecewise-linear curve's outer pieces, over that of the whole."""
 
@@ -126,13 +129,14 @@ class _Confined(Objective):
     piecewise-linear curve fits a few samples, with a slope that then goes on for ever.
     """
 
-    def confine(self, radius: float) -> None:
+    def confine(self, samples: float) -> None:
+        radius = max(1 - _FADINGS / samples, 0.99)
         self._rules: list[tuple[list[int], Callable[[Array], bool]]] = []
         for path, block in self.graph.blocks.items():
             own = [i for i, p in enumerate(self.parameters) if p.path == path and p.name in ("a", "knots")]
             if own and isinstance(block, IIR) and block.a.ndim == 1 and radius < 1:
-                limit = radius if poles_within(block.a[1:], radius) else np.abs(block.poles()).max() + 1e-9
-                self._rules.append((own, partial(_settles, block.a.dtype, limit)))
+                if _fades(block.a.dtype, radius, block.a[1:].view(float)):
+                    self._rules.append((own, partial(_fades, block.a.dtype, radius)))
             elif own and isinstance(block, PiecewiseLinear):
                 knots, least = block.knots, _LEAST_END * np.ptp(block.knots)
                 span = min(knots[0] + least, knots[1]), max(knots[-1] - least, knots[-2])
@@ -143,8 +147,9 @@ class _Confined(Objective):
         return sorted({*super().unsound(values), *(index for own in broken for index in own)})
 
 
-def _settles(kind: np.dtype[Any], radius: float, a: Array) -> bool:
-    return poles_within(a.view(kind), radius)
+def _fades(kind: np.dtype[Any], radius: float, a: Array) -> bool:
+    """Whether the poles lie within the radius or, if they oscillate, at least that far from 1."""
+    return poles_within(a.view(kind), radius) or bool(np.abs(np.roots(np.r_[1, a.view(kind)]) - 1).min() > 1 - radius)
 
 
 def _lie_within(low: float, high: float, knots: Array) -> bool:
@@ -168,6 +173,8 @@ class Workbench:
     """Whether that noise holds a ramp, which no autoregression follows well. An integrator's balance stands for it."""
     weights: Sequence[Array] | None = None
     """For noise that grows with the level: one over each sample's deviation, shaped as the records' outputs."""
+    weighted_at: float = np.inf
+    """The error of the model that they were taken from."""
     inflation: float = 1.0
     time_scale: float = 1.0
     """The samples that the plant, or its input, takes to do something new."""
@@ -180,7 +187,7 @@ class Workbench:
 
     def on(self, records: Records) -> "Workbench":
         """A workbench with the same terms, for other records."""
-        return self.but(measured=records, records=records, weights=None)
+        return self.but(measured=records, records=records, weights=None, weighted_at=np.inf)
 
     @property
     def skip(self) -> int:
@@ -243,7 +250,7 @@ class Workbench:
             graph, parameters, self.records, whiteners, start, ramps=self.drifts and not candidate.integrates
         )
         longest = max(record.samples for record in self.records)
-        objective.confine(1.0 if self.at_rest else max(1 - 1.5 / longest, 0.99))
+        objective.confine(np.inf if self.at_rest else longest)
         objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters, self.gain)
         objective.weights = self.weights
         states = [candidate.states.get(key, 0.0) for key in self._state_keys(objective)]

@@ -1,5 +1,6 @@
 """The one delay finder. Correlation proposes delays of any length before there is a model, and a fit decides."""
 
+import cmath
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,12 @@ _MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
 _FIRST_CORRELATED, _PLAIN = 2**14, 500
 """A longer record is correlated in full unless this many samples show a peak of this height."""
 
-_STEPS_PER_LAG, _MOST_STEPS = 6, 8192
-"""A lag is matched on means over a sixth of its time constant, and on at most this many of them."""
+_SHAPES: list[tuple[complex, complex]] = [(1, 0), (1, 1), (1, 1 / 3), (1, 1e-4), (0.25 + 1j, 0.25 - 1j)]
+"""The rates of the poles, over one time scale: one lag, two equal and two unequal ones, one that all but integrates,
+and a resonance."""
+
+_STEPS_PER_LAG, _MOST_STEPS = 4, 2048
+"""A lag is matched on means over a quarter of its time scale, and on at most this many of them."""
 
 
 def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
@@ -111,41 +116,40 @@ def onset(equations: NormalEquations, groups: Array) -> int:
 
 
 class Lag(NamedTuple):
-    """A dead time and one or two real poles, and the share of y's variance that they leave unexplained."""
+    """A dead time and one or two poles, and the share of y's variance that they leave unexplained."""
 
     unexplained: float
     delay: int
-    time_constants: tuple[float, ...]
+    time_scale: float
+    shape: int
 
     @property
     def denominator(self) -> Array:
         """A(z), in powers of z⁻¹."""
-        return np.asarray(np.poly(np.exp(-1 / np.array(self.time_constants))))
+        return _denominator(self.time_scale, self.shape)
+
+
+def _denominator(time_scale: float, shape: int) -> Array:
+    first, second = (cmath.exp(-rate / time_scale) if rate else 0 for rate in _SHAPES[shape])
+    return np.array([1, -(first + second).real, (first * second).real][: 3 if second else 2])
 
 
 def matched_lags(x: Array, y: Array) -> list[Lag]:
-    """The single lag, two equal and two unequal lags, and the lag with an integrator that best take x to y, best first.
+    """The lag of each of a few shapes that best takes x to y, best first.
 
     These are matched filters: x, which counts from its resting level, passes lags of every octave, and an FFT
     regresses y on each response at every delay at once. Whitening would leave little of a step but its noise.
     """
-    best: dict[int, Lag] = {}
-    for time_constant in 0.5 * 2.0 ** np.arange(np.log2(8 * len(x))):
-        step = int(np.clip(time_constant // _STEPS_PER_LAG, 1, max(len(x) // 32, 1)))
+    whole = float(np.nanvar(y)) if (y == y).any() else 0.0
+    best = [Lag(np.inf, 0, 1.0, shape) for shape in range(len(_SHAPES))]
+    for time_scale in 0.5 * 2.0 ** np.arange(np.log2(8 * len(x))):
+        step = int(np.clip(time_scale // _STEPS_PER_LAG, 1, max(len(x) // 32, 1)))
         head = slice(min(len(x) // step, _MOST_STEPS) * step)
-        shapes = (
-            (time_constant,),
-            (time_constant, time_constant),
-            (3 * time_constant, time_constant),
-            (4.0 * len(x), time_constant),
-        )
-        denominators = (Lag(0, 0, tuple(np.divide(shape, step))).denominator for shape in shapes)
-        coarse = block_means(x[head], step)
-        explained = _explained(np.array([filtered([a.sum()], a, coarse) for a in denominators]), y[head], step)
-        for kind, (shape, row) in enumerate(zip(shapes, explained, strict=True)):
-            lag = Lag(1 - row.max(), step * int(row.argmax()), shape)
-            best[kind] = min(best.get(kind, lag), lag)
-    return sorted(best.values())
+        coarse, denominators = block_means(x[head], step), [_denominator(time_scale / step, it.shape) for it in best]
+        explained = _explained(np.array([filtered([a.sum()], a, coarse) for a in denominators]), y[head], step, whole)
+        for shape, row in enumerate(explained):
+            best[shape] = min(best[shape], Lag(1 - row.max(), step * int(row.argmax()), time_scale, shape))
+    return sorted(best)
 
 
 def block_means(signal: Array, step: int) -> Array:
@@ -157,13 +161,13 @@ def block_means(signal: Array, step: int) -> Array:
     return np.where(counts > 0, np.nansum(blocks, axis=1) / np.maximum(counts, 1), np.nan)
 
 
-def _explained(responses: Array, y: Array, step: int) -> Array:
-    """For each response and each delay, the share of y's variance that a gain and an offset on it explain."""
+def _explained(responses: Array, y: Array, step: int, whole: float) -> Array:
+    """For each response and delay, the share that a gain and an offset explain of y's variance, or of the `whole`."""
     from scipy.fft import irfft, next_fast_len, rfft
 
     coarse, length = block_means(y, step), responses.shape[1]
     known = ~np.isnan(coarse)
-    if not known.any() or not (variance := np.nanvar(y)):
+    if not known.any() or not (variance := max(np.nanvar(y), whole)):
         return np.zeros((len(responses), 1))
     size, delays, count = next_fast_len(2 * length, real=True), max(length - length // 8 - 2, 1), known.sum()
     target, mask = rfft([np.where(known, coarse - coarse[known].mean(), 0), known], size)

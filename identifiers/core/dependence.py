@@ -23,9 +23,12 @@ _MOST_TESTED = 8000
 _SETPOINT_SHARE = 0.03
 """The share of an input's largest innovations that is put down to moves of a setpoint."""
 
-_AT_ONCE, _LATER, _SURELY = 0.5, 0.02, 6.0
-"""The share of the input's innovation that y's noise must explain: in the same sample, where a plant's own curves could
-explain some; or from earlier samples, and then by so many standard deviations."""
+CONTROLLED = 0.5
+"""The `reaction` that nothing but a controller gives."""
+
+_LATER, _SURELY = 0.02, 6.0
+"""The least share of the input's innovation that earlier samples of y's noise must explain, and by how many
+standard deviations."""
 
 
 def inflation(residual: Array) -> float:
@@ -60,24 +63,31 @@ def anticipates(u: Array, y: Array) -> bool:
     return False
 
 
-def reacts(u: Array, residual: Array) -> bool:
-    """Whether u follows y's noise, as a controller's output does: the residual predicts u beyond u's own past."""
-    u, residual = u[:_MOST_TESTED] - u.mean(), residual[:_MOST_TESTED]
-    own, added = min(2 * _LAGS, len(u) // 12), 4
+def reaction(u: Array, residual: Array, y: Array) -> float:
+    """The share of u's innovation that follows y's noise, as a controller's output does; 0 if chance would explain it.
+
+    Both y and a model's residual must predict u beyond u's own past. A plant's feedthrough shows in y alone, and the
+    error of a linear model of a curve in the residual alone. A minor share counts only if it is from earlier samples.
+    """
+    u, own, added = u[:_MOST_TESTED] - u.mean(), min(2 * _LAGS, len(u) // 12), 4
     if own < added:
-        return False
-    equations = regression(u, (u, 1, own))
-    weights = equations.solve_with_ridge()
+        return 0.0
+    weights = regression(u, (u, 1, own)).solve_with_ridge()
     innovations = np.abs(u[own:] - weights[:-1] @ lags(u, 1, own, own, len(u)) - weights[-1])
-    moves = np.pad(innovations > np.quantile(innovations, 1 - _SETPOINT_SHARE), (own, 0))
-    target = np.where(moves, np.nan, u) + 0 * with_whole_past(residual, added - 1)
-    equations = regression(target, (u, 1, own), (residual, 0, added))
-    if equations.samples < 4 * own or not equations.energy:
-        return False
-    costs = equations.nested_costs(np.r_[-1:own, own + added - 1 : own - 1 : -1]) + 1e-8 * equations.energy
-    later = 1 - costs[-2] / costs[own]
-    is_sure = later > _LATER and _deviate(later * equations.samples, added - 1) > _SURELY
-    return bool(is_sure or costs[-1] < (1 - _AT_ONCE) * costs[own])
+    steady = np.where(np.pad(innovations > np.quantile(innovations, 1 - _SETPOINT_SHARE), (own, 0)), np.nan, u)
+
+    def shares(signal: Array) -> tuple[float, float]:
+        equations = regression(steady + 0 * with_whole_past(signal, added - 1), (u, 1, own), (signal, 0, added))
+        if equations.samples < 4 * own or not equations.energy:
+            return 0.0, 0.0
+        costs = equations.nested_costs(np.r_[-1:own, own + added - 1 : own - 1 : -1]) + 1e-8 * equations.energy
+        later = 1 - costs[-2] / costs[own]
+        is_sure = later > _LATER and _deviate(later * equations.samples, added - 1) > _SURELY
+        return 1 - costs[-1] / costs[own], later * is_sure
+
+    whole, later = shares(residual[: len(u)])
+    whole = min(whole, shares(y[: len(u)])[0]) if later or whole > CONTROLLED else 0.0
+    return whole if whole > CONTROLLED else min(whole, later)
 
 
 def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = False) -> float:

@@ -102,6 +102,10 @@ def _period(clocks: list[Array], sample_rate: float | None) -> float:
         period = steps.sum() / np.rint(steps / period).sum() if np.ptp(steps % period) else period
     else:
         period = 1e9 / sample_rate
+        if len(steps) > 1 and np.ptp(steps) < _JITTER * period < abs(steps.mean() - period):
+            raise ValueError(
+                f"the signals are sampled every {steps.mean() / 1e9:g} s, and not every {period / 1e9:g} s"
+            )
     multiples = steps / period
     if (np.abs(multiples - np.maximum(np.rint(multiples), 1)) > _JITTER).any():
         raise ValueError(

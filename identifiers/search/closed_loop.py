@@ -12,7 +12,7 @@ from ..batch.terms import as_prediction
 from ..batch.workbench import Candidate
 from ..core.criterion import EXACT, Criterion
 from ..core.delay import onset
-from ..core.dependence import COLOURED, inflation, reacts
+from ..core.dependence import COLOURED, inflation, reaction
 from ..core.filters import coefficients, filtered
 from ..core.influence import bridged
 from ..core.preparation import stable_denominator
@@ -38,13 +38,13 @@ _INTEGRAL = 0.02
 """A numerator whose sum is under this share of its coefficients' sizes inverts an integral action."""
 
 
-def sees_feedback(search: Search, linear: Candidate) -> bool:
-    """Whether an input follows what the linear model leaves of an output."""
-    if search.records.is_complex or linear.error <= EXACT:
-        return False
-    inputs, shift = search.bench.joined.u, max(search.frame.shift, 0)
-    residuals = search.bench.residuals(linear)[:, : max(inputs.shape[1] - shift, 0)]
-    return any(reacts(u[shift:], residual) for u in inputs for residual in residuals if len(residual))
+def feedback_share(search: Search, linear: Candidate) -> float:
+    """The strongest `reaction` of an input to what the linear model leaves of an output."""
+    (inputs, outputs), shift = search.bench.joined, max(search.frame.shift, 0)
+    if search.records.is_complex or linear.error <= EXACT or shift >= inputs.shape[1]:
+        return 0.0
+    pairs = list(zip(search.bench.residuals(linear), outputs, strict=True))
+    return max(reaction(u[shift:], residual, y) for u in inputs for residual, y in pairs)
 
 
 def inverts_a_controller(search: Search, linear: Candidate) -> bool:

@@ -74,8 +74,8 @@ class Standardised:
         for row in y if len(u) == 1 and not records.is_complex else ():
             lag = matched_lags(u[0] - (u[0, 0] if starts_quietly(u) else 0), row)[0]
             if lag.unexplained < TELLS:
-                self.time_scale = max(self.time_scale, min(lag.time_constants))
-                self.earliest = min(self.earliest, max(lag.delay - 2 * min(lag.time_constants), 0))
+                self.time_scale = max(self.time_scale, lag.time_scale)
+                self.earliest = min(self.earliest, max(lag.delay - 2 * lag.time_scale, 0))
 
     def proposed_delays(self) -> list[Array]:
         """Outputs by inputs: delays that are not negative, and then others if an output seems to lead its inputs."""

@@ -220,7 +220,8 @@ def identify(
         orders: The number of poles, for all filters or for each. A filter has no more zeros than that, and
             0 asks for an FIR filter.
         delay: The samples that the input takes to reach the output.
-        curve: "polynomial", "tanh", "saturation", "dead_zone", "piecewise" or "spline", for all curves or for each.
+        curve: "polynomial", "tanh", "exponential", "saturation", "dead_zone", "piecewise" or "spline", for all curves
+            or for each.
         known: Blocks of a cascade by name, such as {"linear": FIR([1, 0.5])}. They come back as they are.
         start: An earlier result, or a cascade, to go on from.
         outliers: Whether to leave out the samples of y that are false.

@@ -10,6 +10,7 @@ from ...blocks import (
     Constant,
     DeadZone,
     Envelope,
+    Exponential,
     IQImbalance,
     Offset,
     PiecewiseLinear,
@@ -95,6 +96,8 @@ def _curve(block: Block, x: str) -> str:
             return _sum(
                 [(block.gain, f"tanh(({_shifted(x, -block.centre)})/{_number(block.width)})"), (block.offset, "")]
             )
+        case Exponential():
+            return _sum([(block.gain, f"exp({_sum([(block.rate, x)])})"), (block.offset, "")])
         case PiecewiseLinear() | Spline():
             knots = block.knots[np.unique(np.linspace(0, len(block.knots) - 1, _MOST_POINTS).round().astype(int))]
             values = _values(block, knots)

@@ -220,7 +220,7 @@ class Search:
         return self.is_worth(effort) and (not held or held.error < behind * self.leader().error)
 
     def _explore(self, structure: Structure, effort: int) -> None:
-        """Again if that uncovers outliers, which spoiled the starts."""
+        """Again if that uncovers outliers or a start in motion, which spoiled the starts."""
         self._explored.add(structure)
         self.progress(structure.name)
         for _ in range(3):
@@ -325,6 +325,9 @@ class Search:
             bench, leader = terms.with_noise_model(terms.with_inflation(bench, leader), leader)
         bench, leader = terms.with_weights(bench, leader)
         if bench is not before:
+            self._revisions += (
+                bench.at_rest != before.at_rest and not self._ties(leader, self.leader()) and len(self.found) == 1
+            )
             self._adopt(bench, leader, 8)
             self.offer(refined(bench, leader, 1))
 

@@ -11,9 +11,9 @@ from ...graphs import Graph
 from ..batch.terms import input_dependence
 from ..batch.workbench import Candidate
 from ..core.criterion import Criterion
-from ..core.dependence import EVIDENT, anticipates, dependence, inflation, surprise
+from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation, surprise
 from ..core.records import Records
-from .closed_loop import inverts_a_controller, sees_feedback, unstable_plant
+from .closed_loop import feedback_share, inverts_a_controller, unstable_plant
 from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised
 from .knowledge import Knowledge
 from .search import POOR, Search, Structure
@@ -95,22 +95,20 @@ def _with_loop(search: Search, search_at: Callable[[Array, float, bool], Search]
     """Look at the simplest model for feedback. A plant in a loop takes at least a sample; a controller need not."""
     if not (linear := search.best(STRUCTURES[0])):
         return Selection(search)
-    is_controller = inverts_a_controller(search, linear)
-    if is_controller or sees_feedback(search, linear):
-        frame, is_given = search.frame, search.knowledge.delay is not None
-        delays = np.maximum(frame.lags + frame.shift, not is_given)
-        loop = search_at(delays, max(frame.shift, not is_given), True)
-        plant = loop.best(STRUCTURES[0])
-        if plant and (unstable := _unstable(loop, plant)):
-            return Selection(loop, unstable=unstable)
-        if plant and not is_controller:
-            is_direct = not frame.shift + min(delays_of(linear.graph).values())
-            if not is_direct or _misfit(search) > _LEADING**2 * _misfit(loop):
-                return Selection(loop)
-            if linear.size > _CONTROLLER_SIZE or _misfit(search) > _HIDDEN:
-                return Selection(loop if input_dependence(loop.bench, plant) < EVIDENT else search)
-        return Selection(search, is_hidden=True)
-    return Selection(search, unstable=_unstable(search, linear))
+    is_controller, share = inverts_a_controller(search, linear), feedback_share(search, linear)
+    if not (is_controller or share):
+        return Selection(search, unstable=_unstable(search, linear))
+    frame, least = search.frame, int(search.knowledge.delay is None)
+    loop = search_at(np.maximum(frame.lags + frame.shift, least), max(frame.shift, least), True)
+    plant = loop.best(STRUCTURES[0])
+    if plant and (unstable := _unstable(loop, plant)):
+        return Selection(loop, unstable=unstable)
+    is_direct = not frame.shift + min(delays_of(linear.graph).values())
+    fits_far_better = is_direct and _misfit(search) < _LEADING**2 * _misfit(loop)
+    if is_controller or (fits_far_better and linear.size <= _CONTROLLER_SIZE and _misfit(search) < _HIDDEN):
+        return Selection(search, is_hidden=share > CONTROLLED or is_controller)
+    is_plain = share > CONTROLLED and not fits_far_better
+    return Selection(loop if plant and (is_plain or input_dependence(loop.bench, plant) < EVIDENT) else search)
 
 
 def _unstable(search: Search, linear: Candidate) -> Graph | None:

@@ -42,6 +42,7 @@ EXAMPLES = [
     B.Saturation(-0.5, 1, gain=2),
     B.DeadZone(0.4),
     B.Tanh(2, 0.7, 0.1, 3),
+    B.Exponential(2, -0.7, 0.1, 0.5),
     B.Quantiser(0.25),
     B.Rescaled(B.Tanh(), [2, 1, -3, 4]),
     B.Static(np.sin),

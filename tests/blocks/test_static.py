@@ -15,6 +15,7 @@ CURVES = [
     B.Saturation(-1, 0.5),
     B.DeadZone(-1, 0.5, 2, 1),
     B.Tanh(2, 0.5),
+    B.Exponential(2, 0.5, 1, 0.3),
     B.Static(np.sin).transformed(B.Affine(2, 1), B.Affine(3, 4)),
 ]
 

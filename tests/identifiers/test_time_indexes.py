@@ -32,7 +32,6 @@ JITTER = pd.to_timedelta(RANDOM.uniform(-0.1, 0.1, 600), unit="s")
         (U.set_axis(TIMES - TIMES[0]), Y.set_axis(TIMES - TIMES[0])),
         (U, Y.to_numpy()),
     ],
-    ids="same later earlier newest_first rows_missing zones held historian jitter elapsed array".split(),
 )
 def test_the_same_plant_and_rate_are_found(u, y):
     fit = identify(u, y)

@@ -40,7 +40,11 @@ class Feedback(Structure):
     def allows(self, path: str, shape: Shape) -> bool:
         if path == "linear2":
             order = self.knowledge.order(path)
-            return shape[:2] == (0, 1) and (Rules.allows(self, path, shape) if order is None else shape.poles == order)
+            return (
+                shape[:2] == (0, 1)
+                and shape.poles > 0
+                and (Rules.allows(self, path, shape) if order is None else shape.poles == order)
+            )
         is_in_time = shape.delay >= 1 if path == "linear3" else self.knowledge.delay is None or not shape.delay
         return is_in_time and not shape.poles and shape.stop - shape.delay <= LONGEST
 

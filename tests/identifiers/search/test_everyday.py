@@ -62,7 +62,7 @@ def test_one_step(resting):
 def test_oversampled():
     u, test = np.repeat([0, 1, 0.4, 0.8], [600, 5000, 4700, 4700]), np.repeat(TEST, 40)
     fit = identify(u, 2 * lag(u, 1800, 60) + 0.005 * noise(15_000))
-    assert abs(fit.delay_ - 60) <= 3
+    assert abs(fit.delay_ - 60) <= 2
     assert within(fit, test, 2 * lag(test, 1800, 60)) < 0.005
 
 
@@ -233,6 +233,7 @@ def test_an_aircraft_under_a_multisine_does_not_seem_to_lead(measured):
 
 
 def test_loud_passages_are_not_outliers(measured):
-    u = np.load(measured("audio/speech.npz"))["far"][16_000:40_000].astype(float)
+    u = np.load(measured("audio/speech.npz"))["far"][16_000:22_000].astype(float)
     y = lag(np.tanh(12 * lfilter([1, -0.7], 1, u)), 2) + 0.3 * np.tanh(40 * u)
-    assert not len(identify(u, y, "wiener").outliers_[0])
+    fit = identify(u, y, "wiener", orders=1, curve="tanh")
+    assert not len(fit.outliers_[0]) and not fit.feedback_
