@@ -22,6 +22,7 @@ RECORDS = {
     "pedal": "audio/pedal.npz",
     "ph": "daisy/pHdata.dat",
     "silverbox": "silverbox/SNLS80mV.mat",
+    "tanks_ode": "cascaded_tanks/dataBenchmark.csv",
     "wiener_hammerstein": "wiener_hammerstein/WienerHammerBenchMark.mat",
 }
 
@@ -62,6 +63,7 @@ FIGURES = {
     "predistortion": {"batch … lower by #": over(28), "adaptive … lower by #": over(28)},
     "quickstart": {"RLS: [ @ #": near(0.37, 0.005), "width, OutputError: #": near(0.7, 0.01)},
     "silverbox": {"resonance: # Hz": near(69, 1), "multisine test: # mV": under(0.3)},
+    "tanks_ode": {"and # V on the test record": under(0.3)},
     "tracking_cascade": {"drifting prediction error #": under(1.5), "new curve prediction error #": under(1.1)},
     "wiener_hammerstein": {"test record: # mV": under(0.3)},
     "wilcoxon_deviation": {"LMS @ #": over(-16), "Wilcoxon @ #": under(-22), "default @ #": under(-29)},

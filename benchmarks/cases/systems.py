@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import signal, special, stats
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, RegularGridInterpolator
 
 from blocktap import blocks as bt
 from blocktap.graphs import Follower, Graph, feedback, parallel, series
@@ -164,6 +164,52 @@ def rate_limit(u):
         yield (y := y + min(max(x - y, -0.2), 0.2))
 
 
+def stepped(name, graph, step, state=0.0):
+    """A real case whose plain code is `output, state = step(state, x)`."""
+
+    def steps(u):
+        now = state
+        for x in u:
+            y, now = step(now, x)
+            yield y
+
+    return looped(name, graph, steps, real_only=True)
+
+
+def pi_loop(state, r):
+    integral, y = state
+    demand = 2 * (r - y) + integral
+    u = min(max(demand, -1), 1)
+    return y, (integral + 0.5 * (r - y) + 0.25 * (u - demand), 0.5 * y + 0.5 * u)
+
+
+def pendulum(p, x, u):
+    return x[1], u - 9 * np.sin(x[0]) - 0.4 * x[1]
+
+
+def runge_kutta(x, u, h=1e-3):
+    a = np.array(pendulum((), x, u))
+    b = np.array(pendulum((), x + h / 2 * a, u))
+    c = np.array(pendulum((), x + h / 2 * b, u))
+    return x[0], x + h / 6 * (a + 2 * b + 2 * c + pendulum((), x + h * c, u))
+
+
+def held_lag():
+    lag = lfilter(LAG.b, LAG.a)
+    return lambda x: np.repeat(lag(x[::4]), 4)[: len(x)]
+
+
+def oversampled_tanh():
+    h = np.append(0, signal.firwin(4 * 44 - 1, 0.9 / 4, window=("kaiser", signal.kaiser_beta(70)))).reshape(-1, 4)
+    h = (h / h.sum(axis=0)).ravel()
+    return lambda x: signal.upfirdn(h / 4, np.tanh(signal.upfirdn(h, x, up=4)), down=4)[: len(x)]
+
+
+def table_lookup():
+    table = RegularGridInterpolator((KNOTS, KNOTS), np.outer(VALUES, KNOTS))
+    return lambda x: table(np.column_stack([x, x]))
+
+
 def following(u):
     w, past, y = np.zeros(16, type(u[0])), np.zeros(16, type(u[0])), 0.0
     for x in u:
@@ -275,6 +321,21 @@ SYSTEMS = [
     looped("Loop with an FIR of length 500", feedback(bt.FIR([0, *ECHO])), echo_loop),
     looped(f"{DEPTH} nested loops", nested_graph(), nested_loops),
     looped(f"{LOOPS} loops in series", series(*[feedback(LAG, bt.Tanh(0.1))] * LOOPS), saturating_loops, True),
+    stepped(
+        "`PID` in a loop",
+        Graph("u").add("c", bt.PID(2, 0.5, limits=(-1, 1)), "u", "y").add("y", LAG, "c"),
+        pi_loop,
+        (0.0, 0.0),
+    ),
+    stepped("`Integrator`", series(bt.Integrator(1, (-2, 2))), lambda y, x: (y, min(max(y + x, -2), 2))),
+    looped("`RateLimit`", series(bt.RateLimit(0.2)), rate_limit, real_only=True),
+    stepped("`Backlash`", series(bt.Backlash(1)), lambda y, x: (min(max(y, x - 0.5), x + 0.5),) * 2),
+    stepped("`Relay`", series(bt.Relay(0.5)), lambda y, x: (math.copysign(1, x) if abs(x) > 0.5 else y,) * 2, -1.0),
+    stepped("`ODE`, a pendulum", series(bt.ODE(pendulum, 2), sample_rate=1000), runge_kutta, np.zeros(2)),
+    curve(bt.LookupTable(KNOTS, KNOTS, np.outer(VALUES, KNOTS)), table_lookup(), ", 40 by 40"),
+    System("`FractionalDelay`", series(bt.FractionalDelay(2.5)), lambda: convolution(np.array([0, -1, 9, 9, -1]) / 16)),
+    System("`Held` filter", series(bt.Held(LAG, 4)), held_lag),
+    System("`Oversampled` curve", series(bt.Oversampled(bt.Tanh(), 4)), oversampled_tanh, real_only=True),
     looped("A user's stateful block", series(RateLimit(0.2)), rate_limit, real_only=True),
     looped("`Follower` of an `NLMS`", follower_graph(), following),
 ]

@@ -1,7 +1,7 @@
 """Run a function in the fastest way that gives what Python gives."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 import numba
@@ -56,10 +56,9 @@ class Program:
     def _whole(self) -> tuple[Accounted, Any, set[Any]] | None:
         """The accounted function, its compiled form, and the signatures for which that has failed to compile."""
         try:
-            accounted = Accounted(self._function)
+            return _accounted(self._recipe)
         except NotPlain:
             return None
-        return accounted, *entry(Recipe(accounted.function, self._recipe.options._replace(checks_indices=True)))
 
     def _run_foreign(self, *arguments: Any) -> Any:
         if (whole := self._whole) is None:
@@ -67,6 +66,7 @@ class Program:
         accounted, dispatcher, unsupported = whole
         if (values := accounted.values()) is None:
             vars(self).pop("_whole", None)
+            _accounted.cache_clear()
             return self._run_foreign(*arguments)
         if unsupported and _signature(values, *arguments) in unsupported:
             return self._run_around_python(arguments)
@@ -89,6 +89,13 @@ class Program:
             function, called = with_callbacks(self._function, kind)
             self._around_python[kind] = entry(Recipe(function, self._recipe.options))[0], called
         return calling_back(*self._around_python[kind], *arguments)
+
+
+@lru_cache(maxsize=64)
+def _accounted(recipe: Recipe) -> tuple[Accounted, Any, set[Any]]:
+    """Restating takes milliseconds, which a sweep would otherwise pay for each new graph."""
+    accounted = Accounted(recipe.function)
+    return accounted, *entry(Recipe(accounted.function, recipe.options._replace(checks_indices=True)))
 
 
 def _signature(*arguments: Any) -> tuple[Any, ...]:

@@ -1,32 +1,23 @@
-"""Single steps for dx/dt = f(x), each with an estimate of its error: an explicit one, and one for stiff equations.
+"""Single steps for dx/dt = f(x), each with an estimate of its error: explicit ones, and one for stiff equations.
 
-`rates(p, x, u, out)` writes f. Matrices and the stages `k` lie row after row in flat arrays, and the first row of `k`
-holds f(x) on entry.
+`rates(p, x, u, out)` writes f. Matrices and the stages `k` lie row after row in flat arrays. A step finds f(x) in the
+first row of `k`, and leaves f(new) in the last.
 """
+
+import math
 
 import numpy as np
 
 from ..arrays import Array, Sample
-from ..compiling import Function, registers
+from ..compiling import Function, generated, registers
 
-STAGES = 7
+STAGES = 13
+_IMPLICIT_STAGES = 6
 
 
 def _triangle(*rows: list[float]) -> Array:
-    return np.array([row + [0.0] * (STAGES - len(row)) for row in rows])
+    return np.array([row + [0.0] * (_IMPLICIT_STAGES - len(row)) for row in rows])
 
-
-# Dormand and Prince's pair of orders 5 and 4.
-_EXPLICIT = _triangle(
-    [],
-    [1 / 5],
-    [3 / 40, 9 / 40],
-    [44 / 45, -56 / 15, 32 / 9],
-    [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
-    [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
-    [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
-)
-_EXPLICIT_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 
 # Hairer and Wanner's Rosenbrock pair of orders 4 and 3, RODAS, which is L-stable.
 _GAMMA = 0.25
@@ -88,22 +79,41 @@ def _solve(matrix: Array, pivots: Array, b: Array) -> None:
             b[i] -= matrix[i * n + j] * b[j]
 
 
-def dormand_prince(rates: Function, n: int) -> Function:
-    """The explicit step. It leaves f(new) in the last row of k."""
+def fifth_order(rates: Function, n: int) -> Function:
+    """Dormand and Prince's pair of orders 5 and 4. It takes most steps, so it is written out stage by stage."""
+    from scipy.integrate import RK45
+
+    def total(weights: Array) -> str:
+        return " + ".join(f"h * {weight!r} * k[{j * n} + i]" for j, weight in enumerate(weights.tolist()) if weight)
+
+    lines = ["def run(p, x, u, h, k, new, error):"]
+    for stage, weights in enumerate([*RK45.A[1:], RK45.B], 1):
+        lines.append(f"for i in range({n}): new[i] = x[i] + {total(weights)}")
+        lines.append(f"rates(p, new, u, k[{stage * n}:])")
+    lines.append(f"for i in range({n}): error[i], k[{(STAGES - 1) * n} + i] = {total(RK45.E)}, k[{stage * n} + i]")
+    return generated("\n    ".join(lines), rates=rates)
+
+
+def eighth_order(rates: Function, n: int) -> Function:
+    """Their method of order 8. Its error is extrapolated from those of orders 5 and 3, as in Hairer's DOP853."""
+    from scipy.integrate import DOP853
+
+    tableau, errors = np.vstack([DOP853.A, DOP853.B]), np.vstack([DOP853.E5, DOP853.E3])
 
     def step(p: Array, x: Array, u: Sample, h: float, k: Array, new: Array, error: Array) -> None:
         for stage in range(1, STAGES):
             for i in range(n):
-                new[i] = x[i] + h * _weighted(_EXPLICIT[stage], stage, k, n, i)
+                new[i] = x[i] + h * _weighted(tableau[stage], stage, k, n, i)
             rates(p, new, u, k[stage * n :])
         for i in range(n):
-            error[i] = h * _weighted(_EXPLICIT_ERROR, STAGES, k, n, i)
+            fifth, third = _weighted(errors[0], STAGES, k, n, i), _weighted(errors[1], STAGES, k, n, i)
+            error[i] = h * fifth / math.sqrt(1 + 0.01 * (third / fifth) ** 2) if fifth else 0.0
 
     return step
 
 
 def rosenbrock(rates: Function, n: int) -> Function:
-    """The step for stiff equations, which takes J = ∂f/∂x. It too leaves f(new) in the last row of k.
+    """The step for stiff equations, which takes J = ∂f/∂x.
 
     (I/(γh) − J)·kᵢ = f(x + Σ aᵢⱼ·kⱼ) + Σ cᵢⱼ·kⱼ/h
     """
@@ -114,7 +124,7 @@ def rosenbrock(rates: Function, n: int) -> Function:
         for i in range(entries):
             matrix[i] = (1 / (_GAMMA * h) if i % (n + 1) == 0 else 0.0) - jacobian[i]
         _factorise(matrix, pivots)
-        for stage in range(last):
+        for stage in range(_IMPLICIT_STAGES):
             for i in range(n):
                 new[i] = x[i] + _weighted(_IMPLICIT[stage], stage, increments, n, i)
             rates(p, new, u, error)

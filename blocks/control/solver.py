@@ -8,13 +8,16 @@ import math
 
 from ..arrays import Array, Sample
 from ..compiling import Function, copy_into, registers
-from .runge_kutta import STAGES, dormand_prince, rosenbrock
+from .runge_kutta import STAGES, eighth_order, fifth_order, rosenbrock
 
 MAX_STEPS = 100_000
 """The steps that one sample may take, before its state becomes NaN."""
 
 _SHORTEST = 1e-12
 """The shortest step, in samples. A state that leaves 0 gets here, as any error is large beside it."""
+
+_FEW = 8
+"""One step of order 5 mostly crosses a sample, or else a few of order 8 do. Rough equations go back to order 5."""
 
 _REVIEW = 32
 """After each so many steps, the solver asks why it needs them: is the equation stiff, or does it slide?"""
@@ -114,7 +117,7 @@ def _sliding_test(rates: Function, n: int) -> Function:
 
 def across_sample(rates: Function, n: int) -> Function:
     """A block's `advance`, for n states and `rates(p, x, u, out)`. `p` ends with the sample time and the tolerance."""
-    explicit, implicit = dormand_prince(rates, n), rosenbrock(rates, n)
+    fifth, eighth, implicit = fifth_order(rates, n), eighth_order(rates, n), rosenbrock(rates, n)
     differentiate, slides = _differentiator(rates, n), _sliding_test(rates, n)
     entries, stages = n * n, STAGES * n
 
@@ -131,7 +134,7 @@ def across_sample(rates: Function, n: int) -> Function:
         stiff = sliding = False
         for attempt in range(MAX_STEPS):
             is_review = attempt > 0 and attempt % _REVIEW == 0 and not sliding
-            if attempt == 1 or is_review or stiff:
+            if attempt == 2 or is_review or stiff:
                 differentiate(p, x, u, h, k, size, jacobian)
             if is_review:
                 progress, reviewed = reviewed - left, left
@@ -142,11 +145,13 @@ def across_sample(rates: Function, n: int) -> Function:
             h = left if h >= left else left / math.ceil(left / h)
             if stiff:
                 implicit(p, x, u, h, k, new, error, jacobian)
+            elif 0 < attempt < _FEW:
+                eighth(p, x, u, h, k, new, error)
             else:
-                explicit(p, x, u, h, k, new, error)
+                fifth(p, x, u, h, k, new, error)
             excess = 0.0
             for i in range(n):
-                allowed = tolerance * max(size[i], abs(new[i])) + (_noise(jacobian, x, i, h) if attempt else _TINY)
+                allowed = tolerance * max(size[i], abs(new[i])) + (_noise(jacobian, x, i, h) if attempt >= 2 else _TINY)
                 is_finite = math.isfinite(new[i] + error[i] + k[stages - n + i])
                 excess = max(excess, abs(error[i]) / allowed if is_finite else math.inf)
             if is_forced and excess == math.inf:
@@ -158,7 +163,9 @@ def across_sample(rates: Function, n: int) -> Function:
                 left -= h
                 if left <= 0:
                     break
-            h *= min(max(_SAFETY * (excess + _TINY) ** (-0.25 if stiff else -0.2), _MOST_SHRINKING), _MOST_GROWTH)
+            if attempt:
+                order = 4 if stiff else 8 if attempt < _FEW else 5
+                h *= min(max(_SAFETY * (excess + _TINY) ** (-1 / order), _MOST_SHRINKING), _MOST_GROWTH)
         for i in range(n):  # what the forced steps owe must be small by now
             s[i] = x[i] if left <= 0 and (sliding or owed[i] <= tolerance * size[i] + _TINY) else math.nan
 

@@ -242,7 +242,8 @@ class LoopStage(Stage):
 
     def _unrolled_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
         function, learns = unrolled(self, self.written, equations), bool(self._learning)
-        return Program(function, inline=not learns, reorder=learns, updates=(1, 5))
+        is_light = all(node.block.operations <= len(node.block.packed) for node in self.nodes)  # or merging is slow
+        return Program(function, inline=is_light and not learns, reorder=learns, updates=(1, 5))
 
     def _supplied(
         self, s: Array, context: Context
