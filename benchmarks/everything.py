@@ -187,7 +187,7 @@ def main():
             cells = (" / ".join(shown(name, each[name]) for each in results if name in each) for name in columns)
             row(marked(case), *cells)
             slower += [case.name] * any(each["10⁶"] < 1 for each in results)
-    print(f"{LEGEND}\nSlower than the plain code at 10⁶ samples (target: none): {'; '.join(slower) or 'none'}.")
+    print(f"{LEGEND}\nSlower than the plain code at 10⁶ samples: {'; '.join(slower) or 'none'}.")
 
 
 if __name__ == "__main__":
