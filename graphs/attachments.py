@@ -1,6 +1,6 @@
 """All that the scheduler knows of identifiers."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ..blocks import Block
 from ..blocks.arrays import Array, Sample
@@ -26,12 +26,13 @@ def no_advance(p: Any, s: Array, x: Sample, y: Sample) -> None:
 
 
 class Recursion(NamedTuple):
-    """An online identifier as a stateful block with the inputs x = (u, y).
+    """An online identifier as a stateful block with the inputs x = (u, y), or (u1, u2, …, y1, y2, …).
 
         prediction = output(settings, state, x)       reads u only; called once a sample, so it may write to the state
         advance(settings, state, x, prediction)       learns
 
     Both are plain functions that Numba can compile. The state is a tuple of arrays, changed in place.
+    With several outputs, they are called as a block's are.
     """
 
     output: Function
@@ -39,21 +40,31 @@ class Recursion(NamedTuple):
     settings: Array
     state: tuple[Array, ...]
     estimate: Estimate | None = None
+    is_warming_up: bool = False
 
 
 class Learner(Protocol):
     """An online identifier. Any other object with `fit(u, y)` attaches as a batch identifier."""
 
+    several_inputs: ClassVar[bool]
+    several_outputs: ClassVar[bool]
+
     def reset(self) -> None:
         """Forget everything."""
 
+    def connect(self, inputs: int, outputs: int) -> None:
+        """Expect so many channels."""
+
+    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> None:
+        """Load or compile the code that later samples will need, and learn nothing."""
+
     def learn(self, u: Array, y: Array) -> Array:
-        """Learn from checked signals, and return the predictions made before each sample was learned."""
+        """Learn from checked signals in rows, and return the predictions made before each sample was learned."""
 
     def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
         """The equations for a compiled loop, and how many samples to run: `FOREVER` if nothing will change."""
 
-    def stepped(self, y: Array, predictions: Array) -> None:
+    def stepped(self, u: Array, y: Array, predictions: Array) -> None:
         """Take note that a loop ran the recursion over these samples."""
 
     def snapshot(self) -> Any:

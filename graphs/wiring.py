@@ -204,23 +204,23 @@ class Wiring:
         outputs: str | Iterable[str] = (),
         name: str | None = None,
     ) -> Self:
-        """Feed an identifier from an input tap and an output tap (a batch one may take several of each).
+        """Feed an identifier from an input tap and an output tap, or from several if it takes several channels.
 
         A density estimator takes one tap alone.
         The default name is the class's in lower case. An online identifier's prediction and error, both from
-        before it learns the sample, are the taps "name/prediction" and "name/error".
+        before it learns the sample, are the taps "name/prediction" and "name/error". With several outputs they are
+        numbered: "name/error/0" and so on.
         """
         if isinstance(identifier, type) or not hasattr(identifier, "fit"):
             raise ValueError(f"attach takes an identifier, such as RLS(length=8), but got {identifier!r}")
         attachment = Attachment(identifier, names(inputs, "the input tap"), names(outputs, "the output tap"))
-        counts = {len(attachment.inputs), len(attachment.outputs)}
         if hasattr(identifier, "pdf"):
             if (len(attachment.inputs), len(attachment.outputs)) != (1, 0):
                 raise ValueError(f"{identifier!r} takes one tap, but got {attachment.inputs + attachment.outputs}")
-        elif 0 in counts or (attachment.is_online and counts != {1}):
-            raise ValueError(
-                f"{identifier!r} takes one input tap and one output tap, but got {inputs!r} and {outputs!r}"
-            )
+        else:
+            for side, taps in (("input", attachment.inputs), ("output", attachment.outputs)):
+                if not taps or (len(taps) > 1 and attachment.is_online and not getattr(identifier, f"several_{side}s")):
+                    raise ValueError(f"{identifier!r} takes one {side} tap, but got {inputs!r} and {outputs!r}")
         if name is None:
             candidates = (f"{type(identifier).__name__.lower()}{number if number > 1 else ''}" for number in count(1))
             name = next(n for n in candidates if not self._is_taken(n) and n not in self._outputs)

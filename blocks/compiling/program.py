@@ -42,6 +42,10 @@ class Program:
         """The fastest form of the function."""
         return self._run_foreign if self.foreign else cast(Function, entry(self._recipe)[0])
 
+    def compiled_for(self, *arguments: Any) -> Function:
+        """`compiled`, for a caller that vouches for these very types. To check them takes half of a short call."""
+        return self.compiled if self.foreign else cast(Function, entry(self._recipe)[0].compile(_signature(*arguments)))
+
     def interpreted(self, *arguments: Any) -> Any:
         """Run without compiling. As in compiled code, overflow gives infinity and no warning."""
         with np.errstate(all="ignore"):

@@ -164,12 +164,12 @@ class Tangents:
                 node[_FIRST], node[_LAST] = node[_FIRST] if node[_LAST] else column, column + 1
         self._widths = self._spread(own_width)
 
-    def around_step(self, source: str) -> Function:
+    def around_step(self, source: str, **names: Function) -> Function:
         """The function `run` of `source`, with the step in place of its line STEP. A call would compile slower."""
         table = self._table
         lines = [*_STEP.split("\n"), *table.dispatch([_lines(branch) for branch in table.branches])]
         helpers = {f.__name__: f for f in (_zeroed, _chain, _shift_rows, _advance_rows)}
-        return generated(source.replace("STEP", "\n    ".join(lines)), **table.names(), **helpers)
+        return generated(source.replace("STEP", "\n    ".join(lines)), **table.names(), **helpers, **names)
 
     def _spread(self, own_width: list[int]) -> Array:
         """Each row's width: the last unknown that can reach it."""

@@ -23,11 +23,24 @@ ZERO = 0
 class _Prediction(Block):
     """The ports of an online identifier, whose equations the run supplies."""
 
-    inputs = 2
-    feedthrough = np.array([[True, False]])
+    input_taps: int
+    output_taps: int
+    parameters = ()
+
+    @property
+    def inputs(self) -> int:
+        return self.input_taps + self.output_taps
+
+    @property
+    def outputs(self) -> int:
+        return self.output_taps
+
+    @property
+    def feedthrough(self) -> Array:
+        return np.tile(np.arange(self.inputs) < self.input_taps, (self.outputs, 1))
 
 
-_ADD, _SUBTRACT, _PREDICTION = Sum("++"), Sum("+-"), _Prediction()
+_ADD, _SUBTRACT = Sum("++"), Sum("+-")
 
 
 @dataclass(eq=False)
@@ -55,7 +68,12 @@ class Node:
     @property
     def learns(self) -> bool:
         """Whether the node is an online identifier."""
-        return self.block is _PREDICTION
+        return isinstance(self.block, _Prediction)
+
+    @property
+    def ports(self) -> tuple[int, int]:
+        """The numbers of an online identifier's input taps and output taps."""
+        return len(self.sources) - len(self.targets), len(self.targets)
 
 
 def output_taps(name: str, block: Block | Wiring) -> list[str]:
@@ -145,8 +163,9 @@ class Netlist:
             attachment = Attachment(identifier, *(tuple(prefix + tap for tap in side) for side in (inputs, outputs)))
             self.attachments[prefix + name] = attachment
             if attachment.is_online:
-                taps = [f"{prefix}{name}/prediction", f"{prefix}{name}/error"]
-                self.taps.update(zip(taps, self._new_wires(2), strict=True))
+                ports = _Prediction(len(inputs), len(outputs))
+                taps = [tap for kind in ("prediction", "error") for tap in output_taps(f"{prefix}{name}/{kind}", ports)]
+                self.taps.update(zip(taps, self._new_wires(len(taps)), strict=True))
         self.switches += [Switch(sample * every, prefix + path, block) for sample, path, block in graph._switches]
 
     def _resolve(self, tap: str, reader: str) -> None:
@@ -190,9 +209,12 @@ class Netlist:
                 raise ValueError(f"one identifier is attached as both {other!r} and {name!r}; make one for each")
         wires = tuple(self.wire(tap, f"identifier {name!r}") for tap in attachment.inputs + attachment.outputs)
         if attachment.is_online:
-            prediction, error = self.taps[f"{name}/prediction"], self.taps[f"{name}/error"]
-            self.nodes.append(Node(name, _PREDICTION, wires, (prediction,), learner=name))
-            self.nodes.append(Node(f"{name}/error", _SUBTRACT, (wires[1], prediction), (error,)))
+            ports = _Prediction(len(attachment.inputs), len(attachment.outputs))
+            predictions = tuple(self.taps[tap] for tap in output_taps(f"{name}/prediction", ports))
+            self.nodes.append(Node(name, ports, wires, predictions, learner=name))
+            pairs = zip(wires[ports.input_taps :], predictions, strict=True)
+            for tap, pair in zip(output_taps(f"{name}/error", ports), pairs, strict=True):
+                self.nodes.append(Node(tap, _SUBTRACT, pair, (self.taps[tap],)))
 
 
 def _check_held(path: str, graph: Wiring) -> None:

@@ -1,6 +1,6 @@
 """The units of a plan, each of which turns chunks of some wires into chunks of others."""
 
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -151,10 +151,19 @@ class LearnerStage(Stage):
     """One online identifier outside feedback."""
 
     def rehearse(self, s: Array, wires: Wires, context: Context) -> None:
-        wires[self.targets[0]] = self.prepare(self.parameters, s, wires, context)
+        context.learners[self.nodes[0].path].rehearse(*self.nodes[0].ports, is_complex(s))
+        for wire in self.targets:
+            wires[wire] = self.prepare(self.parameters, s, wires, context)
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
-        wires[self.targets[0]] = context.learners[self.nodes[0].path].learn(*self.inputs(s, wires))
+        signals, outputs = self.inputs(s, wires), len(self.targets)
+        predictions = context.learners[self.nodes[0].path].learn(_rows(signals[:-outputs]), _rows(signals[-outputs:]))
+        for index, wire in enumerate(self.targets):
+            wires[wire] = predictions[index]
+
+
+def _rows(signals: Sequence[Array]) -> Array:
+    return signals[0][np.newaxis] if len(signals) == 1 else np.array(signals)
 
 
 class LoopStage(Stage):
@@ -236,8 +245,9 @@ class LoopStage(Stage):
             context.known_finite = finite or not self.first_fault(piece)
             for _, node in self._learning:
                 if node.learns and context.known_finite:
-                    y = piece[node.sources[1]].astype(s.dtype, copy=False)
-                    context.learners[node.path].stepped(y, piece[node.targets[0]])
+                    rows = np.array([piece[wire] for wire in (*node.sources, *node.targets)], s.dtype)
+                    inputs, outputs = node.ports
+                    context.learners[node.path].stepped(rows[:inputs], rows[inputs:-outputs], rows[-outputs:])
             done += horizon
 
     def _unrolled_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
@@ -250,6 +260,9 @@ class LoopStage(Stage):
     ) -> tuple[dict[int, tuple[Function, Function]], tuple[Any, ...], int]:
         """The identifiers' and followers' present equations, their (p, s), and for how many samples they hold."""
         equations, arguments, horizon = {}, list[Any](), FOREVER
+        for _, node in self._learning:
+            if node.learns:
+                context.learners[node.path].connect(*node.ports)
         for i, node in self._learning:
             recursion, samples = context.learners[str(node.learner)].recursion(is_complex(s))
             horizon = min(horizon, samples, samples_at_once(sum(array.size for array in recursion.state)))
@@ -263,7 +276,7 @@ class LoopStage(Stage):
                 context.follower_states[node.path] = state = state.astype(s.dtype, copy=False)
                 equations[i] = (estimate.output, estimate.advance)
                 arguments.append(((recursion.settings, recursion.state), state))
-            elif samples == FOREVER:
+            elif not recursion.is_warming_up:
                 raise ValueError(f"block {node.path!r} follows {node.learner!r}, which offers no running estimate")
         return equations, tuple(arguments), horizon
 

@@ -1,43 +1,30 @@
-"""What every online identifier does: chunks, single samples, the warm-up and the watch for divergence."""
+"""What every online identifier offers its user: chunks, single samples, a history and a judged result."""
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ...blocks.arrays import Array, Sample, is_complex
+from ...blocks.arrays import Array
 from ...blocks.compiling import Function
 from ...blocks.settings import whole
 from ...graphs import Graph
-from ...graphs.attachments import FOREVER, Estimate, Recursion
+from ...graphs.attachments import FOREVER, Recursion
 from ...graphs.derivatives.parameters import Parameter, select
-from ...graphs.progress import samples_at_once
-from ..core.identifier import Identifier, NotFitted
-from ..core.records import Records, is_several, real_only
-from .glitches import false_lead
+from ..core.identifier import NotFitted, doubt, simulate
+from ..core.records import Records, is_several, read_records
+from .excitation import FAINT, is_failing, is_worse_than_nothing
 from .history import ParameterHistory, Tape, taping
-from .loops import (
-    LEARN_CHUNK,
-    LEARN_SAMPLE,
-    SEEN,
-    WATCH,
-    blank_watch,
-    buffer_sample,
-    compiled,
-    predict_nothing,
-    recent_jump,
-)
+from .learner import MAX_CHANNELS, RECENT, Learner
+from .loops import LEARN_SAMPLE, loop
+from .watch import empty_ring
 
-State = tuple[Array, ...]
-
-_CHUNK = 8192
-_MOST_WORK = 10**8
-"""Samples times entries of the state in one compiled call, during which Ctrl-C has to wait."""
 _NUMBERS: dict[type, Any] = {float: (int, float, np.integer, np.floating), complex: (int, float, complex, np.number)}
 
 
-class OnlineIdentifier(Identifier):
+class OnlineIdentifier(Learner):
     """An identifier that learns one sample at a time, in compiled code and constant memory.
 
     A subclass gives the two equations of `blocktap.graphs.attachments.Recursion` as the static methods
@@ -46,52 +33,20 @@ class OnlineIdentifier(Identifier):
 
     If its defaults depend on the data, it sets `warm_up`: that many samples, counted from when the input first
     moves, are buffered for `_start` and then replayed. Meanwhile the prediction is 0, and `model_` is made from
-    what has arrived.
+    what has arrived. If the input later proves far louder, richer or fainter, `_start` is tried on the latest samples,
+    and the better estimate goes on. A result that predicts those samples worse than nothing comes with a warning.
     """
 
-    warm_up: int = 0
+    _runs_model: ClassVar[bool] = False
+    """Whether good running predictions vouch for `_model`, which then need not be built to be judged."""
 
-    _review_period = 0
-    """If not 0, `_review` is called whenever the number of samples seen is a multiple of this."""
-
-    centres_input: ClassVar[bool] = True
-    """Whether a constant input is silence to the warm-up, as an input of 0 is."""
-
-    remedy: ClassVar[str] = "lower its step"
-    """What the error for divergence advises."""
-
-    _settings: Array
-    _state: State = ()
-    _watch: Array
-    _warming = _complex = False
-    _fast: tuple[Function, Array, State, Array, Any] | None = None
     _stride = _history_length = 0
     _history: list[ParameterHistory]
     """The history, of which the first `_history_length` pieces count, so that a rollback need not copy it."""
     _tape: Tape | None = None
     _twin: Self | None = None
     """What `_settled` last made, until another sample arrives."""
-
-    @staticmethod
-    def output(settings: Array, state: State, x: Sample) -> Sample:
-        """The prediction of y from u, before learning."""
-        raise NotImplementedError
-
-    @staticmethod
-    def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
-        """Learn from the sample."""
-        raise NotImplementedError
-
-    def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        """Real settings and a state, given the warm-up's samples, of which there may be few or none."""
-        raise NotImplementedError
-
-    def _useless_lead(self, u: Array, y: Array) -> int:
-        """How many of the first samples of a full warm-up to drop, and to wait for others in place of."""
-        return 0
-
-    def _review(self) -> None:
-        """Work that compiled code cannot do. It may call `_start_again`."""
+    _judged_at = 0
 
     def _can_start_early(self) -> bool:
         """Whether the end of a record ends the warm-up too."""
@@ -100,14 +55,6 @@ class OnlineIdentifier(Identifier):
     def _model(self) -> Graph:
         """The estimate that `_settings` and `_state` hold."""
         raise NotImplementedError
-
-    def _equations(self) -> tuple[Function, Function]:
-        """`output` and `advance`. An identifier that builds them overrides this, and builds them once."""
-        return self.output, self.advance
-
-    def _estimate(self) -> Estimate | None:
-        """The equations with which a `Follower` applies the estimate, if it can."""
-        return None
 
     def _forget_signals(self) -> None:
         """Clear past inputs and outputs from `_state`, since a new record begins."""
@@ -123,25 +70,39 @@ class OnlineIdentifier(Identifier):
         """The parameters of `_model` that are learned."""
         return select(self._model())
 
-    def _promoted(self) -> State:
-        """`_state` for complex signals."""
-        return tuple(array.astype(complex) if array.dtype.kind == "f" else array for array in self._state)
+    def _channels(self) -> tuple[Sequence[str] | None, Sequence[str] | None]:
+        return self._names if self._state or not self.several_inputs else (None, None)
+
+    def _read(self, u: Any, y: Any) -> Records:
+        """The first data name the channels, if there are several."""
+        if self._channels()[0] is None and _has_few_rows(u, y):
+            self.connect(np.shape(u)[1], np.size(y) // len(y) if self.several_outputs and len(y) else 1)
+            return read_records(u, y, type(self).__name__, *self._names, self.accepts_complex)
+        records = super()._read(u, y)
+        self.connect(len(records.inputs), len(records.outputs))
+        if records.has_several_channels:
+            self._names = records.inputs, records.outputs
+        return records
 
     def fit(self, u: Any, y: Any, passes: int = 1) -> Self:
         """Forget, then learn from one record or a list of them, `passes` times over. NaN in `y` is a gap."""
-        passes, records = whole(passes, "passes", 1, 10**6), self._read(u, y)
-        records.require_substance(type(self).__name__)
+        passes = whole(passes, "passes", 1, 10**6)
         with self._all_or_nothing():
             self.reset()
+            records = self._read(u, y)
+            records.require_substance(type(self).__name__)
             self._fit(records.like([*records] * passes))
+            if self._judged_at < self.samples_:
+                self._judge()
         return self
 
     def _fit(self, records: Records) -> None:
-        for number, (u, y) in enumerate(records.pairs()):
-            if number and self._warming and self._buffered and self._can_start_early():
+        for number, (u, y) in enumerate(records):
+            if number and self._state and self._warming and self._buffered and self._can_start_early():
                 self._end_warm_up()
-            if number and not self._warming:
+            if number and self._state and not self._warming:
                 self._forget_signals()
+                empty_ring(self._watch[0], self._ring)
             self.learn(u, y)
 
     def partial_fit(self, u: Any, y: Any) -> Self:
@@ -152,28 +113,58 @@ class OnlineIdentifier(Identifier):
     def _learn_or_refuse(self, u: Any, y: Any) -> Array:
         if is_several(u):
             raise ValueError("partial_fit takes the next chunk of one record; give several records to fit")
-        (pair,) = self._read(u, y).pairs()
         with self._all_or_nothing():
-            return self.learn(*pair)
+            return self.learn(*self._read(u, y)[0])
 
     def update(self, u: Any, y: Any) -> Any:
-        """Learn from one sample, and return the prediction that was made before it."""
-        if (fast := self._fast) and isinstance(u, kind := fast[4]) and isinstance(y, kind):
-            prediction = fast[0](fast[1], fast[2], fast[3], u, y)
+        """Learn from one sample, and return the prediction that was made before it.
+
+        Several inputs or outputs are a sequence with one number for each.
+        """
+        if (fast := self._fast) and isinstance(u, kind := fast[5]) and isinstance(y, kind):
+            prediction = fast[0](fast[1], fast[2], fast[3], fast[4], u, y)
             if prediction == prediction:
                 return prediction
-            if np.isfinite(u) and not np.isinf(y):
-                raise self._diverged(0)
-        elif fast and isinstance(u, numbers := _NUMBERS[fast[4]]) and isinstance(y, numbers):
-            return self.update(fast[4](u), fast[4](y))
-        if np.size(u) != 1 or np.size(y) != 1:
-            sizes = f"{np.size(u)} and {np.size(y)}"
-            raise ValueError(f"update takes one sample of u and one of y, but got {sizes}; use partial_fit")
-        prediction = self._learn_or_refuse(np.ravel(u), np.ravel(y)).item()
+        elif fast and fast[5] and isinstance(u, numbers := _NUMBERS[fast[5]]) and isinstance(y, numbers):
+            return self.update(fast[5](u), fast[5](y))
+        elif fast and not fast[5] and (prediction := self._update_several(fast, u, y)) is not None:
+            return prediction
+        if fast and self._watch["next_review"][0] < 0:
+            self._watch["next_review"] = self.samples_ + 1 if self._restarts() else FOREVER
+            raise self._diverged()
+        return self._update_slowly(u, y)
+
+    def _update_several(self, fast: tuple[Any, ...], u: Any, y: Any) -> Any:
+        """The prediction, or None if the sample is not plainly of the expected kind and shape."""
+        sides = [np.asarray(u), np.asarray(y)]
+        for number, (side, names) in enumerate(zip(sides, self._names, strict=True)):
+            if side.shape != (len(names),) * (len(names) > 1) or not np.can_cast(side.dtype, self._ring.dtype):
+                return None
+            sides[number] = side.astype(self._ring.dtype)[()]
+        if hasattr(u, "keys") or hasattr(y, "keys") or np.ma.isMA(u) or np.ma.isMA(y):
+            return None
+        prediction = fast[0](*fast[1:5], *sides)
+        if isinstance(prediction, tuple):
+            return np.array(prediction) if prediction[0] == prediction[0] else None
+        return prediction if prediction == prediction else None
+
+    def _update_slowly(self, u: Any, y: Any) -> Any:
+        """Learn from the sample as from a chunk, and prepare the quick way for the next one."""
+        sample = _as_chunk(u, "u", self.several_inputs), _as_chunk(y, "y", self.several_outputs)
+        predictions = self._learn_or_refuse(*sample)[:, 0]
         if not self._warming:
-            step = compiled(LEARN_SAMPLE, *self._equations())
-            step = partial(self._step_and_attend, step) if self._stride or self._review_period else step
-            self._fast = (step, self._settings, self._state, self._watch, complex if self._complex else float)
+            arrays, counts = (self._settings, self._state, self._watch, self._ring), (self._inputs, len(predictions))
+            number = complex if self._complex else float
+            sides = (number() if count == 1 else np.zeros(count, number) for count in counts)
+            step = loop(LEARN_SAMPLE, *counts, *self._equations()).compiled_for(*arrays, *sides)
+            step = partial(self._step_and_record, step) if self._stride else step
+            self._fast = (step, *arrays, number if counts == (1, 1) else ())
+        return predictions if len(predictions) > 1 else predictions.item()
+
+    def _step_and_record(self, step: Function, *arguments: Any) -> Any:
+        seen, prediction = self.samples_, step(*arguments)
+        if self.samples_ > seen:
+            self._take_snapshots()
         return prediction
 
     def record_history(self, stride: int | None = 1) -> Self:
@@ -190,27 +181,31 @@ class OnlineIdentifier(Identifier):
         settled = self._settled("history_")
         return ParameterHistory.joined(settled._history[: settled._history_length])
 
-    def _step_and_attend(self, step: Function, *arguments: Any) -> Any:
-        prediction = step(*arguments)
-        if prediction == prediction:
-            self._attend()
-        return prediction
+    def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
+        recursion, horizon = super().recursion(complex_signals)
+        if self._warming or not self._stride:
+            return recursion, horizon
+        next_snapshot = self._stride - self.samples_ % self._stride
+        if not self._recorded_weights():
+            return recursion, min(horizon, next_snapshot)
+        self._tape = tape = self._tape or Tape.blank(self._state[0], self.samples_, self._stride)
+        taped = Recursion(*taping(*recursion[:2]), self._settings, (*self._state, *tape), recursion.estimate)
+        return taped, min(horizon, next_snapshot + (len(tape.rows) - 1) * self._stride)
 
-    def _attend(self) -> None:
-        """Do what is due after the samples that have just been learned."""
-        if self._stride:
+    def _attend(self, is_sane: bool) -> None:
+        self._twin = None
+        if is_sane and self._stride and not self._warming:
             self._take_snapshots()
-        if self._review_period and not self.samples_ % self._review_period:
-            self._review()
+        super()._attend(is_sane)
 
     def _take_snapshots(self) -> None:
         """Keep what the tape holds or, with no tape, the present parameters if a snapshot is due."""
         tape, self._tape, late = self._tape, None, self.samples_ % self._stride
-        if not (tape.clock[2] if tape else not late):
+        if not (tape.used if tape else not late):
             return
         if weights := self._recorded_weights():
             names, units = weights
-            values = (tape.rows[: tape.clock[2]] if tape else self._state[0][np.newaxis])[:, : len(names)] * units
+            values = (tape.rows[: tape.used] if tape else self._state[0][np.newaxis])[:, : len(names)] * units
         else:
             parameters = self._parameters()
             names, values = tuple(map(str, parameters)), np.array([[parameter.value for parameter in parameters]])
@@ -222,15 +217,7 @@ class OnlineIdentifier(Identifier):
     @property
     def model_(self) -> Graph:  # type: ignore[override]
         """The present estimate, as a noise-free graph."""
-        return self._settled("model_")._model()
-
-    @property
-    def samples_(self) -> int:
-        """The number of samples seen."""
-        return int(self._watch[SEEN]) if self._state else 0
-
-    def _is_fitted(self) -> bool:
-        return self.samples_ > 0
+        return self._result("model_")._model()
 
     def _settled(self, wanted: str) -> Self:
         """This identifier or, during the warm-up, a copy that has started on what has arrived."""
@@ -240,120 +227,57 @@ class OnlineIdentifier(Identifier):
             return self
         if self._twin is None:
             twin = copy.copy(self)
-            twin._watch = self._watch.copy()
             twin._end_warm_up()
             self._twin = twin
         return self._twin
 
+    def _result(self, wanted: str) -> Self:
+        """`_settled`, and judged unless that was done lately."""
+        if self.samples_ >= self._judged_at + RECENT // 4:
+            self._judge()
+        return self._settled(wanted)
+
+    def _judge(self) -> None:
+        """Warn if the estimate predicts the latest samples worse than nothing, unless their input is next to none.
+
+        A model that remembers for ever cannot be started in mid-record, so its running predictions are judged.
+        """
+        self._judged_at = self.samples_
+        if (
+            self._warming
+            or (self._latest_powers() * max(self.warm_up, 1) <= FAINT**2 * self._excitation.at_start)[0].all()
+        ):
+            return
+        u, y, predictions, _ = stretch = self._latest()
+        if self._memory() < FOREVER and (not self._runs_model or is_failing(self._unexplained(stretch))):
+            predictions = simulate(self._model(), u.T).reshape(y.T.shape).T
+        later = np.s_[:, -min(u.shape[1] // 2, RECENT) :]
+        for name, measured, predicted in zip(self._names[1], y[later], predictions[later], strict=True):
+            if is_worse_than_nothing(measured, predicted, self.centres_input):
+                nothing = "their mean" if self.centres_input else "0"
+                doubt(
+                    f"{self!r} predicts the latest samples of {name} worse than {nothing} does. Check that {name} "
+                    f"depends on the input, within the model's length; if it does, {self.remedy}"
+                )
+
     def reset(self) -> None:
         super().reset()
-        self._state, self._fast, self._warming, self._complex = (), None, False, False
-        self._history_length, self._history, self._tape, self._twin = 0, [], None, None
-
-    def snapshot(self) -> Any:
-        arrays = (self._settings, self._watch, *self._state) if self._state else ()
-        return super().snapshot(), [(array, array.copy()) for array in arrays]
-
-    def restore(self, snapshot: Any) -> None:
-        super().restore(snapshot[0])
-        for array, saved in snapshot[1]:
-            array[...] = saved
+        self._history_length, self._history, self._tape, self._twin, self._judged_at = 0, [], None, None, 0
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fast": None, "_twin": None}
 
-    def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
-        """The equations that now hold, and for how many samples. The scheduler calls this."""
-        if complex_signals and not self.accepts_complex:
-            raise real_only(type(self).__name__)
-        if not self._state:
-            self._watch = blank_watch()
-            self._begin()
-        if complex_signals and not self._complex:
-            self._state = self._buffers(complex) if self._warming else self._promoted()
-            self._complex, self._fast = True, None
-        if self._warming:
-            return Recursion(predict_nothing, buffer_sample, self._settings, self._state), self.warm_up - self._buffered
-        equations, state, horizon = self._equations(), self._state, FOREVER
-        if self._stride:
-            horizon = self._stride - self.samples_ % self._stride
-            if self._recorded_weights():
-                self._tape = tape = self._tape or Tape.blank(state[0], self.samples_, self._stride)
-                equations, state = taping(*equations), (*state, *tape)
-                horizon += (len(tape.rows) - 1) * self._stride
-        if self._review_period:
-            horizon = min(horizon, self._review_period - self.samples_ % self._review_period)
-        if estimate := self._estimate():
-            horizon = min(horizon, _MOST_WORK // sum(array.size for array in self._state) + 1)
-        return Recursion(*equations, self._settings, state, estimate), horizon
 
-    def _begin(self) -> None:
-        self._warming = self.warm_up > 0
-        if self._warming:
-            self._settings = np.array([float(self.centres_input)])
-            self._state = (np.zeros(self.warm_up), np.zeros(self.warm_up), np.zeros(1, np.int64))
-        else:
-            self._settings, self._state = self._start(np.empty(0), np.empty(0))
+def _as_chunk(sample: Any, name: str, several: bool) -> Any:
+    """One sample of one or `several` channels, as a record of that one sample."""
+    if several and hasattr(sample, "keys") and all(isinstance(label, str) for label in sample.keys()):  # noqa: SIM118
+        return {label: [value] for label, value in sample.items()}
+    if np.size(sample) != 1 and not (several and np.ndim(sample) == 1):
+        raise ValueError(f"update takes one sample, but {name} has the shape {np.shape(sample)}; use partial_fit")
+    return np.ravel(sample)[np.newaxis]
 
-    @property
-    def _buffered(self) -> int:
-        """The samples in the warm-up so far. Meanwhile the state is a buffer for u, one for y, and this count."""
-        return int(self._state[2][0])
 
-    def _buffers(self, dtype: type) -> State:
-        return (*(buffer.astype(dtype) for buffer in self._state[:2]), self._state[2])
-
-    def learn(self, u: Array, y: Array) -> Array:
-        """Learn from checked signals, and return the predictions. The scheduler calls this."""
-        dtype = complex if self._complex or is_complex(u) or is_complex(y) else float
-        predictions: Array = np.empty(len(u), dtype)
-        start = 0
-        while start < len(u):
-            recursion, horizon = self.recursion(dtype is complex)
-            most = min(horizon, _CHUNK, samples_at_once(sum([array.size for array in self._state])))
-            part = slice(start, start + most)
-            start += most
-            run = compiled(LEARN_CHUNK, recursion.output, recursion.advance)
-            signals = u[part].astype(dtype, copy=False), y[part].astype(dtype, copy=False)
-            self._count(len(signals[0]), run(self._settings, recursion.state, self._watch, *signals, predictions[part]))
-        return predictions
-
-    def stepped(self, y: Array, predictions: Array) -> None:
-        """Take note of samples that a compiled loop has run. The scheduler calls this."""
-        self._count(len(y), compiled(WATCH)(self._watch, y, predictions))
-
-    def _count(self, samples: int, insane: int) -> None:
-        if insane >= 0:
-            raise self._diverged(insane)
-        self._watch[SEEN] += samples
-        self._twin = None
-        if not self._warming:
-            self._attend()
-        elif self._buffered == self.warm_up:
-            u, y, count = self._state
-            useless = self.warm_up if np.isnan(y).all() else false_lead(u, y) or self._useless_lead(u, y)
-            if useless:
-                u[:], y[:], count[0] = np.roll(u, -useless), np.roll(y, -useless), self.warm_up - useless
-            else:
-                self._end_warm_up()
-
-    def _end_warm_up(self) -> None:
-        u, y = (buffer[: self._buffered] for buffer in self._state[:2])
-        self._start_on(u, y)
-        self._watch[SEEN] -= len(u)
-        self.learn(u, y)
-
-    def _start_on(self, u: Array, y: Array) -> None:
-        self._settings, self._state = self._start(u, y)
-        self._warming, self._fast = False, None
-        if self._complex:
-            self._state = self._promoted()
-
-    def _start_again(self, u: Array, y: Array) -> None:
-        """Take the latest samples as a new warm-up. They have been counted and recorded already."""
-        self._start_on(u, y)
-        compiled(LEARN_CHUNK, *self._equations())(self._settings, self._state, self._watch, u, y, np.empty_like(y))
-
-    def _diverged(self, offset: int) -> ValueError:
-        sample = self.samples_ + offset
-        return ValueError(f"{self!r} diverged at sample {sample}: {recent_jump(self._watch, sample) or self.remedy}")
+def _has_few_rows(u: Any, y: Any) -> bool:
+    """Whether u is a chunk with fewer samples than channels, as y confirms, and not a record on its side."""
+    is_table = isinstance(u, np.ndarray) and u.ndim == 2 and isinstance(y, np.ndarray | list)
+    return is_table and np.shape(y)[:1] == (len(u),) and len(u) < u.shape[1] <= MAX_CHANNELS

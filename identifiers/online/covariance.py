@@ -4,17 +4,19 @@ import numpy as np
 
 from ...blocks.arrays import Array, Sample
 from ...blocks.compiling import kernel
+from .struct import Struct
 from .vectors import add_conjugate, energy
-
-FORGETTING, PEAK, _STEPS = range(3)
 
 _CEILING = 1e5
 """The most that a variance may be, over the regressor's peak power."""
 
 
-def covariance_settings(forgetting: float) -> Array:
-    """The `settings` of `recursive_least_squares`, which also keeps its running figures there."""
-    return np.array([forgetting, 0.0, 0.0])
+class Forgetting(Struct):
+    """The forgetting factor λ, and what keeps it from winding the covariance up."""
+
+    factor: float
+    peak_energy: float  # of the regressor
+    steps: int
 
 
 @kernel
@@ -65,17 +67,19 @@ def bound(P: Array, h: Array, ceiling: float, noise: float) -> None:
         downdate(P, h, 1.0)
 
 
-def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Array, x: Array, error: Sample) -> float:
+def recursive_least_squares(
+    settings: Forgetting, P: Array, work: Array, weights: Array, x: Array, error: Sample
+) -> float:
     """g = P·conj(x)/(λ + xᵀ·P·conj(x));  weights += g·error;  P ← (P − g·xᵀ·P)/λ.
 
     It returns |error|²/(λ + xᵀ·P·conj(x)), which is what the sample adds to the least sum of squares.
     """
-    size, forgetting = energy(x), settings[FORGETTING]
+    size, forgetting = energy(x), settings.factor
     if not size > 1e-290:
         return 0.0
-    settings[PEAK] = max(settings[PEAK], size)
-    settings[_STEPS] += 1
-    ceiling = _CEILING * len(x) / settings[PEAK]
+    settings.peak_energy = max(settings.peak_energy, size)
+    settings.steps += 1
+    ceiling = _CEILING * len(x) / settings.peak_energy
     spread = variance_along(P, x, work)
     if not 0 <= spread < 1e13:  # rounding has taken over, as when the input grows a thousandfold
         restart(P, ceiling)
@@ -85,6 +89,6 @@ def recursive_least_squares(settings: Array, P: Array, work: Array, weights: Arr
         work[i] *= scale
     add_conjugate(weights, error * scale, work)
     downdate(P, work, 1 / forgetting)
-    if forgetting < 1 and settings[_STEPS] > 2 * len(x):
+    if forgetting < 1 and settings.steps > 2 * len(x):
         bound(P, work, ceiling, 0.01 * ceiling)
     return float((error * scale * (error * scale).conjugate()).real)

@@ -1,33 +1,52 @@
 """Tell a false sample of u from a true one, as the samples arrive.
 
-A sample is in doubt if it lies twice as far out as any has lately. It is believed once y answers it, or once such
-samples crowd in. The figures for this end an identifier's settings.
+A sample is suspect if it lies twice as far out as any has lately. It is believed once y answers it, or once such
+samples come in a burst. A screen is an array of `Port`: one for each input, and then one for each output.
 """
 
 import numpy as np
 
 from ...blocks.arrays import Array, Sample, rms
+from ...blocks.compiling import port
 from ..core.outliers import glitchy_lead
 from ..core.regressors import lags_from_rest
-
-_U, _U_REACH, _Y, _Y_REACH, _MEMORY, _CROWD, _DOUBTED, _LEFT, _MISS, _CALM = range(-10, 0)
-"""The mean of u and how far from it u has lately gone; the same for y; the samples for which an input acts; the recent
-far samples, and the farthest in doubt; the samples that it will yet act for; the mean size of the error; and the
-samples since a doubt ran out unanswered."""
+from .struct import Struct
 
 _FAR = 2.0
-_CROWDED = 16
+_BURST = 16
 """So many far samples are a change of the input. One is forgotten in as many samples."""
 
-_FADING, _DRIFT = 1 - 1 / 4096, 1 / 256
+_FADING, _LEVEL_GAIN, _ERROR_GAIN = 1 - 1 / 4096, 1 / 256, 0.02
+_UNUSUAL = 4.0
+"""An error this many times the usual one shows that a suspect input still acts."""
+
 _TINY = 1e-300
 """It keeps a figure from fading into the subnormal numbers, which are slow."""
 
 _FEW, _LEAST_SAMPLES, _MOST_LAGS = 8, 32, 256
 
 
+class Port(Struct):
+    """What a screen knows of one signal."""
+
+    level: float  # its running mean
+    envelope: float  # how far from that it has lately gone; infinite if nothing is screened
+    memory: int  # the samples for which an input acts; 0 for an output
+    far_samples: float  # a fading count
+    suspect: float  # the distance of the farthest sample that is neither believed nor rejected
+    acts_for: int  # the samples for which that will yet act
+    since_false: float  # the samples since one was rejected
+    usual_error: float  # an output's mean absolute error
+
+
 def false_lead(u: Array, y: Array) -> int:
-    """How many samples of a warm-up end with a false u: a gross one, or one without which a filter fits far better."""
+    """How many of these samples, in rows by channel, end with one of u that no output bears out."""
+    outputs = [row for row in y if not np.isnan(row).all()]
+    return max(min((_false_lead(signal, output) for output in outputs), default=0) for signal in u)
+
+
+def _false_lead(u: Array, y: Array) -> int:
+    """A false sample is a gross one, or one without which a filter fits far better."""
     centre, is_known = np.median(u.real), ~np.isnan(y)
     if (lead := glitchy_lead(u, y)) or is_known.sum() < _LEAST_SAMPLES:
         return lead
@@ -49,80 +68,91 @@ def _unexplained(u: Array, y: Array) -> float:
     return rms(y[is_known] - columns @ np.linalg.lstsq(columns, y[is_known])[0]) + 1e-9 * rms(y[is_known])
 
 
-def with_doubts(settings: Array, u: Array, y: Array, memory: int) -> Array:
-    """The settings and these figures, from a warm-up, for a model in which an input acts for `memory` samples."""
-    figures = np.zeros(-_U)
-    for place, signal in ((_U, u), (_Y, y[~np.isnan(y)])):
-        if len(signal):
-            figures[place] = np.median(signal.real)
-            distances = _distance(signal, figures[place])
-            figures[place + 1] = min(distances.max(), _FAR * np.quantile(distances, 0.95))
-    figures[[_MEMORY, _CROWD, _CALM]] = memory, 0 if len(u) else _CROWDED + 1, np.inf
-    return np.append(settings, figures)
+def new_screen(u: Array, y: Array, memory: int, is_on: bool) -> Array:
+    """A screen from a warm-up, for a model in which an input acts for `memory` samples."""
+    u, y = np.atleast_2d(u, y)
+    screen = Port.new(len(u) + len(y), since_false=np.inf, far_samples=0 if u.size else _BURST + 1)
+    screen["memory"][: len(u)] = memory
+    for figures, signal in zip(screen, [*u, *y], strict=True):
+        if len(signal := signal[~np.isnan(signal)]):
+            figures.level = np.median(signal.real)
+            distances = _distance(signal, figures.level)
+            figures.envelope = min(distances.max(), _FAR * np.quantile(distances, 0.95))
+    if not is_on:
+        screen["envelope"] = np.inf
+    return screen
 
 
 def _distance(x: Sample, centre: float) -> Sample:
     return abs(x.real - centre) + abs(x.imag)
 
 
-def _track(settings: Array, place: int, x: Sample) -> None:
-    settings[place + 1] = max(_distance(x, settings[place]), _FADING * settings[place + 1], _TINY)
-    settings[place] += _DRIFT * (x.real - settings[place]) + _TINY
+def _track(signal: Port, x: Sample) -> None:
+    signal.envelope = max(_distance(x, signal.level), _FADING * signal.envelope, _TINY)
+    signal.level += _LEVEL_GAIN * (x.real - signal.level) + _TINY
 
 
-def is_far(settings: Array, u: Sample) -> bool:
-    """Whether u lies beyond belief."""
-    return bool(_distance(u, settings[_U]) > _FAR * settings[_U_REACH])
+def _is_far(signal: Port, x: Sample) -> bool:
+    return bool(_distance(x, signal.level) > _FAR * signal.envelope)
 
 
-def believable(settings: Array, u: Sample) -> Sample:
+def believable(signal: Port, u: Sample) -> Sample:
     """u or, if it is far, the input's mean."""
-    return settings[_U] if is_far(settings, u) else u
+    return signal.level if _is_far(signal, u) else u
 
 
-def settle(settings: Array, is_true: bool) -> None:
-    """End the doubt. If the samples were true, the input is known to go so far."""
+def settle(signal: Port, is_true: bool) -> None:
+    """End any suspicion of an input. If the samples were true, it is known to go so far."""
     if is_true:
-        settings[_U_REACH] = max(settings[_U_REACH], settings[_DOUBTED])
-    else:
-        settings[_CALM] = 0
-    settings[_DOUBTED] = settings[_LEFT] = 0
+        signal.envelope = max(signal.envelope, signal.suspect)
+    elif signal.suspect:
+        signal.since_false = 0
+    signal.suspect, signal.acts_for = 0, 0
 
 
-def acts_yet(settings: Array, u: Sample) -> int:
-    """Take note of u, and return for how many samples, from this one on, an input that is in doubt acts."""
-    settings[_CROWD], settings[_LEFT] = max(settings[_CROWD] - 1 / _CROWDED, 0), max(settings[_LEFT] - 1, 0)
-    if not is_far(settings, u):
-        _track(settings, _U, u)
-        return int(settings[_LEFT])
-    settings[_DOUBTED], settings[_LEFT] = max(settings[_DOUBTED], _distance(u, settings[_U])), settings[_MEMORY]
-    settings[_CROWD] = min(settings[_CROWD] + 1, _CROWDED + 1)
-    if settings[_CROWD] > _CROWDED:
-        settle(settings, True)
-    return int(settings[_LEFT])
+def note_input(signal: Port, u: Sample) -> int:
+    """Take note of u, and return for how many samples, from this one on, a suspect sample acts."""
+    signal.far_samples, signal.acts_for = max(signal.far_samples - 1 / _BURST, 0), max(signal.acts_for - 1, 0)
+    if not _is_far(signal, u):
+        _track(signal, u)
+        return signal.acts_for
+    signal.suspect, signal.acts_for = max(signal.suspect, _distance(u, signal.level)), signal.memory
+    signal.far_samples = min(signal.far_samples + 1, _BURST + 1)
+    if signal.far_samples > _BURST:
+        settle(signal, True)
+    return signal.acts_for
 
 
-def is_in_doubt(settings: Array, x: Sample, prediction: Sample) -> bool:
-    """Take note of the sample (u, y), and say whether an input that y has not answered acts on the prediction.
+def is_suspect(screen: Array, inputs: int, x: Sample, prediction: Sample) -> bool:
+    """Take note of the sample, and say whether an input that y has not answered acts on the prediction.
 
-    A filter with poles remembers for longer than can be told beforehand, so the doubt lasts while the error is unusual.
+    A filter with poles remembers for longer than can be told beforehand, so suspicion lasts while the error is unusual.
     """
-    left, y = acts_yet(settings, x[0]), x[1]
-    miss = _distance(y - prediction, 0.0)
-    settings[_CALM] += 1
-    if left and _distance(y, settings[_Y]) > _FAR * settings[_Y_REACH]:
-        settle(settings, True)
-        left = 0
-    elif left and miss > 4 * settings[_MISS]:
-        settings[_LEFT], settings[_MISS] = max(left, 2), 1.01 * settings[_MISS] + 1e-6 * settings[_Y_REACH] + _TINY
-    elif left == 1:
-        settle(settings, False)
-    if y == y and not left:
-        _track(settings, _Y, y)
-        settings[_MISS] += 0.02 * (min(miss, settings[_Y_REACH]) - settings[_MISS]) + _TINY
-    return left > 0
+    is_answered = is_unusual = suspected = False
+    for c in range(inputs, len(x)):
+        is_answered |= _is_far(screen[c], x[c])
+        is_unusual |= _distance(x[c] - port(prediction, c - inputs), 0.0) > _UNUSUAL * screen[c].usual_error
+    for c in range(inputs):
+        signal = screen[c]
+        left = note_input(signal, x[c])
+        signal.since_false += 1
+        if left and is_answered:
+            settle(signal, True)
+        elif left and is_unusual:
+            signal.acts_for = max(left, 2)
+        elif left == 1:
+            settle(signal, False)
+        suspected |= left > 0 and not is_answered
+    for c in range(inputs, len(x)):
+        signal, error = screen[c], _distance(x[c] - port(prediction, c - inputs), 0.0)
+        if suspected and is_unusual:  # so that no suspicion lasts for ever
+            signal.usual_error = 1.01 * signal.usual_error + 1e-6 * signal.envelope + _TINY
+        elif x[c] == x[c] and not suspected:
+            _track(signal, x[c])
+            signal.usual_error += _ERROR_GAIN * (min(error, signal.envelope) - signal.usual_error) + _TINY
+    return suspected
 
 
-def is_trusted(settings: Array, samples: int) -> bool:
+def is_trusted(screen: Array, samples: int) -> bool:
     """Whether so many of the latest inputs have all been believed."""
-    return bool(settings[_CALM] >= samples and not settings[_LEFT])
+    return bool(screen["since_false"].min() >= samples and not screen["acts_for"].any())

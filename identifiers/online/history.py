@@ -10,6 +10,7 @@ import numpy as np
 from ...blocks.arrays import Array
 from ...blocks.compiling import Function, generated
 from ...blocks.settings import UnknownName
+from .struct import Struct
 
 _TAPE_ENTRIES = 2**17
 
@@ -49,8 +50,14 @@ class ParameterHistory:
         return cls(samples, values, tuple(column))
 
 
+class _Clock(Struct):
+    seen: int
+    interval: int
+    used: int
+
+
 class Tape(NamedTuple):
-    """Room for compiled code to copy snapshots into. `clock` holds the samples seen, the stride and the rows used."""
+    """Room for compiled code to copy snapshots into."""
 
     rows: Array
     clock: Array
@@ -59,7 +66,12 @@ class Tape(NamedTuple):
     def blank(cls, parameters: Array, seen: int, stride: int) -> "Tape":
         """A tape for snapshots of `parameters`."""
         rows = np.empty((max(_TAPE_ENTRIES // len(parameters), 1), len(parameters)), parameters.dtype)
-        return cls(rows, np.array([seen, stride, 0]))
+        return cls(rows, _Clock.new(seen=seen, interval=stride))
+
+    @property
+    def used(self) -> int:
+        """The number of rows that hold a snapshot."""
+        return int(self.clock["used"][0])
 
 
 _OUTPUT = """
@@ -70,12 +82,12 @@ def run(settings, state, x):
 _ADVANCE = """
 def run(settings, state, x, prediction):
     advance(settings, state[:-2], x, prediction)
-    rows, clock = state[-2:]
-    clock[0] += 1
-    if clock[0] % clock[1] == 0:
+    rows, clock = state[-2], state[-1][0]
+    clock.seen += 1
+    if clock.seen % clock.interval == 0:
         for j in range(rows.shape[1]):
-            rows[clock[2], j] = state[0][j]
-        clock[2] += 1
+            rows[clock.used, j] = state[0][j]
+        clock.used += 1
 """
 
 

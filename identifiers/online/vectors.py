@@ -27,10 +27,15 @@ def add_conjugate(target: Array, factor: Sample, source: Array) -> None:
         target[i] += factor * source[i].conjugate()
 
 
-def shift(history: Array, newest: Sample) -> None:
-    """Put a sample at the front of a history, which is not empty."""
-    older = history[1:]
+def make_room(history: Array, count: int) -> None:
+    """Move a history's samples back by `count` places, which it has."""
+    older = history[count:]
     for i in range(len(older)):
         j = np.uint64(len(older) - 1 - i)  # unsigned, so that no test for a negative index blocks vectorising
         older[j] = history[j]
+
+
+def shift(history: Array, newest: Sample) -> None:
+    """Put a sample at the front of a history, which is not empty."""
+    make_room(history, 1)
     history[0] = newest

@@ -45,7 +45,18 @@ PLAIN_ARITHMETIC = {"Affine"}
 # What the scheduler and the fitter call, with data that they have checked.
 PROTOCOL = {
     *("output", "advance", "partials", "advance_partials", "run", "run_partials", "admits", "inherited_state"),
-    *("learn", "stepped", "recursion", "restore", "fit_cells", "plan", "successor", "with_parameters"),
+    *(
+        "connect",
+        "rehearse",
+        "learn",
+        "stepped",
+        "recursion",
+        "restore",
+        "fit_cells",
+        "plan",
+        "successor",
+        "with_parameters",
+    ),
     *("bound_to", "clocked", "discretised_at", "with_each_block", "draw", "transformed", "run_into", "on_scratch"),
 }
 

@@ -9,22 +9,36 @@ from ....blocks.arrays import Array, rms
 from ....graphs import Graph
 from ....graphs.derivatives.parameters import Parameter
 from ....graphs.derivatives.sensitivity import Start
-from ...batch.approach import in_data_units, nearer_starts, spread
+from ...batch.approach import in_data_units, nearer_starts, spreads
 from ...core.least_squares import minimise
 from ...core.objective import Objective, Penalty
 from ...core.outliers import bulk_of
 from ...core.records import Record, Records
 from ...core.whitening import Whitener
+from ..excitation import acting
 from .gauss_newton import Scales
 
 _ROUNDS, _FEW_STATES = 3, 16
+_OUTLIER = 9
+"""An error of this many median errors is six standard deviations."""
 
 
 def quiet_lead(u: Array) -> int:
-    """The number of samples before the input makes 2 % of its largest move, if they are over a tenth of all."""
-    moves = np.abs(u - u[0])
-    lead = int(np.argmax(moves > 0.02 * moves.max())) - 1
-    return lead if lead > len(u) // 10 else 0
+    """The number of samples before any input makes 2 % of its largest move, if they are over a tenth of all."""
+    moves = np.abs(np.atleast_2d(u - u[..., :1]))
+    lead = int(np.argmax((moves > 0.02 * moves.max(axis=1, keepdims=True)).any(axis=0))) - 1
+    return lead if lead > moves.shape[1] // 10 else 0
+
+
+def bulk_while(acts: Array, y: Array) -> Array:
+    """`bulk_of` y, and of the samples that the input `acts` on: the answers to a sparse input are no outliers."""
+    bulk = bulk_of(y)
+    return np.where(np.isnan(bulk), bulk_of(np.where(acts, y, np.nan)), bulk)
+
+
+def _median(values: Array) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else np.nan
 
 
 class FirstFit:
@@ -33,13 +47,17 @@ class FirstFit:
     is_useless = False
     """Whether `improve` found nothing that explains y better than chance."""
 
-    def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array) -> None:
-        self._y, trusted = y, bulk_of(y)
-        self._size = spread(trusted)
-        self._record = Record(u[np.newaxis], trusted[np.newaxis].copy())
+    def __init__(self, graph: Graph, parameters: Sequence[Parameter], u: Array, y: Array, outliers: bool) -> None:
+        u, self._y = np.atleast_2d(u, y)
+        states = sum(block.states for block in graph.blocks.values())
+        self._outliers, self._acts = outliers, acting(u, states + 1)
+        self._record = Record(u, np.array([bulk_while(self._acts, y) if outliers else y for y in self._y]))
         records = Records([self._record], graph.inputs, graph.outputs)
-        start: Start = "all" if sum(block.states for block in graph.blocks.values()) <= _FEW_STATES else "recursive"
-        self._objective = objective = Objective(graph, parameters, records, [Whitener.white(self._size)], start)
+        self._sizes = spreads(records)
+        start: Start = "all" if states <= _FEW_STATES else "recursive"
+        self._objective = objective = Objective(
+            graph, parameters, records, list(map(Whitener.white, self._sizes)), start
+        )
         self._values = self._started(objective.start()[: len(parameters)])
         if not np.isfinite(objective.cost(self._values)):
             raise ValueError("the graph's output overflows on the first samples; start from a stable graph")
@@ -48,6 +66,11 @@ class FirstFit:
     def graph(self) -> Graph:
         """The graph with the present values."""
         return self._objective.graph_at(self._values)
+
+    @property
+    def screened_outputs(self) -> Array:
+        """The outputs, with gaps in place of the outliers."""
+        return self._record.y
 
     def _started(self, parameters: Array) -> Array:
         """The parameters with the state, at rest or settled, that fits better."""
@@ -59,7 +82,7 @@ class FirstFit:
         objective, start = self._objective, self._values
         if objective.counted() < 2:
             return
-        restated = in_data_units(objective.graph, objective.parameters, objective.records, _standard_fit)
+        restated = in_data_units(objective.graph, objective.parameters, objective.records, self._standard_fit)
         median = self._descend(min([start, *nearer_starts(objective)], key=objective.cost))
         if restated is not None:
             own, objective.penalty = self._values, None
@@ -79,27 +102,33 @@ class FirstFit:
             self._objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
             self._values = minimise(self._objective, self._values, iterations=25, tolerance=1e-3).values
             median = self._screened()
-            variance = np.clip(0.05 * (self._size / median) ** 2, 1, 1e8)  # a third of a unit, over the noise
+            variance = np.clip(0.05 / median**2, 1, 1e8)  # a third of a unit, over the noise
         return median
 
+    def _standard_fit(self, graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:
+        fit = FirstFit(graph, parameters, *records[0], self._outliers)
+        median = fit._descend(fit._values)
+        return fit._values[: len(parameters)], median
+
     def _screened(self) -> float:
-        """Make gaps of the outliers and of no other samples, and return the median error."""
-        errors, median = self._errors()
-        self._record.y[0] = np.where(errors > 9 * median, np.nan, self._y)
-        return median
+        """Make gaps of the outliers and of no other samples, and return the median error over the outputs' size."""
+        errors, medians = self._errors()
+        if self._outliers:
+            self._record.y[:] = np.where(errors > _OUTLIER * medians[:, np.newaxis], np.nan, self._y)
+        return float(np.exp(np.log(medians / self._sizes).mean()))
 
     def _explained(self) -> float:
         """The share of y's variance that the present values explain."""
-        y = self._record.y[0]
-        self._objective.penalty, variance = None, max(rms(y - np.nanmean(y)) / self._size, 1e-9) ** 2
+        spread = np.array([rms(y - np.nansum(y) / max(np.sum(y == y), 1)) for y in self._record.y]) / self._sizes
+        self._objective.penalty, variance = None, max(rms(spread), 1e-9) ** 2
         return 1 - self._objective.cost(self._values) / self._objective.counted() / variance
 
-    def _errors(self) -> tuple[Array, float]:
-        """Each sample's absolute error, and their median."""
-        measured = self._objective.records.like([Record(self._record.u, self._y[np.newaxis])])
-        errors = np.abs(self._objective.residuals(self._values, measured)[0][0])
-        known = errors[~np.isnan(errors)]
-        return errors, max(float(np.median(known)) if len(known) else self._size, 1e-9 * self._size)
+    def _errors(self) -> tuple[Array, Array]:
+        """Each sample's absolute error, and each output's median: of all, or if larger, of those that u acts on."""
+        measured = self._objective.records.like([Record(self._record.u, self._y)])
+        errors = np.abs(self._objective.residuals(self._values, measured)[0])
+        medians = np.array([np.fmax(_median(row), _median(row[self._acts])) for row in errors])
+        return errors, np.maximum(np.where(np.isnan(medians), self._sizes, medians), 1e-9 * self._sizes)
 
     def _powers(self) -> Array:
         """The mean square of each sensitivity, over the output's. A curve's local weights share their total."""
@@ -119,10 +148,4 @@ class FirstFit:
         """The sizes at the present values. A parameter that has yet to matter is measured by its own size."""
         powers, fallback = self._powers(), np.where(self._values == 0, 1.0, np.abs(self._values))
         units = np.divide(1, np.sqrt(powers), out=fallback, where=powers > 0)
-        return Scales(units, self._size, self._errors()[1], self._objective.starting_states(self._values)[0])
-
-
-def _standard_fit(graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:
-    fit = FirstFit(graph, parameters, *records.pairs()[0])
-    median = fit._descend(fit._values)
-    return fit._values[: len(parameters)], median
+        return Scales(units, self._sizes, self._errors()[1], self._objective.starting_states(self._values)[0])

@@ -7,23 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from ....blocks.arrays import Array, is_complex, rms
+from ....blocks.arrays import Array, is_complex
 from ....blocks.compiling import Function
-from ....blocks.settings import names, real, whole
+from ....blocks.settings import flag, names, real, whole
 from ....graphs import Graph
 from ....graphs.attachments import Estimate
 from ....graphs.derivatives.parameters import Parameter, select, with_values
+from ...batch.approach import spread
 from ...core.identifier import Identifier, doubt
 from ...core.outliers import bulk_of
 from ...core.preparation import fittable, free_parameters, stabilised
 from ...core.records import Record, Records
 from ...search import StructureSearch
-from ..base import OnlineIdentifier, State
+from ..base import OnlineIdentifier
+from ..excitation import GROWTH
 from ..glitches import is_trusted
+from ..learner import MAX_CHANNELS, RECENT, State
+from ..watch import Stretch
 from .first_fit import FirstFit, quiet_lead
-from .gauss_newton import RING, SIGNALS, VALUES, GaussNewton, begin_record, is_lost, usual_error
-from .review import Review, fits_better, latest
-from .self_start import SelfStart, mean_model, one_record
+from .gauss_newton import SCREEN, SIGNALS, VALUES, GaussNewton, clear_signals, usual_errors
+from .review import Errors, fits_better
+from .self_start import SelfStart, mean_model
 
 MAX_PARAMETERS = 1024
 _SEARCHED_SAMPLES = 1000
@@ -45,7 +49,7 @@ class RecursiveOutputError(OnlineIdentifier):
     on the latest samples, and replaces the estimate if it is clearly better.
 
     Args:
-        graph: The start: a graph with one input and one output, or a fitted identifier. Or a structure's name, as
+        graph: The start: a graph with any inputs and outputs, or a fitted identifier. Or a structure's name, as
             `identify` takes it, which then chooses the delay, the orders and the curves on the warm-up. To tell
             that search more, give a `StructureSearch` that has not been fitted.
         free, frozen: What to fit and what to leave, as for `OutputError`.
@@ -53,18 +57,19 @@ class RecursiveOutputError(OnlineIdentifier):
             curves, and two spare coefficients in each FIR filter, so that it can follow a change of shape.
         warm_up: The number of samples to start from: by default 1000 for a search, and otherwise ten for each
             parameter and at least 200.
+        outliers: False takes every sample as it is.
     """
 
-    accepts_complex = True
+    accepts_complex = several_inputs = several_outputs = True
     remedy = "raise its forgetting or its warm_up, or start from a graph nearer the plant"
 
     _graph: Graph
     _free: list[Parameter]
     _first_input: Array
-    _last_review: Review
+    _errors: Errors
     _found: Graph | None = None
     """A graph that already fits the samples which `_start` is about to get."""
-    _idle_spread: float | None = None
+    _idle_spread: Array | None = None
     """The output's spread where a search found nothing, until that spread changes."""
 
     def __init__(
@@ -74,24 +79,39 @@ class RecursiveOutputError(OnlineIdentifier):
         frozen: str | Iterable[str] = (),
         forgetting: float = 1.0,
         warm_up: int | None = None,
+        *,
+        outliers: bool = True,
     ) -> None:
+        self.outliers = flag(outliers, "outliers")
         self.free, self.frozen = None if free is None else names(free, "free"), names(frozen, "frozen")
         self.forgetting = real(forgetting, "forgetting", above=0, at_most=1)
         start = StructureSearch(graph) if isinstance(graph, str) else graph
         self.graph: Any = graph
         self._search: SelfStart | None = None
         if isinstance(start, StructureSearch) and not start._is_fitted():
-            self._search, usual, least = SelfStart(start, self.forgetting < 1), _SEARCHED_SAMPLES, 100
+            self._search, usual, least = SelfStart(start, self.forgetting < 1, self.outliers), _SEARCHED_SAMPLES, 100
             self._search.check([*(self.free or ()), *self.frozen])
         else:
             self.graph = fittable(graph)
             self.graph = stabilised(self.graph, select(self.graph, self.free, self.frozen))
             usual, least = max(200, 10 * len(_checked_parameters(self.graph, self.free, self.frozen))), 10
         self.warm_up = usual if warm_up is None else whole(warm_up, "warm_up", least, 10**7)
-        self._review_period = max(self.warm_up, _SEARCHED_SAMPLES)
+        self.reset()
 
-    def _channels(self) -> tuple[Sequence[str], Sequence[str]]:
-        return (("u",), ("y",)) if self._search else (self.graph.inputs, self.graph.outputs)
+    def _channels(self) -> tuple[Sequence[str] | None, Sequence[str] | None]:
+        return super()._channels() if self._search else self._names
+
+    def connect(self, inputs: int, outputs: int) -> None:
+        if not self._search and (inputs, outputs) != (len(self.graph.inputs), len(self.graph.outputs)):
+            raise ValueError(
+                f"the graph of {self!r} has the inputs {list(self.graph.inputs)} and the outputs "
+                f"{list(self.graph.outputs)}, but it got {inputs} inputs and {outputs} outputs"
+            )
+        super().connect(inputs, outputs)
+
+    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> None:
+        if not self._search:  # whose equations cannot be known beforehand
+            super().rehearse(inputs, outputs, complex_signals)
 
     def _read(self, u: Any, y: Any) -> Records:
         """A complex graph makes all signals complex."""
@@ -103,6 +123,8 @@ class RecursiveOutputError(OnlineIdentifier):
     def reset(self) -> None:
         super().reset()
         self._found, self._idle_spread = None, None
+        if not self._search:
+            self._names = tuple(self.graph.inputs), tuple(self.graph.outputs)
 
     def _fit(self, records: Records) -> None:
         """A search takes as many short records as make a warm-up."""
@@ -119,66 +141,80 @@ class RecursiveOutputError(OnlineIdentifier):
     def _useless_lead(self, u: Array, y: Array) -> int:
         if (lead := quiet_lead(u)) or not self._search or self._found:
             return lead
-        trusted = bulk_of(y)
-        spread = rms(trusted - np.nanmean(trusted))
+        spreads = np.array([spread(bulk_of(row) if self.outliers else row) for row in np.atleast_2d(y)])
         if self._idle_spread is None:
-            if found := self._search.found(one_record(u, y)):
+            if found := self._search.found(self._record(u, y)):
                 self._found = found
                 return 0
             doubt(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
-            self._idle_spread = spread
-        elif abs(spread - self._idle_spread) > 0.15 * spread:  # a search is too dear to repeat on more of the same
+            self._idle_spread = spreads
+        elif (abs(spreads - self._idle_spread) > 0.15 * spreads).any():  # a search is too dear to repeat on the same
             self._idle_spread = None
-        return len(u)
+        return self.warm_up
+
+    def _record(self, u: Array, y: Array) -> Records:
+        return Records([Record(*np.atleast_2d(u, y))], *self._names)
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         graph, free, frozen = self._found or self._fresh_fit(u, y), self.free, self.frozen
         if graph is None:
             doubt(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
-            graph, free, frozen = mean_model(y), ("output_offset",), ()
+            graph, free, frozen = mean_model(self._record(u, y)), None, ()
+            free = tuple(graph.output_taps.values())
         elif self._search:
             free = free or tuple(self._search.free(graph))
         _check_kind(graph, is_complex(u))
         self._graph, self._free = graph, _checked_parameters(graph, free, frozen)
-        self._first_input = u.copy() if len(u) else np.zeros(1)
+        self._first_input = u.copy() if u.size else np.zeros(1)
         vars(self).pop("_method", None)
         origin = np.array([it.value for it in (self._free if self._search else select(self.graph, free, frozen))])
-        scales = FirstFit(graph, self._free, u, y).scales()
-        settings, state = self._method.start(u, y, scales, origin, self.forgetting, self.warm_up)
-        self._last_review = Review.first(self._first_input, usual_error(settings))
+        scales = FirstFit(graph, self._free, u, y, self.outliers).scales()
+        settings, state = self._method.start(u, y, scales, origin, self.forgetting, self.warm_up, self.outliers)
+        self._errors = Errors(usual_errors(state), usual_errors(state))
         return settings, state
 
     def _fresh_fit(self, u: Array, y: Array) -> Graph | None:
         """A batch fit that owes nothing to the recursion; None if a search finds no system."""
         if self._search:
-            return self._search.found(one_record(u, y))
+            return self._search.found(self._record(u, y))
         _check_kind(self.graph, is_complex(u))
-        first = FirstFit(self.graph, select(self.graph, self.free, self.frozen), u, y)
+        first = FirstFit(self.graph, select(self.graph, self.free, self.frozen), u, y, self.outliers)
         first.improve()
-        if first.is_useless and self._warming and len(u) == self.warm_up:
+        if first.is_useless and self._warming and u.shape[-1] == self.warm_up:
             doubt(
                 f"the graph explains nothing in the warm-up of {self!r}. Unless the system was idle then, "
                 "start nearer, or add an Offset for any level"
             )
         return first.graph
 
+    def _review_interval(self) -> int:
+        period = max(self.warm_up, RECENT)
+        return period - self.samples_ % period
+
     def _review(self) -> None:
-        if (recent := latest(self._state[RING])) is None:
-            return
-        (u, y), lost, error = recent, is_lost(self._settings), usual_error(self._settings)
-        if not (lost or is_trusted(self._settings, self.warm_up)):
-            return
-        self._last_review = self._last_review.next(u, error, self.forgetting < 1)
-        if not (lost or self._last_review.is_in_doubt):
-            return
-        fresh, present = None, self._model()
+        """Start again, besides, if the estimate has run away, or if a tracker's error has risen and stays up."""
+        errors, settings = usual_errors(self._state), self._settings
+        is_stuck, self._errors = self.forgetting < 1 and self._errors.are_stuck(errors), self._errors.then(errors)
+        is_driven = (GROWTH * self._latest_powers() * self.warm_up > self._excitation.at_start)[0].any()
+        is_due = settings[0].is_lost or (is_stuck and is_driven and is_trusted(self._state[SCREEN], self.warm_up))
+        if is_due and self._watch[0].kept >= self.warm_up:
+            self._reconsider(self._latest(), False)
+        else:
+            super()._review()
+
+    def _reconsider(self, stretch: Stretch, outweighs: bool) -> bool:
+        """The batch fit is judged before its recursion is made, which may have to be compiled."""
+        (u, y, *_), is_lost, errors = stretch, self._settings[0].is_lost, usual_errors(self._state)
+        fresh, present, self._errors = None, self._model(), Errors(errors, errors)
         with suppress(ValueError):  # these samples may not suit a batch fit, and there is a model to go on with
             fresh = self._fresh_fit(u, y)
-        better = fresh if fresh and fits_better(fresh, present, u, y, np.inf if lost else error) else None
-        if better or lost:
+        better = fresh if fresh and fits_better(fresh, present, u, y, errors + np.where(is_lost, np.inf, 0)) else None
+        if better or is_lost:
             with self._all_or_nothing():
                 self._found = better or present
-                self._start_again(u, y)
+                if not self._start_again(stretch):
+                    raise self._diverged()
+        return bool(better or is_lost)
 
     @cached_property
     def _method(self) -> GaussNewton:
@@ -190,18 +226,18 @@ class RecursiveOutputError(OnlineIdentifier):
     def _equations(self) -> tuple[Function, Function]:
         return self._method.output, self._method.advance
 
-    def _estimate(self) -> Estimate:
-        return self._method.estimate
+    def _estimate(self) -> Estimate | None:
+        return self._method.estimate if self._inputs == len(self._names[1]) == 1 else None
 
     def _forget_signals(self) -> None:
-        begin_record(self._state)
+        clear_signals(self._state)
 
     def _promoted(self) -> State:
         _check_kind(self._graph, True)
         return (*self._state[:SIGNALS], *self._method.complex_signals(self._state))
 
     def _recorded_weights(self) -> tuple[tuple[str, ...], float] | None:
-        return None if self._search else (self._method.names, 1.0)
+        return None if self._search or len(self._names[1]) > 1 else (self._method.names, 1.0)
 
     def _model(self) -> Graph:
         graph = with_values(self._graph, self._method.parameters, self._state[VALUES])
@@ -220,10 +256,10 @@ class RecursiveOutputError(OnlineIdentifier):
 
 
 def _checked_parameters(graph: Graph, free: Iterable[str] | None, frozen: Iterable[str]) -> list[Parameter]:
-    if len(graph.inputs) != 1 or len(graph.outputs) != 1:
-        raise ValueError(f"RecursiveOutputError takes a graph with one input and one output, but got {graph!r}")
+    for side, taps in (("inputs", graph.inputs), ("outputs", graph.outputs)):
+        whole(len(taps), f"the number of the graph's {side}", 1, MAX_CHANNELS)
     netlist = graph.plan().netlist
-    if not any(netlist.wire(graph.inputs[0]) in node.sources for node in netlist.nodes):
+    if not any(netlist.wire(name) in node.sources for name in graph.inputs for node in netlist.nodes):
         raise ValueError(f"no block of the graph reads its input {graph.inputs[0]!r}")
     parameters = free_parameters(graph, free, frozen)
     whole(len(parameters), "the number of free parameters", 1, MAX_PARAMETERS)

@@ -13,10 +13,9 @@ from ...batch.families import spline_like
 from ...core.filters import Filter
 from ...core.identifier import doubt, withheld_warnings
 from ...core.normalisation import cascade, chain
-from ...core.records import Record, Records
+from ...core.records import Records
 from ...curves.bases import knots_over
 from ...search import StructureSearch
-from ...search.identify import level_model
 from ...search.structures import STRUCTURES
 
 _LEAST_SAMPLES = 40
@@ -27,8 +26,8 @@ _SPARE_COEFFICIENTS = 2
 class SelfStart:
     """A search that is still to be run, and what a recursion should make of its result."""
 
-    def __init__(self, search: StructureSearch, tracks: bool) -> None:
-        self._search, self._tracks = copy.copy(search), tracks
+    def __init__(self, search: StructureSearch, tracks: bool, outliers: bool) -> None:
+        self._search, self._tracks = copy.copy(search).set_params(outliers=outliers and search.outliers), tracks
         self._known = tuple(search.known or ())
 
     def check(self, selectors: Iterable[str]) -> None:
@@ -42,18 +41,21 @@ class SelfStart:
         """The model of the records, or None if they show no system."""
         u, y = records.joined()
         known = y[~np.isnan(y)]
-        if len(known) < _LEAST_SAMPLES or (known == known[0]).all() or (u == u[0, 0]).all():
+        if len(known) < _LEAST_SAMPLES or (known == known[0]).all() or (u == u[:, :1]).all():
             return None
         search = copy.copy(self._search)
         with withheld_warnings() as messages:
-            search.fit([record.u[0] for record in records], [record.y[0] for record in records])
+            search.fit(
+                [dict(zip(records.inputs, record.u, strict=True)) for record in records],
+                [dict(zip(records.outputs, record.y, strict=True)) for record in records],
+            )
         if not search.candidates_:
             return None
         for message in messages:
             doubt(message)
         pieces = {path: it for path, it in search.model_.blocks.items() if isinstance(it, PiecewiseLinear)}
         graph = search.model_.with_blocks({p: _without_slivers(it) for p, it in pieces.items() if p not in self._known})
-        return self._loosened(graph, u[0]) if self._tracks else graph
+        return self._loosened(graph, u.T) if self._tracks else graph
 
     def _loosened(self, graph: Graph, u: Array) -> Graph:
         """The same system, with room to become another: flexible curves and longer FIR filters."""
@@ -71,7 +73,9 @@ class SelfStart:
 
     def free(self, graph: Graph) -> list[str]:
         """All that the search estimated, but for the input's mean and knots, which would run into each other."""
-        blocks = {path: block for path, block in graph.blocks.items() if path not in ("input_offset", *self._known)}
+        first = [name for name, (_, sources) in graph.entries.items() if set(sources) <= set(graph.inputs)]
+        fixed = (*self._known, *(name for name in first if isinstance(graph[name], Offset)))
+        blocks = {path: block for path, block in graph.blocks.items() if path not in fixed}
         return [f"{path}.{name}" for path in blocks for name in blocks[path].named_parameters() if name != "knots"]
 
     def normalised(self, graph: Graph, u: Array) -> Graph:
@@ -83,15 +87,14 @@ class SelfStart:
         return cascade(u, **blocks)
 
 
-def one_record(u: Array, y: Array) -> Records:
-    """Checked signals as records."""
-    return Records([Record(u[np.newaxis], y[np.newaxis])])
-
-
-def mean_model(y: Array) -> Graph:
-    """All that can be said of an output that does not depend on the input."""
-    known = y[~np.isnan(y)]
-    return level_model(known.mean() if len(known) else 0)
+def mean_model(records: Records) -> Graph:
+    """All that can be said of outputs that do not depend on the inputs."""
+    numbers = range(1, len(records.outputs) + 1) if len(records.outputs) > 1 else [""]
+    graph = Graph(records.inputs, {name: f"output_offset{n}" for name, n in zip(records.outputs, numbers, strict=True)})
+    graph.add("linear", FIR([0]), records.inputs[0])
+    for number, y in zip(numbers, records.joined().y, strict=True):
+        graph.add(f"output_offset{number}", Offset(np.nansum(y) / max(np.sum(y == y), 1)), "linear")
+    return graph
 
 
 def _without_slivers(curve: PiecewiseLinear) -> Curve:

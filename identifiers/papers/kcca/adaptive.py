@@ -11,9 +11,10 @@ from ...core.identifier import doubt
 from ...core.outliers import without_spikes
 from ...core.records import Records
 from ...core.regressors import lags
-from ...online.base import State
-from ...online.covariance import covariance_settings
-from ...online.glitches import with_doubts
+from ...online.covariance import Forgetting
+from ...online.excitation import acting, new_rest
+from ...online.glitches import new_screen
+from ...online.learner import State
 from . import coupling, diagnosis
 from .alignment import STRUCTURES, CoarseFits, best_delay, strongest_lag, usual_delay
 from .batch import MAX_LENGTH
@@ -33,19 +34,22 @@ _SLOWER_CENTRE = 50
 
 
 class AdaptiveKCCA(OnlineKernelIdentifier):
-    """Adaptive kernel CCA (Van Vaerenbergh, Vía and Santamaría, 2008, algorithm 1), for systems that change.
+    """Adaptive kernel CCA, for systems that change.
+
+    S. Van Vaerenbergh, J. Vía and I. Santamaría, "Adaptive Kernel Canonical Correlation Analysis Algorithms for
+    Nonparametric Identification of Wiener and Hammerstein Systems", EURASIP Journal on Advances in Signal Processing,
+    2008, article 875351, doi:10.1155/2008/875351, algorithm 1.
 
     It matches a filter h to a curve g, as `KCCA` does. At each sample a linear RLS and a kernel RLS both learn
     the mean of their two outputs, and a third recursion learns forwards the block that was found as an inverse.
+    That is the paper's algorithm, which `refine=False, warm_start=False, outliers=False` gives, but that only the
+    recursions' outputs are normalised, not their states, and that the filter's signal is centred.
 
-    It departs from the paper in four ways. Only the recursions' outputs are normalised, not their states. The
-    norm of h is its output's power over the warm-up. The filter's signal is centred. And the first targets come
-    from a coarse batch fit to the warm-up, which is max(150, 8·length) samples, plus any given delay.
-
-    By default a Wiener system is then refined, since noise hides the inverse of a curve wherever that is nearly flat.
-    The forward curve f is a broken line whose knots move to its bends. With r = h∗u, the linear RLS learns
-    r + (y − f(r))/f′(r) with the weight f′(r)², which is a Gauss-Newton step on the output error, and g learns r.
-    A Hammerstein system's g is such a line, unless a method, kernel, width or regularisation is chosen for it.
+    The default is not the paper's, since noise hides the inverse of a curve wherever that is nearly flat. The model's
+    curve f is a broken line whose knots move to its bends. For a Wiener system, with r = h∗u, the linear RLS learns
+    r + (y − f(r))/f′(r) with the weight f′(r)², which is a Gauss-Newton step on the output error, and g only learns r.
+    A Hammerstein system's g is such a line. To choose a method, kernel, width or regularisation is to ask for the
+    paper's coupled regressions, in which that kernel RLS shapes the filter.
 
     Args:
         length, structure, kernel, width, degree, regularisation, components, threshold: As for `KCCA`, but that
@@ -55,7 +59,11 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         forgetting: The linear RLS's. By default 0.99, and for a length above 17 as much nearer 1. A refined
             filter takes whole steps where the paper's takes halves, so its default memory is twice as long.
         window: The kernel RLS's. By default 1.5/(1 − forgetting), from 150 to 10,000.
-        refine: False gives the paper's coupled regressions alone, with kernel expansions for all curves.
+        refine: False gives the paper's coupled regressions, with kernel expansions for all curves.
+        warm_start: Whether a warm-up of max(150, 8·length) samples, plus any given delay, sets the units, the delay,
+            the norm of h and, by a coarse batch fit, the first targets. False starts as the paper does: at the first
+            sample, from an arbitrary h with ‖h‖ = 1, in the data's units, which should be near 1.
+        outliers: False takes every sample as it is.
 
     Attributes:
         model_, coefficients_, inverse_, equaliser_, equaliser_delay_, delay_: As for `KCCA`, at this moment.
@@ -85,6 +93,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         forgetting: float | None = None,
         window: int | None = None,
         refine: bool = True,
+        warm_start: bool = True,
+        outliers: bool = True,
     ) -> None:
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.structure = one_of(structure, "structure", STRUCTURES)
@@ -93,8 +103,16 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         self._choose_method(method, regularisation, components, threshold)
         self.forgetting = None if forgetting is None else real(forgetting, "forgetting", at_least=0.5, at_most=1)
         self.window = None if window is None else whole(window, "window", 2, MAX_WINDOW)
-        self.refine = flag(refine, "refine")
-        self.warm_up = max(150, 8 * self.length) + (self.delay or 0)
+        if window is not None and (structure, method) == ("hammerstein", "ald"):
+            raise ValueError("a Hammerstein system's method 'ald' has no window, since it forgets nothing")
+        self.refine, self.outliers = flag(refine, "refine"), flag(outliers, "outliers")
+        self.warm_start = flag(warm_start, "warm_start")
+        self.warm_up = self._settling * self.warm_start
+
+    @property
+    def _settling(self) -> int:
+        """The samples that it takes to find the filter roughly."""
+        return max(150, 8 * self.length) + (self.delay or 0)
 
     @property
     def _usual_memory(self) -> float:
@@ -109,46 +127,62 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         return self.window or max(round(1.5 / max(1 - self._forgetting, 1.5e-4)), 150)
 
     @property
-    def _is_g_a_line(self) -> bool:
+    def _is_coupled(self) -> bool:
+        """Whether the kernel RLS and the linear one teach each other, as in the paper."""
         chosen = (self.method, self.kernel, self.width, self.regularisation) != ("l2", "gaussian", None, None)
-        return self.refine and self.structure == "hammerstein" and not chosen
+        return chosen or not self.refine
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        if not np.isnan(usual := without_spikes(y)).all():  # a spike may be all that gets through a dead zone
-            y = np.clip(y, np.nanmin(usual), np.nanmax(usual))
-        of_u, of_y = self._standardisers(u, y)
-        wiener, length = self.structure == "wiener", self.length
-        u, y = (of_u(u), of_y(y)) if len(u) else (np.zeros(1), np.zeros(1))
-        known = min(max((self.delay or 0) - 2 * length, 0), len(u) - 1)  # the search reaches only half the samples
-        lag = known + strongest_lag(self.structure, [(u[: len(u) - known], y[known:])])
-        delay, metric = self._first_guess(u.round(6), y.round(6), lag)  # or the last digits would break its ties
+        acts = acting(u, self.length + (self.delay or 0) + 1)
+        usual = np.where(acts, without_spikes(np.where(acts, y, np.nan)), without_spikes(y))
+        if self.outliers and not np.isnan(usual).all():
+            y = np.clip(y, np.nanmin(usual), np.nanmax(usual))  # a spike may be all that gets through a dead zone
+        of_u, of_y = self._standardisers(u[acts], y[acts])
+        wiener, length, u, y = self.structure == "wiener", self.length, of_u(u), of_y(y)
+        lag, delay, metric = self._first_guess(u, y) if len(u) else self._arbitrary_guess()
         peak = min(max(lag, 0), delay)
         channel_delay = max(peak - length + 1, 0)
-        channel_length = 0 if wiener else peak - channel_delay + length
-        settings = np.zeros(coupling.FIGURES)
-        settings[:4] = *of_u, *of_y
-        settings[coupling.WIENER], settings[coupling.BETA], settings[coupling.MISS] = wiener, 1, 1
-        settings[coupling.DELAY], settings[coupling.CHANNEL_DELAY] = delay, channel_delay
-        settings[coupling.LEAD_IN] = self.warm_up - (self.delay or 0) - length
-        settings[coupling.PATIENCE] = delay + max(2 * length, 64)
-        settings[coupling.LEAST_GAIN] = (1 - self._forgetting) / _SLOWER_CENTRE
-        settings[coupling.FIRST_MEMORY] = self._usual_memory
-        settings[coupling.FINAL_FORGETTING] = self.forgetting or 1 - 0.5 / self._usual_memory
-        settings[coupling.REFINES] = refines = self.refine and wiener
+        settings = coupling.Settings.new(
+            of_u=tuple(of_u),
+            of_y=tuple(of_y),
+            wiener=wiener,
+            refines=wiener and not self._is_coupled,
+            screens=self.outliers,
+            delay=delay,
+            channel_delay=channel_delay,
+            lead_in=(self._settling - (self.delay or 0) - length) * self.warm_start,
+            memory=delay + (2 - wiener) * length + 1,
+            rest=new_rest(u),
+            least_gain=(1 - self._forgetting) / _SLOWER_CENTRE,
+            first_memory=self._usual_memory,
+            final_forgetting=self.forgetting or 1 - 0.5 / self._usual_memory,
+            beta=1,
+            usual_error=1,
+        )
         window, gain = 2 * self._window, (of_y if wiener else of_u).gain
-        return with_doubts(settings, u, y, delay + length), (
-            *(line_filter(window) if self._is_g_a_line else self._kernel_filter(gain, self._window)),
-            *(line_filter(window) if refines else window_filter(Kernel(_FORWARD_WIDTH), True, window, None)),
-            *self._linear_rls(length),
-            *self._linear_rls(channel_length),
+        return settings, (
+            *(self._kernel_filter(gain, self._window) if wiener or self._is_coupled else line_filter(window)),
+            *(line_filter(window) if self.refine else window_filter(Kernel(_FORWARD_WIDTH), True, window, None)),
+            *self._linear_rls(length, 0 if self.warm_start else metric[-1]),
+            *self._linear_rls(0 if wiener else peak - channel_delay + length),
             metric,
             np.zeros((3, delay + length)),
             np.zeros((_REMEMBERED, 4)),
+            new_screen(u, y, delay + length, self.outliers),
         )
 
-    def _first_guess(self, u: Array, y: Array, lag: int) -> tuple[int, Array]:
-        """The delay and `Coupled.metric`, from the standardised warm-up."""
+    def _arbitrary_guess(self) -> tuple[int, int, Array]:
+        """What `_first_guess` gives, with no samples to go by."""
+        h = np.random.default_rng(0).standard_normal(self.length)
+        delay = usual_delay(self.structure, self.length) if self.delay is None else self.delay
+        return 0 if self.delay is None else delay, delay, np.vstack([np.eye(self.length), h / np.linalg.norm(h)])
+
+    def _first_guess(self, u: Array, y: Array) -> tuple[int, int, Array]:
+        """The lag at which y follows u most, the delay and `Coupled.metric`, from the standardised warm-up."""
         wiener, length, h = self.structure == "wiener", self.length, np.zeros(1)
+        known = min(max((self.delay or 0) - 2 * length, 0), len(u) - 1)  # the search reaches only half the samples
+        lag = known + strongest_lag(self.structure, [(u[: len(u) - known], y[known:])])
+        u, y = u.round(6), y.round(6)  # or the last digits would break ties between delays
         delay = usual_delay(self.structure, length) if self.delay is None else self.delay
         if np.count_nonzero(~np.isnan(y)) > length:
             pairs = [(u, y if wiener else np.nan_to_num(y))]
@@ -160,22 +194,24 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         rows = lags(signal, 0, length, length - 1, len(signal)) if len(signal) > 2 * length else np.eye(length)
         covariance = rows @ rows.T / rows.shape[1] + 1e-6 * np.eye(length)
         h = h if h.any() else np.eye(length)[0 if wiener else min(delay, length - 1)]
-        return delay, np.vstack([covariance, h / np.sqrt(h @ covariance @ h)])
+        return lag, delay, np.vstack([covariance, h / np.sqrt(h @ covariance @ h)])
 
-    def _linear_rls(self, length: int) -> State:
-        covariance = _FIRST_COVARIANCE * np.eye(length + 1)
-        return covariance_settings(self._forgetting), covariance, np.zeros((3, length + 1))
+    def _linear_rls(self, length: int, weights: Array | float = 0) -> State:
+        rows = np.zeros((3, length + 1))
+        rows[0, :-1] = weights
+        return Forgetting.new(factor=self._forgetting), _FIRST_COVARIANCE * np.eye(length + 1), rows
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
         super()._fit(records)
-        if not self._warming and self._settings[coupling.SEEN] >= 2 * self.warm_up:
-            for message in self._doubts():
+        if not self._warming and self._settings[0].seen >= 2 * self._settling:
+            for message in self._warnings():
                 doubt(message)
+                self._judged_at = self.samples_  # this says more than the general verdict would
 
-    def _doubts(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         """The reasons to doubt the present model, given the recent samples."""
-        (of_u, of_y), model, start = self._units(), self.model_, self.delay_ + 2 * self.length
+        (of_u, of_y), model, start = self._units(), self._model(), self.delay_ + 2 * self.length
         u, y, *_ = self._recent(start + self._window)
         run = model.simulate(of_u.inverse()(u), taps="linear")
         errors = (y - of_y(run["y"]))[start:]
@@ -183,55 +219,55 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
             return []
         errors, (u, y, *_) = errors / (np.nanstd(y) or 1e-9), self._recent()
         lag = strongest_lag(self.structure, [(u, y)])
-        doubts = diagnosis.weak_evidence(self.structure, self.correlation_, errors, lag)
-        if doubts and lag >= len(self.coefficients_) and diagnosis.is_echoed(u, y, lag):
+        messages = diagnosis.weak_evidence(self.structure, self.correlation_, errors, lag)
+        if messages and lag >= len(model["linear"].coefficients) and diagnosis.is_echoed(u, y, lag):
             return [f"y responds to u after {lag} samples, which the filter does not reach; give a delay near that"]
-        if self.structure == "wiener" and not doubts:
-            doubts = diagnosis.turns_back(model["static"], run["linear"][start:])
-            if not (doubts or self.refine):
+        if self.structure == "wiener" and not messages:
+            messages = diagnosis.turns_back(model["static"], run["linear"][start:])
+            if not messages and self._is_coupled:
                 slopes = model["static"].slope(run["linear"][start:])
-                doubts = diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors)
+                messages = diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors)
         rows = lags(u, 0, self.length, self.length - 1, len(u))
         excited = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows)), rtol=1e-12, hermitian=True)
-        return doubts or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)
+        return messages or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)
 
     def _forget_signals(self) -> None:
         Coupled(*self._state).past[...] = 0
-        self._settings[coupling.AGE] = 0
+        self._settings["age"] = 0
 
     def _estimate(self) -> Estimate:
         return Estimate(coupling.follow, coupling.advance_follower, Coupled(*self._state).past.shape[1])
 
     def _match(self) -> Match:
         """The present h and g. The inner signal is taken relative to the filter's output at the warm-up's mean."""
-        state, beta = Coupled(*self._state), self._settings[coupling.BETA]
+        state, beta = Coupled(*self._state), self._settings[0].beta
         g = expansion(state[0:3]).transformed(outer=Affine(1 / beta, self._inner_shift()))
         return Match(self.structure, state.filter_rows[0, :-1] / beta, g, self.delay_, *self._units())
 
     def _inner_shift(self) -> float:
-        weights, settings = Coupled(*self._state).filter_rows[0], self._settings
-        shift = -weights[-1] if settings[coupling.REFINES] else weights[:-1].sum() * settings[coupling.CENTRE]
-        return float(shift / settings[coupling.BETA])
+        weights, settings = Coupled(*self._state).filter_rows[0], self._settings[0]
+        shift = -weights[-1] if settings.refines else weights[:-1].sum() * settings.centre
+        return float(shift / settings.beta)
 
     def _model_and_units(self) -> tuple[Graph, Affine]:
         state, shift = Coupled(*self._state), self._inner_shift()
         if self.structure == "wiener":
             return self._match().model(expansion(state[3:6]).transformed(Affine(1.0, -shift)))
         b, level = state.channel_rows[0, :-1], state.channel_rows[0, -1]
-        return self._match().model(delayed(b, int(self._settings[coupling.CHANNEL_DELAY])), level - shift * b.sum())
+        return self._match().model(delayed(b, int(self._settings[0].channel_delay)), level - shift * b.sum())
 
     def _model(self) -> Graph:
         return self._model_and_units()[0]
 
     def _recent(self, samples: int = _REMEMBERED) -> Array:
         """The rows of `Coupled.ring` for the last samples, in order."""
-        seen = int(self._settings[coupling.SEEN])
+        seen = int(self._settings[0].seen)
         return Coupled(*self._state).ring[np.arange(seen - min(samples, seen, _REMEMBERED), seen) % _REMEMBERED].T
 
     @property
     def delay_(self) -> int:
         """The delay in use."""
-        return int(self._settled("delay_")._settings[coupling.DELAY])
+        return int(self._settled("delay_")._settings[0].delay)
 
     @property
     def coefficients_(self) -> Array:

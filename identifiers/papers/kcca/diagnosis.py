@@ -66,7 +66,7 @@ def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Arra
         return []
     return [
         f"the filter is biased, since the curve is nearly flat and u is not Gaussian ({evidence}); "
-        "with refine=True, AdaptiveKCCA lowers the output error itself"
+        "with refine=True and its default kernel settings, AdaptiveKCCA lowers the output error itself"
     ]
 
 

@@ -41,6 +41,8 @@ class KernelSettings:
         self.kernel = one_of(kernel, "kernel", KERNELS)
         self.width = None if width is None else real(width, "width", above=0)
         self.degree = whole(degree, "degree", 1, MAX_DEGREE)
+        if self.degree != 3 and kernel != "polynomial":
+            raise ValueError(f"degree belongs to the kernel 'polynomial', but the kernel is {kernel!r}")
 
     def _choose_method(
         self, method: str, regularisation: float | None = None, components: int = 15, threshold: float = 1e-2
@@ -53,6 +55,9 @@ class KernelSettings:
         )
         self.components = whole(components, "components", 1, MAX_FEATURES)
         self.threshold = real(threshold, "threshold", at_least=1e-8, below=1)
+        for name, owner, usual in (("components", "pca", 15), ("threshold", "ald", 1e-2)):
+            if getattr(self, name) != usual and method != owner:
+                raise ValueError(f"{name} belongs to the method {owner!r}, but the method is {method!r}")
 
     def _kernel(self, gain: float) -> Kernel:
         """The kernel for a signal that was standardised with this gain."""

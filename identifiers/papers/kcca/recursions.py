@@ -16,22 +16,46 @@ from ....blocks import Curve
 from ....blocks.arrays import Array
 from ....blocks.compiling import borrowed
 from ....blocks.static.expansion import continuation, similarity
+from ...online.struct import Struct
 from ...online.vectors import dot
 from .features import Kernel
 from .knots import KNOTS, broken_line, line_features, line_slope, move_knots
 from .smoothing import likeliest_ridge
 
 Filter = tuple[Array, Array, Array]
-"""The figures that are named below; a table of the rows that are named below; and the window's (z, target) pairs."""
+"""`Figures`; a table of the rows that are named below; and the window's (z, target) pairs."""
 
 CAPACITY = 128
 
 _COLUMNS = CAPACITY + 8
 """Rows that were a power of two apart would compete for the same lines of the processor's cache."""
 
-_DEGREE, _GIVEN_WIDTH, _RELATIVE_WIDTH, _GIVEN_RIDGE, _COMPONENTS, _THRESHOLD, _INTERVAL = range(7)
-_ORIGIN, _WIDTH, _LEVEL, _LOW, _HIGH, _COVERS_FROM, _COVERS_TO, _SIZE, _SEEN, _DUE = range(7, 17)
-_FEATURES_OF, _IS_LINE, _FIGURES = range(17, 20)
+
+class Figures(Struct):
+    """A filter's settings and running figures."""
+
+    degree: int  # 0 for the Gaussian kernel
+    given_width: float
+    relative_width: float  # in the window's standard deviations, if none is given
+    given_ridge: float
+    components: int
+    threshold: float  # 0 unless there is a dictionary
+    is_line: bool
+    interval: int  # between two rebuilds
+    origin: float
+    width: float
+    level: float  # the targets' mean
+    low: float  # with `high`, the range of the samples
+    high: float
+    covers_from: float  # with `covers_to`, the range that the features can represent
+    covers_to: float
+    features: int
+    seen: int
+    next_rebuild: int
+    features_of: float  # the z whose features the table holds
+
+
+# The table's rows. P and G take `CAPACITY` each.
 _WEIGHTS, _FEATURES, _GAIN, _CENTRES, _P = range(5)
 _G = _P + CAPACITY
 
@@ -51,40 +75,38 @@ _LONGEST_SCAN = 2048
 
 def window_filter(shape: Kernel, follows: bool, window: int, ridge: float | None, components: int = 0) -> Filter:
     """An empty filter over a window. If it `follows`, the kernel's width counts the window's standard deviations."""
-    figures = _figures(shape)
-    figures[_RELATIVE_WIDTH if follows else _GIVEN_WIDTH] = shape.width
     is_pure = components and (shape.degree or not follows)
-    figures[_GIVEN_RIDGE], figures[_COMPONENTS] = _PCA_RIDGE if is_pure else ridge or 0, components or CAPACITY
-    figures[_INTERVAL] = max(window // 4, 16) if components else max(window, 600)
+    figures = Figures.new(
+        degree=shape.degree,
+        width=shape.width,
+        relative_width=shape.width * follows,
+        given_width=shape.width * (not follows),
+        given_ridge=_PCA_RIDGE if is_pure else ridge or 0,
+        components=components or CAPACITY,
+        interval=max(window // 4, 16) if components else max(window, 600),
+    )
     return figures, np.zeros((_G, _COLUMNS)), np.zeros((window, 2))
 
 
 def line_filter(window: int) -> Filter:
     """An empty filter over a window, whose curve is a broken line."""
     figures, table, pairs = window_filter(Kernel(1.0), True, window, None)
-    figures[_IS_LINE], figures[_INTERVAL] = True, max(window // 2, 150)
+    figures["is_line"], figures["interval"] = True, max(window // 2, 150)
     return figures, table, pairs
 
 
 def dictionary_filter(shape: Kernel, threshold: float) -> Filter:
     """An empty filter with a dictionary."""
-    figures = _figures(shape)
-    figures[_THRESHOLD] = threshold
+    figures = Figures.new(degree=shape.degree, width=shape.width, threshold=threshold)
     return figures, np.zeros((_G + CAPACITY, _COLUMNS)), np.zeros((0, 2))
-
-
-def _figures(shape: Kernel) -> Array:
-    figures = np.zeros(_FIGURES)
-    figures[_DEGREE], figures[_WIDTH] = shape.degree, shape.width
-    return figures
 
 
 def evaluate(state: Filter, z: float) -> float:
     """The curve at z, continued beyond the range of the samples as its block is."""
-    f, table = borrowed(state[0]), borrowed(state[1])
-    end, within, chords = (z, z, 0.0) if f[_IS_LINE] else continuation(z, f[_LOW], f[_HIGH])
-    total: float = f[_LEVEL]
-    for inside in range(1 + (chords > 0) if f[_SIZE] else 0):
+    f, table = borrowed(state[0])[0], borrowed(state[1])
+    end, within, chords = (z, z, 0.0) if f.is_line else continuation(z, f.low, f.high)
+    total: float = f.level
+    for inside in range(1 + (chords > 0) if f.features else 0):
         first, stop = _features(f, table, within if inside else end)
         total += (-chords if inside else 1 + chords) * _fitted(table, first, stop)
     return total
@@ -92,56 +114,56 @@ def evaluate(state: Filter, z: float) -> float:
 
 def slope_of_line(state: Filter, z: float) -> float:
     """The slope at z of a `line_filter`'s curve."""
-    f, table, _ = state
-    return line_slope(table[_CENTRES, :KNOTS], f[_WIDTH], table[_WEIGHTS], z)
+    f, table = state[0][0], state[1]
+    return line_slope(table[_CENTRES, :KNOTS], f.width, table[_WEIGHTS], z)
 
 
 def learn(state: Filter, z: float, target: float) -> None:
     """Take in a sample."""
-    f, table, pairs = borrowed(state[0]), borrowed(state[1]), borrowed(state[2])
-    if f[_IS_LINE] and f[_DUE] <= f[_SEEN] and _LEAST_KEPT < f[_SEEN] < len(pairs) - _LEAST_KEPT:
+    f, table, pairs = borrowed(state[0])[0], borrowed(state[1]), borrowed(state[2])
+    if f.is_line and f.next_rebuild <= f.seen and _LEAST_KEPT < f.seen < len(pairs) - _LEAST_KEPT:
         _drop_oldest(f, pairs)
-    seen = int(f[_SEEN])
-    f[_LOW], f[_HIGH], f[_SEEN] = min(f[_LOW], z) if seen else z, max(f[_HIGH], z) if seen else z, seen + 1
+    seen = f.seen
+    f.low, f.high, f.seen = min(f.low, z) if seen else z, max(f.high, z) if seen else z, seen + 1
     is_full, oldest, its_target = seen >= len(pairs) > 0, 0.0, 0.0
     if len(pairs):
         slot = seen % len(pairs)
         oldest, its_target = pairs[slot, 0], pairs[slot, 1]
         pairs[slot, 0], pairs[slot, 1] = z, target
-    sound = len(pairs) == 0 or (seen < f[_DUE] and f[_COVERS_FROM] <= z <= f[_COVERS_TO])
+    sound = len(pairs) == 0 or (seen < f.next_rebuild and f.covers_from <= z <= f.covers_to)
     for leaving in range(1 + is_full):
         if sound:
             first, stop = _features(f, table, oldest if leaving else z)
-            error = (its_target if leaving else target) - f[_LEVEL] - _fitted(table, first, stop)
-            spread = _spread(table, int(f[_SIZE]), first, stop)
+            error = (its_target if leaving else target) - f.level - _fitted(table, first, stop)
+            spread = _spread(table, f.features, first, stop)
             if len(pairs) or not _admitted(f, table, z, spread, error):
-                sound = _rank_one(table, int(f[_SIZE]), spread, error, -1.0 if leaving else 1.0)
+                sound = _rank_one(table, f.features, spread, error, -1.0 if leaving else 1.0)
     if not sound and len(pairs):
         _rebuild(f, table, pairs[: seen + 1])
-    elif is_full and len(pairs) <= _LONGEST_SCAN and not f[_LOW] < oldest < f[_HIGH]:
+    elif is_full and len(pairs) <= _LONGEST_SCAN and not f.low < oldest < f.high:
         _measure_range(f, pairs)  # or the curve would sag to its level where the window no longer has samples
 
 
-def _drop_oldest(f: Array, pairs: Array) -> None:
+def _drop_oldest(f: Figures, pairs: Array) -> None:
     """Forget a third of a window that is still filling. Its first z came from a filter that has since improved."""
-    dropped = int(f[_SEEN]) // 3
-    f[_SEEN], f[_DUE] = f[_SEEN] - dropped, 0
-    for k in range(int(f[_SEEN])):
+    dropped = f.seen // 3
+    f.seen, f.next_rebuild = f.seen - dropped, 0
+    for k in range(f.seen):
         pairs[k, 0], pairs[k, 1] = pairs[k + dropped, 0], pairs[k + dropped, 1]
 
 
-def _features(f: Array, table: Array, z: float) -> tuple[int, int]:
+def _features(f: Figures, table: Array, z: float) -> tuple[int, int]:
     """Put φ(z) in its row of the table, and return the span of the entries that count."""
-    phi, v, degree, size = table[_FEATURES], (z - f[_ORIGIN]) / f[_WIDTH], int(f[_DEGREE]), int(f[_SIZE])
-    if f[_THRESHOLD]:
-        if z != f[_FEATURES_OF]:  # a sample is evaluated, and then learned
+    phi, v, degree, size = table[_FEATURES], (z - f.origin) / f.width, f.degree, f.features
+    if f.threshold:
+        if z != f.features_of:  # a sample is evaluated, and then learned
             for i in range(size):
                 table[_GAIN, i] = similarity(degree, v, table[_CENTRES, i])
             _combine(table, _G, 0, size, _GAIN, _FEATURES, size)
-            f[_FEATURES_OF] = z
+            f.features_of = z
         return 0, size
-    if f[_IS_LINE]:
-        line_features(table[_CENTRES, :size], f[_WIDTH], z, phi)
+    if f.is_line:
+        line_features(table[_CENTRES, :size], f.width, z, phi)
         return 0, size
     if degree:
         phi[0] = 1.0
@@ -202,34 +224,34 @@ def _rank_one(table: Array, size: int, spread: float, error: float, sign: float)
     return True
 
 
-def _admitted(f: Array, table: Array, z: float, spread: float, error: float) -> bool:
+def _admitted(f: Figures, table: Array, z: float, spread: float, error: float) -> bool:
     """Add z to the dictionary, and update w, if its image lies beyond the threshold from the others' span."""
-    v, size = (z - f[_ORIGIN]) / f[_WIDTH], int(f[_SIZE])
-    distance = similarity(int(f[_DEGREE]), v, v)
+    v, size = (z - f.origin) / f.width, f.features
+    distance = similarity(f.degree, v, v)
     for j in range(size):
         distance -= table[_FEATURES, j] ** 2
-    if size == (f[_DEGREE] + 1 if f[_DEGREE] else CAPACITY) or not distance > f[_THRESHOLD]:
+    if size == (f.degree + 1 if f.degree else CAPACITY) or not distance > f.threshold:
         return False
     root = np.sqrt(distance)
     for j in range(size):
         table[_G + j, size] = -dot(table[_G + j, :size], table[_FEATURES]) / root
         table[_P + size, j] = table[_P + j, size] = -table[_GAIN, j] / root
     table[_G + size, size], table[_P + size, size] = 1 / root, (1 + spread) / distance
-    table[_CENTRES, size], table[_WEIGHTS, size], f[_SIZE] = v, error / root, size + 1
-    f[_FEATURES_OF] = np.nan
+    table[_CENTRES, size], table[_WEIGHTS, size], f.features = v, error / root, size + 1
+    f.features_of = np.nan
     return True
 
 
-def _rebuild(f: Array, table: Array, pairs: Array) -> None:
+def _rebuild(f: Figures, table: Array, pairs: Array) -> None:
     """Lay the features over the window, and solve for P and w directly."""
     _survey(f, pairs)
-    size = int(f[_SIZE])
-    if f[_IS_LINE]:
-        move_knots(table[_CENTRES, :size], table[_WEIGHTS], pairs, f[_LOW], f[_HIGH])
+    size = f.features
+    if f.is_line:
+        move_knots(table[_CENTRES, :size], table[_WEIGHTS], pairs, f.low, f.high)
     gram, moment, energy = np.zeros((size, size)), np.zeros(size), 0.0
     for k in range(len(pairs)):
         first, stop = _features(f, table, pairs[k, 0])
-        phi, target = table[_FEATURES, first:stop], pairs[k, 1] - f[_LEVEL]
+        phi, target = table[_FEATURES, first:stop], pairs[k, 1] - f.level
         energy += target * target
         for i in range(len(phi)):
             row = gram[first + i, first:stop]
@@ -237,40 +259,38 @@ def _rebuild(f: Array, table: Array, pairs: Array) -> None:
             for j in range(len(phi)):
                 row[j] += phi[i] * phi[j]
     eigenvalues, vectors, moments = _principal_axes(gram, moment)
-    ridge = f[_GIVEN_RIDGE] or max(likeliest_ridge(eigenvalues, moments, energy, len(pairs))[0], _LEAST_RIDGE)
-    _solve(table, eigenvalues, vectors, moments, ridge, int(f[_COMPONENTS]))
-    f[_DUE] = f[_SEEN] + min(f[_SEEN], f[_INTERVAL])
+    ridge = f.given_ridge or max(likeliest_ridge(eigenvalues, moments, energy, len(pairs))[0], _LEAST_RIDGE)
+    _solve(table, eigenvalues, vectors, moments, ridge, f.components)
+    f.next_rebuild = f.seen + min(f.seen, f.interval)
 
 
-def _measure_range(f: Array, pairs: Array) -> None:
+def _measure_range(f: Figures, pairs: Array) -> None:
     low, high = np.inf, -np.inf
     for k in range(len(pairs)):
         low, high = min(low, pairs[k, 0]), max(high, pairs[k, 0])
-    f[_LOW], f[_HIGH] = low, high
+    f.low, f.high = low, high
 
 
-def _survey(f: Array, pairs: Array) -> None:
+def _survey(f: Figures, pairs: Array) -> None:
     """Set the range, the targets' level, the kernel's width and origin, and the number of features."""
     _measure_range(f, pairs)
-    low, high, mean, level, variance = f[_LOW], f[_HIGH], 0.0, 0.0, 0.0
+    low, high, mean, level, variance = f.low, f.high, 0.0, 0.0, 0.0
     for k in range(len(pairs)):
         mean, level = mean + pairs[k, 0] / len(pairs), level + pairs[k, 1] / len(pairs)
     for k in range(len(pairs)):
         variance += (pairs[k, 0] - mean) ** 2 / len(pairs)
-    width = f[_GIVEN_WIDTH] or f[_RELATIVE_WIDTH] * max(np.sqrt(variance), 1e-3, 1e-9 * abs(mean))
-    if f[_IS_LINE]:
-        margin, f[_SIZE] = width, KNOTS
-    elif f[_DEGREE]:
-        margin, f[_ORIGIN], f[_SIZE] = high - low, mean, f[_DEGREE] + 1
+    width = f.given_width or f.relative_width * max(np.sqrt(variance), 1e-3, 1e-9 * abs(mean))
+    if f.is_line:
+        margin, f.features = width, KNOTS
+    elif f.degree:
+        margin, f.origin, f.features = high - low, mean, f.degree + 1
     else:
-        width = max(
-            width, 0.0 if f[_GIVEN_WIDTH] else min((high - low) / _WIDTHS_IN_RANGE, _WIDEST * np.sqrt(variance))
-        )
+        width = max(width, 0.0 if f.given_width else min((high - low) / _WIDTHS_IN_RANGE, _WIDEST * np.sqrt(variance)))
         width = max(width, (high - low) / (_SPACING * (CAPACITY - _SPAN - 2 * _MARGIN)))
         margin = _MARGIN * _SPACING * width
-        f[_ORIGIN], f[_SIZE] = low - margin, int((high - low) / (_SPACING * width)) + 2 * _MARGIN + _SPAN
-    f[_COVERS_FROM], f[_COVERS_TO] = low - margin, high + margin
-    f[_WIDTH], f[_LEVEL] = width, level
+        f.origin, f.features = low - margin, int((high - low) / (_SPACING * width)) + 2 * _MARGIN + _SPAN
+    f.covers_from, f.covers_to = low - margin, high + margin
+    f.width, f.level = width, level
 
 
 def _principal_axes(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
@@ -301,14 +321,14 @@ def _solve(table: Array, eigenvalues: Array, vectors: Array, moments: Array, rid
 
 def expansion(state: Filter) -> Curve:
     """The filter's curve as a block."""
-    f, table, _ = state
-    shape, size, limits = Kernel(f[_WIDTH], int(f[_DEGREE]), f[_ORIGIN]), int(f[_SIZE]), (f[_LOW], f[_HIGH])
+    f, table = state[0][0], state[1]
+    shape, size, limits = Kernel(f.width, int(f.degree), f.origin), f.features, (f.low, f.high)
     weights = table[_WEIGHTS, :size]
     if not size:
         return shape.expansion(np.zeros(1), np.zeros(1), 0.0, limits)
-    if f[_IS_LINE]:
-        return broken_line(table[_CENTRES, :size], f[_WIDTH], weights, f[_LEVEL])
-    if f[_THRESHOLD]:
+    if f.is_line:
+        return broken_line(table[_CENTRES, :size], f.width, weights, f.level)
+    if f.threshold:
         sites, coefficients = table[_CENTRES, :size], table[_G:][:size, :size] @ weights
     elif shape.degree:
         sites = 2 * np.cos(np.linspace(np.pi, 0, size))
@@ -316,7 +336,5 @@ def expansion(state: Filter) -> Curve:
         coefficients = np.linalg.solve(np.cumprod(np.vstack([np.ones(size), steps]), axis=0), weights)
     else:
         centres = shape.origin + shape.width * np.asarray(_node(np.arange(size)))
-        return Kernel(shape.width / np.sqrt(2), 0, shape.origin).expansion(
-            centres, _HEIGHT * weights, f[_LEVEL], limits
-        )
-    return shape.expansion(shape.origin + shape.width * sites, coefficients, f[_LEVEL], limits)
+        return Kernel(shape.width / np.sqrt(2), 0, shape.origin).expansion(centres, _HEIGHT * weights, f.level, limits)
+    return shape.expansion(shape.origin + shape.width * sites, coefficients, f.level, limits)

@@ -34,9 +34,12 @@ class SVDWiener(Identifier):
 
     With φ the recent inputs, Σ c[d]·(bᵀφ)^d is linear in the products φ^α, whose weights are multiples of c[d]·b^α.
     Arranged with a row for each lag they form a matrix of rank one, and b is its leading singular vector. The
-    polynomial is then a regression on bᵀφ. This is the comparator of Jing et al. (2011), built from their outline,
-    and it stacks the weights of all degrees. It needs no start, but there are (length + degree choose degree)
+    polynomial is then a regression on bᵀφ. It needs no start, but there are (length + degree choose degree)
     products, and more than 2000 are refused.
+
+    It stacks the weights of all degrees, and is built from the outline in X. Jing, N. Angarita-Jaimes, D. Simpson,
+    R. Allen and P. Newland, "A Learning Approach to Identification of Nonlinear Physiological Systems Using Wiener
+    Models", BIOSIGNALS, 472–476, 2011, doi:10.5220/0003163704720476.
 
     Attributes:
         model_: The blocks "linear" and "static" between two offsets.

@@ -5,8 +5,10 @@ import copy
 import numpy as np
 
 from ....blocks.arrays import Array, Sample
+from ....blocks.settings import flag
 from ....graphs import Graph, series
-from ...online.base import OnlineIdentifier, State
+from ...online.base import OnlineIdentifier
+from ...online.learner import State
 from .cells import COUNT, XX, XY, X, Y, absorb, joined_up
 from .kernel_regression import KernelRegression
 from .smoother import Smoother
@@ -31,6 +33,7 @@ class OnlineRegression(OnlineIdentifier):
 
     Args:
         regression: A `KernelRegression`, which is the default, or a `SeriesRegression`. It is not changed.
+        outliers: False keeps a false sample of x in the warm-up.
 
     Attributes:
         regression_: A copy of it, fitted to all samples so far.
@@ -39,10 +42,14 @@ class OnlineRegression(OnlineIdentifier):
     warm_up = 256
     remedy = "its input has left the range that it can represent"
 
-    def __init__(self, regression: Smoother | None = None) -> None:
+    def __init__(self, regression: Smoother | None = None, *, outliers: bool = True) -> None:
         if regression is not None and not isinstance(regression, Smoother):
             raise ValueError(f"regression must be a KernelRegression or a SeriesRegression, but got {regression!r}")
-        self.regression = regression
+        self.regression, self.outliers = regression, flag(outliers, "outliers")
+
+    def _restarts(self) -> bool:
+        """The cells hold any range, and a new start would forget them."""
+        return False
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         low, centre, high = np.quantile(u, [0.15, 0.5, 0.85]) if len(u) else np.zeros(3)

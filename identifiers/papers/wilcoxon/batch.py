@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ....blocks import GaussianNoise
+from ....blocks import FIR, GaussianNoise, Offset
 from ....blocks.arrays import Array
 from ....blocks.linear.history import MAX_DELAY
 from ....blocks.settings import whole
+from ....graphs import series
 from ...batch.linear_regression import arx_equations, require_rows, too_few_frequencies
 from ...core.identifier import Identifier, doubt
 from ...core.least_squares import pseudo_inverse
@@ -13,7 +14,7 @@ from ...core.normalisation import standardiser
 from ...core.objective import MAX_UNKNOWNS
 from ...core.outliers import MEDIAN_TO_STD, median_distance
 from ...core.records import Records
-from .online import ROOT_12, offset_filter
+from .online import ROOT_12
 
 
 class WilcoxonFIR(Identifier):
@@ -22,6 +23,9 @@ class WilcoxonFIR(Identifier):
     From least squares it repeats h ← h + τ·(XᵀX)⁻¹·Xᵀa, with X the centred regressors, a = √12·(rank/(N + 1) − ½) the
     errors' scores, and τ their robust spread. The offset is the median error. Under Gaussian noise it is nearly as
     accurate as `LeastSquaresFIR`, whose arguments it shares.
+
+    The norm is that of S. Dash and M. N. Mohanty, "Variable Sign-Sign Wilcoxon Algorithm: A Novel Approach for System
+    Identification", International Journal of Electrical and Computer Engineering 2(4), 481–486, 2012.
 
     Attributes:
         model_: The block "linear" between two offsets.
@@ -46,7 +50,11 @@ class WilcoxonFIR(Identifier):
         y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])
         h, errors = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
         self.coefficients_ = np.concatenate([np.zeros(self.delay), h * of_u.gain])
-        self.model_ = offset_filter(of_u.inverse().shift, self.coefficients_, np.median(errors))
+        self.model_ = series(
+            input_offset=Offset(-of_u.inverse().shift),
+            linear=FIR(self.coefficients_),
+            output_offset=Offset(np.median(errors)),
+        )
         self.noise_ = GaussianNoise(MEDIAN_TO_STD * median_distance(errors))
 
 

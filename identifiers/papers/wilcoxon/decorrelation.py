@@ -7,6 +7,7 @@ for the filter, at a cost of length·order.
 import numpy as np
 
 from ....blocks.arrays import Array
+from ...online.struct import Struct
 
 _MOST_LAGS = 8
 _MEMORY = 1000
@@ -18,29 +19,33 @@ _FLOOR = 3e-3
 _SIGNIFICANT = 12
 """A reflection coefficient counts if its square exceeds this many times its variance under white noise."""
 
-# Row m of the table is the predictor of order m. After them come the autocorrelation and the running figures.
-_CORRELATION, _FIGURES = -2, -1
-_ORDER, _SEEN = range(2)
+
+class Colour(Struct):
+    """The model's running figures. Its table has a row for the predictor of each order, and then the autocorrelation.
+
+    Several inputs are interleaved in the regressor, and share one model.
+    """
+
+    order: int
+    seen: int
 
 
-def colour_table(u: Array, length: int) -> Array:
-    """The model for a filter of this length, started on the centred samples `u`. A length of 1 whitens nothing."""
-    lags = min(length - 1, _MOST_LAGS)
-    table = np.zeros((lags + 3, max(lags + 1, 2)))
-    padded = np.append(u, np.zeros(lags + 1))
-    table[_CORRELATION, : lags + 1] = [padded[lag:][: len(u)] @ u for lag in range(lags + 1)]
-    table[_FIGURES, _SEEN] = len(u)
-    _solve(table)
+def colour_table(colour: Colour, u: Array, length: int) -> Array:
+    """The model for a filter of this length, started on the centred rows `u`. A length of 1 whitens nothing."""
+    lags, colour.seen = min(length - 1, _MOST_LAGS), u.shape[1]
+    table, padded = np.zeros((lags + 2, lags + 1)), np.pad(u, ((0, 0), (0, lags)))
+    table[-1] = [np.sum(padded[:, lag : lag + u.shape[1]] * u) for lag in range(lags + 1)]
+    _solve(colour, table)
     return table
 
 
-def _solve(table: Array) -> None:
+def _solve(colour: Colour, table: Array) -> None:
     """Levinson's recursion. Each predictor is scaled so that its error has the input's power."""
-    r, samples = table[_CORRELATION], min(table[_FIGURES, _SEEN], _MEMORY)
-    table[0, 0], table[_FIGURES, _ORDER] = 1.0, 0
+    r, samples = table[-1], min(colour.seen, _MEMORY)
+    table[0, 0], colour.order = 1.0, 0
     if not r[0] > 1e-290:
         return
-    for m in range(1, len(table) - 2):
+    for m in range(1, len(table) - 1):
         reflection = 0.0
         for j in range(m):
             reflection -= table[m - 1, j] * r[m - j]
@@ -51,42 +56,46 @@ def _solve(table: Array) -> None:
         for j in range(m + 1):
             table[m, j] = scale * (table[m - 1, j] + reflection * table[m - 1, m - j])
         if reflection * reflection * samples > _SIGNIFICANT:
-            table[_FIGURES, _ORDER] = m
+            colour.order = m
 
 
-def note_colour(table: Array, x: Array) -> int:
-    """Take in the regressor's newest sample, and return the model's order."""
-    for lag in range(len(table) - 2):
-        table[_CORRELATION, lag] = (1 - 1 / _MEMORY) * table[_CORRELATION, lag] + x[0] * x[lag]
-    table[_FIGURES, _SEEN] += 1
-    if int(table[_FIGURES, _SEEN]) % _REFRESH == 0:
-        _solve(table)
-    return int(table[_FIGURES, _ORDER])
+def note_colour(colour: Colour, table: Array, x: Array, channels: int) -> None:
+    """Take in the regressor's newest samples."""
+    r = table[-1]
+    for lag in range(len(r)):
+        total = (1 - 1 / _MEMORY) * r[lag]
+        for c in range(channels):
+            total += x[c] * x[lag * channels + c]
+        r[lag] = total
+    colour.seen += 1
+    if colour.seen % _REFRESH == 0:
+        _solve(colour, table)
 
 
-def whiten(table: Array, order: int, x: Array, z: Array) -> None:
+def whiten(table: Array, order: int, channels: int, x: Array, z: Array) -> None:
     """z = A·x: each sample's error when it is predicted from the older ones."""
-    full = len(x) - order
+    full = len(x) - order * channels
     for i in range(full):
         z[i] = table[order, 0] * x[i]
     for j in range(1, order + 1):
-        weight, older = table[order, j], x[j:]
+        weight, older = table[order, j], x[j * channels :]
         for i in range(full):
             z[i] += weight * older[i]
-    for m in range(order):
-        i, total = len(x) - 1 - m, 0.0
+    for i in range(full, len(x)):
+        m, total = (len(x) - 1 - i) // channels, 0.0
         for j in range(m + 1):
-            total += table[m, j] * x[i + j]
+            total += table[m, j] * x[i + j * channels]
         z[i] = total
 
 
-def add_whitened(table: Array, order: int, weights: Array, factor: float, z: Array) -> None:
+def add_whitened(table: Array, order: int, channels: int, weights: Array, factor: float, z: Array) -> None:
     """weights += factor·Aᵀ·z."""
+    full = len(z) - order * channels
     for j in range(order + 1):
-        weight, older = factor * table[order, j], weights[j:]
-        for i in range(len(z) - order):
+        weight, older = factor * table[order, j], weights[j * channels :]
+        for i in range(full):
             older[i] += weight * z[i]
-    for m in range(order):
-        i = len(z) - 1 - m
+    for i in range(full, len(z)):
+        m = (len(z) - 1 - i) // channels
         for j in range(m + 1):
-            weights[i + j] += factor * table[m, j] * z[i]
+            weights[i + j * channels] += factor * table[m, j] * z[i]

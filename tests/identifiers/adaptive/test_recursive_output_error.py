@@ -155,7 +155,7 @@ def test_divergence_names_the_sample_and_changes_nothing():
         ({"graph": "weiner"}, "structure must be"),
         ({"graph": "wiener", "frozen": "linear2"}, "has no block 'linear2'"),
         ({"graph": FIR([1])}, "wrap a block in series"),
-        ({"graph": Graph(["u", "v"], "u")}, "one input and one output"),
+        ({"graph": Graph(["u", "v"], "u")}, "no block of the graph reads its input"),
         ({"graph": GUESS, "free": "statik"}, "no block or parameter 'statik'"),
         ({"graph": GUESS, "forgetting": 1.1}, "forgetting"),
     ],

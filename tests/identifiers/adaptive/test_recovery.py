@@ -1,0 +1,169 @@
+"""Online identifiers after an unlucky warm-up, their verdict on themselves, and their screening switched off."""
+
+import threading
+import warnings
+
+import numpy as np
+import pytest
+from numpy.polynomial.polynomial import polyval
+from numpy.testing import assert_allclose
+from scipy.linalg import toeplitz
+from scipy.signal import fftconvolve, lfilter
+
+from blocktap.blocks import FIR, Polynomial
+from blocktap.graphs import Graph, wiener
+from blocktap.identifiers import (
+    LMS,
+    NLMS,
+    RLS,
+    AdaptiveKCCA,
+    IdentificationWarning,
+    LyapunovWiener,
+    RecursiveOutputError,
+    SparseKRLS,
+    Wilcoxon,
+)
+from blocktap.identifiers.core.identifier import doubt, withheld_warnings
+
+pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.IdentificationWarning")
+
+N = 20_000
+SAMPLE = np.arange(N)
+U, NOISE, FRESH = np.random.default_rng(0).standard_normal((3, N))
+PULSES = np.random.default_rng(1).random(N) < 0.01
+
+
+def linear(u):
+    return lfilter([0.3, 1, -0.5], 1, u)
+
+
+def quadratic(u):
+    return linear(u) + 0.3 * linear(u) ** 2
+
+
+def error(fit, plant, u=FRESH):
+    return np.sqrt(np.mean((fit.predict(u) - plant(u))[10:] ** 2)) / plant(u).std()
+
+
+CASES = {
+    "LMS": (LMS(3), linear),
+    "NLMS": (NLMS(3), linear),
+    "Wilcoxon": (Wilcoxon(3), linear),
+    "Lyapunov": (LyapunovWiener(3, 2), quadratic),
+    "KCCA": (AdaptiveKCCA(3), lambda u: np.tanh(0.6 * linear(u))),
+    "dictionary": (SparseKRLS(), np.tanh),
+}
+STARTS = {
+    "dither": np.where(SAMPLE < 8000, 1e-5 * U, U),
+    "another level": np.where(SAMPLE < 5000, 3 + 0.01 * U, U),
+    "one tone": np.where(SAMPLE < 5000, np.sin(0.05 * SAMPLE), U),
+}
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("name", CASES)
+def test_an_uninformative_start_is_outgrown(name, start):
+    (identifier, plant), u = CASES[name], STARTS[start]
+    assert error(identifier.fit(u, plant(u) + 0.01 * NOISE), plant) < 0.02
+
+
+@pytest.mark.parametrize("name", ["LMS", "NLMS", "Wilcoxon", "Lyapunov", "KCCA"])
+def test_a_loud_start_does_not_freeze_the_steps(name):
+    (identifier, plant), u = CASES[name], np.where(SAMPLE < 100, 100 * U, U)
+    assert error(identifier.fit(u, plant(u) + 0.01 * NOISE), plant) < 0.02
+
+
+@pytest.mark.parametrize("pulses", [U, 1 + abs(U)], ids=["two-sided", "one-sided"])
+@pytest.mark.parametrize(
+    ("identifier", "plant"),
+    [
+        CASES["Wilcoxon"],
+        CASES["Lyapunov"],
+        (RecursiveOutputError(wiener(FIR([1, 0.1, 0.1]), Polynomial([0, 1, 0]))), quadratic),
+    ],
+    ids=["Wilcoxon", "Lyapunov", "output error"],
+)
+def test_an_input_that_is_zero_99_per_cent_of_the_time_is_learned_from(identifier, plant, pulses):
+    u = pulses * PULSES
+    assert error(identifier.fit(u, plant(u) + 0.01 * NOISE), plant, u[::-1]) < 0.03
+
+
+def test_new_starts_do_not_depend_on_the_chunks():
+    u = STARTS["dither"][6000:10_000]
+    y, single, attached = linear(u) + 0.01 * NOISE[:4000], Wilcoxon(3), Wilcoxon(3)
+    predictions = [single.update(*sample) for sample in zip(u, y, strict=True)]
+    stream = Graph(["u", "y"], "it/prediction").attach(attached, "u", "y", "it").stream()
+    pushed = [stream.push({"u": u[k : k + 77], "y": y[k : k + 77]})["it/prediction"] for k in range(0, 4000, 77)]
+    assert_allclose(np.concatenate(pushed), predictions, atol=1e-9)
+    assert_allclose(Wilcoxon(3).fit(u, y).coefficients_, single.coefficients_, atol=1e-9)
+
+
+def test_nlms_cancels_an_echo_after_dither_as_it_does_without(measured):
+    speech = np.load(measured("audio/speech.npz"))["far"][2800:200_000]
+    room, removed = U[:2048] * np.exp(-np.arange(2048) / 300) / 12, []
+    for dither in (0, 1e-5, 1e-4):
+        u = np.r_[dither * FRESH[:8000], speech]
+        echo = fftconvolve(u, room)[: len(u)]
+        left = echo - NLMS(2048).learn(u, echo + 1e-3 * np.random.default_rng(2).standard_normal(len(u)))
+        removed.append(10 * np.log10(echo[-32_000:].var() / left[-32_000:].var()))
+    assert min(removed) > max(30, removed[0] - 1)
+
+
+def test_a_curve_of_degree_nine_is_not_thrown_by_the_tails_of_jings_example():
+    def plant(u):
+        return polyval(lfilter([1, 2], 1, u), [0.0001, 0.001, 0.015, -0.0005, -0.0001])
+
+    fits = []
+    for seed in range(10):
+        u, noise = np.random.default_rng(seed).standard_normal((2, 5000))
+        y = plant(u) + noise * np.sqrt(np.mean(plant(u) ** 2)) / 2
+        fits.append(100 * (1 - error(LyapunovWiener(2, 9).fit(u, y, passes=3), plant)))
+    assert np.median(fits) > 90
+    assert min(fits) > 80
+
+
+@pytest.mark.parametrize(
+    ("identifier", "y"),
+    [
+        (NLMS(8, step=1.5), NOISE),
+        (LMS(3, step=0.3), NOISE),
+        (LyapunovWiener(3, 2, method="paper", average=False), 0.05 * quadratic(U) + 0.05 * NOISE),
+    ],
+    ids=["NLMS", "LMS", "Lyapunov"],
+)
+def test_a_result_that_is_worse_than_nothing_says_so_however_it_was_fed(identifier, y):
+    with pytest.warns(IdentificationWarning, match="predicts the latest samples of y worse than"):
+        identifier.fit(U, y)
+    Graph(["u", "y"], "y").attach(identifier, "u", "y").simulate({"u": U, "y": y})
+    with pytest.warns(IdentificationWarning, match="worse than"):
+        identifier.predict(U)
+
+
+def test_with_outliers_false_rls_is_least_squares_on_every_sample():
+    u, y = np.where(np.isin(SAMPLE, [20, 900]), 100, U)[:2000], linear(U)[:2000]
+    expected = np.linalg.lstsq(toeplitz(u, np.zeros(3)), y)[0]
+    assert_allclose(RLS(3, outliers=False).fit(u, y).coefficients_, expected, atol=1e-6)
+    assert_allclose(RLS(3).fit(u, y).coefficients_, [0.3, 1, -0.5], atol=1e-3)
+
+
+def test_with_outliers_false_rare_large_outputs_count_towards_the_mean():
+    y, start = linear(U) + 20 * PULSES, wiener(FIR([1, 0.1, 0.1]), Polynomial([0, 1, 0]))
+    for make in (
+        lambda **setting: RecursiveOutputError(start, **setting),
+        lambda **setting: LyapunovWiener(3, 2, **setting),
+        lambda **setting: AdaptiveKCCA(3, forgetting=0.9998, **setting),
+    ):
+        screened, plain = (np.mean(make(outliers=it).fit(U, y).predict(U) - linear(U)) for it in (True, False))
+        assert abs(screened) < 0.06
+        assert plain == pytest.approx(20 * PULSES.mean(), abs=0.06)
+
+
+def test_warnings_that_one_thread_withholds_leave_the_others_alone():
+    filters = list(warnings.filters)
+    with withheld_warnings() as withheld:
+        assert warnings.filters == filters
+        doubt("here")
+        with pytest.warns(IdentificationWarning, match="there"):
+            (thread := threading.Thread(target=doubt, args=["there"])).start()
+            thread.join()
+    assert withheld == ["here"]
