@@ -141,14 +141,15 @@ def _weighted(plain: Workbench, best: Candidate) -> Judged:
 
 
 def _balanced(bench: Workbench, best: Candidate) -> Candidate:
-    """The candidate with the input that holds each integrator's level noted in its block."""
+    """The candidate with each integrator's first level, and the input that holds it, noted in its block."""
     for path, block in best.filters.items():
         if isinstance(block, Integrating):
             ramps = [
                 value * (2 * key[3] - 1) for key, value in best.states.items() if key[1:3] == (path, "Accumulator")
             ]
             balance = sum(ramps) / len(bench.records) / static_gain(block) if ramps else bench.inputs(best)[path][0]
-            best = best.changed({path: block.replace(balance=float(balance))})
+            level = best.states.get((0, path, "Accumulator", 0, 1), 0.0)
+            best = best.changed({path: block.replace(balance=float(balance), level=level)})
     return best
 
 

@@ -9,7 +9,8 @@ from ..core.filters import time_constant
 from ..core.levels import spread_by_level
 from ..core.outliers import false_spikes, outliers, with_gaps
 from ..core.records import Records
-from ..core.starting_state import starts_quietly
+from ..core.regressors import off_a_line
+from ..core.starting_state import moves_by_itself, starts_quietly
 from ..core.whitening import Whitener
 from .forms import with_best_delays
 from .orders import revised_orders
@@ -27,6 +28,8 @@ _UNEVEN, _LITTLE = 0.1, 0.005
 """The gain in log-likelihood for each sample from which weights are worth having, and the share of the weighted
 residual that the input may still explain."""
 
+_FOLDS = 4
+
 TELLING = 0.2
 """A change in log(error) so large that what was found before it is stale."""
 
@@ -35,11 +38,11 @@ def prepared(records: Records, memory: int, screens: bool, time_scale: float = 1
     """The terms that can be told before there is a model."""
     u, y = records.joined()
     kept = with_gaps(records, np.array([false_spikes(row, u) for row in y])) if screens else records
-    return Workbench(records, kept, memory, _may_rest(records), time_scale=time_scale, gain=gain)
+    return Workbench(records, kept, memory, _may_rest(kept), time_scale=time_scale, gain=gain)
 
 
 def _may_rest(records: Records) -> bool:
-    return all(starts_quietly(record.u) for record in records)
+    return all(starts_quietly(u) and not moves_by_itself(u, y) for u, y in records)
 
 
 def screened(bench: Workbench, leader: Candidate) -> Judged:
@@ -68,7 +71,7 @@ def with_best_start(bench: Workbench, leader: Candidate) -> Judged:
     if not _may_rest(bench.records):
         return bench, leader
     other = bench.but(at_rest=not bench.at_rest)
-    pairs = [(bench, leader), (other, other.fit(other.started(leader), 8, 0.3))]
+    pairs = [(bench, leader), (other, with_own_noise(other, other.fit(other.started(leader), 8, 0.3)))]
     (_, resting), (free, moving) = pairs if bench.at_rest else pairs[::-1]
     states = (len(moving.states) - len(resting.states)) * free.criterion.parameter_cost
     skipped = (bench.memory * len(bench.records) + 1) * np.log(free.count) / free.count
@@ -81,7 +84,7 @@ def with_own_noise(
 ) -> Candidate:
     """The candidate fitted in turn with its noise (Cochrane and Orcutt, 1949), which also weights the outputs."""
     if not bench.coloured and len(candidate.graph.outputs) == 1:
-        return candidate
+        return bench.fit(candidate._replace(noise=()), 2 * iterations, 0.3) if candidate.noise else candidate
     for _ in range(alternations if np.isfinite(candidate.error) else 0):
         before = candidate
         noise = _noise(bench.weighted_residuals(candidate), _NOISE_ORDER * bench.coloured, bench.at_rest)
@@ -169,7 +172,7 @@ def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
 def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
     """The leader fitted without one, on terms that judge the free run."""
     bench = bench.but(coloured=False, drifts=False)
-    leader = with_own_noise(bench, bench.fit(leader._replace(noise=()), 10, 0.3))
+    leader = with_own_noise(bench, leader, iterations=8)
     return with_inflation(bench, leader), leader
 
 
@@ -190,3 +193,17 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
         predictor = with_own_noise(other, revised_orders(other, predictor))
         evidence = input_dependence(other, predictor)
     return (with_inflation(other, predictor), predictor) if evidence < EVIDENT else (bench, leader)
+
+
+def held_out_error(bench: Workbench, candidate: Candidate) -> float:
+    """The mean of log(error) of the free run on each quarter of the records, when it is fitted to the others.
+
+    A level and a ramp are taken out of each quarter, since no model predicts a drift.
+    """
+    gaps, squares = np.isnan(bench.records.joined().y), []
+    folds = np.arange(gaps.shape[1]) * _FOLDS // gaps.shape[1]
+    folds[~bench.but(at_rest=False, memory=bench.memory + int(bench.time_scale)).counted] = -1  # for the start
+    for fold in np.unique(folds[folds >= 0]):
+        fitted = bench.but(records=with_gaps(bench.measured, gaps | (folds == fold))).fit(candidate, 6, 0.3)
+        squares += [off_a_line(row[folds == fold]) ** 2 for row in bench.residuals(fitted)]
+    return float(np.nan_to_num(np.mean(np.log(np.add(squares, EXACT))), nan=np.inf))

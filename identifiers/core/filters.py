@@ -17,13 +17,14 @@ _RINGING = 100
 
 
 class Integrating(IIR):
-    """y = B/A·1/(1 − z⁻¹)·(x − balance). The pole at 1 is structure, which no fit moves.
+    """y = B/A·1/(1 − z⁻¹)·(x − balance) + level. The pole at 1 is structure, which no fit moves.
 
     It runs as (1 − z⁻¹)/(1 − z⁻¹)². From a settled start it then balances at its first input and needs no parameter
-    for that; from a free one, the two states are its level and its balance. `balance` only records the outcome.
+    for that; from a free one, the two states are its level and its balance. Those two fields only record the outcome.
     """
 
     balance: float = 0.0
+    level: float = 0.0
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:

@@ -55,9 +55,10 @@ def cascade(
                     kept[earlier[-1]] = kept[earlier[-1]].transformed(outer=Affine(1.0, imbalance))
                 else:
                     signal, centre = signal + imbalance, centre - imbalance
-                block, carried = block.multiplied_out(), Affine(carried.gain)
-            kept[name] = scaled(block, 1 / gain)
-            carried = Affine(carried.gain * gain, carried.shift and carried.shift * static_gain(block))
+                block, rest = block.multiplied_out(), block.level
+            else:
+                rest = carried.shift and carried.shift * static_gain(block)
+            kept[name], carried = scaled(block, 1 / gain), Affine(carried.gain * gain, rest)
         elif isinstance(block, Curve | Envelope):
             gain, origin = 1.0, block(carried.shift)
             if name != curves[-1]:

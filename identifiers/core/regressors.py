@@ -48,6 +48,12 @@ def regression(target: Array, *terms: Lagged, into: NormalEquations | None = Non
     return equations
 
 
+def off_a_line(signal: Array) -> float:
+    """The root mean square of a signal with gaps, once a level and a ramp are taken out."""
+    equations = regression(signal, (np.linspace(-1, 1, len(signal)), 0, 1))
+    return float(np.sqrt(equations.cost(equations.solve()) / max(equations.samples, 1)))
+
+
 def principal_direction(curvature: Array, gram: Array) -> Array:
     """The weights w that maximise |wᵀ·curvature·w| subject to wᵀ·gram·w = 1."""
     sizes, vectors = np.linalg.eigh(gram)

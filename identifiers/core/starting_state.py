@@ -7,6 +7,7 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.run import read_inputs, read_signals
+from .delay import block_means
 from .least_squares import minimise
 from .objective import Objective, Penalty
 from .records import Record, Records, narrowed
@@ -24,6 +25,18 @@ def starts_quietly(inputs: Array) -> bool:
     heads = inputs[:, :_QUIET_SAMPLES]
     held = (heads[:, :2] == heads[:, :1]).all(axis=1)
     return heads.shape[1] > 1 and bool(held.all() or (held | (heads.std(axis=1) < _QUIET * inputs.std(axis=1))).all())
+
+
+def moves_by_itself(inputs: Array, outputs: Array) -> bool:
+    """Whether an output changes before any input does, by more than its noise, and about as fast as it does later."""
+    held = int(np.argmax(np.append((inputs != inputs[:, :1]).any(axis=0), True)))
+    if (half := held // 2) < 2 or held > inputs.shape[1] // 2:
+        return False
+    for y in outputs:
+        changes = np.abs(np.diff(block_means(y, half)))
+        if changes[0] > max(3 * rms(np.diff(y[:held])) / np.sqrt(half), rms(changes) / 2):
+            return True
+    return False
 
 
 def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dict[str, Array]:

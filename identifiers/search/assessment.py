@@ -11,7 +11,7 @@ from ..core.filters import filtered
 from ..core.identifier import simulate
 from ..core.influence import bridged
 from ..core.records import Records
-from ..core.regressors import regression
+from ..core.regressors import off_a_line, regression
 
 _INITIAL_SAMPLES = 50
 
@@ -59,11 +59,6 @@ def _spread(y: Array) -> float:
     return rms(y - y.mean()) if len(y) else 0.0
 
 
-def _off_a_line(error: Array) -> float:
-    equations = regression(error, (np.linspace(-1, 1, len(error)), 0, 1))
-    return float(np.sqrt(equations.cost(equations.solve()) / equations.samples))
-
-
 def shortcomings(kept: Records, errors: list[Array], delay: int) -> Iterator[tuple[str, float]]:
     """For each output that its mean or an ARX model fits better, on the samples that were kept: a sentence, and how
     many times the rival's error the model's is, apart from a level and a ramp."""
@@ -81,7 +76,7 @@ def shortcomings(kept: Records, errors: list[Array], delay: int) -> Iterator[tup
         own, theirs = error + 0 * rivals[rival], rms(rivals[rival] + 0 * error)
         if rms(own) > _CLEARLY * (theirs + _ROUNDING):
             sentence = f"the free run misses the training {name} by {rms(own) * size:.3g} RMS, and {rival} does better"
-            yield sentence, np.inf if rival == "its mean" else _off_a_line(own) / (theirs + _ROUNDING)
+            yield sentence, np.inf if rival == "its mean" else off_a_line(own) / (theirs + _ROUNDING)
 
 
 @np.errstate(all="ignore")

@@ -117,9 +117,8 @@ def in_units(parts: Parts, units: Units) -> Parts:
         row = {i: with_integrator_apart(block) for (k, i), block in parts.filters.items() if k == j}
         rest, gain = 0.0, after.gain
         for i, block in row.items():
-            if not isinstance(block, Integrating):
-                rest += carried[i].shift * static_gain(block)
-            elif not np.isclose(block.balance, carried[i].shift, 0, 1e-12):
+            rest += block.level if isinstance(block, Integrating) else carried[i].shift * static_gain(block)
+            if isinstance(block, Integrating) and not np.isclose(block.balance, carried[i].shift, 0, 1e-12):
                 balances[j, i] = carried[i].inverse()(block.balance)
         if row and (curve := parts.last.get(j)):
             gains = np.array([carried[i].gain * signed_gain(block) for i, block in row.items()])

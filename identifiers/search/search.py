@@ -46,6 +46,9 @@ _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 
 _START_SAMPLES, _START_TIME_SCALES, _START_DELAYS = 4000, 15, 8
 
+_FEW_INDEPENDENT = 100
+"""A residual that is worth fewer samples than this lets curves follow it."""
+
 _FEEDBACK_MISFIT = 0.1
 """In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
 
@@ -145,6 +148,7 @@ class Search:
         self.random = np.random.default_rng(0)
         self._explored: set[Rules] = set()
         self._refined: set[Rules] = set()
+        self._predictor: terms.Judged | None = None
         self._revisions = 0
         self._verdict: tuple[Candidate, bool] | None = None
 
@@ -205,9 +209,27 @@ class Search:
             for structure in sorted(field, key=lambda it: self.found[it].error if effort and it in self.found else 0):
                 if effort in structure.efforts and self._deserves(structure, effort, behind, has_stalled):
                     self._explore(structure, effort)
+            if not effort and self._doubts_the_noise():
+                for structure in (it for it in field if it in self._explored):
+                    self._explore(structure, effort)
             if effort and self.found and np.log(before) - terms.TELLING < np.log(self.leader().error + EXACT):
                 has_stalled = self.leader().error < _CLOSE
         self._simplify()
+
+    def _doubts_the_noise(self) -> bool:
+        """Go back to the free run if a curve wins by prediction: what passed for noise was then partly the plant."""
+        if not (self.found and self.bench.coloured) or self.feedback:
+            return False
+        self._simplify()
+        if self._leads_linearly():
+            return False
+        self._predictor = self.bench, self.leader()
+        self._adopt(*terms.as_simulation(*self._predictor), 8)
+        self._refined.clear()
+        return True
+
+    def _leads_linearly(self) -> bool:
+        return cast(Structure, self.leader().rules).is_linear
 
     def _deserves(self, structure: Structure, effort: int, behind: float, has_stalled: bool) -> bool:
         if structure not in self._explored and (structure.name == self.knowledge.structure or not self.found):
@@ -215,7 +237,8 @@ class Search:
         if not self.found or (not effort and structure in self._explored) or (has_stalled and effort < LAST_EFFORT):
             return False
         if not effort:  # a plant that the simplest model explains has no need of two blocks more
-            return len(structure.blocks) < len(self.leader().rules.blocks) + 2 or self.is_worth(1)  # type: ignore[attr-defined]
+            is_near = len(structure.blocks) < len(cast(Structure, self.leader().rules).blocks) + 2
+            return is_near or self.bench.coloured or self.is_worth(1)
         held = self.found.get(structure)
         return self.is_worth(effort) and (not held or held.error < behind * self.leader().error)
 
@@ -241,7 +264,7 @@ class Search:
         leader, bench = self.leader(), self.bench
         if leader.error <= EXACT:
             return False
-        if self.records.is_complex or (effort < 2 and (bench.coloured or bench.inflation > TINGED)):
+        if self.records.is_complex or (effort < 2 and bench.inflation > TINGED):
             return True
         if bench.weights is not None and effort < 3:
             return True
@@ -263,8 +286,7 @@ class Search:
         """Judge the noise from a model that is too small to follow it, before larger ones can."""
         self.offer(self.bench.fit(self.start(structure, graph), 6, 0.3))
         if self.found:
-            judge = terms.as_prediction if self.feedback else terms.with_noise_model
-            self._adopt(*judge(self.bench, self.leader()), 0)
+            self._adopt(*self._with_start_and_noise(), 0)
 
     def contend(self, structure: Structure, graphs: Iterable[Graph], roughly_sorted: bool = False) -> None:
         """Race the starts, and refine the winner if it has a chance. Starts of a first effort are `roughly_sorted`."""
@@ -296,7 +318,7 @@ class Search:
                 return
         self.offer(refined(self.bench, winner, 1 if self.records.is_complex else 3))
         if self.leader().rules is structure:
-            self._judge_start_and_noise()
+            self._judge_terms()
 
     @staticmethod
     def _ties(first: Candidate, second: Candidate) -> bool:
@@ -316,20 +338,40 @@ class Search:
             self._adopt(bench, leader, 4 * is_stale)
             self.bench = terms.with_inflation(bench, leader)
 
-    def _judge_start_and_noise(self) -> None:
-        before = self.bench
-        judge = terms.as_prediction if self.feedback and not before.coloured else terms.with_noise_model
-        judged, leader = judge(before, self.leader())
+    def _with_start_and_noise(self) -> terms.Judged:
+        """Only a linear model is sure enough of its own errors to call the rest noise. Others wait for `finish`."""
+        bench, leader = self.bench, self.leader()
+        if self.feedback and not bench.coloured:
+            bench, leader = terms.as_prediction(bench, leader)
+        may_be_noise = self._leads_linearly() and self._predictor is None
+        judged, leader = terms.with_noise_model(bench, leader) if may_be_noise else (bench, leader)
         bench, leader = terms.with_best_start(judged, leader)
-        if bench is not judged:
+        if bench is not judged and may_be_noise:
             bench, leader = terms.with_noise_model(terms.with_inflation(bench, leader), leader)
-        bench, leader = terms.with_weights(bench, leader)
+        return bench, leader
+
+    def _judge_terms(self) -> None:
+        before, (bench, leader) = self.bench, terms.with_weights(*self._with_start_and_noise())
         if bench is not before:
-            self._revisions += (
-                bench.at_rest != before.at_rest and not self._ties(leader, self.leader()) and len(self.found) == 1
-            )
+            is_stale = bench.at_rest != before.at_rest and not self._ties(leader, self.leader())
+            self._revisions += is_stale and len(self.found) == 1
             self._adopt(bench, leader, 8)
             self.offer(refined(bench, leader, 1))
+
+    def _weigh_drift(self) -> None:
+        """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
+        bench, leader = self.bench, self.leader()
+        if bench.coloured or leader.rules.is_finished or bench.criterion.independent > _FEW_INDEPENDENT:
+            return
+        rivals = [self._predictor] if self._predictor else []
+        if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
+            rivals.append((judged[0], refined(*judged, 1)))
+        if (
+            rivals
+            and (best := min([(bench, leader), *rivals], key=lambda it: terms.held_out_error(*it)))[0] is not bench
+        ):
+            self._adopt(*best, 8)
+            self._simplify()
 
     def _adopt(self, bench: Workbench, leader: Candidate, iterations: int) -> None:
         """Go over to new terms, on which the leader has been fitted, and fit the others."""
@@ -347,6 +389,8 @@ class Search:
         if bench.coloured and terms.input_dependence(bench, best) > max(limit, EVIDENT):
             self._adopt(*terms.as_simulation(bench, best), 8)
             self.offer(refined(self.bench, self.leader(), 1))
+        else:
+            self._weigh_drift()
         self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
         for it in self.contenders():
             rmse = np.exp(np.mean(np.log([rms(row) + 1e-300 for row in self.bench.residuals(it)])))

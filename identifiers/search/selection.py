@@ -70,7 +70,9 @@ def selected(
     if selection.unstable is not None:
         return selection
     (search := selection.search).explore()
-    is_guessed = search.frame.shift + search.frame.lags.min() > 0 and knowledge.delay is None and not search.feedback
+    is_guessed = (
+        delays.min() > MARGIN and knowledge.delay is None and np.isinf(standard.earliest) and not search.feedback
+    )
     if is_guessed and search.found and search.leader().error > POOR and search.is_worth(2):
         (earlier := search_at(np.maximum(delays - WIDE_MARGIN, 0))).explore()
         selection = Selection(earlier) if _misfit(earlier) < _EARLIER * _misfit(search) else selection

@@ -91,7 +91,23 @@ def test_a_tank_holds_its_level(first):
     predicted = fit.predict(30 + test, initial=2 + level[:20])
     assert (fit.structure_, fit.delay_, fit.model_["linear"].a.sum()) == ("linear", 4, 0)
     assert np.abs(predicted - 2 - level).max() < 0.05
+    assert abs(fit.predict(30 + test)[0] - 2 - y[first]) < 0.05
     assert first or np.ptp(predicted[100:]) < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_step_test_that_is_cut_in_mid_transient(seed):
+    u = np.repeat(np.random.default_rng(seed).permutation([-1.0, 1] * 12), 47)
+    clean = lag(lag(u, 50, 8), 20)[250:]
+    assert identify(u[250:], clean + 0.01 * noise(len(clean))).rmse_ < 0.011
+
+
+def test_a_valve_with_a_dead_zone_under_drift():
+    def plant(u):
+        return 2 * lag(u - np.clip(u, -0.2, 0.2), 10, 2)
+
+    u, drift = np.repeat(np.r_[0, np.random.default_rng(0).uniform(-1, 1, 29)], 60), np.cumsum(noise(1800, 3))
+    assert within(identify(u, plant(u) + 0.45 * drift / np.ptp(drift) + 0.01 * noise(1800)), TEST, plant(TEST)) < 0.1
 
 
 def test_a_tank_with_two_flows():
