@@ -16,13 +16,15 @@ class Tier(NamedTuple):
     delays: tuple = (0, 3)
     radii: tuple = (0.2, 0.9)
     dirty: bool = False  # coloured noise, 3 % outliers and 5 % gaps
+    blocking: float = 0  # the share of the plants whose last curve is a dead zone that blocks most samples
 
 
 TIERS = {
     "base": Tier(),
     "long delay": Tier(delays=(101, 400)),
     "slow poles": Tier(radii=(0.9, 0.99)),
-    "dirty": Tier(dirty=True),
+    "dirty": Tier(dirty=True, blocking=0.2),
+    "dirty dead zones": Tier(dirty=True, blocking=1),
     "50 dB": Tier(snr=50, allowed=1),
     "400 samples": Tier(samples=400, snr=20, allowed=1),
 }
@@ -71,6 +73,13 @@ def random_curve(random):
     return name, curves[name]
 
 
+def wide_dead_zone(random):
+    """One that blocks 55 to 90 % of the samples."""
+    share, below = random.uniform(0.55, 0.9), random.uniform(0.2, 0.8)
+    limits = (1 - share) * below + np.array([0, share])
+    return f"dead zone of {share:.0%}", lambda x: x - np.clip(x, *np.quantile(x, limits))
+
+
 def random_input(random, kind, samples):
     if kind == "stepped":
         return np.repeat(random.uniform(-(3**0.5), 3**0.5, samples), random.integers(2, 9, samples))[:samples]
@@ -90,13 +99,14 @@ def random_plant(seed, tier=TIERS["base"]):
     kind = str(random.choice(["white", "coloured", "stepped"]))
     u = random_input(random, kind, 2 * SETTLING + tier.samples + 4000)
     x, words = lfilter(np.r_[np.zeros(random.integers(*tier.delays)), 1], 1, u), [kind]
-    for letter in STRUCTURES[structure]:
+    blocked = STRUCTURES[structure].rfind("N") if seed // 4 % 5 < 5 * tier.blocking else None
+    for place, letter in enumerate(STRUCTURES[structure]):
         if letter == "L":
             b, a = random_filter(random, tier)
             x = lfilter(b, a, x)
             words.append(f"zeros {np.roots(b).round(2)} poles {np.roots(a).round(2)}")
         else:
-            name, curve = random_curve(random)
+            name, curve = wide_dead_zone(random) if place == blocked else random_curve(random)
             x = curve((x - x.mean()) / x.std())
             words.append(name)
     return measured(random, structure, words, u, x, tier)

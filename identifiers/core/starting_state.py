@@ -10,11 +10,15 @@ from ...graphs.run import read_inputs, read_signals
 from .delay import block_means
 from .least_squares import minimise
 from .objective import Objective, Penalty
+from .outliers import MEDIAN_TO_STD, median_distance
 from .records import Record, Records, narrowed
 from .whitening import Whitener
 
 _HORIZON = 8192
 """The samples over which the prior watches a transient."""
+
+_BEYOND_NOISE = 6
+"""In standard deviations, which a short record's second differences tell only roughly."""
 
 _QUIET_SAMPLES, _QUIET = 8, 0.25
 """An input that a controller or a sensor jitters is quiet if so many samples spread by this share of the whole."""
@@ -34,7 +38,8 @@ def moves_by_itself(inputs: Array, outputs: Array) -> bool:
         return False
     for y in outputs:
         changes = np.abs(np.diff(block_means(y, half)))
-        if changes[0] > max(3 * rms(np.diff(y[:held])) / np.sqrt(half), rms(changes) / 2):
+        noise = median_distance(np.diff(y[~np.isnan(y)], 2)) * MEDIAN_TO_STD / np.sqrt(6)
+        if changes[0] > max(_BEYOND_NOISE * noise * np.sqrt(2 / half), rms(changes) / 2):
             return True
     return False
 

@@ -6,7 +6,7 @@ import pytest
 from plants import KINDS, TIERS
 from scipy.signal import lfilter
 
-from blocktap.blocks import IIR
+from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Tanh
 from blocktap.graphs import load
 from blocktap.identifiers import IdentificationWarning, identify
 
@@ -113,6 +113,42 @@ def test_imbalance_is_modelled_only_where_the_data_shows_it(image):
 def test_baseband_units_and_offsets(gain, offset):
     u, clean = gain * BASEBAND + offset, amplifier(BASEBAND) / gain + offset
     assert nmse(identify(u, clean + HISS / gain).predict(u), clean) < -60
+
+
+@pytest.mark.parametrize(
+    "known",
+    [{"linear": FIR([1, 0.2 - 0.1j])}, {"static": Envelope(Polynomial([1, 0, -0.04 + 0.02j]))}],
+    ids=["filter", "curve"],
+)
+def test_a_known_block_of_an_amplifier(known):
+    fit = identify(BASEBAND, amplifier(BASEBAND) + HISS, "wiener", known=known)
+    assert all(fit.model_[name] == block for name, block in known.items())
+    np.testing.assert_allclose(np.abs(fit.model_["linear"].coefficients), np.abs([1, 0.2 - 0.1j]), atol=0.01)
+    assert nmse(fit.predict(BASEBAND), amplifier(BASEBAND)) < -60
+
+
+TWO = U[:2].T * [1, 30] + [0.3, 100]
+MIXED = lfilter([0, 2], [1, -0.8], np.tanh(TWO[:, 0])) + lfilter([1, 0.5], 1, np.abs(U[1]))
+
+
+@pytest.mark.parametrize("known", [{"static_u1": Tanh()}, {"linear_u1_y": IIR([0, 2], [1, -0.8])}], ids=str)
+def test_a_known_block_among_several_channels(known):
+    fit = identify(TWO, MIXED + 0.01 * NOISE[0], "hammerstein", known=known)
+    assert all(fit.model_[name] == block for name, block in known.items())
+    np.testing.assert_allclose(fit.model_["linear_u1_y"].b, [0, 2], atol=0.01)
+    assert nmse(fit.predict(TWO), MIXED) < -55
+
+
+@pytest.mark.parametrize(
+    ("u", "clean", "hiss", "structure"),
+    [(TWO, MIXED, 0.01 * NOISE[0], "hammerstein"), (BASEBAND, amplifier(BASEBAND, 0.03), HISS, "wiener")],
+    ids=["channels", "complex"],
+)
+def test_any_fit_is_a_start(u, clean, hiss, structure):
+    earlier = identify(u[:500], clean[:500] + 3 * hiss[:500], structure)
+    fit = identify(u, 2 * (clean + hiss), start=earlier)
+    assert fit.structure_ == structure
+    assert nmse(fit.predict(u), 2 * clean) < -55
 
 
 @pytest.mark.parametrize(
