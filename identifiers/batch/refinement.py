@@ -9,6 +9,7 @@ from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..core.criterion import EXACT
 from ..core.dependence import COLOURED
+from ..core.dither import Dither
 from ..core.filters import Integrating, Shape, shape_of, static_gain
 from ..core.normalisation import cascade, chain, standardiser
 from ..core.outliers import outlier_indices, without_spikes
@@ -17,6 +18,7 @@ from .envelopes import revised_envelope
 from .families import conforms, covering, revised_curve
 from .forms import other_forms, with_best_delays, with_best_integrators, without_cancelling_pairs
 from .orders import lengthened, revised_orders
+from .taming import tamed
 from .terms import (
     Judged,
     prepared,
@@ -46,7 +48,8 @@ GAIN = 3.0
 def explored(records: Records, memory: int, screens: bool, time_scale: float = 1.0) -> Workbench:
     """A workbench on as much of the standardised records as choosing a model takes."""
     samples = max(_EXPLORED_SAMPLES // _worth(records), int(_EXPLORED_TIME_SCALES * time_scale))
-    return prepared(_excerpt(records, samples, memory), memory, screens, time_scale, GAIN)
+    bench = prepared(_excerpt(records, samples, memory), memory, screens, time_scale, GAIN)
+    return bench.but(dither=Dither.suiting(records, memory))
 
 
 def refined(bench: Workbench, candidate: Candidate, rounds: int = 3) -> Candidate:
@@ -116,7 +119,7 @@ def finished(
             if fitted_before < _FITTED_AT_LEAST / 2:  # or else it is so near that the last fit will do
                 best = bench.fit(best, 20, 0.3)
                 best = refined(bench, best, 1) if samples * _worth(records) <= _REFINED_SAMPLES else best
-    bench, best = _weighted(bench, best)
+    bench, best = _weighted(*tamed(bench, best))
     if not best.rules.is_finished:
         inputs = bench.inputs(best)
         best = best.changed({path: covering(curve, inputs[path]) for path, curve in curves_of(best.graph).items()})

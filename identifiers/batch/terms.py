@@ -182,6 +182,8 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     It is then noise, such as drift, and a model that followed it would be wrong. Otherwise it is the model's own
     error, and whitening would trade the free run away for the next sample.
     """
+    if bench.records.is_complex:  # the tests of dependence are blind to most of an amplifier's distortion
+        return bench, leader
     slowest = max(map(time_constant, leader.filters.values()), default=0)
     may_be_drift = 5 * slowest > bench.count or (leader.integrates and not bench.at_rest)
     if bench.coloured or leader.error < EXACT or not (bench.inflation > COLOURED or may_be_drift):

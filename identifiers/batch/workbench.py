@@ -14,6 +14,7 @@ from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT, Criterion
+from ..core.dither import Dither
 from ..core.filters import Filter, Integrating, Shape, shape_of
 from ..core.least_squares import minimise
 from ..core.objective import Objective, Penalty
@@ -180,6 +181,8 @@ class Workbench:
     """The samples that the plant, or its input, takes to do something new."""
     gain: float = np.inf
     """How large a filter's coefficients are expected to be."""
+    dither: Dither | None = None
+    """For inputs that leave frequencies out: noise there, which every candidate is fitted and judged with."""
 
     def but(self, **terms: Any) -> "Workbench":
         """A workbench on which these terms differ."""
@@ -209,6 +212,11 @@ class Workbench:
         """The records end to end, with NaN for the outputs that are left out."""
         u, y = self.records.joined()
         return Record(u, np.where(self.counted, y, np.nan))
+
+    @cached_property
+    def dithered(self) -> Records:
+        """The records that candidates are fitted to."""
+        return self.dither.added_to(self.records) if self.dither and self.dither.variance else self.records
 
     @cached_property
     def short(self) -> "Workbench":
@@ -247,7 +255,7 @@ class Workbench:
         ]
         start: Start = "settled" if self.at_rest else "recursive"
         objective = _Confined(
-            graph, parameters, self.records, whiteners, start, ramps=self.drifts and not candidate.integrates
+            graph, parameters, self.dithered, whiteners, start, ramps=self.drifts and not candidate.integrates
         )
         longest = max(record.samples for record in self.records)
         objective.confine(np.inf if self.at_rest else longest)

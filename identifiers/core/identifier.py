@@ -14,9 +14,11 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import UnknownName, flag
 from ...graphs import Graph
+from ...graphs.run import read_inputs
 from ...graphs.saving.files import save
 from ...graphs.saving.reading import MAX_TEXT
 from ...graphs.saving.writing import has_a_place
+from .lead import causal_start, continued, lead_of
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
 from .timestamps import grid_of, times_of
@@ -144,11 +146,12 @@ class Identifier(Estimator):
         """The free-running output of `model_`: samples by outputs if there are several, a list for a list of records.
 
         It starts at rest, or in the state that best explains `initial`, the first few measured outputs.
+        A fit with a `lead_` gives that output so much earlier, which lines it up with y.
         """
-        model = self.model_
+        model, terms = self.model_, (self._slow_noise, lead_of(self))
         if not is_several(u):
-            return simulate(model, u, initial, self._slow_noise)
-        return [simulate(model, *record, self._slow_noise) for record in zip(u, starts_of(u, initial), strict=True)]
+            return simulate(model, u, initial, *terms)
+        return [simulate(model, *record, *terms) for record in zip(u, starts_of(u, initial), strict=True)]
 
     def score(self, u: Any, y: Any) -> float:
         """R² of `predict`, as scikit-learn defines it: 1 − Σ|y − ŷ|²/Σ|y − mean|², averaged over the outputs.
@@ -229,7 +232,7 @@ def starts_of(records: Sized, initial: Any) -> list[Any]:
     return starts
 
 
-def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0) -> Array:
+def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0, lead: int = 0) -> Array:
     """A model's output for one record, as `Identifier.predict` gives it: a row for each of u's, in u's order."""
     rows: Any = slice(None)
     if grid := grid_of(u, sample_rate=model.sample_rate):
@@ -239,5 +242,8 @@ def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0) -> Arr
             initial = grid._replace(samples=max(grid.places(first).max() + 1, 0)).sampled(initial, holds=False)
         u = grid.sampled(u, holds=True) if grid.samples else u
     u = narrowed(u)
+    if lead:
+        u = np.column_stack([continued(row, lead) for row in read_inputs(u, model.inputs, None)[0]])
+        initial = causal_start(model, initial, lead)
     run = model.simulate(u, state=None if initial is None else estimated_state(model, u, initial, noise))
-    return np.asarray((run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values())))[rows])
+    return np.asarray((run[model.outputs[0]] if len(run) == 1 else np.column_stack(list(run.values())))[lead:][rows])

@@ -36,14 +36,16 @@ class TrainingFit(NamedTuple):
     """The first samples that do not count, which are none unless a delay brings inputs from before the record."""
 
 
-def free_runs(model: Graph, records: Records, at_rest: bool, delay: int, noise: Any) -> tuple[TrainingFit, list[Array]]:
+def free_runs(
+    model: Graph, records: Records, at_rest: bool, delay: int, noise: Any, lead: int = 0
+) -> tuple[TrainingFit, list[Array]]:
     """The fit, and each record's y − ŷ with a row for each output."""
     initial = 0 if at_rest else min(_INITIAL_SAMPLES, *(record.samples // 4 for record in records))
     skipped = delay + initial if initial and 2 * delay >= initial else 0
     errors = []
     for u, y in records:
         try:
-            predicted = simulate(model, u.T, y[:, :initial].T if initial else None, noise).reshape(y.T.shape).T
+            predicted = simulate(model, u.T, y[:, :initial].T if initial else None, noise, lead).reshape(y.T.shape).T
         except ValueError:  # it overflows
             predicted = np.full(y.shape, np.inf)
         errors.append(np.where(np.arange(y.shape[1]) < skipped, np.nan, y - predicted))

@@ -20,6 +20,10 @@ MARGIN, WIDE_MARGIN = 3, 32
 """The samples of a proposed delay that are left in. Before an even curve, the first coefficients of a long filter
 hardly show, so the proposal may be much too long."""
 
+LOOK_AHEAD = 8
+"""The samples before the proposed delay that a complex model may use. A capture is aligned at the peak of its
+response, and a causal model could imitate what comes before that only by amplifying what is out of band."""
+
 _MEMORY = 12
 _MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
 
@@ -109,10 +113,10 @@ class Frame:
         length = max(record.samples - abs(self.shift), 0)
         return Record(record.u[:, max(-self.shift, 0) :][:, :length], record.y[:, max(self.shift, 0) :][:, :length])
 
-    def units(self, at_rest: bool = False) -> Units:
-        """From the search's signals to the user's."""
+    def units(self, at_rest: bool = False, lead: int = 0) -> Units:
+        """From the search's signals to the user's, for a model that is `lead` samples behind the user's output."""
         units = self.standard.units
-        return units._replace(delay=self.shift, rest=units.u[:, 0] if at_rest else None)
+        return units._replace(delay=self.shift + lead, rest=units.u[:, 0] if at_rest else None)
 
     def with_gaps_of(self, searched: Record, record: Record) -> Record:
         """A record of the user's, with a gap wherever the search has one."""

@@ -14,6 +14,7 @@ from ...graphs.progress import progress_bar
 from ..batch.graph_fit import GraphFit
 from ..batch.workbench import Candidate, Rules, Workbench
 from ..core.identifier import Identifier, doubt
+from ..core.lead import causal, lead_of
 from ..core.outliers import outlier_indices
 from ..core.records import Record, Records, read_records
 from ..core.whitening import Whitener
@@ -23,7 +24,7 @@ from .knowledge import Knowledge
 from .matrix import Layout, Parts
 from .report import Entry, Summary, report
 from .search import Search, Structure
-from .selection import CERTAIN, PLAUSIBLE, Selection, delays_of, evidence, selected, structure_of
+from .selection import CERTAIN, PLAUSIBLE, Selection, delays_of, evidence, lead_needed, selected, structure_of
 from .structures import STRUCTURES
 from .structures.cascade import has_two_levels
 
@@ -50,6 +51,7 @@ class StructureSearch(GraphFit):
         structure_: The name of the structure that won.
         delay_: The samples that the input takes to reach the output; with several channels, the least of `delays_`.
         delays_: The delay of each (input, output) pair that the model connects.
+        lead_: For complex records, the samples by which y leads `model_`, which is causal. `predict` allows for it.
         dropped_: The inputs that have no effect. The model takes them, and ignores them.
         feedback_: Whether an input was seen to follow an output, as in a closed loop.
         candidates_: An `Entry` for each structure that was tried, best first.
@@ -72,6 +74,7 @@ class StructureSearch(GraphFit):
         kinds = {kind.name: kind for kind in STRUCTURES}
         name = one_of(structure, "structure", (None, *kinds))
         self.start = None if start is None else _as_start(start)
+        self._start_lead = 0 if start is None else lead_of(start)
         if self.start is not None:
             name = one_of(_structure_holding(self.start), "the structure of start", (name,) if name else kinds)
         self.structure, self.orders, self.delay, self.curve, self.known = structure, orders, delay, curve, known
@@ -88,11 +91,14 @@ class StructureSearch(GraphFit):
     def _fit(self, records: Records) -> None:
         _check(records, self._knowledge)
         with progress_bar(unit="step", delay=1) as bar:
-            selection = selected(
-                records, self._knowledge, self.start, lambda step: bar.set_description_str(step, False) or bar.update()
-            )
+
+            def progress(step: str) -> None:
+                bar.set_description_str(step, False)
+                bar.update()
+
+            selection = selected(records, self._knowledge, self.start, progress, self._start_lead)
             search, warnings = selection.search, [_HIDDEN] * selection.is_hidden
-            self.feedback_ = search.feedback or selection.is_hidden
+            self.feedback_, self.lead_ = search.feedback or selection.is_hidden, 0
             if selection.unstable is not None:
                 structure = self._conclude_unstable(selection, records)
                 warnings.append(_UNSTABLE)
@@ -113,7 +119,8 @@ class StructureSearch(GraphFit):
         self.candidates_ = _entries(search)
         structure, frame = structure_of(best), search.frame
         first_inputs = np.array([record.u[:, 0] for record in records if record.samples])
-        units = frame.units(search.bench.at_rest)
+        self.lead_ = lead = lead_needed(search, best)
+        units = frame.units(search.bench.at_rest, lead)
         model, rules = structure.in_units(best.graph, units).clocked(records.sample_rate), Rules()
         if self._knowledge.known:
             model, rules.frozen = structure.with_known(model, units)
@@ -122,11 +129,13 @@ class StructureSearch(GraphFit):
         rests = (
             search.bench.at_rest and not any(key[1] for key in best.states) and (first_inputs == first_inputs[0]).all()
         )
-        bench = Workbench(records, kept, frame.unexplained(kept.samples), rests, time_scale=search.bench.time_scale)
+        memory, time_scale = frame.unexplained(kept.samples) + lead, search.bench.time_scale
+        bench = Workbench(causal(records, lead), causal(kept, lead), memory, rests, time_scale=time_scale)
         noise = best.noise or [Whitener.white(1.0)] * len(units.after)
         noise = [Whitener(whitener.table / after.gain) for whitener, after in zip(noise, units.after, strict=True)]
         final = bench.started(Candidate(rules, model, noise=noise, error=best.error))
         self._conclude_on(bench, bench.fit(final._replace(error=1.0), 100, 0.01) if self._knowledge.known else final)
+        self._kept, self.outliers_ = kept, outlier_indices(records, kept)
         return structure
 
     def _conclude_on(self, bench: Workbench, final: Candidate) -> None:
@@ -166,13 +175,15 @@ class StructureSearch(GraphFit):
         """Run the model as `predict` would, and say what a user must know."""
         longest, notes = max(self.delays_.values(), default=0), []
         self.free_run_: TrainingFit
-        self.free_run_, errors = free_runs(self.model_, records, self._rests, longest, self._slow_noise)
+        self.free_run_, errors = free_runs(self.model_, records, self._rests, longest, self._slow_noise, self.lead_)
         if self.candidates_ and _UNSTABLE not in warnings:
             for sentence, ratio in shortcomings(self._kept, errors, self.delay_):
                 if search.bench.coloured and ratio < _FOLLOWS_NOISE:
                     notes.append(f"{sentence}, by following what this model takes for noise")
                 else:
                     warnings.append(f"{sentence}; unless drift or feedback explains that, the model is poor")
+        if self.lead_:
+            notes.append(f"y leads this causal model by {self.lead_} sample{'s' * (self.lead_ > 1)}, as predict allows")
         if search.feedback:
             notes.append("The input follows the output, so the record is from a closed loop: feedback was allowed for")
         for name, u in zip(records.inputs, search.frame.units().u, strict=True):

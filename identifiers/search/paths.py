@@ -54,6 +54,13 @@ class Path:
         """The simplest filter that takes x to y, of those that a few lags show."""
         return self._rational(x, self.y, most_order).block
 
+    def around_peak(self, x: Array) -> Filter:
+        """Three coefficients around the strongest lag. For a narrow band, many other lags would fit as well."""
+        lags = range(min(self.lag + 2 * self.delays, len(x) // 2))
+        y = np.nan_to_num(self.y)
+        first = max(int(np.argmax([abs(np.vdot(x[: len(x) - lag], y[lag:])) for lag in lags])) - 1, 0)
+        return delayed(filter_of(regression(self.y, (x, first, 3)).solve_with_ridge()[:-1], np.ones(1)), first)
+
     def slow_fits(self, x: Array) -> list[LinearFit]:
         """Filters that a few lags would not show, the best matched lag first."""
         return list(slow_fits(x, self.y, self.at_rest))

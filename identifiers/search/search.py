@@ -10,7 +10,9 @@ from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..batch import terms
 from ..batch.linear_fits import rational_fits
+from ..batch.orders import lengthened
 from ..batch.refinement import explored, finished, refined, revised_filters
+from ..batch.taming import tamed
 from ..batch.workbench import LONGEST, Candidate, Rules, Workbench
 from ..core.criterion import EXACT
 from ..core.dependence import EVIDENT, TINGED
@@ -161,7 +163,8 @@ class Search:
     def signals(self) -> Record:
         """The stretch of the records that starts are made from."""
         stop = int(max(_START_SAMPLES, _START_TIME_SCALES * self.bench.time_scale))
-        return Record(*(side[:, :stop] for side in self.bench.joined))
+        bench = self.bench.on(self.bench.dithered) if self.records.is_complex else self.bench
+        return Record(*(side[:, :stop] for side in bench.joined))
 
     def path(self, output: int = 0, source: int = 0, y: Array | None = None) -> Path:
         """What makes starts from an input to an output, or to another signal in its place."""
@@ -316,6 +319,8 @@ class Search:
             self.offer(winner := revised_filters(self.bench, winner))
             if not self._ties(self.leader(), winner):
                 return
+        if self.records.is_complex and self.bench.inflation > TINGED and not structure.is_linear:
+            winner = lengthened(self.bench, winner)  # a reflection would hide what tells the structures apart
         self.offer(refined(self.bench, winner, 1 if self.records.is_complex else 3))
         if self.leader().rules is structure:
             self._judge_terms()
@@ -336,7 +341,8 @@ class Search:
             is_stale = abs(np.log((leader.error + EXACT) / (candidate.error + EXACT))) > terms.TELLING
             self._revisions += is_stale
             self._adopt(bench, leader, 4 * is_stale)
-            self.bench = terms.with_inflation(bench, leader)
+            self._adopt(*tamed(bench, leader), 2)
+            self.bench = terms.with_inflation(self.bench, self.found[leader.rules])
 
     def _with_start_and_noise(self) -> terms.Judged:
         """Only a linear model is sure enough of its own errors to call the rest noise. Others wait for `finish`."""

@@ -14,7 +14,7 @@ from ..core.criterion import Criterion
 from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation, surprise
 from ..core.records import Records
 from .closed_loop import feedback_share, inverts_a_controller, unstable_plant
-from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised
+from .frame import LOOK_AHEAD, MARGIN, WIDE_MARGIN, Frame, Standardised
 from .knowledge import Knowledge
 from .search import POOR, Search, Structure
 from .structures import STRUCTURES
@@ -43,12 +43,14 @@ class Selection(NamedTuple):
 
 
 def selected(
-    records: Records, knowledge: Knowledge, start: Graph | None, progress: Callable[[str], object]
+    records: Records, knowledge: Knowledge, start: Graph | None, progress: Callable[[str], object], lead: int = 0
 ) -> Selection:
-    """The search whose leader is the best model of the records."""
+    """The search whose leader is the best model of the records. `lead` is that of the `start`."""
     standard = Standardised(records, knowledge.screens)
 
     def search_at(delays: Array, shift: float = np.inf, feedback: bool = False) -> Search:
+        if records.is_complex and knowledge.delay is None:
+            shift = min(shift, delays.min() - LOOK_AHEAD)
         return Search(Frame(standard, delays, shift), STRUCTURES, knowledge, progress, feedback)
 
     pairs = np.zeros((len(records.outputs), len(records.inputs)), int)
@@ -58,13 +60,13 @@ def selected(
         search = search_at(delays)
     elif start is not None:
         delays = pairs + min(delays_of(start).values(), default=0)
-        search = search_at(np.maximum(delays - MARGIN, 0))
+        search = search_at(np.maximum(delays - MARGIN, 0) - lead)
     else:
         delays, *leading = standard.proposed_delays()
         search = search_at(np.maximum(delays - MARGIN, 0), standard.earliest)
     if not np.nanstd(search.bench.joined.y, axis=1).max() > 0:
         return Selection(search)
-    if start is not None and _went_on(search, start):
+    if start is not None and _went_on(search, start, lead):
         return Selection(search)
     selection = _with_loop(search, search_at)
     if selection.unstable is not None:
@@ -79,16 +81,18 @@ def selected(
     for negative in leading if not selection.is_hidden else ():
         (ahead := search_at(np.where(negative < 0, negative - MARGIN, np.maximum(negative - MARGIN, 0)))).explore()
         if _misfit(ahead) < _LEADING * _misfit(selection.search):
+            if records.is_complex:
+                return Selection(ahead)
             if (linear := ahead.held(STRUCTURES[0])) and inverts_a_controller(ahead, linear):
                 return selection._replace(is_hidden=True)
             _refuse_a_lead(ahead)
     return selection
 
 
-def _went_on(search: Search, start: Graph) -> bool:
+def _went_on(search: Search, start: Graph, lead: int) -> bool:
     """Refine a model in the user's units, and say whether that could be done."""
     structure = next(it for it in search.structures.values() if it.name == search.knowledge.structure)
-    graph = structure.in_units(start, search.frame.units().inverse())
+    graph = structure.in_units(start, search.frame.units(lead=lead).inverse())
     search.refine(search.bench.fit(search.start(structure, graph)))
     return bool(search.found)
 
@@ -124,10 +128,15 @@ def _misfit(search: Search) -> float:
     return float(np.nanmean(np.abs(search.bench.residuals(search.leader())) ** 2)) if search.found else 1.0
 
 
+def lead_needed(search: Search, candidate: Candidate) -> int:
+    """By how many samples a candidate looks ahead of the user's input."""
+    return max(-search.frame.shift - min(delays_of(candidate.graph).values(), default=0), 0)
+
+
 def _refuse_a_lead(ahead: Search) -> None:
     records = ahead.records
     delays = delays_of(ahead.leader().graph, records)
-    if (lead := -ahead.frame.shift - min(delays.values(), default=0)) > 0:
+    if lead := lead_needed(ahead, ahead.leader()):
         u, y = min(delays, key=delays.__getitem__)
         raise ValueError(
             f"{y} leads {u} by {lead} sample{'s' * (lead > 1)}, which no causal model can do. Delay {y} by at least "

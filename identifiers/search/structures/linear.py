@@ -37,6 +37,8 @@ class Linear(Cascade):
             search.sound_out(self, *self._ended(search, [lags[0].block]))
         yield from self._ended(search, [path.filter(u, _MOST_ORDER // (1 + self.records.is_complex))])
         yield from self._ended(search, [fit.block for fit in lags])
+        if self.records.is_complex:
+            yield from self._ended(search, [path.around_peak(u)])
         if search.bench.coloured:  # drift or feedback biased those
             whitener = search.leader().noise[0].table[-1]
             x, white = (filtered(whitener, 1, signal - signal[0]) for signal in (u, bridged(y)))
