@@ -10,6 +10,7 @@ from ...blocks.settings import one_of, real
 from ...graphs.derivatives.sensitivity import Sensitivities
 from ...graphs.run import read_inputs
 from ..core.identifier import simulate
+from ..core.lead import continued
 from .gradients import Linear, response_gradients, static_gradients
 from .probes import input_tap, is_curve, is_filter
 from .training import Training
@@ -69,21 +70,22 @@ def response_band(training: Training, name: str, frequencies: Any, level: float,
     return _band(training, points, response, columns, rows, level, part)
 
 
-def output_band(training: Training, u: Any, level: float) -> Band:
+def output_band(training: Training, u: Any, level: float, lead: int = 0) -> Band:
     """See `GraphFit.output_band`."""
-    quantile, estimate = _quantile(training, level), simulate(training.model, u)
+    quantile, estimate = _quantile(training, level), simulate(training.model, u, lead=lead)
     inputs, samples = read_inputs(u, training.model.inputs, None)
     for signal in inputs:
         refuse_huge(signal, "u")
+    inputs = [continued(signal, lead) for signal in inputs]
     model = Sensitivities(training.probed.graph, training.probed.parameters, "rest", any(map(is_complex, inputs)))
-    widths: Array = np.zeros((samples, len(model.columns)), estimate.dtype)
-    for chunks in model.chunks(training.probed.values(), inputs, samples):
+    widths: Array = np.zeros((samples + lead, len(model.columns)), estimate.dtype)
+    for chunks in model.chunks(training.probed.values(), inputs, samples + lead):
         for width, (start, signal, columns, rows) in zip(widths.T, chunks, strict=True):
             span = slice(start, start + len(signal))
             width.real[span] = quantile * training.covariance.deviations(columns, rows.real)
             if is_complex(width):
                 width.imag[span] = quantile * training.covariance.deviations(columns, rows.imag)
-    widths = widths.reshape(estimate.shape)
+    widths = widths[lead:].reshape(estimate.shape)
     return Band(np.arange(samples), estimate, estimate - widths, estimate + widths)
 
 

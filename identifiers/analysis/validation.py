@@ -10,7 +10,9 @@ import numpy as np
 from ...blocks.arrays import Array
 from ...blocks.settings import real
 from ...graphs import Graph
+from ..core.carrier import without_carrier
 from ..core.identifier import starts_of
+from ..core.lead import causal, causal_start, lead_of
 from ..core.records import is_several, read_records
 from ..core.whitening import Whitener
 from .dependence import Dependence, least_of
@@ -117,8 +119,11 @@ def validate(
     records = read_records(u, y, "validate", model.inputs, model.outputs, accepts_complex=True)
     records.require_samples(_LEAST_SAMPLES, "validate")
     records.require_substance("validate")
+    lead = lead_of(fit)
+    records = causal(without_carrier(fit, records), lead)
+    starts = [causal_start(model, start, lead) for start in starts_of(records, initial)]
     taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
-    runs = [free_run(model, *pair, taps) for pair in zip(records, starts_of(records, initial), strict=True)]
+    runs = [free_run(model, *pair, taps) for pair in zip(records, starts, strict=True)]
     scored = records.like([run.record._replace(y=run.error) for run in runs])
     scored.require_samples(_LEAST_SAMPLES, "validate, after the start that it leaves out,")
     scores = Scores.of(runs)
@@ -137,7 +142,7 @@ def validate(
     whiteness = verdict([tests.whiteness for tests in outputs.values()], 1)
     linear = verdict([min(tests.linear_parts()) for tests in outputs.values()], 2)
     nonlinear = verdict([tests.nonlinearity.p_value for tests in outputs.values()], 2)
-    skipped = sum(run.skipped for run in runs)
+    skipped = sum(max(run.skipped - lead, 0) for run in runs)
     places = {name: f" in {name}" if len(outputs) > 1 else "" for name in outputs}
     faults = [fault for name, tests in outputs.items() for fault in faults_in(tests, places[name], fails)]
     kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]

@@ -10,6 +10,7 @@ from ..analysis.kept import summary_of
 from ..analysis.training import Training
 from ..core.dependence import inflation
 from ..core.identifier import Identifier
+from ..core.lead import lead_of
 from ..core.objective import Objective
 from ..core.records import is_several, narrowed
 
@@ -76,8 +77,8 @@ class GraphFit(Identifier):
         Complex limits bound the real and the imaginary part separately.
         """
         if is_several(u):
-            return [output_band(self.training_, narrowed(record), level) for record in u]
-        return output_band(self.training_, narrowed(u), level)
+            return [output_band(self.training_, narrowed(record), level, lead_of(self)) for record in u]
+        return output_band(self.training_, narrowed(u), level, lead_of(self))
 
     def training_signal(self, tap: str) -> Array:
         """Up to 4096 of the values that a tap of `model_` took in training, drawn at random."""

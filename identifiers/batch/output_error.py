@@ -14,6 +14,7 @@ from ...graphs.derivatives.parameters import Parameter, matching, select
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import Criterion
 from ..core.identifier import Identifier, doubt
+from ..core.lead import causal, lead_of
 from ..core.least_squares import Solution, minimise
 from ..core.objective import MAX_UNKNOWNS, Objective
 from ..core.preparation import fittable, free_parameters, stabilised
@@ -55,6 +56,7 @@ class OutputError(GraphFit):
 
     Attributes:
         outliers_: For each record, the indices of the samples that were left out.
+        lead_: That of the fit that it started from; see `identify`.
         converged_, stop_reason_, iterations_: How the search ended. `GraphFit` describes the other results.
     """
 
@@ -69,7 +71,7 @@ class OutputError(GraphFit):
         tolerance: float = 1e-8,
         outliers: bool = True,
     ) -> None:
-        self.graph = fittable(graph)
+        self.graph, self._lead = fittable(graph), lead_of(graph)
         self.free, self.frozen = None if free is None else names(free, "free"), names(frozen, "frozen")
         if not (bounds is None or isinstance(bounds, Mapping)):
             raise ValueError(f"bounds must map parameters' names to (lower, upper), but got {bounds!r}")
@@ -95,7 +97,8 @@ class OutputError(GraphFit):
                 f"the graph's sample rate is {graph.sample_rate:g}, and the records' {records.sample_rate:g}"
             )
         fit = partial(self._fitted, graph.clocked(graph.sample_rate or records.sample_rate))
-        (objective, solution), self.outliers_ = without_outliers(fit, records, self.outliers)
+        (objective, solution), outliers = without_outliers(fit, causal(records, self._lead), self.outliers)
+        self.lead_, self.outliers_ = self._lead, [indices - self._lead for indices in outliers]
         self._conclude(objective, solution.values, forms_given=True)
         self.converged_, self.stop_reason_ = solution.converged, solution.reason
         self.iterations_ = solution.iterations

@@ -18,6 +18,7 @@ from ...graphs.run import read_inputs
 from ...graphs.saving.files import save
 from ...graphs.saving.reading import MAX_TEXT
 from ...graphs.saving.writing import has_a_place
+from .carrier import without_carrier
 from .lead import causal_start, continued, lead_of
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
@@ -161,6 +162,7 @@ class Identifier(Estimator):
         model, scores = self.model_, []
         records = read_records(u, y, type(self).__name__, model.inputs, model.outputs, self.accepts_complex)
         records.require_substance("score")
+        records = without_carrier(self, records)
         predicted = np.vstack([self.predict(record.u.T).reshape(record.y.T.shape) for record in records])
         for measured, estimate in zip(records.joined().y, predicted.T, strict=True):
             error, spread = rms(measured - estimate), rms(measured - np.nanmean(measured))

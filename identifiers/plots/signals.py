@@ -8,7 +8,9 @@ import numpy as np
 from ...blocks.arrays import Array, as_signal, is_complex, rms
 from ...blocks.settings import UnknownName, names
 from ..analysis.free_run import model_of
+from ..core.carrier import without_carrier
 from ..core.identifier import simulate, starts_of
+from ..core.lead import lead_of
 from ..core.records import read_records
 from .panels import legend, name_panel, panels, time_label
 from .traces import clock, extremes, trace
@@ -55,10 +57,12 @@ def plot_output(
     model = model_of(fit)
     records = read_records(u, y, "plot_output", model.inputs, model.outputs, accepts_complex=True)
     records.require_samples(1, "plot_output")
-    starts = starts_of(records, initial)
+    records, starts = without_carrier(fit, records), starts_of(records, initial)
     if level is not None and (initial is not None or records.is_complex or not hasattr(fit, "output_band")):
         raise ValueError("level needs a fit that has output_band, real signals and a start from rest (no initial)")
-    runs = [simulate(model, record.u.T, start) for record, start in zip(records, starts, strict=True)]
+    runs = [
+        simulate(model, record.u.T, start, lead=lead_of(fit)) for record, start in zip(records, starts, strict=True)
+    ]
     bands = [None if level is None else fit.output_band(record.u.T, level) for record in records]
     made, time = panels(len(records) * len(model.outputs), axes, stacked=True), clock(model.sample_rate)
     for index, panel in enumerate(made):

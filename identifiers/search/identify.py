@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ...blocks import FIR, Block, Offset
+from ...blocks.arrays import Array
 from ...blocks.compiling import quiet_in_a_pipe
 from ...blocks.settings import flag, one_of, real, whole
 from ...graphs import Graph, series
 from ...graphs.progress import progress_bar
 from ..batch.graph_fit import GraphFit
 from ..batch.workbench import Candidate, Rules, Workbench
-from ..core.identifier import Identifier, doubt
+from ..core.carrier import Carrier, carrier_against, carrier_of
+from ..core.identifier import Identifier, doubt, withheld_warnings
 from ..core.lead import causal, lead_of
 from ..core.outliers import outlier_indices
 from ..core.records import Record, Records, read_records
@@ -37,6 +39,9 @@ _GROWTH, _MOST_PIECES = 3, 200
 _FOLLOWS_NOISE = 1.5
 """By this factor, a model that follows a drift may fit the training record better than one that leaves it to noise."""
 
+_CARRIER_ROUNDS = 3
+"""A better model may show a frequency offset that a rough one hid, and the search then runs again."""
+
 _HIDDEN = (
     "feedback hides the plant: u seems to be computed from y, with too little else moving it, so the model may be "
     "of the controller, inverted. Step the setpoint, or add a test signal to u"
@@ -52,6 +57,9 @@ class StructureSearch(GraphFit):
         delay_: The samples that the input takes to reach the output; with several channels, the least of `delays_`.
         delays_: The delay of each (input, output) pair that the model connects.
         lead_: For complex records, the samples by which y leads `model_`, which is causal. `predict` allows for it.
+        frequency_offset_: The carrier-frequency offset that was removed from a complex y, in cycles per sample, or in
+            hertz if there is a sample rate. `model_` and `predict` are free of it.
+        phase_offsets_: The phase that was removed from each record, in radians at its first sample.
         dropped_: The inputs that have no effect. The model takes them, and ignores them.
         feedback_: Whether an input was seen to follow an output, as in a closed loop.
         candidates_: An `Entry` for each structure that was tried, best first.
@@ -90,6 +98,21 @@ class StructureSearch(GraphFit):
     @quiet_in_a_pipe()
     def _fit(self, records: Records) -> None:
         _check(records, self._knowledge)
+        carrier, rate = carrier_of(records), records.sample_rate
+        for _ in range(_CARRIER_ROUNDS):
+            self.frequency_offset_, self.phase_offsets_ = carrier.frequency * (rate or 1.0), carrier.phases
+            with withheld_warnings() as warnings:
+                kept, predictions = self._search(carrier.removed(records))
+            if not (records.is_complex and self.candidates_):
+                break
+            if not (rest := Carrier(0.0, 0 * carrier.phases).plus(carrier_against(kept, predictions))).turns:
+                break
+            carrier = carrier.plus(rest)
+        for message in warnings:
+            doubt(message)
+
+    def _search(self, records: Records) -> tuple[Records, list[Array]]:
+        """Set the results. Returns the records without their outliers, and the free runs of the first output."""
         with progress_bar(unit="step", delay=1) as bar:
 
             def progress(step: str) -> None:
@@ -111,7 +134,8 @@ class StructureSearch(GraphFit):
         self.structure_, self.delays_ = structure.name, delays_of(self.model_, records) if self.candidates_ else {}
         self.delay_ = min(self.delays_.values(), default=0)
         self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
-        self._assess(structure, search, records, warnings)
+        errors = self._assess(structure, search, records, warnings)
+        return vars(self).pop("_kept"), [record.y[0] - error[0] for record, error in zip(records, errors, strict=True)]
 
     def _conclude_best(self, search: Search, records: Records) -> Structure:
         """Conclude on the user's own records, where only the starting states are still to be fitted."""
@@ -171,8 +195,8 @@ class StructureSearch(GraphFit):
         self._conclude_on(Workbench(records, records, 0, at_rest=True), final)
         return search.structures[STRUCTURES[0]]
 
-    def _assess(self, structure: Structure, search: Search, records: Records, warnings: list[str]) -> None:
-        """Run the model as `predict` would, and say what a user must know."""
+    def _assess(self, structure: Structure, search: Search, records: Records, warnings: list[str]) -> list[Array]:
+        """Run the model as `predict` would, say what a user must know, and return each record's y − ŷ."""
         longest, notes = max(self.delays_.values(), default=0), []
         self.free_run_: TrainingFit
         self.free_run_, errors = free_runs(self.model_, records, self._rests, longest, self._slow_noise, self.lead_)
@@ -184,18 +208,23 @@ class StructureSearch(GraphFit):
                     warnings.append(f"{sentence}; unless drift or feedback explains that, the model is poor")
         if self.lead_:
             notes.append(f"y leads this causal model by {self.lead_} sample{'s' * (self.lead_ > 1)}, as predict allows")
+        if self.frequency_offset_:
+            unit = "Hz" if records.sample_rate else "cycles per sample"
+            notes.append(f"A carrier-frequency offset of {self.frequency_offset_:.6g} {unit} was removed from y")
+        if self.phase_offsets_.any():
+            notes.append("Each record was turned to the first one's phase")
         if search.feedback:
             notes.append("The input follows the output, so the record is from a closed loop: feedback was allowed for")
         for name, u in zip(records.inputs, search.frame.units().u, strict=True):
             if name not in self.dropped_ and has_two_levels(u):
                 notes.append(_two_levels(name, u.min(), u.max()))
                 warnings += notes[-1:] * (self.structure is not None and structure.has_input_curves)
-        del self._kept
         outliers = sum(map(len, self.outliers_))
         notes = [*dict.fromkeys(notes + warnings)]
         self._summary = Summary(structure.title, self.delays_, self.dropped_, outliers, self.candidates_, notes)
         for message in warnings:
             doubt(message)
+        return errors
 
     def __str__(self) -> str:
         return report(self.model_, self._summary, self.free_run_) if self._is_fitted() else repr(self)

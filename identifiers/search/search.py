@@ -13,7 +13,7 @@ from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
 from ..batch.refinement import explored, finished, refined, revised_filters
 from ..batch.taming import tamed
-from ..batch.workbench import LONGEST, Candidate, Rules, Workbench
+from ..batch.workbench import LONGEST, Candidate, Rules, Workbench, curves_of
 from ..core.criterion import EXACT
 from ..core.dependence import EVIDENT, TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
@@ -319,7 +319,7 @@ class Search:
             self.offer(winner := revised_filters(self.bench, winner))
             if not self._ties(self.leader(), winner):
                 return
-        if self.records.is_complex and self.bench.inflation > TINGED and not structure.is_linear:
+        if self.records.is_complex and self.bench.inflation > TINGED and curves_of(winner.graph):
             winner = lengthened(self.bench, winner)  # a reflection would hide what tells the structures apart
         self.offer(refined(self.bench, winner, 1 if self.records.is_complex else 3))
         if self.leader().rules is structure:
