@@ -63,8 +63,9 @@ def with_impairments(bench: Workbench, best: Candidate) -> Candidate:
         extras: dict[str, Block] = {"input_image": IQImbalance(), "output_image": IQImbalance()}
         extras |= {"input_offset": Offset(0j)} if curves_of(core) else {}
         graphs = [closed(core, ends._replace(**{name: it})) for name, it in extras.items() if not getattr(ends, name)]  # type: ignore[arg-type]
-        if (better := bench.best(best, *(bench.fit(best._replace(graph=it), 2, 0.3) for it in graphs))) is best:
-            break
+        trials = [bench.fit(best._replace(graph=it), 2, 0.3) for it in (best.graph, *graphs)]
+        if (better := bench.best(*trials)) is trials[0]:  # as many steps for it, so that an extra gains nothing by them
+            return bench.best(best, better)
         best = bench.fit(better, 10, 0.3)
     return best
 
