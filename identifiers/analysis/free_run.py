@@ -56,9 +56,9 @@ def model_of(fit: Any) -> Graph:
     return model
 
 
-def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str]) -> FreeRun:
-    """Run from the state that explains `initial`, or from rest. Those samples, or a transient, are skipped."""
-    state = None if initial is None else estimated_state(model, record.u.T, initial)
+def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str], noise: Any) -> FreeRun:
+    """Run from the state that explains `initial` under `noise`, or from rest. Those or a transient are skipped."""
+    state = None if initial is None else estimated_state(model, record.u.T, initial, noise)
     run = dict(model.simulate(record.u.T, taps=taps, state=state))
     predicted = np.array([run[name] for name in model.outputs])
     error = record.y - predicted

@@ -123,7 +123,8 @@ def validate(
     records = causal(without_carrier(fit, records), lead)
     starts = [causal_start(model, start, lead) for start in starts_of(records, initial)]
     taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
-    runs = [free_run(model, *pair, taps) for pair in zip(records, starts, strict=True)]
+    noise = getattr(fit, "_slow_noise", 0.0)
+    runs = [free_run(model, *pair, taps, noise) for pair in zip(records, starts, strict=True)]
     scored = records.like([run.record._replace(y=run.error) for run in runs])
     scored.require_samples(_LEAST_SAMPLES, "validate, after the start that it leaves out,")
     scores = Scores.of(runs)

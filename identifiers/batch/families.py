@@ -19,7 +19,8 @@ from ...blocks import (
 )
 from ...blocks.arrays import Array
 from ..core.criterion import EXACT
-from ..curves.bases import basis, fitted, knots_over, polynomial_over
+from ..curves.bases import basis, polynomial_over
+from ..curves.knots import FIRST_INTERVALS, INTERVALS, spline_like, thinned
 from .jumps import traced
 from .workbench import Candidate, Workbench, curves_of
 
@@ -33,11 +34,8 @@ FAMILIES = {
     "spline": Spline,
 }
 
-FIRST_INTERVALS = 6
-_INTERVALS = (2, 3, 4, 6, 9, 13, 18, 25, 35, 50)
 _HIGHEST_DEGREE = 7
-_BINS, _CORNERS, _GRID = 96, 36, 120
-_GATHERING = 1.0
+_BINS, _CORNERS = 96, 36
 
 _ROUGH = 13
 """A spline that needs more knots than this may be rounding a jump."""
@@ -54,23 +52,6 @@ _RECOGNISABLE = 0.02
 _FREE_FORM = 0.05
 """What a spline or a high degree must gain on a coloured residual, where it can also absorb the errors of other
 blocks. A simple curve extrapolates better."""
-
-
-def thinned(x: Array, count: int = 1500) -> Array:
-    """About `count` of the values, with the least and the greatest."""
-    return np.concatenate([x[:: len(x) // count | 1], [x.min(), x.max()]])
-
-
-def spline_like(curve: Curve, x: Array, intervals: int = FIRST_INTERVALS) -> Curve:
-    """The spline that is nearest the curve, with knots that gather where x is dense and where the curve bends."""
-    x = thinned(x)
-    grid = knots_over(x, _GRID)
-    slopes = np.diff(curve(grid)) / np.diff(grid)
-    bends = np.sqrt(np.convolve(np.abs(np.gradient(slopes)), np.hanning(_GRID // (intervals + 1) + 3), "same"))
-    share = np.cumsum(np.r_[0, 1 + _GATHERING * bends / (bends.mean() + 1e-6 * np.abs(slopes).mean() ** 0.5 or 1)])
-    knots = np.interp(np.linspace(0, share[-1], intervals + 1), share, grid)
-    points = np.concatenate([x[::4], knots, (knots[1:] + knots[:-1]) / 2])
-    return fitted(Spline(knots, np.zeros(intervals + 3)), points, curve(points))[0]
 
 
 def covering(curve: Curve | Envelope, x: Array) -> Curve | Envelope:
@@ -199,7 +180,7 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     curve = candidate.graph[path]
     intervals = len(curve.knots) - 1 if isinstance(curve, Spline) else FIRST_INTERVALS
     best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
-    finer = [count for count in _INTERVALS if intervals < count < bench.count / 12]
+    finer = [count for count in INTERVALS if intervals < count < bench.count / 12]
     while (
         finer and best.error > EXACT and (best.error < _WORTH_MORE_KNOTS * candidate.error or isinstance(curve, Spline))
     ):
@@ -251,7 +232,7 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str) -> Candidat
         size = flexible.size - _form(spline)[1] + _form(likeness.curve)[1]
         return bench.score(flexible._replace(error=flexible.error + 0.5 * energy * likeness.distance, size=size))
 
-    smaller = [count for count in _INTERVALS if count < len(spline.knots) - 1][-3:] * ("spline" in families)
+    smaller = [count for count in INTERVALS if count < len(spline.knots) - 1][-3:] * ("spline" in families)
     options = likenesses(spline, x, families) + [_coarser(spline, x, count) for count in smaller]
     options = [option for option in options if _form(option.curve) != _form(candidate.graph[path]) or not fits]
     for option in sorted(options, key=promise)[:3]:

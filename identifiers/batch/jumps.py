@@ -1,37 +1,31 @@
-"""Curves with jumps, such as relays and quantisers, as straight pieces of which some are very steep.
+"""Curves with jumps, such as relays and quantisers, or with long tails, as straight pieces.
 
-A spline can only round a jump. So the curve is traced on many knots, those that the records do not support are
-dropped, the rest are moved freely, and each steep piece is narrowed to the gap between two samples.
+A spline can only round a jump, and its knots are too few for the sparse samples of a tail. So the curve is traced on
+many knots, those that the records do not support are dropped, the rest are moved freely, and each steep piece is
+narrowed to the gap between two samples.
 """
 
 import numpy as np
 
 from ...blocks import PiecewiseLinear
 from ...blocks.arrays import Array
-from ..curves.bases import knots_over
-from ..curves.knots import supported
+from ..curves.bases import has_long_tails
+from ..curves.jumps import rounds_a_jump, steep_pieces
+from ..curves.knots import fine_knots, supported
 from .workbench import Candidate, Workbench
 
 _MOST_KNOTS, _SAMPLES_PER_KNOT, _ROUNDS = 160, 12, 4
-
-_END = 0.04
-"""No knot lies within this share of the range from an end, where a steep piece would go on for ever."""
-
-_STEEP = 4
-"""A piece is a jump if its slope is this many times the curve's height over its width."""
 
 _TRIED_GAPS = 16
 
 
 def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidate | None:
-    """The candidate with straight pieces in place of its curve, whose input is x; None if they show no jump."""
-    knots = knots_over(x, min(_MOST_KNOTS, bench.count // _SAMPLES_PER_KNOT))
-    inner = knots[(knots > x.min() + _END * np.ptp(x)) & (knots < x.max() - _END * np.ptp(x))]
-    if len(inner) < 3 or not _peaks(np.abs(np.diff(smooth.graph[path](inner)) / np.diff(inner))):
+    """The candidate with straight pieces in place of its curve, whose input is x; None if a spline will do."""
+    knots, is_sparse = fine_knots(x, min(_MOST_KNOTS, bench.count // _SAMPLES_PER_KNOT)), has_long_tails(x)
+    if len(knots) < 5 or not (is_sparse or rounds_a_jump(smooth.graph[path], knots[1:-1])):
         return None
-    knots = np.concatenate([[x.min()], inner, [x.max()]])
     best = _pruned(bench, smooth.changed({path: PiecewiseLinear(knots, smooth.graph[path](knots))}), path)
-    if not _jumps(best.graph[path]):
+    if not (is_sparse or steep_pieces(best.graph[path])):
         return None
     best = bench.fit(best, 10, 0.2)
     for _ in range(_ROUNDS):
@@ -42,21 +36,8 @@ def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidat
     return best
 
 
-def _peaks(slopes: Array) -> bool:
-    """Whether some slope is large, and twice one on each side of it, as that of a rounded jump is."""
-    lowest = np.maximum(np.minimum.accumulate(slopes), np.minimum.accumulate(slopes[::-1])[::-1])
-    return bool(((slopes > 2 * lowest) & (slopes > 0.5 * slopes.max())).any())
-
-
-def _jumps(curve: PiecewiseLinear) -> list[tuple[int, int]]:
-    """The first and the last knot of each run of steep inner pieces."""
-    steep = np.abs(np.diff(curve.values) / np.diff(curve.knots)) * np.ptp(curve.knots) > _STEEP * np.ptp(curve.values)
-    edges = np.flatnonzero(np.diff(np.r_[False, steep[1:-1], False])) + 1
-    return [(first, last) for first, last in edges.reshape(-1, 2).tolist()]
-
-
 def _pruned(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
-    """The candidate with the best values at its knots, less each knot whose bend is worth less than its price."""
+    """The candidate with the best values at its knots, less each knot whose bend is worth less than it costs."""
     curve, others = candidate.graph[path], [other for other in candidate.graph.blocks if other != path]
     objective, values = bench.objective(candidate, [*others, f"{path}.knots"])
     equations = objective.linearised(values).projected(np.eye(len(values), len(curve.knots)))
@@ -72,7 +53,7 @@ def _pruned(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
 def _sharpened(bench: Workbench, candidate: Candidate, path: str) -> Candidate:
     """The candidate with each jump narrowed to the best gap between two samples, wherever that lowers the error."""
     x = np.unique(bench.inputs(candidate)[path])
-    for first, last in reversed(_jumps(candidate.graph[path])):
+    for first, last in reversed(steep_pieces(candidate.graph[path])):
         curve = candidate.graph[path]
         knots, values = (np.delete(side, np.arange(first + 1, last)) for side in (curve.knots, curve.values))
         low, high = np.searchsorted(x, knots[first : first + 2])

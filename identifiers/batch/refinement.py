@@ -1,10 +1,11 @@
 """The one refinement: from any start to the orders, delays and curves that the criterion prefers."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from ...blocks import PiecewiseLinear, Spline
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..core.criterion import EXACT
@@ -14,6 +15,7 @@ from ..core.filters import Integrating, Shape, shape_of, static_gain
 from ..core.normalisation import cascade, chain, standardiser
 from ..core.outliers import outlier_indices, without_spikes
 from ..core.records import Record, Records
+from ..curves.tails import held_to_points
 from .envelopes import revised_envelope
 from .families import conforms, covering, revised_curve
 from .forms import other_forms, with_best_delays, with_best_integrators, without_cancelling_pairs
@@ -56,7 +58,8 @@ def refined(bench: Workbench, candidate: Candidate, rounds: int = 3) -> Candidat
     """The candidate after its filters and its curves have been revised in turn, until neither gains."""
     if candidate.rules.is_finished:
         return candidate
-    candidate, curves = revised_filters(bench, candidate), curves_of(candidate.graph)
+    candidate = revised_filters(bench, candidate)
+    curves = [path for path in curves_of(candidate.graph) if path not in candidate.rules.kept_forms]
     revised = revised_envelope if bench.records.is_complex else revised_curve
     for _ in range(rounds if curves else 0):
         before = candidate
@@ -123,7 +126,15 @@ def finished(
     if not best.rules.is_finished:
         inputs = bench.inputs(best)
         best = best.changed({path: covering(curve, inputs[path]) for path, curve in curves_of(best.graph).items()})
-    return bench, _balanced(bench, bench.fit(best, 40, 0.01))
+    return bench, _balanced(bench, _held_to_points(bench, bench.fit(best, 40, 0.01)))
+
+
+def _held_to_points(bench: Workbench, best: Candidate) -> Candidate:
+    """The candidate with no curve that strays among the sparse samples of a tail."""
+    free = {path: it for path, it in curves_of(best.graph).items() if isinstance(it, Spline | PiecewiseLinear)}
+    free = {path: it for path, it in free.items() if path not in best.rules.frozen and not best.rules.families(path)}
+    inputs = bench.inputs(best) if free and not best.rules.is_finished else {}
+    return best.changed({path: held_to_points(free[path], x) for path, x in inputs.items() if path in free})
 
 
 def _weighted(plain: Workbench, best: Candidate) -> Judged:
@@ -174,35 +185,34 @@ def _excerpt(records: Records, samples: int, skip: int) -> Records:
     return records.like(pieces[::stride][:count])
 
 
-class _GivenFilters(Rules):
-    """The filters keep their shapes, and the curves stay in some families."""
+class _GivenShapes(Rules):
+    """The filters keep their shapes, and some curves their forms."""
 
-    def __init__(self, families: Collection[str] | None) -> None:
-        self.frozen, self._families = ["input_offset"], families
+    def __init__(self, kept_forms: Collection[str]) -> None:
+        self.frozen, self.kept_forms = ["input_offset"], kept_forms
 
     def allows(self, path: str, shape: Shape) -> bool:
         return False
 
-    def families(self, path: str) -> Collection[str] | None:
-        return self._families
-
 
 def refined_cascade(
-    start: Graph, records: Records, screens: bool = True, families: Collection[str] | None = None
+    starts: Sequence[Graph], records: Records, screens: bool, kept_forms: Collection[str] = ()
 ) -> tuple[Graph, list[Array]]:
-    """Prepare, refine and conclude a method's start, whose filters keep their shapes: the model, and its outliers."""
+    """Prepare, refine and conclude a method's starts, whose filters keep their shapes: the model, and its outliers."""
     (u,), (y,) = records.joined()
     before, after = standardiser(u), standardiser(without_spikes(y))
     before = before._replace(shift=0.0) if records.is_complex else before
-    standard = records.like([Record(before(record.u), after(record.y)) for record in records])
-    graph = cascade(before(u), before.inverse(), after, **(chain(start) or {}))
-    memory = sum(shape_of(block).stop for block in Candidate(Rules(), graph).filters.values())
+    standard, rules = records.like([Record(before(it.u), after(it.y)) for it in records]), _GivenShapes(kept_forms)
+    field = [Candidate(rules, cascade(before(u), before.inverse(), after, **(chain(it) or {}))) for it in starts]
+    memory = sum(shape_of(block).stop for block in field[0].filters.values())
     bench = explored(standard, min(memory, min(record.samples for record in records) // 2), screens)
-    best = Candidate(_GivenFilters(families), graph)
-    for step in (Workbench.fit, refined):
-        best = step(bench, best)
-        bench, best = screened(bench, best) if screens else (bench, best)
-        bench, best = with_best_start(with_inflation(bench, best), best)
+    best = bench.fit(bench.best(*(bench.fit(start, 10, 0.3) for start in field)))
+    bench, best = screened(bench, best) if screens else (bench, best)
+    bench, best = with_best_start(with_inflation(bench, best), best)
+    for path in [*curves_of(best.graph)][1:]:  # or else an earlier curve would bend to make up for it
+        best = best if path in kept_forms else bench.fit(revised_curve(bench, best, path))
+    best = refined(bench, best)
+    bench, best = screened(bench, best) if screens else (bench, best)
     bench, best = finished(bench, best, standard, screens)
     model = cascade(u, before, after.inverse(), **(chain(best.graph) or {}))
     return model, outlier_indices(bench.measured, bench.records)

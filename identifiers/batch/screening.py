@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks.arrays import Array
 from ..core.least_squares import Solution
 from ..core.objective import Objective
-from ..core.outliers import outlier_indices, outliers, screened, with_gaps
+from ..core.outliers import Model, false_spikes, outlier_indices, outliers, screened, split_indices, with_gaps
 from ..core.records import Records
 
 Fit = tuple[Objective, Solution]
@@ -29,3 +29,20 @@ def without_outliers(fit: Callable[[Records], Fit], records: Records, screens: b
 
     best = screened(first, refitted, judged, y, np.zeros(y.size, bool))[0]
     return best, outlier_indices(records, best[0].records)
+
+
+def screened_start(
+    start: Callable[[Records], tuple[Model, Array]], records: Records, screens: bool
+) -> tuple[Model, list[Array]]:
+    """The same for a method that gives a model of one output, and its prediction with NaN where it has none."""
+    u, y = records.joined()
+    spiky = false_spikes(y[0], u) if screens else np.zeros(records.samples, bool)
+
+    def restarted(left_out: Array) -> tuple[Model, Array]:
+        return start(with_gaps(records, left_out[np.newaxis]) if left_out.any() else records)
+
+    def judged(found: tuple[Model, Array]) -> Array:
+        return np.asarray(outliers(y[0] - found[1], y[0], u) | (spiky & np.isnan(found[1])))
+
+    found, left_out = screened(restarted(spiky), restarted, judged, y, spiky) if screens else (start(records), spiky)
+    return found[0], split_indices(np.flatnonzero(left_out), [record.samples for record in records])

@@ -12,6 +12,7 @@ from ..core.records import Records
 from ..core.regressors import off_a_line
 from ..core.starting_state import moves_by_itself, starts_quietly
 from ..core.whitening import Whitener
+from ..curves.jumps import jumps_of
 from .forms import with_best_delays
 from .orders import revised_orders
 from .workbench import Candidate, Workbench, curves_of
@@ -54,6 +55,9 @@ def screened(bench: Workbench, leader: Candidate) -> Judged:
         if curves := curves_of(leader.graph):
             inputs, inner = bench.inputs(leader), np.zeros((len(curves), len(heads)), y.dtype)
             inner[:, bench.counted] = [inputs[path] for path in curves]
+            distances = [x - jump for x, it in zip(inner, curves.values(), strict=True) for jump in jumps_of(it)]
+            # The samples nearest a jump may be on its wrong side. They are the extremes of the reciprocal.
+            inner = np.vstack([inner, *(1 / np.where(it, it, EXACT) for it in distances)])
         excluded = np.array([outliers(*rows, u, inner) for rows in zip(residuals, y, strict=True)])
         if excluded[:, heads].any():  # a record that does not start at rest must not hide that
             excluded &= ~heads | [false_spikes(row, u) for row in y]

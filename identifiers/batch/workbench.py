@@ -54,6 +54,8 @@ class Rules:
     name = ""
     frozen: Collection[str] = ()
     """Blocks that keep their values, and parameters as "block.parameter"."""
+    kept_forms: Collection[str] = ()
+    """Curves whose parameters move, but whose form stays."""
     is_finished = False
     """Whether its models come fitted, with their size. Only their starting states are then estimated."""
 

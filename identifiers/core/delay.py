@@ -1,6 +1,8 @@
 """The one delay finder. Correlation proposes delays of any length before there is a model, and a fit decides."""
 
 import cmath
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +44,7 @@ def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
     The peak of the whitened signals' correlation says roughly where. It counts only if a regression on the lags
     around it predicts y better than one on the first lags does, which a tone or a narrow band would not.
     """
-    pairs = sorted(((u[:_MOST_CORRELATED], y[:_MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
-    pairs = [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
-    if not pairs or (peak := _peak(pairs)) is None:
+    if (peak := peak_lag(pairs := _telling(pairs))) is None:
         return [0]
     u, y = pairs[0]
     before = min(_BEFORE, max(len(u) // 40, 2))
@@ -58,8 +58,34 @@ def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
     return [onset if peak < count or around.unexplained < first.unexplained**1.1 else 0]
 
 
-def _peak(pairs: list[tuple[Array, Array]]) -> int | None:
+def decided_delay(proposed: list[int], error: Callable[[int], float], rows: int, most_steps: int) -> int:
+    """The best of the proposed delays and their neighbours, by the `error` of fits of one length to so many `rows`.
+
+    No delay is preferred to a delay, and a short lead to a long one, unless the fit is plainly worse.
+    """
+    error, plainly = cache(error), max(0.98 - 30 / rows, 0.5)
+    if error(lag := min(proposed, key=error)) > plainly * error(0):
+        lag = 0
+    for _ in range(most_steps):
+        if (error(lag) > plainly * error(lag + 1)) if lag < 0 else (error(lag + 1) < plainly * error(lag)):
+            lag += 1
+        elif lag > 0 and error(lag - 1) < plainly * error(lag):
+            lag -= 1
+        else:
+            break
+    return lag
+
+
+def _telling(pairs: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
+    """As much of the records as a correlation needs, the longest first."""
+    pairs = sorted(((u[:_MOST_CORRELATED], y[:_MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
+    return [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
+
+
+def peak_lag(pairs: list[tuple[Array, Array]]) -> int | None:
     """The lag at which the correlation peaks, unless chance would explain that, or it is plainly at the start."""
+    if not (pairs := _telling(pairs)):
+        return None
     lags, evidence = _evidence([(u[:_FIRST_CORRELATED], y[:_FIRST_CORRELATED]) for u, y in pairs])
     is_plain = evidence[(lags >= 0) & (lags < _FIRST_CORRELATED // 8)].max() > _PLAIN * max(np.abs(evidence).mean(), 1)
     if len(pairs[0][0]) > _FIRST_CORRELATED and not is_plain:

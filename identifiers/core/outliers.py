@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
+from .identifier import doubt
 from .records import Record, Records
 from .regressors import lags_from_rest
 
@@ -20,6 +21,9 @@ _FAR, _ABOVE_NEIGHBOURS = 6.0, 4.5
 
 _SMALLEST = 0.01
 """The least outlier, over the output's standard deviation. A precise record's rounding is no fault."""
+
+_FENCE = 5
+"""How far beyond its usual range an input is false, in widths of that range."""
 
 _NEIGHBOURS, _EXTREMES = 11, 8
 _ANSWER_LAGS = 16
@@ -135,14 +139,21 @@ def bulk_of(y: Array) -> Array:
     return np.where(distance > 30 * bulk, np.nan, y) if bulk else y
 
 
-def wild_errors(errors: Array, y: Array) -> Array:
-    """Which errors are far beyond both the others and the spread of the model's own output. There are no gaps."""
-    spread = np.std(y - errors)
-    if np.ptp(errors) <= spread:  # then none can be, and there is no need to sort them
-        return np.zeros(len(y), bool)
-    size = np.abs(errors - np.median(errors))
-    median, most = np.quantile(size, [0.5, 0.8])
-    return np.asarray(size > max(10 * median, 3 * most, 1.5 * spread))
+def without_far_inputs(records: Records) -> tuple[Records, Array]:
+    """The records without inputs so far from the others that no curve could be estimated out to them.
+
+    The median takes their place, and with the records comes a mask of where it does, end to end.
+    """
+    low, middle, high = np.quantile(some_of(records.joined().u[0]), [0.02, 0.5, 0.98])
+    fence, kept = _FENCE * (high - low) or np.inf, []
+    for number, (u, y) in enumerate(records):
+        if (far := (u[0] < low - fence) | (u[0] > high + fence)).any():
+            doubt(
+                f"u is {u[0, far.argmax()]:g} at sample {far.argmax()} of record {number}, far outside its usual range "
+                f"of {low:.3g} to {high:.3g}; such samples ({far.sum()}) are left out"
+            )
+        kept.append(Record(np.where(far, middle, u), y))
+    return records.like(kept), records.like(kept).joined().u[0] != records.joined().u[0]
 
 
 def screened(

@@ -17,10 +17,22 @@ def polynomial_over(x: Array, degree: int) -> Polynomial:
     return Polynomial(np.zeros(degree + 1), np.array([x.min() - margin, x.max() + margin]))
 
 
+def has_long_tails(x: Array) -> bool:
+    """Whether the central 95 % of x takes up less than a third of its range. A Gaussian's takes about half."""
+    return bool(3 * np.ptp(np.quantile(x, [0.025, 0.975])) < np.ptp(x))
+
+
 def knots_over(x: Array, intervals: int) -> Array:
-    """Knots midway between even spacing and the quantiles of x, so that every interval holds data."""
+    """Knots midway between even spacing and the quantiles of x, so that every interval holds data.
+
+    Long tails would draw them all out of the bulk, so there it is the two densities of knots that are averaged.
+    """
     share = np.linspace(0, 1, intervals + 1)
     ordered = np.sort(x[:: len(x) // 20_000 | 1])
+    if has_long_tails(ordered):
+        mixed = np.linspace(0, 1, len(ordered)) + (ordered - ordered[0]) / np.ptp(ordered)
+        if (np.diff(knots := np.interp(2 * share, mixed, ordered)) > 1e-9 * np.ptp(ordered)).all():
+            return knots
     quantiles = ordered[np.rint(share * (len(ordered) - 1)).astype(int)]
     low, high = quantiles[0], quantiles[-1] if quantiles[-1] > quantiles[0] else quantiles[0] + 1
     quantiles[-1] = high

@@ -13,8 +13,8 @@ from ...blocks import Affine, Curve, Envelope, Offset
 from ...blocks.arrays import Array
 from ...blocks.settings import UnknownName
 from ...graphs import Graph
-from ..batch.families import thinned
 from ..core.filters import Filter, delayed, scaled, signed_gain
+from ..curves.knots import thinned
 
 _SAMPLES = 20_000
 

@@ -7,12 +7,12 @@ import numpy as np
 from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array, is_complex
 from ..batch.envelopes import flat_envelope
-from ..batch.families import FIRST_INTERVALS, thinned
 from ..batch.linear_fits import LinearFit, fir_fits, rational_fits, simplest, slow_fits
 from ..core.filters import Filter, delayed, filter_of, filtered, response, scaled
 from ..core.influence import bridged
 from ..core.regressors import hessian_direction, lags_from_rest, regression
 from ..curves.bases import fitted, spline_over
+from ..curves.knots import FIRST_INTERVALS, thinned
 from .allocation import features
 
 _LONG = 48

@@ -59,6 +59,29 @@ def test_outliers_keep_their_indices_where_a_far_input_cuts_the_record():
         assert NonparametricWiener(2).fit(u, y).outliers_[0].tolist() == [100, 1200]
 
 
+SCREENING = {
+    "KCCA": lambda **settings: KCCA(4, **settings),
+    "KCCA alone": lambda **settings: KCCA(4, refine=False, **settings),
+    "NonparametricWiener": lambda **settings: NonparametricWiener(2, **settings),
+    "its stages alone": lambda **settings: NonparametricWiener(2, refine=False, **settings),
+    "identify": lambda **settings: StructureSearch("wiener", **settings),
+    "OutputError": lambda **settings: OutputError(wiener(FIR([1, 0]), Tanh()), **settings),
+}
+
+
+@pytest.mark.parametrize("name", SCREENING)
+def test_thirty_spikes_of_fifty_deviations_are_found_alike_or_kept_on_request(name):
+    y, spiked = np.tanh(lfilter([1, 0.5], 1, U)) + NOISE, np.arange(25, len(U), 50)
+    y[spiked] += np.random.default_rng(0).choice([-1, 1], 30)
+    assert SCREENING[name]().fit(U, y).outliers_[0].tolist() == spiked.tolist()
+    assert not len(SCREENING[name](outliers=False).fit(U, y).outliers_[0])
+
+
+def test_a_regression_keeps_its_outliers_on_request():
+    y = np.tanh(U) + NOISE + 50 * (np.arange(len(U)) == 7)
+    assert [len(KernelRegression(outliers=it).fit(U, y).outliers_[0]) for it in (True, False)] == [1, 0]
+
+
 def test_kcca_withstands_many_outliers_of_moderate_size():
     clean = np.tanh(lfilter([1, 0.5], 1, U))
     y = clean + NOISE + 3 * clean.std() * (np.arange(len(U)) % 20 == 15)

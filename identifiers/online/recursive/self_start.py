@@ -9,12 +9,12 @@ from ....blocks import FIR, Block, Curve, DeadZone, Envelope, Offset, PiecewiseL
 from ....blocks.arrays import Array, is_complex
 from ....blocks.settings import UnknownName
 from ....graphs import Graph
-from ...batch.families import spline_like
 from ...core.filters import Filter
 from ...core.identifier import doubt, withheld_warnings
 from ...core.normalisation import cascade, chain
 from ...core.records import Records
 from ...curves.bases import knots_over
+from ...curves.knots import spline_like
 from ...search import StructureSearch
 from ...search.structures import STRUCTURES
 

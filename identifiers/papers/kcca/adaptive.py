@@ -7,6 +7,7 @@ from ....blocks.arrays import Array, rms
 from ....blocks.settings import flag, one_of, real, whole
 from ....graphs import Graph
 from ....graphs.attachments import Estimate
+from ...core.delay import peak_lag
 from ...core.identifier import doubt
 from ...core.outliers import without_spikes
 from ...core.records import Records
@@ -16,7 +17,7 @@ from ...online.excitation import acting, new_rest
 from ...online.glitches import new_screen
 from ...online.learner import State
 from . import coupling, diagnosis
-from .alignment import STRUCTURES, CoarseFits, best_delay, strongest_lag, usual_delay
+from .alignment import STRUCTURES, CoarseFits, best_delay, usual_delay
 from .batch import MAX_LENGTH
 from .coupling import Coupled
 from .features import Kernel
@@ -181,7 +182,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         """The lag at which y follows u most, the delay and `Coupled.metric`, from the standardised warm-up."""
         wiener, length, h = self.structure == "wiener", self.length, np.zeros(1)
         known = min(max((self.delay or 0) - 2 * length, 0), len(u) - 1)  # the search reaches only half the samples
-        lag = known + strongest_lag(self.structure, [(u[: len(u) - known], y[known:])])
+        lag = known + (peak_lag([(u[: len(u) - known], y[known:])]) or 0)
         u, y = u.round(6), y.round(6)  # or the last digits would break ties between delays
         delay = usual_delay(self.structure, length) if self.delay is None else self.delay
         if np.count_nonzero(~np.isnan(y)) > length:
@@ -218,7 +219,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         if np.isnan(errors).all():
             return []
         errors, (u, y, *_) = errors / (np.nanstd(y) or 1e-9), self._recent()
-        lag = strongest_lag(self.structure, [(u, y)])
+        lag = peak_lag([(u, y)]) or 0
         messages = diagnosis.weak_evidence(self.structure, self.correlation_, errors, lag)
         if messages and lag >= len(model["linear"].coefficients) and diagnosis.is_echoed(u, y, lag):
             return [f"y responds to u after {lag} samples, which the filter does not reach; give a delay near that"]

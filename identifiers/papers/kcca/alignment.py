@@ -1,19 +1,16 @@
-"""Find where in time the filter has to sit."""
+"""Place the filter in time. The inverse of a Hammerstein channel has to look ahead of the response."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ....blocks.arrays import Array
-from ...core.influence import influences
 from .canonical import Pairs, Scatter, canonical_pair, correlation, summed
-from .features import Features, Kernel
+from .features import Features, Kernel, argument
 
 STRUCTURES = ("wiener", "hammerstein")
 
-_STRETCH = 2**17
 _SEARCHED = 8192
-_LEAST_REACH = 8
 _MOST_WINDOWS = 24
 
 
@@ -25,24 +22,6 @@ def sides(structure: str, pairs: Pairs) -> Pairs:
 def first_lag(structure: str, delay: int) -> int:
     """The lag of the filter's first coefficient. A Hammerstein system's inverse filter looks ahead."""
     return delay if structure == "wiener" else -delay
-
-
-def strongest_lag(structure: str, pairs: Pairs) -> int:
-    """The lag at which y responds most to u; negative if y leads.
-
-    The earliest near-equal peak is taken, because a periodic input repeats it.
-    """
-    u, y = max(pairs, key=lambda pair: len(pair[0]))
-    start = max(len(u) - _STRETCH, 0) // 2
-    u, y = u[start : start + _STRETCH], y[start : start + _STRETCH]
-    reach = len(u) // 2
-    if reach <= _LEAST_REACH:
-        return 0
-    response = influences(u, y, np.arange(-reach, reach + 1), even=structure == "hammerstein").max(axis=0)
-    later, earlier = response[reach:], response[reach - 1 :: -1]
-    if earlier.max() > max(2 * later.max(), 50 * response.mean()):
-        return -1 - int(np.argmax(earlier))
-    return int(np.argmax(later >= 0.5 * later.max()))
 
 
 def usual_delay(structure: str, length: int) -> int:
@@ -63,7 +42,10 @@ class CoarseFits:
 
     def __init__(self, structure: str, pairs: Pairs, length: int, delays: range) -> None:
         pairs, self._length = sides(structure, pairs), length
-        limits = [(np.fmin.reduce(z, initial=np.nan), np.fmax.reduce(z, initial=np.nan)) for _, z in pairs]
+        limits = [
+            (np.fmin.reduce(z, initial=np.nan), np.fmax.reduce(z, initial=np.nan))
+            for z in (argument(z) for _, z in pairs)
+        ]
         features = Features(Kernel(1.0), np.linspace(np.nanmin(limits), np.nanmax(limits), 64), 1e-3)
         earliest, columns = min(first_lag(structure, delay) for delay in delays), len(delays) + length - 1
         sums = summed(pairs, earliest, columns, features.rows, about=max(_SEARCHED, 20 * length))
@@ -84,7 +66,7 @@ class CoarseFits:
 
 
 def best_delay(structure: str, pairs: Pairs, length: int, lag: int) -> int:
-    """The usual delay, unless one that covers the strongest `lag` gives a clearly higher canonical correlation."""
+    """The usual delay, unless one that covers the response's peak at `lag` gives a clearly better match."""
 
     def covering(lag: int) -> range:
         return range(max(lag - length + 1, 0), lag + 1) if structure == "wiener" else range(lag, lag + length)

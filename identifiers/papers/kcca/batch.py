@@ -4,24 +4,28 @@ from functools import cached_property
 
 import numpy as np
 
-from ....blocks import Curve, GaussianNoise
+from ....blocks import Affine, Curve, GaussianNoise
 from ....blocks.arrays import Array, rms
 from ....blocks.linear.history import MAX_DELAY
 from ....blocks.settings import flag, one_of, whole
 from ....graphs import Graph
-from ...core.identifier import Identifier, doubt
+from ...batch.envelopes import envelope_like, flat_envelope
+from ...batch.refinement import refined_cascade
+from ...batch.screening import screened_start
+from ...core.delay import peak_lag
+from ...core.identifier import Identifier, doubt, simulate
 from ...core.least_squares import NormalEquations
 from ...core.normalisation import standardiser
+from ...core.outliers import some_of
 from ...core.records import Records
+from ...curves.knots import condensed
 from . import canonical, diagnosis
-from .alignment import STRUCTURES, best_delay, first_lag, sides, strongest_lag
+from .alignment import STRUCTURES, best_delay, first_lag, sides
 from .canonical import Pairs, Scatter
-from .features import Features, Kernel, KernelSettings, dictionary
+from .features import Expansion, Features, Kernel, KernelSettings, argument, dictionary
 from .forward import Forward
 from .grids import Grid
 from .models import Equaliser, InnerSignal, Match
-from .refinement import is_improvable, refined_model
-from .screening import without_outliers
 
 MAX_LENGTH = 512
 MAX_DENSE_SAMPLES = 2000
@@ -31,7 +35,11 @@ _FILLING_ROUNDS = 4
 
 
 class KCCA(Identifier, KernelSettings):
-    """Kernel canonical correlation analysis (Van Vaerenbergh, Vía and Santamaría, 2008).
+    """Kernel canonical correlation analysis.
+
+    S. Van Vaerenbergh, J. Vía and I. Santamaría, "Adaptive Kernel Canonical Correlation Analysis Algorithms for
+    Nonparametric Identification of Wiener and Hammerstein Systems", EURASIP Journal on Advances in Signal Processing,
+    2008, article 875351, doi:10.1155/2008/875351, section 3.
 
     It finds the filter h and the kernel expansion g whose outputs are most correlated:
 
@@ -39,7 +47,8 @@ class KCCA(Identifier, KernelSettings):
         Hammerstein, y = b∗f(u):  (h∗y)[k + delay] ≈ g(u[k])       g is f, and h undoes b
 
     The block that was found as an inverse is then fitted forwards, by regression on the inner signal. Unlike the
-    paper, it centres both sides, factors the kernel matrix instead of forming it, and sets gross outliers aside.
+    paper, it centres both sides, factors the kernel matrix instead of forming it, and sets outliers aside. For complex
+    signals the kernel is a·b̄·κ(|a|, |b|), so that the curve is an `Envelope`, and nothing is centred.
 
     Args:
         length: The number of coefficients of h. Too many cost little.
@@ -58,8 +67,9 @@ class KCCA(Identifier, KernelSettings):
         constraint: "power" is kernel CCA. The paper's baselines are "coefficient", which fixes h[fixed_lag], and
             "norm", which fixes the norm of all coefficients and needs the whole kernel matrix.
         fixed_lag: See `constraint`.
-        refine: Whether to go on to lower the output error, if the errors plainly show that it can be lowered. The
-            curve is then a spline or a broken line. The paper has no such step, and its baselines never take it.
+        refine: Whether to go on to lower the output error and choose the curve's form as `identify` does, if the errors
+            plainly show that this can gain. The paper has no such step, and its baselines never take it.
+        outliers: Whether to leave out the samples of y that are false.
 
     Attributes:
         model_: The normalised cascade of "linear" and "static".
@@ -72,6 +82,8 @@ class KCCA(Identifier, KernelSettings):
         outliers_: For each record, the indices of the samples that were left out as outliers.
         noise_: White noise of the residual's size.
     """
+
+    accepts_complex = True
 
     def __init__(
         self,
@@ -90,6 +102,7 @@ class KCCA(Identifier, KernelSettings):
         constraint: str = "power",
         fixed_lag: int = 0,
         refine: bool = True,
+        outliers: bool = True,
     ) -> None:
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.structure = one_of(structure, "structure", STRUCTURES)
@@ -99,7 +112,7 @@ class KCCA(Identifier, KernelSettings):
         self.solver = one_of(solver, "solver", ("direct", "iterative"))
         self.constraint = one_of(constraint, "constraint", ("power", "coefficient", "norm"))
         self.fixed_lag = whole(fixed_lag, "fixed_lag", 0, self.length - 1)
-        self.refine = flag(refine, "refine")
+        self.refine, self.outliers = flag(refine, "refine"), flag(outliers, "outliers")
         if constraint != "power" and (solver, method) != ("direct", "l2"):
             raise ValueError(f"constraint={constraint!r} goes only with solver='direct' and method='l2'")
 
@@ -110,8 +123,15 @@ class KCCA(Identifier, KernelSettings):
     @property
     def inner_(self) -> InnerSignal | list[InnerSignal]:
         """The signal between the model's blocks."""
-        signals = [InnerSignal(self._units_(first), self._units_(second)) for first, second in self._signals_]
+        signals = [
+            InnerSignal(self._inner_tap(self._match_.of_u.inverse()(u)), self._units_(it.from_output))
+            for (u, _), it in zip(self._pairs_, self._signals_, strict=True)
+        ]
         return signals if len(signals) > 1 else signals[0]
+
+    def _inner_tap(self, u: Array) -> Array:
+        tap = "linear" if self.structure == "wiener" else "static"
+        return self.model_.simulate(u, taps=tap)[tap]
 
     @cached_property
     def _equaliser_(self) -> Equaliser:
@@ -135,26 +155,45 @@ class KCCA(Identifier, KernelSettings):
                 f"constraint='norm' needs the whole kernel matrix, so it is limited to {MAX_DENSE_SAMPLES} samples, "
                 f"but got {records.samples}; the other constraints have no limit"
             )
-        given = records.pairs()
-        first, doubts, self.outliers_ = without_outliers(self._identified, given)
-        model = first
-        if self.refine and self.constraint == "power" and not doubts and is_improvable(first, given):
-            model, self.outliers_ = refined_model(first, given, self.outliers_)
-        self.refined_, self._match_ = model.match is not first.match, model.match
-        self.model_, self._units_ = model.match.model(model.rest, model.level)
-        self.coefficients_, self.inverse_ = self.model_["linear"].coefficients, model.match.inverse(self._units_)
-        self.noise_ = GaussianNoise(rms(np.concatenate(model.errors)) / model.match.of_y.gain)
-        for message in doubts:
+        (start, messages), self.outliers_ = screened_start(self._identified, records, self.outliers)
+        (self.model_, self._units_), self._match_ = start.match.model(start.rest, start.level), start.match
+        self.noise_ = GaussianNoise(rms(np.concatenate(start.errors)) / start.match.of_y.gain)
+        self.refined_ = (
+            self.refine and self.constraint == "power" and not messages and start.is_improvable(self._pairs_)
+        )
+        if self.refined_:
+            self._refine(start, records)
+        self.coefficients_, self.inverse_ = self.model_["linear"].coefficients, start.match.inverse(self._units_)
+        for message in messages:
             doubt(message)
 
-    def _identified(self, given: Pairs) -> tuple[Forward, list[str]]:
-        """The model that kernel CCA gives, and the reasons to doubt it."""
-        u, y = (np.concatenate(side) for side in zip(*given, strict=True))
-        if np.nanmin(y) == np.nanmax(y):
+    def _refine(self, start: Forward, records: Records) -> None:
+        """Lower the model's output error, and restate the match in the units of its new inner tap."""
+        feed, curve = "linear" if self.structure == "wiener" else "input_offset", self.model_["static"]
+        x = np.concatenate([self.model_.simulate(u, taps=feed)[feed] for u, _ in records.pairs()])
+        if records.is_complex:
+            curve = envelope_like(flat_envelope(x), some_of(x), curve(some_of(x)))
+        else:
+            curve = condensed(curve, x, self.noise_.std**2)
+        self.model_, self.outliers_ = refined_cascade(
+            [self.model_.with_blocks({"static": curve})], records, self.outliers
+        )
+        errors = [y - simulate(self.model_, u) for u, y in records.pairs()]
+        for error, left_out in zip(errors, self.outliers_, strict=True):
+            error[left_out] = error[: start.transient - 1] = np.nan
+        self.noise_ = GaussianNoise(rms(np.concatenate(errors)))
+        tap = np.concatenate([self._inner_tap(u) for u, _ in records.pairs()])
+        gain, shift = np.polyfit(np.concatenate(start.inner), tap, 1)
+        self._units_ = Affine(gain, 0.0 if records.is_complex else shift)
+
+    def _identified(self, records: Records) -> tuple[tuple[Forward, list[str]], Array]:
+        """The model that kernel CCA gives, with the warnings that it calls for; and its prediction."""
+        (u,), (y,) = records.joined()
+        if not rms(y - y[~np.isnan(y)][0]):
             raise ValueError("the output y is constant, so nothing can be learned")
-        of_u, of_y = standardiser(u), standardiser(y)
-        pairs = [(of_u(u), of_y(y)) for u, y in given]
-        lag = strongest_lag(self.structure, pairs)
+        of_u, of_y = (Affine(1 / rms(it)) if records.is_complex else standardiser(it) for it in (u, y))
+        pairs = [(of_u(u), of_y(y)) for u, y in records.pairs()]
+        lag = peak_lag(pairs) or 0
         # The inverse of a Hammerstein channel reads many outputs at once, so scattered gaps have to be filled.
         scattered = self.structure == "hammerstein" and diagnosis.has_scattered_gaps(pairs, self.length)
         filled = [(u, np.nan_to_num(y)) for u, y in pairs] if scattered else pairs
@@ -163,19 +202,23 @@ class KCCA(Identifier, KernelSettings):
             matched, self._pairs_ = sides(self.structure, filled), filled
             if scattered:  # an input whose main response was filled in would only confirm the filling
                 matched = [(x, z + 0 * np.roll(y, -lag)) for (x, z), (_, y) in zip(matched, pairs, strict=True)]
-            h, g, doubts = self._matched(matched, (of_y if self.structure == "wiener" else of_u).gain)
+            h, g, messages = self._matched(matched, (of_y if self.structure == "wiener" else of_u).gain)
             model = Forward.fitted(Match(self.structure, h, g, self.delay_, of_u, of_y), pairs)
             if scattered:
                 filled = [(u, np.where(np.isnan(y), it, y)) for (u, y), it in zip(pairs, model.outputs, strict=True)]
         if isinstance(model.rest, Curve):
-            doubts += diagnosis.turns_back(model.rest, np.concatenate([r[model.transient - 1 :] for r in model.inner]))
+            messages += diagnosis.turns_back(
+                model.rest, np.concatenate([r[model.transient - 1 :] for r in model.inner])
+            )
         errors = np.concatenate([error[model.transient - 1 :] for error in model.errors])
         # A few far samples, which no other fold has seen, can spoil the held-out correlation of a sound match.
         is_plain = self.correlation_ > 0.9 and len(errors) > 10 * (self.length + len(g.parameter_values()))
         agreement = self.correlation_ if is_plain else self.held_out_correlation_
-        return model, diagnosis.weak_evidence(self.structure, agreement, errors, lag) or doubts
+        messages = diagnosis.weak_evidence(self.structure, agreement, errors, lag) or messages
+        predicted = [np.where(np.arange(len(it)) < model.transient - 1, np.nan, it) for it in model.outputs]
+        return (model, messages), of_y.inverse()(np.concatenate(predicted))
 
-    def _matched(self, pairs: Pairs, gain: float) -> tuple[Array, Curve, list[str]]:
+    def _matched(self, pairs: Pairs, gain: float) -> tuple[Array, Expansion, list[str]]:
         """h and g for pairs of the filter's signal and the kernel's, which was standardised with this gain."""
         first = first_lag(self.structure, self.delay_)
         z = canonical.matchable(pairs, first, self.length)
@@ -200,23 +243,23 @@ class KCCA(Identifier, KernelSettings):
         self.regularisation_ = (self.regularisation or ridge) if self.method == "l2" else 0.0
         self.iterations_ = 0
         if self.constraint == "norm":
-            h, g = self._fixed_norm(pairs, first, features.kernel, z)
+            h, g = self._fixed_norm(pairs, first, features.kernel, argument(z))
         else:
             h, w = self._solved(scatter, self._basis(features, folds, z))
             self.correlation_ = canonical.correlation(scatter.products(h, w))
             g = features.curve(w, scatter.x_mean @ h - scatter.f_mean @ w)
-        doubts = diagnosis.poor_excitation(self.structure, excited, self.length, z)
+        messages = diagnosis.poor_excitation(self.structure, excited, self.length, z)
         if self.correlation_ < 0.9 * self.held_out_correlation_:
-            doubts.append(
+            messages.append(
                 f"{self!r} reaches a correlation of {self.correlation_:.2f}, where the default settings reach "
                 f"{self.held_out_correlation_:.2f}"
             )
-        return h, g, doubts
+        return h, g, messages
 
     def _basis(self, features: Features, folds: list[NormalEquations], z: Array) -> Array:
         """The directions among the features that the method allows."""
         if self.method == "ald":
-            return np.linalg.qr(features(dictionary(features.kernel, z, self.threshold, in_order=True)[0]))[0]
+            return np.linalg.qr(features(dictionary(features.kernel, argument(z), self.threshold, in_order=True)[0]))[0]
         if self.method == "pca":
             eigenvalues, vectors = np.linalg.eigh(sum(fold.gram[self.length :, self.length :] for fold in folds))
             return np.asarray(vectors[:, eigenvalues > 1e-10 * eigenvalues[-1]][:, -self.components :])
@@ -232,12 +275,12 @@ class KCCA(Identifier, KernelSettings):
             h, w = canonical.canonical_pair(scatter, self.regularisation_)
         return h, basis @ w
 
-    def _fixed_norm(self, pairs: Pairs, first: int, kernel: Kernel, centres: Array) -> tuple[Array, Curve]:
+    def _fixed_norm(self, pairs: Pairs, first: int, kernel: Kernel, centres: Array) -> tuple[Array, Expansion]:
         def rows(z: Array, start: int, stop: int) -> Array:
-            return np.asarray(kernel(centres[:, np.newaxis], z[start:stop]))
+            return kernel.columns(centres, z[start:stop])
 
         scatter = Scatter.of(canonical.summed(pairs, first, self.length, rows), self.length)
         h, alpha = canonical.fixed_norm(scatter)
         self.correlation_ = canonical.correlation(scatter.products(h, alpha))
         offset = scatter.x_mean @ h - scatter.f_mean @ alpha
-        return h, kernel.expansion(centres, alpha, offset, (centres.min(), centres.max()))
+        return h, kernel.curve(centres, alpha, offset, (centres.min(), centres.max()))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....blocks.arrays import Array
+from ....blocks.arrays import Array, is_complex
 from ...core.identifier import doubt
 from ...core.least_squares import NormalEquations
 from ...core.regressors import lags
@@ -19,7 +19,7 @@ _ITERATIONS = 10_000
 
 
 class Scatter(NamedTuple):
-    """XᵀX, XᵀF and FᵀF of the centred columns, and the means that were taken out."""
+    """XᴴX, XᴴF and FᴴF of the columns, and the means that were taken out of them if they are real."""
 
     xx: Array
     xf: Array
@@ -33,7 +33,7 @@ class Scatter(NamedTuple):
         """The total of parts that `summed` gave, in which X has `length` columns."""
         parts = list(parts)
         sums, samples = np.sum([it.moment for it in parts], axis=0), sum(it.samples for it in parts)
-        mean = sums / max(samples, 1)
+        mean = 0 * sums if is_complex(sums) else sums / max(samples, 1)
         gram = sum((it.gram for it in parts), -np.outer(sums, mean))
         x, f = slice(length), slice(length, None)
         return cls(gram[x, x], gram[x, f], gram[f, f], mean[x], mean[f], samples)
@@ -44,15 +44,20 @@ class Scatter(NamedTuple):
 
     def projected(self, basis: Array) -> "Scatter":
         """With F·basis for F."""
-        return self._replace(xf=self.xf @ basis, ff=basis.T @ self.ff @ basis, f_mean=self.f_mean @ basis)
+        return self._replace(xf=self.xf @ basis, ff=basis.conj().T @ self.ff @ basis, f_mean=self.f_mean @ basis)
 
     def products(self, h: Array, w: Array) -> Array:
-        """‖X·h‖², (X·h)ᵀ(F·w) and ‖F·w‖²."""
-        return np.array([h @ self.xx @ h, h @ self.xf @ w, w @ self.ff @ w])
+        """‖X·h‖², Re (X·h)ᴴ(F·w) and ‖F·w‖²."""
+        return np.array([np.vdot(h, self.xx @ h), np.vdot(h, self.xf @ w), np.vdot(w, self.ff @ w)]).real
+
+    @property
+    def fx(self) -> Array:
+        """FᴴX."""
+        return self.xf.conj().T
 
     def regression(self, right: Array, ridge: float) -> Array:
-        """(FᵀF + c·I)⁻¹·right."""
-        ridge = max(ridge, 1e-14 * (self.ff.trace() + self.samples), 1e-300)
+        """(FᴴF + c·I)⁻¹·right."""
+        ridge = max(ridge, 1e-14 * (self.ff.trace().real + self.samples), 1e-300)
         return np.linalg.solve(self.ff + ridge * np.eye(len(self.ff)), right)
 
     def whitener(self) -> Array:
@@ -80,7 +85,7 @@ def summed(
     chunks = _chunks(pairs, first, length, past, folds, _CHUNK)
     total = sum(stop - start for *_, start, stop in chunks)
     size = length + len(rows(np.zeros(past + 1), past, past + 1))
-    sums = [NormalEquations(size) for _ in range(folds)]
+    sums = [NormalEquations(size, pairs[0][0].dtype.type) for _ in range(folds)]
     for number, (x, z, start, stop) in enumerate(chunks[:: max(total // (about or total or 1), 1)]):
         both = np.concatenate([lags(x, first, length, start, stop), rows(z, start, stop)])
         sums[number % folds].add(both, 1 + 0 * both.sum(axis=0))  # regressing 1 on the columns sums them
@@ -150,19 +155,19 @@ def equal_power(scatter: Scatter, h: Array, w: Array) -> tuple[Array, Array]:
 
 
 def canonical_pair(scatter: Scatter, ridge: float) -> tuple[Array, Array]:
-    """The h and w that maximise hᵀXᵀFw / √(hᵀXᵀXh · wᵀ(FᵀF + c·I)w), by eliminating w."""
-    whitener, to_w = scatter.whitener(), scatter.regression(scatter.xf.T, ridge)
+    """The h and w that maximise hᴴXᴴFw / √(hᴴXᴴXh · wᴴ(FᴴF + c·I)w), by eliminating w."""
+    whitener, to_w = scatter.whitener(), scatter.regression(scatter.fx, ridge)
     h = np.zeros(len(whitener))
     if whitener.size:
-        h = whitener @ np.linalg.eigh(whitener.T @ scatter.xf @ to_w @ whitener)[1][:, -1]
+        h = whitener @ np.linalg.eigh(whitener.conj().T @ scatter.xf @ to_w @ whitener)[1][:, -1]
     return equal_power(scatter, h, to_w @ h)
 
 
 def coupled_least_squares(scatter: Scatter, ridge: float) -> tuple[Array, Array, int]:
     """Regress r = (X·h + F·w)/2 on X and on F in turn, until h and w settle. Also gives the number of rounds."""
     whitener = scatter.whitener()
-    h_from_w = whitener @ whitener.T @ scatter.xf
-    w_from_h, w_from_w = scatter.regression(scatter.xf.T, ridge), scatter.regression(scatter.ff, ridge)
+    h_from_w = whitener @ whitener.conj().T @ scatter.xf
+    w_from_h, w_from_w = scatter.regression(scatter.fx, ridge), scatter.regression(scatter.ff, ridge)
     h, w = whitener @ np.random.default_rng(0).standard_normal(whitener.shape[1]), np.zeros(len(scatter.ff))
     for rounds in range(1, _ITERATIONS + 1):
         previous, h, w = h, (h + h_from_w @ w) / 2, (w_from_h @ h + w_from_w @ w) / 2
@@ -177,16 +182,16 @@ def coupled_least_squares(scatter: Scatter, ridge: float) -> tuple[Array, Array,
 
 def fixed_coefficient(scatter: Scatter, ridge: float, index: int) -> tuple[Array, Array]:
     """The h and w that minimise ‖X·h − F·w‖² + c·‖w‖² with h[index] = 1."""
-    to_w = scatter.regression(scatter.xf.T, ridge)
+    to_w = scatter.regression(scatter.fx, ridge)
     cost, free = scatter.xx - scatter.xf @ to_w, np.arange(len(scatter.xx)) != index
-    h = np.ones(len(free))
+    h = np.ones(len(free), cost.dtype)
     h[free] = -np.linalg.lstsq(cost[np.ix_(free, free)], cost[free, index])[0]
     return h, to_w @ h
 
 
 def fixed_norm(scatter: Scatter) -> tuple[Array, Array]:
     """The h and w that minimise ‖X·h − F·w‖² with ‖h‖² + ‖w‖² = 1."""
-    least = np.linalg.eigh(np.block([[scatter.xx, -scatter.xf], [-scatter.xf.T, scatter.ff]]))[1][:, 0]
+    least = np.linalg.eigh(np.block([[scatter.xx, -scatter.xf], [-scatter.fx, scatter.ff]]))[1][:, 0]
     return least[: len(scatter.xx)], least[len(scatter.xx) :]
 
 
@@ -194,7 +199,8 @@ def suitable_ridge(scatter: Scatter) -> float:
     """The likeliest ridge for the regression of X·h on F, with h from a first solution."""
     h, _ = canonical_pair(scatter, 1e-2)
     eigenvalues, vectors = np.linalg.eigh(scatter.ff)
-    return likeliest_ridge(eigenvalues, h @ scatter.xf @ vectors, float(h @ scatter.xx @ h), scatter.samples)[0]
+    moments, energy = np.abs(h.conj() @ scatter.xf @ vectors), np.vdot(h, scatter.xx @ h).real
+    return likeliest_ridge(eigenvalues, moments, float(energy), scatter.samples)[0]
 
 
 def held_out_correlation(folds: list[NormalEquations], length: int, ridge: float) -> float:

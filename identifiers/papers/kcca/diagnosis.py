@@ -9,6 +9,7 @@ from ...core.least_squares import NormalEquations
 from ...core.regressors import lags
 from ..nonparametric.assumptions import non_gaussianity
 from .canonical import Pairs
+from .features import argument
 from .models import filtered
 
 _LEAST_CORRELATION = 0.25
@@ -74,6 +75,7 @@ def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list
     """Doubt an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
     if structure == "wiener":
         return [too_few_frequencies(length)] if excited < length else []
+    z = argument(z)
     two_levels = ((z == z.min()) | (z == z.max())).all()
     return ["the input has two levels, so the curve is known at two points only"] if two_levels else []
 

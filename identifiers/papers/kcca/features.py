@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....blocks import KernelExpansion
-from ....blocks.arrays import Array
+from ....blocks import Envelope, KernelExpansion, PiecewiseLinear
+from ....blocks.arrays import Array, is_complex
 from ....blocks.compiling import Program
 from ....blocks.settings import one_of, real, whole
 from ....blocks.static.expansion import KERNELS, MAX_DEGREE, similarity
@@ -13,6 +13,15 @@ from ....blocks.static.expansion import KERNELS, MAX_DEGREE, similarity
 METHODS = ("l2", "pca", "ald")
 MAX_FEATURES = 600
 MIN_RIDGE = 1e-8
+
+Expansion = KernelExpansion | Envelope
+
+_TABULATED = 512
+
+
+def argument(z: Array) -> Array:
+    """What κ takes of a signal: itself, or its amplitude if it is complex."""
+    return np.abs(z) if is_complex(z) else z
 
 
 class Kernel(NamedTuple):
@@ -29,6 +38,19 @@ class Kernel(NamedTuple):
         """The block offset + Σ coefficients[i]·κ(·, centres[i]), straight beyond the limits."""
         name = KERNELS[self.degree > 0]
         return KernelExpansion(centres, coefficients, self.width, offset, limits, name, self.degree or 3, self.origin)
+
+    def columns(self, centres: Array, z: Array) -> Array:
+        """κ(centres, z), with a row for each centre; for a complex z, z·κ(centres, |z|), which turns as z does."""
+        values = self(centres[:, np.newaxis], argument(z))
+        return np.asarray(z * values if is_complex(z) else values)
+
+    def curve(self, centres: Array, coefficients: Array, offset: float, limits: Any) -> Expansion:
+        """The block for such a sum of `columns`. A complex one's gain is a table, and is held beyond the limits."""
+        if not is_complex(coefficients):
+            return self.expansion(centres, coefficients, offset, limits)
+        amplitudes = np.linspace(0, limits[1], _TABULATED)
+        gains = coefficients @ self.columns(centres, amplitudes.clip(limits[0]))
+        return Envelope(PiecewiseLinear(amplitudes, gains), limits[1])
 
 
 class KernelSettings:
@@ -120,18 +142,19 @@ class Features:
     """φ(t) = G⁻¹·κ(centres, t), for which φ(a)ᵀφ(b) = κ(a, b) over the points of z, to within `tolerance`."""
 
     def __init__(self, kernel: Kernel, z: Array, tolerance: float = 1e-11) -> None:
+        z = argument(z)
         self.kernel, self.limits = kernel, (z.min(), z.max())
         self.centres, factor = dictionary(kernel, z, tolerance)
         self._inverse = np.linalg.inv(factor)
 
     def __call__(self, z: Array) -> Array:
         """A row for each feature."""
-        return np.asarray(self._inverse @ self.kernel(self.centres[:, np.newaxis], z))
+        return np.asarray(self._inverse @ self.kernel.columns(self.centres, z))
 
     def rows(self, z: Array, start: int, stop: int) -> Array:
         """The features of a stretch of z."""
         return self(z[start:stop])
 
-    def curve(self, weights: Array, offset: float) -> KernelExpansion:
+    def curve(self, weights: Array, offset: float) -> Expansion:
         """The block offset + weightsᵀ·φ(·)."""
-        return self.kernel.expansion(self.centres, weights @ self._inverse, offset, self.limits)
+        return self.kernel.curve(self.centres, weights @ self._inverse, offset, self.limits)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....blocks import FIR, Curve
-from ....blocks.arrays import Array
+from ....blocks import FIR, Curve, Envelope
+from ....blocks.arrays import Array, is_complex
 from ...batch.linear_regression import arx_equations
+from ...core.dependence import EVIDENT, dependence
 from ...core.least_squares import NormalEquations
 from .canonical import Pairs
 from .grids import evaluated
@@ -15,6 +16,11 @@ from .smoothing import kernel_ridge
 
 _MAX_CHANNEL = 512
 _STRETCH = 2**15
+_BINS_PER_DEVIATION = 16
+_LEAST_NOISE = 1e-8
+
+_PLAIN = 2 * EVIDENT
+"""A match is no least-squares fit, so even a sound one leaves an `EVIDENT` trace of the input in its errors."""
 
 
 class Forward(NamedTuple):
@@ -24,20 +30,20 @@ class Forward(NamedTuple):
     """
 
     match: Match
-    rest: Curve | FIR
+    rest: Curve | Envelope | FIR
     level: float
     inner: list[Array]
     outputs: list[Array]
     errors: list[Array]
 
     @classmethod
-    def fitted(cls, match: Match, pairs: Pairs, curve: Curve | None = None) -> "Forward":
-        """By regression of y on the inner signal, unless a Wiener system's `curve` is given."""
-        rest: Curve | FIR
+    def fitted(cls, match: Match, pairs: Pairs) -> "Forward":
+        """By regression of y on the inner signal."""
+        rest: Curve | Envelope | FIR
         if match.structure == "wiener":
             inner, start = [match.filtered_input(u) for u, _ in pairs], match.delay + len(match.h) - 1
             r, y = (np.concatenate([it[start:] for it in side]) for side in (inner, [y for _, y in pairs]))
-            rest, level = curve or kernel_ridge(r, y), 0.0
+            rest, level = kernel_ridge(r, y), 0.0
             outputs = [evaluated(rest, r) for r in inner]
         else:
             inner, resting = [evaluated(match.g, u) for u, _ in pairs], match.g(0.0)
@@ -58,6 +64,27 @@ class Forward(NamedTuple):
     def transient(self) -> int:
         """That filter's length, with its delay."""
         return len(self.rest.coefficients) if isinstance(self.rest, FIR) else self.match.delay + len(self.match.h)
+
+    def is_improvable(self, pairs: Pairs) -> bool:
+        """Whether the errors still depend on the input, or the curve's input has a gap that its kernel cannot span."""
+        (u, y), error, inner = max(zip(pairs, self.errors, self.inner, strict=True), key=lambda it: len(it[1]))
+        error, u, y = error[self.delay :], u[: len(u) - self.delay], y[self.delay :]
+        if isinstance(self.rest, FIR):
+            x, blamed = u, filtered(self.rest.coefficients[self.delay :], np.nan_to_num(error[::-1]))[::-1]
+        else:
+            x, blamed = inner[self.delay :][~np.isnan(error)], error[~np.isnan(error)]
+        return is_complex(x) or _curve_misfits(x, blamed) or dependence(error, u, y) > _PLAIN
+
+
+def _curve_misfits(x: Array, error: Array) -> bool:
+    """Whether x, whose deviation is about 1, has a gap that wide, or the error's mean varies along it."""
+    bins = ((x - x.min()) * _BINS_PER_DEVIATION).astype(int)
+    counts, sums = np.bincount(bins), np.bincount(bins, error)
+    filled = np.flatnonzero(counts)
+    excess = np.sum(sums[filled] ** 2 / counts[filled]) / max(error.var(), _LEAST_NOISE) - len(filled)
+    return bool(
+        np.diff(filled).max(initial=0) > _BINS_PER_DEVIATION or excess > EVIDENT * np.sqrt(2 * len(filled)) + 30
+    )
 
 
 def _channel(pairs: Pairs, length: int, delay: int) -> tuple[FIR, float]:

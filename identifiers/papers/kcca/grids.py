@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ....blocks import Curve, PiecewiseLinear
-from ....blocks.arrays import Array
+from ....blocks import Curve, Envelope, PiecewiseLinear
+from ....blocks.arrays import Array, is_complex
 
 LONG = 2**16
 
@@ -23,7 +23,7 @@ class Grid:
     @staticmethod
     def suits(z: Array, width: float) -> bool:
         """Whether the samples are many, and the nodes would not be."""
-        return bool(len(z) > LONG and np.ptp(z) * _NODES_PER_WIDTH < _MOST_NODES * width)
+        return bool(len(z) > LONG and not is_complex(z) and np.ptp(z) * _NODES_PER_WIDTH < _MOST_NODES * width)
 
     def _rounded(self, z: Array) -> Array:
         return np.asarray(z * self._density + (0.5 - self._low * self._density)).astype(int)
@@ -33,8 +33,12 @@ class Grid:
         return np.asarray(self._numbers[self._rounded(z)])
 
 
-def evaluated(curve: Curve, x: Array) -> Array:
+def evaluated(curve: Curve | Envelope, x: Array) -> Array:
     """curve(x), for x without gaps. Very many samples are interpolated in a table."""
-    if len(x) > LONG and (np.diff(knots := np.linspace(x.min(), x.max(), _TABULATED + 1)) > 0).all():
+    if (
+        len(x) > LONG
+        and not is_complex(x)
+        and (np.diff(knots := np.linspace(x.min(), x.max(), _TABULATED + 1)) > 0).all()
+    ):
         curve = PiecewiseLinear(knots, curve(knots))
     return np.asarray(curve(x))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....blocks import FIR, Affine, Curve, Offset
+from ....blocks import FIR, Affine, Curve, Envelope, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
 from ...core.filters import signed_gain
@@ -67,7 +67,7 @@ class Match(NamedTuple):
 
     structure: str
     h: Array
-    g: Curve
+    g: Curve | Envelope
     delay: int
     of_u: Affine
     of_y: Affine
@@ -84,11 +84,11 @@ class Match(NamedTuple):
         """A Wiener system's inner signal, from a standardised input."""
         return np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)]
 
-    def model(self, rest: Curve | FIR, level: float = 0.0) -> tuple[Graph, Affine]:
+    def model(self, rest: Curve | Envelope | FIR, level: float = 0.0) -> tuple[Graph, Affine]:
         """The cascade that ends in the block `rest`, plus `level`; and the map to the units of its inner tap."""
-        centre, after = np.array([self.of_u.inverse().shift]), self.of_y.inverse()
+        centre, after = np.array([self.of_u.inverse().shift], self.h.dtype), self.of_y.inverse()
         after = Affine(after.gain, after(level))
-        if isinstance(rest, Curve):
+        if not isinstance(rest, FIR):
             linear = delayed(self.h, self.delay)
             units = Affine(1 / (self.of_u.gain * signed_gain(linear)), 0.0)
             return cascade(centre, self.of_u, after, linear=linear, static=rest), units
@@ -123,15 +123,15 @@ class Match(NamedTuple):
             (u, np.where(np.isnan(r), self.filtered_input(u), r)) for u, r in zip(inputs, from_output, strict=True)
         ]
         scatter = Scatter.of(summed(pairs, self.delay, delays, recent, past=length - 1, about=_STRETCH), delays)
-        filters = scatter.regression(scatter.xf.T, 1e-9 * scatter.samples)
-        costs = scatter.xx.diagonal() - np.sum(scatter.xf.T * filters, axis=0)
+        filters = scatter.regression(scatter.fx, 1e-9 * scatter.samples)
+        costs = (scatter.xx.diagonal() - np.sum(scatter.xf.T * filters, axis=0)).real
         best = int(np.argmin(costs))
         graph = series(
             static=self.g.transformed(self.of_y),
             linear=FIR(filters[:, best] * back.gain),
             output_offset=Offset(back(scatter.x_mean[best] - scatter.f_mean @ filters[:, best])),
         )
-        return Equaliser(graph, self.delay + best, costs[best] / (scatter.xx[best, best] or 1))
+        return Equaliser(graph, self.delay + best, costs[best] / (scatter.xx[best, best].real or 1))
 
 
 def _centring(standardiser: Affine) -> Offset:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ....blocks import KernelExpansion
-from ....blocks.arrays import Array
+from ....blocks.arrays import Array, is_complex
 from ....blocks.compiling import kernel
-from .features import Features, Kernel
+from .features import Expansion, Features, Kernel, argument
 
 _WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
 _BINS_PER_DEVIATION = 50
@@ -30,26 +29,30 @@ def likeliest_ridge(eigenvalues: Array, moments: Array, energy: float, samples: 
     return best, lowest
 
 
-def kernel_ridge(x: Array, y: Array) -> KernelExpansion:
+def kernel_ridge(x: Array, y: Array) -> Expansion:
     """The Gaussian expansion of y on x, both of moderate size, over the samples where neither is NaN.
 
-    Neighbouring points are pooled first, so that trying a width costs the same for any number of samples.
+    Neighbouring points are pooled first, so that trying a width costs the same for any number of samples. For
+    complex signals the expansion is of the gain y/x on |x|, with the weights |x|².
     """
     known = ~np.isnan(x + y)
-    x, level = x[known], y[known].mean()
-    y, deviation = y[known] - level, x.std() or 1.0
-    bins = ((x - x.min()) * (_BINS_PER_DEVIATION / deviation)).astype(int)
-    counts = np.bincount(bins)
-    totals, sums = (np.bincount(bins, side)[counts > 0] for side in (x, y))
-    counts = counts[counts > 0]
-    sites = totals / counts
+    x, y, level = x[known], y[known], 0.0 if is_complex(y) else y[known].mean()
+    y, deviation, carrier, x = y - level, x.std() or 1.0, x if is_complex(x) else np.ones(len(x)), argument(x)
+    bins, powers = ((x - x.min()) * (_BINS_PER_DEVIATION / deviation)).astype(int), np.abs(carrier) ** 2
+    counts, products = np.bincount(bins, powers), carrier.conj() * y
+    sums = np.bincount(bins, products.real) + (1j * np.bincount(bins, products.imag) if is_complex(y) else 0)
+    sites, sums, counts = (
+        np.bincount(bins, powers * x)[counts > 0] / counts[counts > 0],
+        sums[counts > 0],
+        counts[counts > 0],
+    )
     fits: list[tuple[float, Features, Array]] = []
     for width in _WIDTHS:
         features = Features(Kernel(width * deviation), sites, 1e-8)
         rows = features(sites)
         eigenvalues, vectors = np.linalg.eigh((rows * counts) @ rows.T)
         moments = rows @ sums @ vectors
-        ridge, score = likeliest_ridge(eigenvalues, moments, float(y @ y), len(y))
+        ridge, score = likeliest_ridge(eigenvalues, np.abs(moments), float(np.vdot(y, y).real), len(y))
         if fits and (score > fits[-1][0] or np.ptp(x) > 100 * width * deviation):
             break
         fits.append((score, features, vectors @ (moments / (eigenvalues + ridge))))

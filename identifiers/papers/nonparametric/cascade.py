@@ -3,43 +3,70 @@
 import copy
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
-from ....blocks import FIR, IIR, Affine, Curve, GaussianNoise
+from ....blocks import FIR, Affine, Curve, GaussianNoise
 from ....blocks.arrays import Array
 from ....blocks.linear.history import MAX_DELAY
 from ....blocks.settings import flag, real, whole
-from ...core.identifier import Identifier, doubt
+from ....graphs import Graph
+from ...batch.refinement import refined_cascade
+from ...batch.screening import screened_start
+from ...batch.static_curve import StaticCurve
+from ...core.delay import decided_delay, peak_lag, proposed_delays
+from ...core.filters import coefficients, filter_of, response
+from ...core.identifier import Identifier, doubt, simulate
+from ...core.influence import influences
 from ...core.normalisation import cascade, standardiser
-from ...core.outliers import screened, wild_errors
+from ...core.outliers import false_spikes, with_gaps, without_far_inputs
 from ...core.records import Records
+from ...curves.knots import condensed
 from .assumptions import dependence
-from .cells import Points
+from .cells import pooled
 from .censoring import Window, censored_window
-from .chains import Chain, ChainRun
-from .condensing import Regression, smooth_curve
-from .delay import best_fitting_lag, chance_influence, first_lag, influence
+from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
-from .refinement import refined
-from .screening import by_record, cut_at_far_inputs, is_unsettled
+from .smoother import Smoother
 
 MAX_LENGTH = 512
 
+Regression = Smoother | StaticCurve
+Chain = dict[str, Any]
+"""Curves and filters in series, by name. A constant at the output is always implied."""
+
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
+
+_TELLING_ERROR = 0.03
+"""The share of y's variance from which a residual that follows the input is worth a warning."""
+
+
+def through(chain: Chain, u: Array) -> Array:
+    """The output of curves and filters in series."""
+    for block in chain.values():
+        u = block(u) if isinstance(block, Curve) else response(block, u)
+    return u
+
+
+def errors_of(chain: Chain, lags: LagVectors) -> Array:
+    """y less the chain's output, at each row."""
+    return lags.outputs - lags.of_rows(through(chain, lags.u))
 
 
 class NonparametricCascade(Identifier):
-    """A method of Mzyk (2019). A subclass gives `_estimate`, which sees standardised signals, and `_doubts`.
+    """A method of Mzyk. A subclass gives `_stages`, which sees standardised signals, and `_warnings`.
+
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
 
     Args:
         regression: What estimates the curves: a `KernelRegression`, which is the default, a `SeriesRegression`
-            or a `StaticCurve`. A nonparametric curve is then condensed to a spline with few knots. By default,
-            refinement also tries a broken line, which follows jumps, kinks and sparse tails.
+            or a `StaticCurve`, whose form refinement keeps. A nonparametric curve is condensed to a spline.
         delay: The lag of the first coefficient. By default 0, unless the response plainly begins later.
-        refine: Whether to end by lowering the output error, in turns of Levenberg-Marquardt and of estimating
-            the curves again. The paper's stages alone pass their errors on.
+        refine: Whether to go on from the paper's stages, which pass their errors on, to lower the output error and
+            choose each curve's form as `identify` does.
+        outliers: Whether to leave out the samples that are false.
 
     Attributes:
         model_: The normalised cascade.
@@ -49,98 +76,106 @@ class NonparametricCascade(Identifier):
         outliers_: For each record, the indices of the samples that were left out as outliers.
     """
 
-    _input_curve: ClassVar[str | None] = None
-    """The name of the curve that u itself feeds."""
-
-    def __init__(self, regression: Regression | None, delay: int | None, refine: bool) -> None:
+    def __init__(self, regression: Regression | None, delay: int | None, refine: bool, outliers: bool) -> None:
         if regression is not None and not isinstance(regression, Regression):
             raise ValueError(
                 f"regression must be a KernelRegression, a SeriesRegression or a StaticCurve, but got {regression!r}"
             )
-        self.regression, self.refine = regression, flag(refine, "refine")
+        self.regression, self.refine, self.outliers = regression, flag(refine, "refine"), flag(outliers, "outliers")
         self.delay = None if delay is None else whole(delay, "delay", 0, MAX_DELAY)
 
     def _memory(self, samples: int) -> int:
         """The number of inputs that an output is taken to depend on."""
         raise NotImplementedError
 
-    def _first_lag(self, u: Array, y: Array) -> int:
-        return first_lag(u, y, self._memory(len(u)))
-
-    def _estimate(self, lags: LagVectors) -> Chain:
+    def _stages(self, lags: LagVectors) -> list[Chain]:
+        """The paper's estimate and then, if it is to be refined, any other starts."""
         raise NotImplementedError
 
-    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
-        """The method's assumptions that the record plainly breaks, each with a remedy."""
+    def _warnings(self, lags: LagVectors, taps: dict[str, Array], errors: Array) -> Iterator[str]:
+        """The method's assumptions that the record plainly breaks, given the model's signals at the rows."""
         raise NotImplementedError
+
+    def _kept_forms(self) -> list[str]:
+        """The curves whose form the user has chosen."""
+        return ["static", "static1"] if isinstance(self.regression, StaticCurve) else []
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
-        lengths = [record.samples for record in records]
-        records, origins = cut_at_far_inputs(records)
-        u, y = (side[0] for side in records.joined())
-        self._of_u, self._of_y = standardiser(u), standardiser(y)
-        lags = self._aligned([(self._of_u(u), self._of_y(y)) for u, y in records.pairs()])
-        run, wild = self._screened(lags)
-        chain, lags, errors = run.chain, run.lags, run.errors
-        self.outliers_ = by_record(wild, lags.ends, origins + self.delay_, lengths)
-        after = Affine(1 / self._of_y.gain, self._of_y.inverse()(errors.mean()))
-        self.model_ = cascade(u, self._of_u, after, **_delayed(chain, self.delay_))
-        self.noise_ = GaussianNoise(errors.std() * after.gain)
-        if "linear" in chain and isinstance(chain["linear"], FIR):
+        memory = self._memory(max(record.samples for record in records))
+        records, far = without_far_inputs(records) if self.outliers else (records, np.zeros(records.samples, bool))
+        self.delay_ = self._found_delay(records, memory) if self.delay is None else self.delay
+        if far.any():
+            answers = np.pad(np.convolve(far, np.ones(memory)), (self.delay_, 0))[: len(far)]
+            records = with_gaps(records, answers[np.newaxis] > 0)
+        starts, self.outliers_ = screened_start(partial(self._started, memory), records, self.outliers)
+        self.model_ = starts[0]
+        if self.refine:
+            self.model_, self.outliers_ = refined_cascade(starts, records, self.outliers, self._kept_forms())
+        self._conclude(records, memory)
+
+    def _started(self, memory: int, records: Records) -> tuple[list[Graph], Array]:
+        """The starts in the data's units, and the first one's prediction."""
+        (u,), lags = records.joined().u, self._usable(self._standardised(records), memory, self.delay_)
+        starts = []
+        for chain in self._stages(lags):
+            after = Affine(1 / self._of_y.gain, self._of_y.inverse()(errors_of(chain, lags.sample).mean()))
+            starts.append(cascade(u, self._of_u, after, **_delayed(chain, self.delay_)))
+        unknown = self.delay_ + memory - 1  # these outputs depend on inputs from before the record
+        runs = [np.where(np.arange(len(u)) < unknown, np.nan, simulate(starts[0], u)) for u, _ in records.pairs()]
+        return starts, np.concatenate(runs)
+
+    def _standardised(self, records: Records) -> list[tuple[Array, Array]]:
+        self._of_u, self._of_y = (standardiser(side[0]) for side in records.joined())
+        return [(self._of_u(u), self._of_y(y)) for u, y in records.pairs()]
+
+    def _conclude(self, records: Records, memory: int) -> None:
+        pairs = [(self._of_u(u), self._of_y(y)) for u, y in records.pairs()]
+        for (_, y), left_out in zip(pairs, self.outliers_, strict=True):
+            y[left_out] = np.nan
+        runs = [self.model_.simulate(u, taps=self.model_.taps) for u, _ in records.pairs()]
+        lags = LagVectors.of(pairs, memory, self.delay_)
+        taps = {tap: lags.of_rows(np.concatenate([run[tap][self.delay_ :] for run in runs])) for tap in runs[0]}
+        errors = lags.outputs - self._of_y(taps["y"])
+        self.noise_ = GaussianNoise(errors.std() / self._of_y.gain)
+        if isinstance(self.model_.blocks.get("linear"), FIR):
             self.coefficients_ = self.model_["linear"].coefficients
-        for message in [*self._misfits(lags, chain, errors), *self._doubts(lags, chain)]:
+        for message in [*self._misfits(lags, errors), *self._warnings(lags, taps, errors)]:
             doubt(message)
 
-    def _screened(self, lags: LagVectors) -> tuple[ChainRun, Array]:
-        """The best chain's run without the rows that are wild or unsettled, and the wild ones."""
-
-        def fitted(rows: LagVectors) -> ChainRun:
-            return ChainRun(self._best_chain(rows), rows)
-
-        def judged(run: ChainRun) -> Array:
-            return wild_errors(lags.outputs - lags.of_rows(run.signals[-1]), lags.outputs)
-
-        run = fitted(lags)
-        if (unsettled := is_unsettled(run.chain, lags)).any() and np.ptp(lags.outputs[~unsettled]):
-            run = fitted(lags := lags.without(lags.rows[unsettled]))
-        none = np.zeros(len(lags), bool)
-        run, wild = screened(run, lambda wild: fitted(lags.without(lags.rows[wild])), judged, lags.outputs, none)
-        return run, lags.rows[wild]
-
-    def _misfits(self, lags: LagVectors, chain: Chain, errors: Array) -> Iterator[str]:
-        unknowns = sum(len(block.parameter_values()) for block in chain.values())
+    def _misfits(self, lags: LagVectors, errors: Array) -> Iterator[str]:
+        unknowns = sum(len(block.parameter_values()) for block in self.model_.blocks.values())
         left = errors.var() / lags.outputs.var()
         if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
             yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
-        elif left > 0.03:
-            strength = influence(lags.u, lags.as_signal(errors - errors.mean()))
-            lag = int(np.argmax(strength[: len(strength) // 2]))
-            if strength[lag] > max(chance_influence(strength), 0.02 * len(strength)):
+        elif left > _TELLING_ERROR:
+            u, error = lags.u[: 2**16], lags.as_signal(errors - errors.mean())[: 2**16]
+            strength = influences(u, error, np.arange(len(u))).max(axis=0)
+            if strength.max() > max(30 + 2 * np.log(len(u)), 0.04 * len(u)):
                 remedy = "give a longer filter or the delay" if self.refine else "set refine=True"
                 yield (
                     f"the model leaves {left:.0%} of y's variance, and that still depends on u at lag "
-                    f"{lag + self.delay_}; {remedy}, or let identify(u, y) choose"
+                    f"{strength.argmax() + self.delay_}; {remedy}, or let identify(u, y) choose"
                 )
 
-    def _aligned(self, pairs: list[tuple[Array, Array]]) -> LagVectors:
-        """The lag vectors, after the delay is settled."""
-        u, y = max(pairs, key=lambda pair: np.count_nonzero(~np.isnan(pair[1])))
-        memory = self._memory(len(u))
-        least = 2 * memory + 10
-        lag = self.delay if self.delay is not None else self._first_lag(u, y) if len(u) > least else 0
-        lags = self._usable(pairs, memory, self.delay or 0)
-        steps = memory if memory <= _LONGEST_SHIFTED else 0
-        if self.delay is None and (lag or (steps and dependence(lags))):
-            lag = best_fitting_lag(lag, partial(self._error, pairs, memory), min(len(lags), _SHIFTED_ROWS), steps)
-            if lag < 0:
-                raise ValueError(
-                    f"y leads u by {-lag} samples, which no causal system does; shift y later by that many, "
-                    "or check that u and y are not swapped"
-                )
-            lags = self._usable(pairs, memory, lag)
-        self.delay_ = lag
-        return lags
+    def _found_delay(self, records: Records, memory: int) -> int:
+        u, y = records.joined()
+        pairs = self._standardised(with_gaps(records, false_spikes(y[0], u)[np.newaxis]) if self.outliers else records)
+        lags = self._usable(pairs, memory, 0)
+        lag, steps = self._proposed_delay(pairs), memory * (memory <= _LONGEST_SHIFTED)
+        if lag or (steps and dependence(lags)):
+            lag = decided_delay(
+                [lag, peak_lag(pairs) or 0], partial(self._error, pairs, memory), min(len(lags), _SHIFTED_ROWS), steps
+            )
+        if lag < 0:
+            raise ValueError(
+                f"y leads u by {-lag} samples, which no causal system does; shift y later by that many, "
+                "or check that u and y are not swapped"
+            )
+        return lag
+
+    def _proposed_delay(self, pairs: list[tuple[Array, Array]]) -> int:
+        return proposed_delays(pairs)[-1]
 
     def _usable(self, pairs: list[tuple[Array, Array]], memory: int, delay: int) -> LagVectors:
         lags, least = LagVectors.of(pairs, memory, delay), 2 * memory + 10
@@ -155,40 +190,40 @@ class NonparametricCascade(Identifier):
         return lags
 
     def _error(self, pairs: list[tuple[Array, Array]], memory: int, lag: int) -> float:
-        """The variance that a fit from this lag leaves at the records' ends; infinite if none can be found."""
+        """The mean error that the stages leave from this lag, at the records' ends; infinite if they fail."""
         pairs = [(u[: max(len(u) - lag, 0)], y[lag:]) if lag >= 0 else (u[-lag:], y[:lag]) for u, y in pairs]
         ends = slice(_SHIFTED_ROWS), slice(-_SHIFTED_ROWS, None)
         pairs = [(u[end], y[end]) for u, y in pairs for end in (ends if len(u) > 2 * _SHIFTED_ROWS else [slice(None)])]
-        refining = copy.copy(self)
-        refining.refine = True  # the stages' own errors would hide the lag's
         try:
             lags = self._usable(pairs, memory, 0)
-            chain = refining._best_chain(lags)
+            return min(float(errors_of(chain, lags).var()) for chain in copy.copy(self)._stages(lags))
         except ValueError:
             return np.inf
-        errors = ChainRun(chain, lags).errors
-        return float(errors[~wild_errors(errors, lags.outputs) & ~is_unsettled(chain, lags)].var())
-
-    def _best_chain(self, lags: LagVectors) -> Chain:
-        chain = self._estimate(lags)
-        return refined(chain, lags, self._curve, self._formless(chain)) if self.refine else chain
-
-    def _formless(self, chain: Chain) -> list[str]:
-        """The names of the curves whose form the user has left open."""
-        return [] if self.regression else [name for name, block in chain.items() if isinstance(block, Curve)]
 
     def _for_stages(self, lags: LagVectors) -> LagVectors:
         """The rows that the stages need: all of them, unless their result is only a start."""
         return lags.sample if self.refine else lags
 
-    def _backfitted(self, chain: Chain, name: str, lags: LagVectors) -> Chain:
-        """The chain with one curve estimated again."""
-        points = next(points for it, points in ChainRun(chain, lags).partial_residuals() if it == name)
-        return chain | {name: self._curve(name, points)}
+    def _backfitted(self, x: Array, curve: Curve, linear: FIR, lags: LagVectors) -> Curve:
+        """The curve from x to the filter γ, estimated again from f(x) + Σ γ[j]·e[k+j]/Σ γ[j]², with e the error.
 
-    def _curve(self, name: str, points: Points) -> Curve:
-        """The regression of these points, as the block of this name."""
-        return smooth_curve(name, points, self.regression, name == self._input_curve)
+        For independent x, that regression is the best curve for the filter.
+        """
+        w, gamma = curve(x), linear.coefficients
+        errors = errors_of({"linear": linear}, lags.with_input(w))
+        carried_back = response(linear, lags.as_signal(errors - errors.mean())[::-1])[::-1]
+        return self._curve(lags.of_rows(x), lags.of_rows(w + carried_back / (gamma @ gamma or 1.0)))
+
+    def _curve(self, x: Array, y: Array) -> Curve:
+        """The regression of y on x."""
+        if not np.ptp(x):
+            raise ValueError("a curve's input comes out constant: y does not depend on u as this method needs")
+        fit = copy.copy(self.regression or KernelRegression())
+        if isinstance(fit, StaticCurve):
+            return fit.fit(x, y).curve_
+        fit.outliers = False  # the cascade's own residual tells them
+        fit.fit_cells(pooled(x, y))
+        return condensed(fit.curve_, x, fit.noise_.std**2)
 
 
 class CensoringCascade(NonparametricCascade):
@@ -223,7 +258,7 @@ def unit_filter(direction: Array) -> FIR:
 
 
 def _delayed(chain: Chain, delay: int) -> Chain:
+    """The chain with its first filter so many samples later."""
     name, block = next((name, block) for name, block in chain.items() if not isinstance(block, Curve))
-    if isinstance(block, IIR):
-        return chain | {name: IIR(np.pad(block.b, (delay, 0)), block.a)}
-    return chain | {name: FIR(np.pad(block.coefficients, (delay, 0)))}
+    b, a = coefficients(block)
+    return chain | {name: filter_of(np.pad(b, (delay, 0)), a)}

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ....blocks import Curve, PiecewiseLinear
+from ....blocks import PiecewiseLinear
 from ....blocks.arrays import Array
 from ....blocks.compiling import Function, Program
 
@@ -44,10 +44,10 @@ def _merge(cells: Array, origin: float, width: float, into: Array) -> int:
     return last + 1
 
 
-def _pool(x: Array, y: Array, origin: float, density: float, is_apart: Array, cells: Array, apart: Array) -> None:
+def _pool(x: Array, y: Array, origin: float, density: float, cells: Array, apart: Array) -> None:
     for k in range(len(x)):
         place = int(min(max((x[k] - origin) * density, 0.0), len(cells) - 1.0))
-        apart[k] = is_apart[place]
+        apart[k] = place == 0 or place == len(cells) - 1
         if not apart[k]:
             absorb(cells[place], 1.0, x[k], y[k])
 
@@ -64,25 +64,15 @@ def points(x: Array, y: Array) -> Array:
     return cells
 
 
-def _pooled(x: Array, y: Array, knots: Array) -> Array:
-    """Few cells for very many points, without sorting them all. The outermost, and those near a knot, stay apart."""
+def pooled(x: Array, y: Array) -> Array:
+    """Few cells for very many points, without sorting them all. The outermost stay apart."""
     low, high = np.quantile(x[:: len(x) // _POOLS + 1], [0.001, 0.999])
     if len(x) <= 4 * _POOLS or low == high:
         return points(x, y)
     density, cells, apart = _POOLS / (high - low), np.zeros((_POOLS + 2, 6)), np.empty(len(x), bool)
-    origin, is_apart = low - 1 / density, np.zeros(len(cells), bool)
-    is_apart[np.r_[0, (knots - origin) * density, _POOLS + 1].clip(0, _POOLS + 1).astype(int)] = True
-    _compiled(_pool)(x, y, origin, density, is_apart, cells, apart)
+    _compiled(_pool)(x, y, low - 1 / density, density, cells, apart)
     cells = np.concatenate([cells[cells[:, COUNT] > 0], points(x[apart], y[apart])])
     return cells[np.argsort(cells[:, X], kind="stable")]
-
-
-class Points:
-    """Points (x, y) to which curves are fitted. Their cells do not straddle the `knots` of an earlier curve."""
-
-    def __init__(self, x: Array, y: Array, knots: Array | None = None) -> None:
-        self.x, self.y, self.knots = x, y, np.empty(0) if knots is None else knots
-        self.cells = _pooled(x, y, self.knots)
 
 
 def merged(cells: Array, width: float, origin: float = 0.0) -> Array:
@@ -116,21 +106,11 @@ def left_out_error(cells: Array, value: Array, leverage: Array, slope: Array | f
     The fits, one in each row, have this value and slope at each cell. A point that its neighbours cannot
     predict costs about twice what the overall mean would, so that one stray point does not decide.
     """
-    count, y, yy = cells[:, COUNT], cells[:, Y], cells[:, YY]
-    (centre, variance), squares = moments(cells, Y, YY), _squares(cells, value, slope)
+    (count, _, y, xx, xy, yy), (centre, variance) = cells.T, moments(cells, Y, YY)
+    squares = np.maximum(count * (y - value) ** 2 + yy - slope * (2 * xy - slope * xx), 0)
     most, freedom = count * ((y - centre) ** 2 + variance) + yy, 1 - leverage
     errors = np.where(freedom > 1e-6, np.minimum(squares / np.maximum(freedom, 1e-6) ** 2, most), most)
     return np.asarray(errors.sum(axis=-1) / count.sum())
-
-
-def squared_errors(cells: Array, curve: Curve) -> Array:
-    """Σ (y − curve(x))² over the points of each cell."""
-    return _squares(cells, curve(cells[:, X]), curve.slope(cells[:, X]))
-
-
-def _squares(cells: Array, value: Array, slope: Array | float) -> Array:
-    count, _, y, xx, xy, yy = cells.T
-    return np.asarray(np.maximum(count * (y - value) ** 2 + yy - slope * (2 * xy - slope * xx), 0))
 
 
 def joined_up(x: Array, y: Array) -> PiecewiseLinear:

@@ -9,15 +9,14 @@ from ....blocks.arrays import Array
 from ....blocks.settings import one_of, whole
 from ....graphs import series
 from ...batch.output_error import OutputError
+from ...core.filters import response
+from ...core.influence import influences
 from ...core.preparation import stable_denominator
 from ...core.records import Records
 from ...core.regressors import regression, with_whole_past
+from ...curves.knots import thinned
 from .assumptions import dependence
-from .cascade import MAX_LENGTH, NonparametricCascade
-from .cells import Points
-from .chains import Chain, through
-from .condensing import Regression, representatives
-from .delay import influence
+from .cascade import MAX_LENGTH, Chain, NonparametricCascade, Regression
 from .lag_vectors import LagVectors
 
 _COMPARED = 8192
@@ -52,10 +51,8 @@ class NonparametricHammerstein(NonparametricCascade):
         method: The filter by "least_squares" of y on the lags of w, by "correlation" of y with w, or by
             "input_correlation" with u, as printed.
         passes: How often to estimate the curve again, with the other lags' part taken out of y.
-        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
     """
-
-    _input_curve = "static"
 
     def __init__(
         self,
@@ -67,8 +64,9 @@ class NonparametricHammerstein(NonparametricCascade):
         regression: Regression | None = None,
         delay: int | None = None,
         refine: bool = True,
+        outliers: bool = True,
     ) -> None:
-        super().__init__(regression, delay, refine)
+        super().__init__(regression, delay, refine, outliers)
         self.length, self.poles = whole(length, "length", 1, MAX_LENGTH), whole(poles, "poles", 0, 20)
         if curve is not None and not isinstance(curve, Curve):
             raise ValueError(f"curve must be a static block, such as Polynomial([0, 1, 0]), but got {curve!r}")
@@ -78,8 +76,8 @@ class NonparametricHammerstein(NonparametricCascade):
     def _memory(self, samples: int) -> int:
         return max(self.length + self.poles, min(_LONGEST_RESPONSE, samples // 20) if self.poles else 0)
 
-    def _first_lag(self, u: Array, y: Array) -> int:
-        lag = super()._first_lag(u, y)
+    def _proposed_delay(self, pairs: list[tuple[Array, Array]]) -> int:
+        lag = super()._proposed_delay(pairs)
         return max(lag - self.poles, 0) if lag > 0 else lag  # poles can make the response begin too faintly to see
 
     def _fit(self, records: Records) -> None:
@@ -87,39 +85,38 @@ class NonparametricHammerstein(NonparametricCascade):
         if self.poles:
             self.delay_ = int(np.argmax(self.model_["linear"].b != 0))
 
-    def _estimate(self, lags: LagVectors) -> Chain:
+    def _stages(self, lags: LagVectors) -> list[Chain]:
         lags = self._for_stages(lags)
-        start = lags.rows[0] - lags.length + 1
-        strongest = np.argmax(influence(lags.u[start:], lags.y[start:])[: lags.length])
-        static = self._curve("static", Points(lags.u[lags.rows - strongest], lags.outputs))
-        chain: Chain = {"static": static, "linear": self._response(lags, static(lags.u))}
+        some = slice(start := lags.rows[0] - lags.length + 1, start + 2**16)
+        strongest = influences(lags.u[some], lags.y[some], np.arange(lags.length)).max(axis=0).argmax()
+        static = self._curve(lags.u[lags.rows - strongest], lags.outputs)
+        linear = self._response(lags, static(lags.u))
         for _ in range(self.passes):
-            chain = self._backfitted(chain, "static", lags)
-            chain["linear"] = self._response(lags, chain["static"](lags.u))
+            static = self._backfitted(lags.u, static, linear, lags)
+            linear = self._response(lags, static(lags.u))
         # A centred curve starts the filter near its steady state.
-        static = chain["static"].transformed(outer=Affine(1, -chain["static"](lags.u).mean()))
-        linear = self._rational(lags, static(lags.u), chain["linear"]) if self.poles else chain["linear"]
-        return {"static": static, "linear": linear}
+        static = static.transformed(outer=Affine(1, -static(lags.u).mean()))
+        return [{"static": static, "linear": self._rational(lags, static(lags.u), linear) if self.poles else linear}]
 
-    def _rational(self, lags: LagVectors, w: Array, response: FIR) -> IIR:
-        """The filter by instruments, which come from `response` and then from the filter itself.
+    def _rational(self, lags: LagVectors, w: Array, first: FIR) -> IIR:
+        """The filter by instruments, which come from the `first` estimate and then from the filter itself.
 
         Unless the delay is given, the numerator may begin at any lag up to the response's peak.
         """
 
         def solved(part: LagVectors, delay: int) -> IIR:
-            linear: FIR | IIR = response
+            linear: FIR | IIR = first
             for _ in range(3):
                 linear = found = instrumental_variables(
-                    part, w, through(linear, w[: len(part.u)]), delay, self.length, self.poles
+                    part, w, response(linear, w[: len(part.u)]), delay, self.length, self.poles
                 )
             return found
 
         def criterion(delay: int) -> float:
-            errors = (some.y - through(solved(some, delay), w[: len(some.u)]))[some.rows]
+            errors = (some.y - response(solved(some, delay), w[: len(some.u)]))[some.rows]
             return float(errors.var() * (1 + delay * np.log(len(some)) / len(some)))
 
-        some, peak = lags.head(_COMPARED), int(np.argmax(np.abs(response.coefficients)))
+        some, peak = lags.head(_COMPARED), int(np.argmax(np.abs(first.coefficients)))
         latest = min(peak, lags.length - self.length) if self.delay is None else 0
         return solved(lags, min(range(latest + 1), key=criterion) if latest else 0)
 
@@ -130,23 +127,22 @@ class NonparametricHammerstein(NonparametricCascade):
         probe = w if self.method == "correlation" else lags.u - lags.u.mean()
         return FIR(lags.correlation(probe) / (len(lags) * np.mean(probe * w) or 1.0))
 
-    def _formless(self, chain: Chain) -> list[str]:
-        return [] if self.curve else super()._formless(chain)
+    def _kept_forms(self) -> list[str]:
+        return ["static"] if self.curve else super()._kept_forms()
 
-    def _curve(self, name: str, points: Points) -> Curve:
-        estimate = super()._curve(name, points)
+    def _curve(self, x: Array, y: Array) -> Curve:
+        estimate, x = super()._curve(x, y), thinned(x)
         if self.curve is None:
             return estimate
-        x = representatives(points.x)
         u, w = self._of_u.inverse()(x), estimate(x)
         guess = self.curve(u)
         gain = np.mean((guess - guess.mean()) * w) / guess.var() if guess.var() else 1.0
         start = series(static=self.curve, gain=Gain(gain), offset=Offset(w.mean() - gain * guess.mean()))
-        fit = OutputError(start, initial_state="rest", tolerance=1e-6).fit(u, w).model_
+        fit = OutputError(start, initial_state="rest", tolerance=1e-6, outliers=False).fit(u, w).model_
         curve: Curve = fit["static"].transformed(self._of_u.inverse(), Affine(fit["gain"].gain, fit["offset"].offset))
         return curve
 
-    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+    def _warnings(self, lags: LagVectors, taps: dict[str, Array], errors: Array) -> Iterator[str]:
         if not self.refine and (evidence := dependence(lags)):
             yield (
                 f"the regression needs an input of independent samples, but {evidence}, which distorts the curve; "
@@ -154,6 +150,6 @@ class NonparametricHammerstein(NonparametricCascade):
             )
         if lags.levels == 2:
             yield "the input has two levels, so the curve is known at two points only"
-        w = chain["static"](lags.inputs)
-        if self.method == "input_correlation" and w.std() and abs(np.corrcoef(lags.inputs, w)[0, 1]) < 0.2:
+        u, w = taps["input_offset"], taps["static"]
+        if self.method == "input_correlation" and w.std() and abs(np.corrcoef(u, w)[0, 1]) < 0.2:
             yield "the curve is nearly even, so correlation with u says little; use method='least_squares'"

@@ -9,12 +9,12 @@ import numpy as np
 from ....blocks import PiecewiseLinear
 from ....blocks.arrays import Array
 from ....blocks.compiling import Function, Program, generated
-from ....blocks.settings import one_of, real, whole
+from ....blocks.settings import flag, one_of, real, whole
 from ....blocks.static.kernels import KERNELS
+from ...curves.jumps import JUMP_SIZE, staircase
 from .bases import orthonormalise
 from .cells import COUNT, X, Y, central, joined_up, left_out_error, merged, ranks
 from .smoother import Smoother
-from .staircase import JUMP_PRICE, staircase
 
 _STEP = 1.25
 """The ratio between the bandwidths that are tried."""
@@ -107,6 +107,7 @@ class KernelRegression(Smoother):
         bandwidth: h, the standard deviation of the Gaussian kernel and the half-width of the others.
         kernel: "uniform", "triangular", "epanechnikov", "cosine" or "gaussian".
         degree: 0, 1 or 2. By default the better of 1 and 2; with a given bandwidth, 1.
+        outliers: Whether to leave out lone outputs that lie far beyond the others.
 
     Attributes:
         model_: The block "static" alone. It crosses stretches without data in a straight line, and is flat
@@ -115,13 +116,16 @@ class KernelRegression(Smoother):
         bandwidth_, degree_: Those used.
         jumps_: The x at which it jumps.
         noise_: White noise of the size of the leave-one-out error.
-        outliers_: For each record, the indices of lone outputs that were left out, for lying far beyond the others.
+        outliers_: For each record, the indices of the outputs that were left out.
     """
 
     bandwidth_: float
     degree_: int
 
-    def __init__(self, bandwidth: float | None = None, kernel: str = "gaussian", degree: int | None = None) -> None:
+    def __init__(
+        self, bandwidth: float | None = None, kernel: str = "gaussian", degree: int | None = None, outliers: bool = True
+    ) -> None:
+        self.outliers = flag(outliers, "outliers")
         self.bandwidth = None if bandwidth is None else real(bandwidth, "bandwidth", above=0)
         self.kernel = one_of(kernel, "kernel", KERNELS)
         self.degree = None if degree is None else whole(degree, "degree", 0, 2)
@@ -140,7 +144,7 @@ class KernelRegression(Smoother):
         cells[:, Y] -= stairs(x)
         twin = copy.copy(self)
         rest, error = twin._smooth(cells)
-        if error * count ** (JUMP_PRICE * len(stairs.heights) / count) < self.noise_.std**2:
+        if error * count ** (JUMP_SIZE * len(stairs.heights) / count) < self.noise_.std**2:
             self.bandwidth_, self.degree_, self.jumps_ = twin.bandwidth_, twin.degree_, stairs.edges.mean(axis=1)
             knots = np.union1d(rest.knots, stairs.edges)
             self._keep(PiecewiseLinear(knots, rest(knots) + stairs(knots)), error)

@@ -10,9 +10,7 @@ from ....blocks.arrays import Array
 from ...core.least_squares import NormalEquations
 from ...core.regressors import regression
 
-SAMPLED = 2**15
-
-_STRETCHES = 16
+_SAMPLED, _STRETCHES = 2**15, 16
 _CHUNK_ENTRIES = 2**18
 
 
@@ -88,11 +86,9 @@ class LagVectors:
         """The same input with another output."""
         return LagVectors(self.u, y, self.length, self.ends)
 
-    def without(self, rows: Array) -> "LagVectors":
-        """The same, with gaps at these rows."""
-        y = self.y.copy()
-        y[rows] = np.nan
-        return self.with_output(y)
+    def with_input(self, u: Array) -> "LagVectors":
+        """The same output with another input."""
+        return LagVectors(u, self.y, self.length, self.ends)
 
     def head(self, count: int) -> "LagVectors":
         """The first rows."""
@@ -104,22 +100,15 @@ class LagVectors:
         low, lower, upper, high = self.quantiles([0.04, 0.25, 0.75, 0.96])
         if np.ptp(self.inputs) <= 8 * (upper - lower):
             return self
-        in_tail = np.convolve((self.u < low) | (self.u > high), np.ones(self.length))[self.rows] > 0
-        return self.without(self.rows[in_tail]) if in_tail.mean() < 0.6 else self
-
-    @property
-    def is_long(self) -> bool:
-        """Whether searches are worth making on a `sample`."""
-        return len(self) > 2 * max(SAMPLED, 200 * self.length)
-
-    @property
-    def sample(self) -> "LagVectors":
-        """A short record whole. Of a long one, stretches from all along it, and most where the input moves most."""
-        return self._stretches if self.is_long else self
+        in_tail = np.convolve((self.u < low) | (self.u > high), np.ones(self.length))[: len(self.u)] > 0
+        return self.with_output(np.where(in_tail, np.nan, self.y)) if in_tail.mean() < 0.6 else self
 
     @cached_property
-    def _stretches(self) -> "LagVectors":
-        size = max(SAMPLED, 200 * self.length) // _STRETCHES
+    def sample(self) -> "LagVectors":
+        """A short record whole. Of a long one, stretches from all along it, and most where the input moves most."""
+        size = max(_SAMPLED, 200 * self.length) // _STRETCHES
+        if len(self) <= 2 * _STRETCHES * size:
+            return self
         powers = self.of_rows(self.u)[: len(self) // size * size].reshape(-1, size).var(axis=1)
         running = np.cumsum(powers + powers.mean() / 4)
         firsts = size * np.unique(np.searchsorted(running, (np.arange(_STRETCHES) + 0.5) / _STRETCHES * running[-1]))

@@ -9,19 +9,17 @@ import numpy as np
 from ....blocks import FIR
 from ....blocks.arrays import Array
 from ....blocks.settings import one_of, whole
+from ...core.filters import response
 from ...core.least_squares import NormalEquations
 from ...curves.bases import basis, polynomial_over, with_weights
-from .cascade import CensoringCascade, unit_filter
+from .cascade import CensoringCascade, Chain, Regression, unit_filter
 from .cells import joined_up
 from .censoring import censored_mean
-from .chains import Chain, ChainRun, through
-from .condensing import Regression
 from .lag_vectors import LagVectors
-from .refinement import best_polished
 
 MAX_SPLITS = 500
 _MOST_ROOTS = 32
-_SCORED, _DEGREE, _FINALISTS = 4000, 7, 4
+_SCORED, _DEGREE, _FINALISTS = 4000, 7, 3
 
 
 def splits(combined: Array, first: int) -> Iterator[tuple[FIR, FIR]]:
@@ -50,9 +48,9 @@ def splits(combined: Array, first: int) -> Iterator[tuple[FIR, FIR]]:
 
 def _with_curve(first: FIR, second: FIR, lags: LagVectors) -> tuple[float, Chain]:
     """The output error (34) with the best polynomial between these filters, and that chain."""
-    x = through(first, lags.u)
+    x = response(first, lags.u)
     form = polynomial_over(x[lags.rows], _DEGREE)
-    rows = np.array([np.ones(len(x)), *(through(second, power) for power in basis(form, x)[1:])])
+    rows = np.array([np.ones(len(x)), *(response(second, power) for power in basis(form, x)[1:])])
     equations = NormalEquations(len(rows))
     equations.add(rows, lags.y)
     weights = equations.solve()
@@ -66,14 +64,14 @@ class NonparametricLNL(CensoringCascade):
     1. The mean output where the input has stayed near x is the steady-state curve, Σγ·μ(Σλ·x).
     2. Where it has stayed near the operating point, the system is the filter λ ∗ γ. The printed correlation
        censors the wrong samples and is biased; this one censors the lags of the output's own sample.
-    3. That filter's roots are dealt to λ and γ in every way, and the least output error wins. The curve is fitted
+    3. That filter's roots are shared between λ and γ in every way, and the least output error wins. The curve is fitted
        anew for each, as a polynomial, since that of step 1 is flat if either filter blocks a constant.
 
     Args:
-        lengths: The numbers of coefficients of λ and of γ, which may allow up to 500 ways of dealing.
+        lengths: The numbers of coefficients of λ and of γ, which may allow up to 500 such splits.
         method: Step 2 by the local "slope", or by the corrected "correlation", which is noisier.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
 
     Attributes:
         steady_state_: The curve of step 1, from u to y.
@@ -89,14 +87,15 @@ class NonparametricLNL(CensoringCascade):
         regression: Regression | None = None,
         delay: int | None = None,
         refine: bool = True,
+        outliers: bool = True,
     ) -> None:
-        super().__init__(regression, delay, refine)
+        super().__init__(regression, delay, refine, outliers)
         if not isinstance(lengths, tuple | list | np.ndarray) or np.shape(lengths) != (2,):
             raise ValueError(f"lengths must be the two filters' lengths, such as (2, 2), but got {lengths!r}")
         first, second = self.lengths = whole(lengths[0], "lengths[0]"), whole(lengths[1], "lengths[1]")
         if first + second - 2 > _MOST_ROOTS or comb(first + second - 2, first - 1) > MAX_SPLITS:
             raise ValueError(
-                f"lengths {self.lengths} give over {_MOST_ROOTS} roots or {MAX_SPLITS} ways to deal them; for filters "
+                f"lengths {self.lengths} give over {_MOST_ROOTS} roots or {MAX_SPLITS} ways to split them; for filters "
                 "so long, use identify(u, y, 'lnl')"
             )
         self.method = one_of(method, "method", ("slope", "correlation"))
@@ -105,7 +104,7 @@ class NonparametricLNL(CensoringCascade):
     def _memory(self, samples: int) -> int:
         return sum(self.lengths) - 1
 
-    def _estimate(self, lags: LagVectors) -> Chain:
+    def _stages(self, lags: LagVectors) -> list[Chain]:
         levels = lags.quantiles(np.linspace(0.05, 0.95, 19))
         means = np.array([censored_mean(lags, level) for level in levels])
         self.steady_state_ = joined_up(self._of_u.inverse()(levels), self._of_y.inverse()(means))
@@ -115,17 +114,18 @@ class NonparametricLNL(CensoringCascade):
         # Where censoring is starved of rows, the best linear approximation is the better start for refinement.
         responses = [self.combined_, lags.equations().solve()[:-1]] if self.refine else [self.combined_]
         some = lags.head(_SCORED).core()
-        scored = [_with_curve(*pair, some) for response in responses for pair in splits(response, self.lengths[0])]
-        best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[:_FINALISTS]]
-        chain = best_polished(best, some, 15) if self.refine else best[0]
-        return self._backfitted(chain, "static", lags) if self.refine or self.regression else chain
+        scored = [_with_curve(*pair, some) for combined in responses for pair in splits(combined, self.lengths[0])]
+        best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[: _FINALISTS if self.refine else 1]]
+        for chain in best if self.refine or self.regression else ():
+            x = response(chain["linear1"], lags.u)
+            chain["static"] = self._backfitted(x, chain["static"], chain["linear2"], lags)
+        return best
 
-    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+    def _warnings(self, lags: LagVectors, taps: dict[str, Array], errors: Array) -> Iterator[str]:
         if self._shortfall:
             yield f"{self._shortfall}; identify(u, y, 'lnl') does not censor"
-        lags = lags.sample
         linear = lags.equations()
-        excess = linear.cost(linear.solve()) / len(lags) / (ChainRun(chain, lags).errors.var() + 1e-12)
+        excess = linear.cost(linear.solve()) / len(lags) / (errors.var() + 1e-12)
         if min(self.lengths) > 1 and excess < 1 + 30 / len(lags):
             yield (
                 "one filter fits as well: either the system is linear, so that only the product of the two is known, "

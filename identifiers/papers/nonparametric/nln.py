@@ -9,23 +9,20 @@ from ....blocks import FIR, Affine, Curve, Polynomial
 from ....blocks.arrays import Array, refuse_huge, refuse_tiny
 from ....blocks.settings import constants, sample_count, whole
 from ....graphs import Graph
+from ...core.filters import response
+from ...core.influence import influences
 from ...core.normalisation import standardiser
 from ...curves.bases import fitted, polynomial_over, spline_over
+from ...curves.knots import thinned
 from .assumptions import dependence
-from .broken_line import errs_in_places
-from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
-from .cells import Points
-from .chains import Chain, ChainRun, through
+from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, errors_of, through, unit_filter
 from .compensator import noise_compensator
-from .condensing import Regression
-from .delay import influence
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
-from .refinement import best_polished, in_rounds, polished
 
 _SHORTEST_BINARY = 32
 _HIGHEST_DEGREE = 5
-_STIFF_INTERVALS = 5
+_STIFF_INTERVALS, _SUPPLE_INTERVALS = 5, 13
 _NARROW = 0.2
 """If the binary record spans less of y than this, η may mislead beyond it, so a straight η gives another start."""
 
@@ -93,10 +90,8 @@ class NonparametricNLN(CensoringCascade):
         length: The number of the filter's coefficients.
         degree: The degree of η. By default it is chosen for stage 2, and refinement lets η take any shape.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
     """
-
-    _input_curve = "static1"
 
     def __init__(
         self,
@@ -107,8 +102,9 @@ class NonparametricNLN(CensoringCascade):
         regression: Regression | None = None,
         delay: int | None = None,
         refine: bool = True,
+        outliers: bool = True,
     ) -> None:
-        super().__init__(regression, delay, refine)
+        super().__init__(regression, delay, refine, outliers)
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.degree = None if degree is None else whole(degree, "degree", 1, 9)
         self._set_censoring(operating_point, kept)
@@ -138,7 +134,7 @@ class NonparametricNLN(CensoringCascade):
 
         u = random.uniform(ends[0], ends[1], samples)
         y = response(u)
-        lag = int(np.argmax(influence(standardiser(u)(u), standardiser(y)(y))[: samples // 2]))
+        lag = int(influences(standardiser(u)(u), standardiser(y)(y), np.arange(samples // 2)).max(axis=0).argmax())
         levels = np.linspace(ends[0], ends[1], 41)
         effect = KernelRegression().fit(u[: samples - lag], y[lag:]).predict(levels)
         binary = random.choice(levels[[effect.argmin(), effect.argmax()]], samples // 5)
@@ -147,7 +143,7 @@ class NonparametricNLN(CensoringCascade):
     def _memory(self, samples: int) -> int:
         return self.length
 
-    def _estimate(self, lags: LagVectors) -> Chain:
+    def _stages(self, lags: LagVectors) -> list[Chain]:
         continuous, binary = experiments(lags)
         censored = self._window(continuous).slope
         lags, continuous, binary = map(self._for_stages, (lags, continuous, binary))
@@ -156,15 +152,19 @@ class NonparametricNLN(CensoringCascade):
 
         def completed(chain: Chain) -> Chain:
             if self.degree or not self.refine:
-                return chain | {"static2": static2.transformed(Affine(1, ChainRun(chain, inner).errors.mean()))}
-            # Refinement starts from a stiff curve over both records: a supple one would absorb the errors of μ.
-            x = lags.of_rows(ChainRun(chain, lags).signals[-1])
-            return chain | {"static2": fitted(spline_over(x, _STIFF_INTERVALS), x, lags.outputs, 1e-3)[0]}
+                return chain | {"static2": static2.transformed(Affine(1, errors_of(chain, inner).mean()))}
+            # Refinement starts with one stiff curve: two supple ones would absorb each other's errors.
+            intervals = _SUPPLE_INTERVALS if isinstance(chain["static1"], Polynomial) else _STIFF_INTERVALS
+            x = lags.of_rows(through(chain, lags.u))
+            return chain | {"static2": fitted(spline_over(x, intervals), x, lags.outputs, 1e-3)[0]}
 
-        starts = [completed(chain) for chain in self._hammerstein_parts(linear, inner)]
+        parts = [self._hammerstein_part(linear, inner)]
         if self.refine and not self.degree and np.ptp(static2(x)) < _NARROW * np.ptp(continuous.outputs):
-            starts.append(completed(next(self._hammerstein_parts(linear, continuous))))
-        return best_polished(starts, lags) if len(starts) > 1 else starts[0]
+            parts.append(self._hammerstein_part(linear, continuous))
+        if self.refine and not self.regression:  # η can make up for a supple μ, and so hide that it is a polynomial
+            u = thinned(continuous.inputs)
+            parts.append(parts[-1] | {"static1": fitted(polynomial_over(u, 3), u, parts[-1]["static1"](u))[0]})
+        return [completed(part) for part in parts]
 
     def _from_binary(self, binary: LagVectors, censored: Array) -> tuple[FIR, Curve, Array, Array]:
         """Stage 2: γ, η, the input of η and the noise, given the direction that censoring has found."""
@@ -179,21 +179,17 @@ class NonparametricNLN(CensoringCascade):
         # With a monotonic η the binary record shows γ too, even where μ has no slope for censoring to find.
         directions = [censored, *([slope[:-1]] if self.refine else [])]
         filters = [unit_filter(direction) for direction in directions if direction.any()] or [unit_filter(slope[:-1])]
-        fits = [(*self._output_curve(binary.of_rows(through(it, switch)), y), it) for it in filters]
+        fits = [(*self._output_curve(binary.of_rows(response(it, switch)), y), it) for it in filters]
         _, static2, linear = min(fits, key=lambda fit: fit[0])
-        x = binary.of_rows(through(linear, switch))
+        x = binary.of_rows(response(linear, switch))
         return linear, static2, x, _noise(binary, switch, y - static2(x))
 
-    def _hammerstein_parts(self, linear: FIR, inner: LagVectors) -> Iterator[Chain]:
-        """Stage 4: μ and γ, from u to the inner signal. Where that is in doubt, a refined estimate follows."""
-        chain: Chain = {"static1": Polynomial(np.zeros(1)), "linear": linear}
+    def _hammerstein_part(self, linear: FIR, inner: LagVectors) -> Chain:
+        """Stage 4: μ and γ, from u to the inner signal."""
+        static: Curve = Polynomial(np.zeros(1))
         for _ in range(2):
-            chain = self._backfitted(chain, "static1", inner)
-        yield chain
-        _, points = next(ChainRun(chain, inner).partial_residuals())
-        if self.refine and (dependence(inner) or errs_in_places(chain["static1"], points.cells)):
-            # Settle μ now. Later, η would bend to make up for a jump in it, or for the bias of a dependent input.
-            yield in_rounds(polished(chain, inner).chain, inner, self._curve, self._formless(chain))
+            static = self._backfitted(inner.u, static, linear, inner)
+        return {"static1": static, "linear": linear}
 
     def _output_curve(self, x: Array, y: Array) -> tuple[float, Curve]:
         """The Bayesian criterion of the best monotonic polynomial, and that curve.
@@ -213,30 +209,23 @@ class NonparametricNLN(CensoringCascade):
         scored = [(len(x) * np.log(cost) + degree * np.log(len(x)), curve) for degree, curve, cost in sound]
         return min(scored, key=lambda it: it[0])
 
-    def _formless(self, chain: Chain) -> list[str]:
-        return [name for name in super()._formless(chain) if not (name == "static2" and self.degree)]
+    def _kept_forms(self) -> list[str]:
+        return super()._kept_forms() + ["static2"] * bool(self.degree)
 
-    def _curve(self, name: str, points: Points) -> Curve:
-        if name == "static2" and self.degree:
-            return fitted(polynomial_over(points.x, self.degree), points.x, points.y)[0]
-        return super()._curve(name, points)
-
-    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+    def _warnings(self, lags: LagVectors, taps: dict[str, Array], errors: Array) -> Iterator[str]:
         remedy, (continuous, binary) = "identify(u, y, 'nln') does not need that", experiments(lags)
         if not self.refine and (evidence := dependence(continuous)):
             yield f"the continuous input must have independent samples, but {evidence}; refine=True does not need that"
         if self._shortfall and not self.refine:
             yield f"{self._shortfall}; with refine=True the filter is also read from the binary record"
-        rough, fine = (ChainRun(chain, part.sample).errors.std() for part in (continuous, binary))
+        rough, fine = (lags.as_signal(errors)[part.rows].std() for part in (continuous, binary))
         if self.refine and rough > max(3 * fine, 0.02):
             yield (
                 f"the model errs {rough / (fine or 1e-16):.3g} times as much on the continuous record as on the binary "
                 "one; unless the noise differs so, choose binary levels that span more of the output curve, or use "
                 "identify(u, y, 'nln')"
             )
-        lags = lags.sample
-        x = ChainRun(chain, lags).input_of("static2")
-        steps = np.diff(chain["static2"](np.quantile(x, np.linspace(0.01, 0.99, 50))))
+        steps = np.diff(self.model_["static2"](np.quantile(taps["linear"], np.linspace(0.01, 0.99, 50))))
         if abs(steps.sum()) < 0.7 * np.abs(steps).sum():
             yield f"the output curve must be monotonic, but it turns back; {remedy}"
 
@@ -245,5 +234,5 @@ def _noise(binary: LagVectors, switch: Array, errors: Array) -> Array:
     """The errors about the mean of each input pattern, where patterns repeat enough; otherwise about their mean."""
     if 2**binary.length > len(errors) / 10:
         return np.asarray(errors - errors.mean())
-    patterns = through(FIR(2.0 ** np.arange(binary.length)), switch + 0.5)[binary.rows].round().astype(int)
+    patterns = response(FIR(2.0 ** np.arange(binary.length)), switch + 0.5)[binary.rows].round().astype(int)
     return np.asarray(errors - (np.bincount(patterns, errors) / np.maximum(np.bincount(patterns), 1))[patterns])

@@ -4,7 +4,7 @@ import numpy as np
 
 from ....blocks import Affine, PiecewiseLinear
 from ....blocks.arrays import Array
-from ....blocks.settings import one_of, whole
+from ....blocks.settings import flag, one_of, whole
 from ...core.identifier import doubt
 from .bases import BASES, MAX_TERMS, onto_domain, orthonormal_basis, orthonormalise
 from .cells import COUNT, XX, YY, X, Y, central, joined_up, left_out_error, merged, moments, points, ranks
@@ -59,12 +59,16 @@ class SeriesRegression(Smoother):
             form, up to √N but at least 40, and at most 128.
         basis: "legendre", "cosine", "trigonometric", "hermite", "laguerre" or "haar".
         method: "least_squares" or "ratio".
+        outliers: As in `KernelRegression`.
 
     Attributes:
         terms_: The number used. `model_`, `curve_`, `noise_` and `outliers_` are as in `KernelRegression`.
     """
 
-    def __init__(self, terms: int | None = None, basis: str = "legendre", method: str = "least_squares") -> None:
+    def __init__(
+        self, terms: int | None = None, basis: str = "legendre", method: str = "least_squares", outliers: bool = True
+    ) -> None:
+        self.outliers = flag(outliers, "outliers")
         self.terms = None if terms is None else whole(terms, "terms", 1, MAX_TERMS)
         self.basis, self.method = one_of(basis, "basis", BASES), one_of(method, "method", _METHODS)
 

@@ -16,6 +16,8 @@ _NEIGHBOURS = 11
 class Smoother(Identifier):
     """An estimate of E[y | x] that assumes no formula. A subclass gives `_smooth`."""
 
+    outliers: bool
+
     def _fit(self, records: Records) -> None:
         records.require_samples(2, type(self).__name__)
         x, y, known = records.points()
@@ -29,7 +31,7 @@ class Smoother(Identifier):
 
     def fit_cells(self, cells: Array) -> Array:
         """Learn from points that are summarised as `cells`, and return which cells were left out as stray."""
-        stray = _is_stray(cells)
+        stray = _is_stray(cells) if self.outliers else np.zeros(len(cells), bool)
         self._keep(*self._smooth(cells[~stray] if stray.any() else cells))
         return stray
 

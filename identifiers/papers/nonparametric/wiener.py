@@ -7,14 +7,12 @@ import numpy as np
 from ....blocks.arrays import Array
 from ....blocks.settings import one_of, whole
 from ...batch.linear_regression import too_few_frequencies
+from ...core.filters import response
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from ...core.regressors import principal_direction
 from ...curves.bases import fitted, spline_over
 from .assumptions import dependence, non_gaussianity
-from .cascade import MAX_LENGTH, CensoringCascade, unit_filter
-from .cells import Points
-from .chains import Chain, through
-from .condensing import Regression
+from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, unit_filter
 from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
@@ -66,10 +64,10 @@ def derivative(lags: LagVectors) -> Array:
     for rows in np.array_split(lags.rows, len(lags) // _GROUP + 1):
         phi, y = lags.at(rows).T, lags.y[rows]
         tree = KDTree(phi)
-        reach = np.median(tree.query(phi[:: len(phi) // 64 + 1], [min(_NEIGHBOURS, len(rows) // 4)])[0])
-        first, second = tree.query_pairs(reach, output_type="ndarray").T if reach else np.empty((2, 0), int)
+        radius = np.median(tree.query(phi[:: len(phi) // 64 + 1], [min(_NEIGHBOURS, len(rows) // 4)])[0])
+        first, second = tree.query_pairs(radius, output_type="ndarray").T if radius else np.empty((2, 0), int)
         d = phi[first] - phi[second]
-        root = np.sqrt(np.maximum(1 - (d**2).sum(axis=1) / reach**2, 0))
+        root = np.sqrt(np.maximum(1 - (d**2).sum(axis=1) / radius**2, 0))
         equations.add(d.T * root, (y[first] - y[second]) * root)
     return equations.solve()
 
@@ -92,7 +90,7 @@ class NonparametricWiener(CensoringCascade):
         length: The number of the filter's coefficients.
         method: By default, the one of the last four after which a spline leaves the least error.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine: As in `NonparametricCascade`, which also describes the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
 
     Attributes:
         method_: The one used.
@@ -107,8 +105,9 @@ class NonparametricWiener(CensoringCascade):
         regression: Regression | None = None,
         delay: int | None = None,
         refine: bool = True,
+        outliers: bool = True,
     ) -> None:
-        super().__init__(regression, delay, refine)
+        super().__init__(regression, delay, refine, outliers)
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.method = one_of(method, "method", (None, *_DIRECTIONS, "censoring"))
         self._set_censoring(operating_point, kept)
@@ -119,7 +118,7 @@ class NonparametricWiener(CensoringCascade):
     def _direction(self, method: str, lags: LagVectors) -> Array:
         return self._window(lags).slope if method == "censoring" else _DIRECTIONS[method](self._for_stages(lags))
 
-    def _estimate(self, lags: LagVectors) -> Chain:
+    def _stages(self, lags: LagVectors) -> list[Chain]:
         self.method_ = self.method or self._best_method(lags.head(_COMPARED))
         direction = self._direction(self.method_, lags)
         if not direction.any():
@@ -127,8 +126,7 @@ class NonparametricWiener(CensoringCascade):
             cause = cause or "the input is not dense enough, or the curve is flat where it looks"
             raise ValueError(f"method {self.method_!r} finds no slope: {cause}; {_ANY_INPUT}")
         linear, lags = unit_filter(direction), self._for_stages(lags)
-        points = Points(lags.of_rows(through(linear, lags.u)), lags.outputs)
-        return {"linear": linear, "static": self._curve("static", points)}
+        return [{"linear": linear, "static": self._curve(lags.of_rows(response(linear, lags.u)), lags.outputs)}]
 
     def _best_method(self, lags: LagVectors) -> str:
         def error(method: str) -> float:
@@ -139,17 +137,15 @@ class NonparametricWiener(CensoringCascade):
 
         return min(("least_squares", "hessian", "derivative", "censoring"), key=error)
 
-    def _doubts(self, lags: LagVectors, chain: Chain) -> Iterator[str]:
+    def _warnings(self, lags: LagVectors, taps: dict[str, Array], errors: Array) -> Iterator[str]:
         if self.method == "correlation" and (evidence := dependence(lags)):
             yield f"'correlation' needs a white input, but {evidence}; use method='least_squares'"
         if self.method in ("correlation", "least_squares", "hessian") and (evidence := non_gaussianity(lags.inputs)):
             yield f"{self.method!r} needs a Gaussian input, but {evidence}; use method='derivative' or 'censoring'"
         if self.method == "censoring" and self._shortfall:
             yield f"{self._shortfall}; {_ANY_INPUT}"
-        lags = lags.sample
-        x = lags.of_rows(through(chain["linear"], lags.u))
-        w = chain["static"](x)
+        x, w = taps["linear"], taps["static"]
         if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < 0.3:
             yield f"{self.method!r} needs a mean slope, but the curve is nearly even; use method='hessian'"
-        if pseudo_inverse(lags.head(_COMPARED).equations().gram)[1] <= self.length:
+        if pseudo_inverse(lags.sample.head(_COMPARED).equations().gram)[1] <= self.length:
             yield f"{too_few_frequencies(self.length)}; use noise"

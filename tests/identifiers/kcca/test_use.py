@@ -213,7 +213,6 @@ def test_bad_settings_and_early_use_are_refused(make, message):
     [
         ({}, 40, 1, "at least 44 samples"),
         ({}, 500, 0, "y is constant"),
-        ({}, 500, 1j, "complex"),
         ({"delay": 490}, 500, 1, "at the delay 490"),
         ({"width": 1e-5}, 2000, 1, "too narrow"),
     ],

@@ -4,18 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....blocks.arrays import Array
-from ...core.outliers import median_distance
-from ...curves.bases import knots_over
-from ...curves.knots import hats
+from ...blocks import Curve, PiecewiseLinear
+from ...blocks.arrays import Array
+from ..core.outliers import median_distance
+from .bases import knots_over
+from .knots import hats
 
-JUMP_PRICE = 3
+JUMP_SIZE = 3
 """What a jump counts for in the Bayesian criterion: its height, and twice its place, which is searched for."""
 
 _MOST_JUMPS, _MOST_INTERVALS, _POINTS_PER_INTERVAL = 64, 32, 60
 _LEAST_BETWEEN = 8
 """Fewer points than this between two jumps could be outliers."""
 _SEARCHED = 2**14
+
+_STEEP = 4
+"""A piece is a jump if its slope is this many times the curve's height over its width."""
 
 
 class Staircase(NamedTuple):
@@ -54,8 +58,8 @@ def _calmed(y: Array) -> Array:
     """y, drawn in where it is far from its running median, which jumps where y does."""
     from scipy.ndimage import median_filter
 
-    usual, reach = median_filter(y, _LEAST_BETWEEN - 1, mode="nearest"), 5 * median_distance(np.diff(y))
-    return np.asarray(y.clip(usual - reach, usual + reach))
+    usual, limit = median_filter(y, _LEAST_BETWEEN - 1, mode="nearest"), 5 * median_distance(np.diff(y))
+    return np.asarray(y.clip(usual - limit, usual + limit))
 
 
 def _selected(columns: Array, y: Array, is_open: Array) -> list[int]:
@@ -71,7 +75,7 @@ def _selected(columns: Array, y: Array, is_open: Array) -> list[int]:
     while len(firsts) < _MOST_JUMPS:
         gains = _tails(residual) ** 2 / np.maximum(room, 0.1) * is_open
         first = int(np.argmax(gains))
-        if gains[first] <= JUMP_PRICE * np.log(len(y)) / len(y) * (residual @ residual) + 1e-12 * (y @ y):
+        if gains[first] <= JUMP_SIZE * np.log(len(y)) / len(y) * (residual @ residual) + 1e-12 * (y @ y):
             break
         step = (place >= first) - basis @ basis[first:].sum(axis=0)
         step /= np.linalg.norm(step)
@@ -84,3 +88,24 @@ def _selected(columns: Array, y: Array, is_open: Array) -> list[int]:
 def _tails(values: Array) -> Array:
     """Σ values[k:], for each k."""
     return np.cumsum(values[::-1], axis=0)[::-1]
+
+
+def rounds_a_jump(curve: Curve, knots: Array) -> bool:
+    """Whether some slope between the knots is large, and twice one on each side of it, as that of a rounded jump is."""
+    slopes = np.abs(np.diff(curve(knots)) / np.diff(knots))
+    lowest = np.maximum(np.minimum.accumulate(slopes), np.minimum.accumulate(slopes[::-1])[::-1])
+    return bool(((slopes > 2 * lowest) & (slopes > 0.5 * slopes.max())).any())
+
+
+def steep_pieces(curve: PiecewiseLinear) -> list[tuple[int, int]]:
+    """The first and the last knot of each run of steep inner pieces."""
+    steep = np.abs(np.diff(curve.values) / np.diff(curve.knots)) * np.ptp(curve.knots) > _STEEP * np.ptp(curve.values)
+    edges = np.flatnonzero(np.diff(np.r_[False, steep[1:-1], False])) + 1
+    return [(first, last) for first, last in edges.reshape(-1, 2).tolist()]
+
+
+def jumps_of(curve: object) -> list[float]:
+    """Where a block jumps."""
+    if not isinstance(curve, PiecewiseLinear):
+        return []
+    return [(curve.knots[first] + curve.knots[last]) / 2 for first, last in steep_pieces(curve)]
