@@ -131,8 +131,9 @@ class _Outline:
         return Likeness(Tanh(weights[0], width, centre, offset), distance)
 
     def exponential(self) -> Likeness:
-        rates = np.outer([1, -1], np.geomspace(1, 16, 25)).ravel() / (np.ptp(self.x) or 1)
         centre = self.x @ self._weights
+        width = max(np.ptp(self.x), abs(centre) / 16) or 1  # far from the origin, a steeper one would overflow
+        rates = np.outer([1, -1], np.geomspace(1, 16, 25)).ravel() / width
         best, (gain,), offset, distance = self.closest(np.exp(rates[:, None, None] * (self.x - centre)))
         return Likeness(Exponential(gain, rates[best], offset).transformed(Affine(1.0, -centre)), distance)
 

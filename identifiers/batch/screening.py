@@ -5,12 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from ...blocks.arrays import Array
+from ..core.identifier import doubt
 from ..core.least_squares import Solution
 from ..core.objective import Objective
-from ..core.outliers import Model, false_spikes, outlier_indices, outliers, screened, split_indices, with_gaps
-from ..core.records import Records
+from ..core.outliers import Model, false_spikes, outlier_indices, outliers, screened, some_of, split_indices, with_gaps
+from ..core.records import Record, Records
 
 Fit = tuple[Objective, Solution]
+
+_FENCE = 5
+"""How far beyond its usual range an input is false, in widths of that range."""
 
 
 def without_outliers(fit: Callable[[Records], Fit], records: Records, screens: bool) -> tuple[Fit, list[Array]]:
@@ -46,3 +50,20 @@ def screened_start(
 
     found, left_out = screened(restarted(spiky), restarted, judged, y, spiky) if screens else (start(records), spiky)
     return found[0], split_indices(np.flatnonzero(left_out), [record.samples for record in records])
+
+
+def without_far_inputs(records: Records) -> tuple[Records, Array]:
+    """The records without inputs so far from the others that no curve could be estimated out to them.
+
+    The median takes their place, and with the records comes a mask of where it does, end to end.
+    """
+    low, middle, high = np.quantile(some_of(records.joined().u[0]), [0.02, 0.5, 0.98])
+    fence, kept = _FENCE * (high - low) or np.inf, []
+    for number, (u, y) in enumerate(records):
+        if (far := (u[0] < low - fence) | (u[0] > high + fence)).any():
+            doubt(
+                f"u is {u[0, far.argmax()]:g} at sample {far.argmax()} of record {number}, far outside its usual range "
+                f"of {low:.3g} to {high:.3g}; such samples ({far.sum()}) are left out"
+            )
+        kept.append(Record(np.where(far, middle, u), y))
+    return records.like(kept), records.like(kept).joined().u[0] != records.joined().u[0]

@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
-from .identifier import doubt
 from .records import Record, Records
 from .regressors import lags_from_rest
 
@@ -22,10 +21,7 @@ _FAR, _ABOVE_NEIGHBOURS = 6.0, 4.5
 _SMALLEST = 0.01
 """The least outlier, over the output's standard deviation. A precise record's rounding is no fault."""
 
-_FENCE = 5
-"""How far beyond its usual range an input is false, in widths of that range."""
-
-_NEIGHBOURS, _EXTREMES = 11, 8
+_NEIGHBOURS, _EXTREMES, _LONGEST_BURST = 11, 8, 500
 _ANSWER_LAGS = 16
 """The samples within which an output may answer what its input did."""
 
@@ -84,7 +80,9 @@ def outliers(residual: Array, y: Array, inputs: Array, inner: Iterable[Array] = 
     if not suspect.any():
         return found
     order = np.argsort(predicted)
-    gross = size > max(spread, _ABOVE_NEIGHBOURS**2 * usual)
+    stretches = np.array_split(size, len(size) // _LONGEST_BURST // 4 + 1) if size.max() > spread else [size]
+    usual_there = np.repeat([np.median(it) for it in stretches], [*map(len, stretches)])  # noise may come and go
+    gross = (size > max(spread, _ABOVE_NEIGHBOURS**2 * usual)) & (size > _ABOVE_NEIGHBOURS * usual_there)
     suspect &= gross | (size > _ABOVE_NEIGHBOURS * median_filter(size, _NEIGHBOURS, mode="mirror"))
     suspect[order] &= size[order] > _ABOVE_NEIGHBOURS * median_filter(size[order], _NEIGHBOURS, mode="mirror")
     for x in (predicted, *(np.abs(x[known]) if is_complex(x) else x[known] for x in inner)):
@@ -137,23 +135,6 @@ def bulk_of(y: Array) -> Array:
     distance = np.abs(y - np.median(known))
     bulk = np.nanquantile(distance, 0.7)
     return np.where(distance > 30 * bulk, np.nan, y) if bulk else y
-
-
-def without_far_inputs(records: Records) -> tuple[Records, Array]:
-    """The records without inputs so far from the others that no curve could be estimated out to them.
-
-    The median takes their place, and with the records comes a mask of where it does, end to end.
-    """
-    low, middle, high = np.quantile(some_of(records.joined().u[0]), [0.02, 0.5, 0.98])
-    fence, kept = _FENCE * (high - low) or np.inf, []
-    for number, (u, y) in enumerate(records):
-        if (far := (u[0] < low - fence) | (u[0] > high + fence)).any():
-            doubt(
-                f"u is {u[0, far.argmax()]:g} at sample {far.argmax()} of record {number}, far outside its usual range "
-                f"of {low:.3g} to {high:.3g}; such samples ({far.sum()}) are left out"
-            )
-        kept.append(Record(np.where(far, middle, u), y))
-    return records.like(kept), records.like(kept).joined().u[0] != records.joined().u[0]
 
 
 def screened(

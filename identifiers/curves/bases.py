@@ -32,7 +32,7 @@ def knots_over(x: Array, intervals: int) -> Array:
     if has_long_tails(ordered):
         mixed = np.linspace(0, 1, len(ordered)) + (ordered - ordered[0]) / np.ptp(ordered)
         if (np.diff(knots := np.interp(2 * share, mixed, ordered)) > 1e-9 * np.ptp(ordered)).all():
-            return knots
+            return np.asarray(knots)
     quantiles = ordered[np.rint(share * (len(ordered) - 1)).astype(int)]
     low, high = quantiles[0], quantiles[-1] if quantiles[-1] > quantiles[0] else quantiles[0] + 1
     quantiles[-1] = high

@@ -13,14 +13,14 @@ from ....blocks.linear.history import MAX_DELAY
 from ....blocks.settings import flag, real, whole
 from ....graphs import Graph
 from ...batch.refinement import refined_cascade
-from ...batch.screening import screened_start
+from ...batch.screening import screened_start, without_far_inputs
 from ...batch.static_curve import StaticCurve
 from ...core.delay import decided_delay, peak_lag, proposed_delays
 from ...core.filters import coefficients, filter_of, response
 from ...core.identifier import Identifier, doubt, simulate
 from ...core.influence import influences
 from ...core.normalisation import cascade, standardiser
-from ...core.outliers import false_spikes, with_gaps, without_far_inputs
+from ...core.outliers import false_spikes, with_gaps
 from ...core.records import Records
 from ...curves.knots import condensed
 from .assumptions import dependence

@@ -107,11 +107,11 @@ def test_a_delay_is_found(kind, structure, delay):
 
 @both_structures
 def test_a_delay_beyond_the_latest_samples_is_reported_and_can_be_given(structure):
-    channel = np.concatenate([np.zeros(700), MINIMUM_PHASE])
+    channel = np.concatenate([np.zeros(1000), MINIMUM_PHASE])
     u, *_, y = record(structure, samples=4000, channel=channel)
-    with pytest.warns(IdentificationWarning, match="after 700 samples"):
+    with pytest.warns(IdentificationWarning, match="after 1000 samples"):
         AdaptiveKCCA(10, structure).fit(u, y)
-    assert decibels([distance(AdaptiveKCCA(10, structure, 700).fit(u, y).coefficients_, channel)]) < -25
+    assert decibels([distance(AdaptiveKCCA(10, structure, 1000).fit(u, y).coefficients_, channel)]) < -25
 
 
 @both_kinds

@@ -194,3 +194,4 @@ def test_a_long_record_is_used_to_its_end():
     clean = fir(LAMBDA, MU(u))
     fit = NonparametricHammerstein(3).fit(u, clean + noise * np.where(np.arange(len(u)) < 70_000, 0.5, 0))
     assert rms((fit.predict(u) - clean)[3:]) < 0.002
+    assert len(fit.outliers_[0]) < 100

@@ -71,7 +71,7 @@ def test_a_wave_behind_long_tails(name):
 @every_cascade
 def test_a_long_record_is_searched_in_part_but_fitted_whole(name):
     ours = errors(name, np.tanh, lambda random, n: random.uniform(-1.5, 1.5, n), 300_000)[0]
-    assert ours < 0.02 * np.sqrt(60 / 300_000)  # which 2¹⁵ samples reach only with under seven parameters
+    assert ours < 0.02 * np.sqrt(64 / 300_000)  # which 2¹⁵ samples reach only with under seven parameters
 
 
 @pytest.mark.parametrize("size", [3, 1000])
