@@ -132,7 +132,9 @@ class _Outline:
 
     def exponential(self) -> Likeness:
         centre = self.x @ self._weights
-        width = max(np.ptp(self.x), abs(centre) / 16) or 1  # far from the origin, a steeper one would overflow
+        width = (
+            max(float(np.ptp(self.x)), abs(float(centre)) / 16) or 1
+        )  # far from the origin, a steeper one would overflow
         rates = np.outer([1, -1], np.geomspace(1, 16, 25)).ravel() / width
         best, (gain,), offset, distance = self.closest(np.exp(rates[:, None, None] * (self.x - centre)))
         return Likeness(Exponential(gain, rates[best], offset).transformed(Affine(1.0, -centre)), distance)
