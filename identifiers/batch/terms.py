@@ -46,6 +46,12 @@ def _may_rest(records: Records) -> bool:
     return all(starts_quietly(u) and not moves_by_itself(u, y) for u, y in records)
 
 
+def _moves_early(bench: Workbench) -> bool:
+    """Whether most of the input's movement comes so soon that free states could take the place of its effect."""
+    moves = [np.abs(np.diff(u)) ** 2 for u, _ in bench.records]
+    return bool(2 * sum(each[:, : 2 * bench.memory + 1].sum() for each in moves) > sum(each.sum() for each in moves))
+
+
 def screened(bench: Workbench, leader: Candidate) -> Judged:
     """With the samples that the leader shows to be outliers as gaps, and no others."""
     u, y = bench.measured.joined()
@@ -72,7 +78,7 @@ def screened(bench: Workbench, leader: Candidate) -> Judged:
 
 def with_best_start(bench: Workbench, leader: Candidate) -> Judged:
     """At rest, which takes no parameters, or from free states, whichever the criterion prefers."""
-    if not _may_rest(bench.records):
+    if not _may_rest(bench.records) or (bench.at_rest and _moves_early(bench)):
         return bench, leader
     other = bench.but(at_rest=not bench.at_rest)
     pairs = [(bench, leader), (other, with_own_noise(other, other.fit(other.started(leader), 8, 0.3)))]

@@ -79,7 +79,8 @@ def outliers(residual: Array, y: Array, inputs: Array, inner: Iterable[Array] = 
     suspect = size > max(_FAR * MEDIAN_TO_STD * usual, _SMALLEST * spread)
     if not suspect.any():
         return found
-    order = np.argsort(predicted)
+    ties = 1e-6 * np.ptp(predicted) * np.random.default_rng(0).random(len(known))
+    order = np.argsort(predicted + ties)  # on a flat stretch of a curve, rounding would put the outliers together
     stretches = np.array_split(size, len(size) // _LONGEST_BURST // 4 + 1) if size.max() > spread else [size]
     usual_there = np.repeat([np.median(it) for it in stretches], [*map(len, stretches)])  # noise may come and go
     gross = (size > max(spread, _ABOVE_NEIGHBOURS**2 * usual)) & (size > _ABOVE_NEIGHBOURS * usual_there)
