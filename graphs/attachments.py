@@ -55,8 +55,8 @@ class Learner(Protocol):
     def connect(self, inputs: int, outputs: int) -> None:
         """Expect so many channels."""
 
-    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> None:
-        """Load or compile the code that later samples will need, and learn nothing."""
+    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> "Learner | None":
+        """Load or compile the code for later samples, on a copy, and return that past its warm-up, if there is one."""
 
     def learn(self, u: Array, y: Array) -> Array:
         """Learn from checked signals in rows, and return the predictions made before each sample was learned."""

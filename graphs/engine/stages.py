@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -210,6 +211,25 @@ class LoopStage(Stage):
         state = s.copy()  # BecameComplex must leave `s` as it was
         (self._run_learning if self._learning else self._run_blocks)(p, state, wires, context)
         s[:] = state
+
+    def rehearse(self, s: Array, wires: Wires, context: Context) -> None:
+        """With identifiers, there is a loop for each choice of which have finished their warm-ups."""
+        if not self._learning:
+            return super().rehearse(s, wires, context)
+        s, nodes = self.prepare(self.parameters, s, wires, context), [node for node in self.nodes if node.learns]
+        self._make_room(s, wires, context)
+        choices = [[context.learners[node.path]] for node in nodes]
+        for node, versions in zip(nodes, choices, strict=True):
+            if (twin := versions[0].rehearse(*node.ports, is_complex(s))) is not None:
+                twin.stepped(*(np.empty((count, 0), s.dtype) for count in (*node.ports, node.ports[1])))
+                versions.append(twin)
+        for chosen in product(*choices):
+            learners = {node.path: learner for node, learner in zip(nodes, chosen, strict=True)}
+            with suppress(ValueError):  # which the run reports, if it gets there
+                equations, arguments, _ = self._supplied(s, Context(learners=learners))
+                program = self._program(tuple(equations.items()), partial(self._unrolled_program, equations))
+                self._run_unrolled(program.compiled, self.parameters, s, wires, arguments)
+        return None
 
     def _make_room(self, s: Array, wires: Wires, context: Context) -> None:
         for wire in self.written:

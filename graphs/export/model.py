@@ -206,8 +206,8 @@ class Model(Caller):
 
     def _of_learner(self, node: Node, name: str, dtype: type) -> _Equations:
         if name not in self._learning:
-            identifier = self._netlist.attachments[name].identifier
-            recursion, titles = identifier.exported(dtype is complex)
+            identifier, inputs, _ = self._netlist.attachments[name]
+            recursion, titles = identifier.exported(len(inputs), dtype is complex)
             arrays = zip(["settings", *titles], [recursion.settings, *recursion.state], strict=True)
             settings, *state = (self._member(f"{name} {title}", array) for title, array in arrays)
             self._learning[name] = recursion, (settings, tuple(state))

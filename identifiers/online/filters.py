@@ -1,7 +1,7 @@
 """Adaptive FIR filters: y[k] ≈ Σ w[i]·u[k−i], real or complex, summed over any number of inputs."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ...graphs.attachments import Estimate
 from .base import OnlineIdentifier
 from .channels import all_mixed, mixed, mixing_for, summed
 from .covariance import Forgetting
+from .exporting import Exportable
 from .glitches import new_screen
 from .learner import State
 from .struct import Struct
@@ -33,6 +34,7 @@ class AdaptiveFIR(OnlineIdentifier):
 
     accepts_complex, several_inputs, _runs_model = True, True, True
     centres_input = False
+    _state_names: ClassVar[tuple[str, ...]] = ("weights", "regressor", "mixing")
 
     def __init__(self, length: int, offset: bool, has_defaults: bool, outliers: bool, most: int = MAX_LENGTH) -> None:
         self.length, self.offset = whole(length, "length", 1, most), flag(offset, "offset")
@@ -136,7 +138,7 @@ class _LMSSettings(Struct):
     is_guarded: bool
 
 
-class LMS(AdaptiveFIR):
+class LMS(AdaptiveFIR, Exportable):
     """Least mean squares (Widrow and Hoff, 1960): w ← w + step·e·conj(x), with e = y − wᵀx.
 
     The default step is 0.1/(length·power of u), from a warm-up of max(64, 2·length) samples, and several inputs are
@@ -171,7 +173,7 @@ class _NLMSSettings(Struct):
     regularisation: float
 
 
-class NLMS(AdaptiveFIR):
+class NLMS(AdaptiveFIR, Exportable):
     """Normalised LMS (Nagumo and Noda, 1967): w ← w + step·e·conj(x)/(regularisation + ‖x‖²).
 
     The default regularisation is 0.01·max(length, 10)·(power of u), from a warm-up of max(64, 2·length) samples. It
@@ -209,7 +211,7 @@ class NLMS(AdaptiveFIR):
             add_conjugate(weights, nlms.step / size * (x[-1] - prediction), regressor)
 
 
-class RLS(AdaptiveFIR):
+class RLS(AdaptiveFIR, Exportable):
     """Recursive least squares: w minimises Σ forgetting^(n−k)·|y[k] − wᵀx[k]|² + regularisation·forgettingⁿ·‖w‖².
 
     The default regularisation is 10⁻⁶ of each input's power, from a warm-up of max(64, 2·length) samples. It departs
@@ -219,6 +221,8 @@ class RLS(AdaptiveFIR):
     """
 
     remedy = "raise its forgetting or its regularisation"
+    needs_double = True  # in single precision the covariance soon ceases to be positive
+    _state_names = (*AdaptiveFIR._state_names, "covariances", "screen")
 
     def __init__(
         self,

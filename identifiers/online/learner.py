@@ -140,7 +140,7 @@ class Learner(Identifier):
             )
         self._names = (_numbered("u", inputs), _numbered("y", outputs))
 
-    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> None:
+    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> Self | None:
         """Take a copy through a warm-up, so that a stream need not stall there. The scheduler calls this."""
         twin = copy.copy(self)
         twin.reset()
@@ -148,6 +148,7 @@ class Learner(Identifier):
         noise = noise + 1j * noise[:, ::-1] if complex_signals else noise
         with withheld_warnings(), suppress(ValueError):  # settings that suit the stream may not suit this noise
             twin.learn(noise[:inputs], noise[0] + 0.1 * noise[inputs:])
+        return twin
 
     def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
         """The equations that now hold, and for how many samples. The scheduler calls this."""

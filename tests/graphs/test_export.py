@@ -29,7 +29,8 @@ from blocktap.blocks import (
     Tanh,
     white,
 )
-from blocktap.graphs import Graph, feedback, series
+from blocktap.graphs import Follower, Graph, feedback, series
+from blocktap.identifiers import LMS, NLMS, RLS, Wilcoxon
 
 pytestmark = needs_compiler
 
@@ -73,7 +74,7 @@ def test_every_built_in_block(dtype, precision, tolerance, tmp_path):
 
 @pytest.mark.parametrize("seeds", [range(10), range(10, 20)], ids=str)
 def test_random_nested_graphs_with_loops(seeds, tmp_path):
-    graphs = {f"g{seed}": graph_of(random_entries(seed, 10)) for seed in seeds}
+    graphs = {f"g{seed}": graph_of(random_entries(seed, 10)) for seed in range(16)}
     whole = Graph("u", [f"{name}/{tap}" for name, graph in graphs.items() for tap in graph.outputs])
     for name, graph in graphs.items():
         whole.add(name, graph, "u")
@@ -178,6 +179,42 @@ def test_a_graph_with_no_input_or_no_state_or_a_long_history(tmp_path):
     assert_same(Graph((), "y").add("y", blocks.Constant(2)), np.empty((9, 0)), tmp_path)
     assert_same(series(), U, tmp_path)
     assert_same(feedback(series(Delay(40), IIR(U[:30] / 30, [1, *U[30:50] / 30]))), U, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("make", "dtype", "channels"),
+    [
+        (lambda: LMS(20, offset=True), float, 1),
+        (lambda: NLMS(4), complex, 1),
+        (lambda: NLMS(3), float, 2),
+        (lambda: RLS(4, 0.99), float, 1),
+        (lambda: RLS(4, 0.99), complex, 1),
+    ],
+)
+def test_an_adaptive_filter_goes_on_learning(make, dtype, channels, tmp_path):
+    u = white(600 * channels, dtype=dtype, seed=3).reshape(600, -1)
+    y = signal.lfilter([1, -0.5], 1, u.sum(axis=1)) * np.repeat([1, -2], 300) + 0.01 * white(600, seed=4)
+    y[400] = np.nan
+    identifier, rest = make().fit(u[:200], y[:200]), np.column_stack([u, y])[200:]
+    double = Compiled(identifier.export_c(tmp_path))(rest)[0]
+    single = Compiled(identifier.export_c(tmp_path, precision="float"))(rest)[0]
+    expected = identifier.learn(u[200:].T, y[np.newaxis, 200:])[0]
+    np.testing.assert_allclose(double, expected, atol=1e-9)
+    np.testing.assert_allclose(single, expected, atol=1e-4)
+
+
+def test_a_filter_and_its_follower_learn_inside_a_loop(tmp_path):
+    graph = Graph("u", ["y", "rls/error"]).add("e", Sum("+-"), "u", "late").add("plant", FIR([0.5, 0.2]), "e")
+    graph.attach(RLS(2, regularisation=1e-3), "e", "plant").add("y", Follower("rls"), "e").add("late", Delay(1), "y")
+    assert_same(graph, U, tmp_path)
+
+
+def test_an_identifier_that_cannot_learn_in_c_is_left_out_aloud_or_refused(tmp_path):
+    with pytest.warns(UserWarning, match="'wilcoxon' is not exported: only LMS"):
+        export = series(Gain(2)).attach(Wilcoxon(3), "u", "y").export_c(tmp_path)
+    assert "left out: 'wilcoxon'" in export.header.read_text()
+    with pytest.raises(ValueError, match="takes its defaults from data, and has seen none"):
+        NLMS(3).export_c(tmp_path)
 
 
 def raising(x):

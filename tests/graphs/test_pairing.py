@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
 from blocktap.blocks import FIR, IIR, Delay, Drift, Gain, GaussianNoise, Polynomial, Static, Sum, Tanh, white
-from blocktap.graphs import Graph, feedback, series
+from blocktap.graphs import Follower, Graph, feedback, series
 from blocktap.graphs.engine import netlist
-from blocktap.identifiers import RLS
+from blocktap.identifiers import NLMS, RLS
 
 U = white(40_000, seed=0)
 DIFFERENCE = Graph(["a", "b"], "y").add("y", Sum("+-"), "a", "b")
@@ -112,9 +112,10 @@ def test_no_push_after_the_first_compiles_or_loads(first):
         smooth=IIR(*signal.butter(3, 0.3)),
         noise=GaussianNoise(0.1),
     )
+    graph.attach(NLMS(4), "u", "smooth").add("copy", Follower("nlms"), "u").attach(RLS(3), "u", "y")
     stream = graph.switch("loop/backward", Tanh(), 1000).switch("smooth", IIR(*signal.butter(5, 0.2)), 35_000).stream()
     stream.push(U[:first])
     with compilations() as compiled:
-        for chunk in U.reshape(-1, 64):
+        for chunk in (U * np.repeat([0.01, 0.3], 20_000)).reshape(-1, 64):
             stream.push(chunk)
     assert not compiled

@@ -57,6 +57,7 @@ PROTOCOL = {
         "successor",
         "with_parameters",
     ),
+    "exported",
     *("bound_to", "clocked", "discretised_at", "with_each_block", "draw", "transformed", "run_into", "on_scratch"),
 }
 

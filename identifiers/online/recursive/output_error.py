@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -109,9 +109,9 @@ class RecursiveOutputError(OnlineIdentifier):
             )
         super().connect(inputs, outputs)
 
-    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> None:
-        if not self._search:  # whose equations cannot be known beforehand
-            super().rehearse(inputs, outputs, complex_signals)
+    def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> Self | None:
+        """A search's equations cannot be known beforehand."""
+        return None if self._search else super().rehearse(inputs, outputs, complex_signals)
 
     def _read(self, u: Any, y: Any) -> Records:
         """A complex graph makes all signals complex."""
