@@ -76,7 +76,7 @@ class Residual:
 
         Under a periodic input a fault is periodic too, and an autoregression takes it for noise.
         """
-        if len(self._filter) == 1:
+        if self._colour.order < 2:  # it holds no tone
             return
         random, equations = np.random.default_rng(0), []
         for own, error in zip(suspects, self._errors, strict=True):

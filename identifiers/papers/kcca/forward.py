@@ -19,9 +19,6 @@ _STRETCH = 2**15
 _BINS_PER_DEVIATION = 16
 _LEAST_NOISE = 1e-8
 
-_PLAIN = 2 * EVIDENT
-"""A match is no least-squares fit, so even a sound one leaves an `EVIDENT` trace of the input in its errors."""
-
 
 class Forward(NamedTuple):
     """A match completed by the block `rest` and a `level`, and its signals on standardised records.
@@ -73,7 +70,7 @@ class Forward(NamedTuple):
             x, blamed = u, filtered(self.rest.coefficients[self.delay :], np.nan_to_num(error[::-1]))[::-1]
         else:
             x, blamed = inner[self.delay :][~np.isnan(error)], error[~np.isnan(error)]
-        return is_complex(x) or _curve_misfits(x, blamed) or dependence(error, u, y) > _PLAIN
+        return is_complex(x) or _curve_misfits(x, blamed) or dependence(error, u, y - error) > EVIDENT
 
 
 def _curve_misfits(x: Array, error: Array) -> bool:
