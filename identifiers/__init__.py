@@ -1,6 +1,8 @@
 """Estimators of blocks and graphs, online and batch."""
 
 from ..graphs import load
+from .amplifiers.measures import acpr, evm
+from .amplifiers.predistortion import Predistorter, predistorter
 from .analysis import Band, Range, Validation, Verdict, validate
 from .batch.linear_regression import ARX, LeastSquaresFIR
 from .batch.output_error import OutputError
@@ -56,6 +58,7 @@ __all__ = [
     "OnlineIdentifier",
     "OnlineRegression",
     "OutputError",
+    "Predistorter",
     "PrincipalKRLS",
     "Range",
     "RecursiveOutputError",
@@ -71,7 +74,9 @@ __all__ = [
     "Verdict",
     "Wilcoxon",
     "WilcoxonFIR",
+    "acpr",
     "check_identifier",
+    "evm",
     "identify",
     "load",
     "noise_compensator",
@@ -84,5 +89,6 @@ __all__ = [
     "plot_residuals",
     "plot_run",
     "plot_step",
+    "predistorter",
     "validate",
 ]

@@ -1,0 +1,1 @@
+"""Predistorters for power amplifiers, and the measures that they are judged by."""

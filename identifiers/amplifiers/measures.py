@@ -1,0 +1,86 @@
+"""How far a transmission leaks into its neighbours' channels, and how far it is from what was meant."""
+
+from typing import Any
+
+import numpy as np
+
+from ...blocks.arrays import Array, as_signal, refuse_huge, rms
+from ...blocks.settings import real
+from ..core.carrier import moved, strongest_lag
+
+_LEAST_SAMPLES = 64
+
+_BINS_IN_CHANNEL, _LEAST_SEGMENTS = 400, 4
+"""The window spreads a channel's edge over 4 bins, which is then 1 % of its width."""
+
+_EDGE = 0.05
+"""The share of a record at each end that the EVM fades out, since a delay or a filter's start spoils it."""
+
+
+def baseband(signal: Any, name: str) -> Array:
+    """A checked signal that is long enough to have a spectrum, and is not silent."""
+    checked = as_signal(signal, name)
+    refuse_huge(checked, name)
+    if len(checked) < _LEAST_SAMPLES or not checked.any():
+        raise ValueError(f"{name} must have at least {_LEAST_SAMPLES} samples, not all 0, but has {len(checked)}")
+    return checked
+
+
+def spectrum(x: Array, bins: float) -> tuple[Array, Array]:
+    """Welch's two-sided estimate of the power density, at rising frequencies in cycles per sample."""
+    from scipy.signal import welch
+
+    length = int(min(bins, len(x) // _LEAST_SEGMENTS))
+    frequencies, power = welch(x, 1, "blackmanharris", length, detrend=False, return_onesided=False)
+    return np.fft.fftshift(frequencies), np.fft.fftshift(power)
+
+
+def acpr(y: Any, bandwidth: float, spacing: float | None = None, *, sample_rate: float = 1.0) -> float:
+    """The adjacent-channel power ratio: the power in the worse neighbouring channel over that in y's own, in dB.
+
+    The own channel is centred on 0, and its neighbours on ±`spacing`, by default the `bandwidth`. Both are in
+    cycles per sample, or in the unit of `sample_rate`.
+    """
+    signal, rate = baseband(y, "y"), real(sample_rate, "sample_rate", above=0)
+    width = real(bandwidth, "bandwidth", above=0) / rate
+    step = width if spacing is None else real(spacing, "spacing", at_least=bandwidth) / rate
+    if step + width / 2 > 0.5:
+        raise ValueError(
+            f"the neighbouring channels end at {rate * (step + width / 2):g}, beyond half the sample rate, "
+            f"{rate / 2:g}; give sample_rate= in the unit of the bandwidth, or sample faster"
+        )
+    frequencies, power = spectrum(signal / rms(signal), _BINS_IN_CHANNEL / width)
+    if width * len(power) < _LEAST_SEGMENTS:
+        raise ValueError(f"{len(signal)} samples are too few to resolve a bandwidth of {width:g} cycles per sample")
+    edges, below = np.append(frequencies, 2 * frequencies[-1] - frequencies[-2]), np.cumsum(np.append(0, power))
+    limits = np.array([[-step], [0], [step]]) + [-width / 2, width / 2]
+    lower, own, upper = np.diff(np.interp(limits + 0.5 / len(power), edges, below)).ravel() + 1e-300
+    return float(10 * np.log10(max(lower, upper) / own))
+
+
+def evm(u: Any, y: Any, bandwidth: float | None = None, *, sample_rate: float = 1.0) -> float:
+    """The error-vector magnitude of y against the intended signal u, in percent: 100·‖y − g·u(k − d)‖/‖g·u‖.
+
+    The complex gain g and the delay d, which may be fractional, are those that fit best. With a `bandwidth`, only
+    the error in that channel counts, as it does in a receiver.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.signal.windows import tukey
+
+    meant, sent, rate = baseband(u, "u"), baseband(y, "y"), real(sample_rate, "sample_rate", above=0)
+    width = 1.0 if bandwidth is None else real(bandwidth, "bandwidth", above=0, at_most=rate) / rate
+    if len(meant) != len(sent):
+        raise ValueError(f"u has {len(meant)} samples and y has {len(sent)}; their lengths must be equal")
+    lag = strongest_lag(meant, sent)
+    shared = slice(max(lag, 0), len(sent) + min(lag, 0))
+    meant, sent = moved(meant, lag)[shared] / rms(meant), sent[shared] / rms(sent)
+    frequencies, window = np.fft.fftfreq(len(sent)), tukey(len(sent), 2 * _EDGE)
+    channel = np.abs(frequencies) <= width / 2
+    whole, received = np.fft.fft(meant), np.fft.fft(window * sent)[channel]
+
+    def error(delay: float) -> float:
+        reference = np.fft.fft(window * np.fft.ifft(whole * np.exp(-2j * np.pi * frequencies * delay)))[channel]
+        reference *= np.vdot(reference, received) / (np.vdot(reference, reference) or 1)
+        return (rms(received - reference) / (rms(reference) or 1e-100)) ** 2
+
+    return float(100 * np.sqrt(min(minimize_scalar(error, bounds=(-1.5, 1.5), options={"xatol": 1e-8}).fun, error(0))))
