@@ -15,6 +15,7 @@ import measured
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from blocktap.blocks import white
 from blocktap.identifiers import identify
 
 
@@ -89,7 +90,9 @@ def main():
 
     training, test = measured.amplifier()
     fit, amplifier_time = timed(training)
-    show("Amplifier", fit, amplifier_time, f"{test.nmse(fit):.1f} dB", "-37.1")
+    show("Amplifier", fit, amplifier_time, f"{test.nmse(fit):.1f} dB", "-39.2")
+    noisy = test._replace(u=test.u + white(len(test.u), 10**-2.5 * test.u.std(), dtype=complex, seed=0))
+    show("Amplifier, with noise 50 dB under the input", fit, amplifier_time, f"{noisy.nmse(fit):.1f} dB", "-38.5")
     error, size, seconds = memory_polynomial(training, test)
     row("Amplifier", "memory polynomial", size, f"{error:.1f} dB", "", seconds)
 

@@ -31,7 +31,17 @@ from .papers.nonparametric import (
 )
 from .papers.wilcoxon.batch import WilcoxonFIR
 from .papers.wilcoxon.online import Wilcoxon
-from .plots import plot_history, plot_learning_curves, plot_model, plot_output, plot_residuals, plot_run, plot_step
+from .plots import (
+    plot_amplifier,
+    plot_history,
+    plot_learning_curves,
+    plot_model,
+    plot_output,
+    plot_residuals,
+    plot_run,
+    plot_spectrum,
+    plot_step,
+)
 from .saved import SavedFit
 from .search import StructureSearch, identify
 
@@ -82,12 +92,14 @@ __all__ = [
     "noise_compensator",
     "normalise",
     "orthonormal_basis",
+    "plot_amplifier",
     "plot_history",
     "plot_learning_curves",
     "plot_model",
     "plot_output",
     "plot_residuals",
     "plot_run",
+    "plot_spectrum",
     "plot_step",
     "predistorter",
     "validate",

@@ -53,7 +53,7 @@ def acpr(y: Any, bandwidth: float, spacing: float | None = None, *, sample_rate:
     if width * len(power) < _LEAST_SEGMENTS:
         raise ValueError(f"{len(signal)} samples are too few to resolve a bandwidth of {width:g} cycles per sample")
     edges, below = np.append(frequencies, 2 * frequencies[-1] - frequencies[-2]), np.cumsum(np.append(0, power))
-    limits = np.array([[-step], [0], [step]]) + [-width / 2, width / 2]
+    limits = np.add.outer([-step, 0, step], [-width / 2, width / 2])
     lower, own, upper = np.diff(np.interp(limits + 0.5 / len(power), edges, below)).ravel() + 1e-300
     return float(10 * np.log10(max(lower, upper) / own))
 

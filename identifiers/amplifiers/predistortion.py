@@ -13,7 +13,7 @@ from ..analysis.free_run import model_of
 from ..batch.terms import prepared
 from ..core.carrier import carrier_of, moved, strongest_lag
 from ..core.lead import lead_of
-from ..core.records import Record, Records, is_several, read_records
+from ..core.records import Record, Records, read_records
 from . import branches
 
 _LEAST_SAMPLES, _FITTED_SAMPLES, _SETTLING = 1000, 8192, 200
@@ -53,7 +53,7 @@ def predistorter(amplifier: Any, signal: Any, *, gain: float | None = None) -> P
         model, lead = model_of(amplifier), lead_of(amplifier)
         if len(model.inputs) != 1 or len(model.outputs) != 1:
             raise ValueError(f"predistorter needs an amplifier with one input and one output, but got {model!r}")
-        u = _checked(signal, signal)[0].u[0] if not is_several(signal) else _checked(signal, signal).joined().u[0]
+        u = _checked(signal, signal).joined().u[0]
     else:
         records = _checked(amplifier, signal)
         (model, lead), u = _stand_in(records), records[0].u[0]

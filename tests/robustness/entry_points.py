@@ -32,6 +32,7 @@ RESULTS = {
     "Export",
     "InnerSignal",
     "Inverse",
+    "Predistorter",
     "Range",
     "Run",
     "State",
@@ -144,6 +145,7 @@ SPECIAL = {
     "Spline.through": {"x": RISING, "y": FILTER},
     "StateSpace": {"A": np.array([[0.0, 1], [0, 0]]), "B": FILTER[:2], "C": FILTER[:2]},
     "Static": {"function": np.tanh},
+    "acpr": {"bandwidth": 0.2},
     "chirp": {"band": np.array([1.0, 4]), "sample_rate": 10.0},
     "from_system": {"system": signal.lti([1], [1, 1]), "sample_rate": 10.0},
     "inverse": {"over": U},
@@ -166,6 +168,9 @@ SPECIAL = {
 
 FILES = {"export_c", "export_fmu", "load", "save"}
 """These take paths, and have tests of their own."""
+
+COSTLY = {"predistorter"}
+"""A call that works takes seconds, so these have tests of their own too."""
 
 OWNERS = {
     "Graph": PLANT.copy,
@@ -239,7 +244,7 @@ def _discovered():
     for name in sorted(name for package in PACKAGES for name in package.__all__):
         member = exported(name)
         is_exception = isinstance(member, type) and issubclass(member, Exception)
-        if is_exception or name in ABSTRACT | RESULTS | PLAIN_ARITHMETIC:
+        if is_exception or name in ABSTRACT | RESULTS | PLAIN_ARITHMETIC | COSTLY:
             continue
         if name not in ("Stream", "Study"):  # `Graph.stream` and `study` make these
             yield Entry(name)
