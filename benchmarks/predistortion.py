@@ -11,7 +11,7 @@ from timing import row, table
 import numpy as np
 from scipy.signal import firwin, lfilter, resample_poly
 
-from blocktap.identifiers import acpr, evm, predistorter
+from blocktap.identifiers import acpr, evm, identify, predistorter
 
 SAMPLES, WIDTH, NOISE = 20_000, 0.2, 10 ** (-60 / 20)
 DELAY = 4
@@ -92,7 +92,7 @@ def compare(name, amplifier):
 
     show("none", "", fresh)
     first = ours("`predistorter(u, y)`", 1, lambda: predistorter(u, y))
-    # ours("`predistorter(identify(u, y), u)`", 1, lambda: predistorter(identify(u, y), u))
+    ours("`predistorter(identify(u, y), u)`", 1, lambda: predistorter(identify(u, y), u))
     drive = first.simulate(u)["y"]
     ours("`predistorter` again", 2, lambda: predistorter([u, drive], [y, captured(amplifier, drive, 1)]))
     for rounds in (1, 2, 5):

@@ -46,12 +46,12 @@ def acpr(y: Any, bandwidth: float, spacing: float | None = None, *, sample_rate:
     step = width if spacing is None else real(spacing, "spacing", at_least=bandwidth) / rate
     if step + width / 2 > 0.5:
         raise ValueError(
-            f"the neighbouring channels end at {rate * (step + width / 2):g}, beyond half the sample rate, "
-            f"{rate / 2:g}; give sample_rate= in the unit of the bandwidth, or sample faster"
+            f"by this bandwidth and spacing, the neighbouring channels end at {rate * (step + width / 2):g}, beyond "
+            f"half the sample rate, {rate / 2:g}; give sample_rate= in the unit of the bandwidth, or sample faster"
         )
     frequencies, power = spectrum(signal / rms(signal), _BINS_IN_CHANNEL / width)
     if width * len(power) < _LEAST_SEGMENTS:
-        raise ValueError(f"{len(signal)} samples are too few to resolve a bandwidth of {width:g} cycles per sample")
+        raise ValueError(f"{len(signal)} samples are too few for acpr to resolve {width:g} cycles per sample")
     edges, below = np.append(frequencies, 2 * frequencies[-1] - frequencies[-2]), np.cumsum(np.append(0, power))
     limits = np.add.outer([-step, 0, step], [-width / 2, width / 2])
     lower, own, upper = np.diff(np.interp(limits + 0.5 / len(power), edges, below)).ravel() + 1e-300
@@ -74,7 +74,9 @@ def evm(u: Any, y: Any, bandwidth: float | None = None, *, sample_rate: float = 
     lag = strongest_lag(meant, sent)
     shared = slice(max(lag, 0), len(sent) + min(lag, 0))
     meant, sent = moved(meant, lag)[shared] / rms(meant), sent[shared] / rms(sent)
-    frequencies, window = np.fft.fftfreq(len(sent)), tukey(len(sent), 2 * _EDGE)
+    edge = int(_EDGE * len(sent) / 4)
+    meant = meant * tukey(len(sent), _EDGE / 2)  # a jump at its ends would ring under a fractional delay
+    frequencies, window = np.fft.fftfreq(len(sent)), np.pad(tukey(len(sent) - 2 * edge - 4, 2 * _EDGE), edge + 2)
     channel = np.abs(frequencies) <= width / 2
     whole, received = np.fft.fft(meant), np.fft.fft(window * sent)[channel]
 

@@ -33,7 +33,10 @@ def plot_spectrum(signals: Any, *, sample_rate: float | None = None, axes: Any =
     if not named:
         raise ValueError("there are no signals to plot")
     rate = getattr(signals, "sample_rate", None) if sample_rate is None else real(sample_rate, "sample_rate", above=0)
-    checked = {str(name): baseband(signal, f"signal {name!r}") for name, signal in named.items()}
+    checked = {
+        str(name): baseband(signal, f"signals[{name!r}]" if named is signals else "signals")
+        for name, signal in named.items()
+    }
     (panel,) = panels(1, axes, stacked=True)
     _spectra(panel, checked, rate)
     return panel

@@ -26,9 +26,13 @@ def test_acpr_is_that_of_the_worse_neighbour():
 
 @pytest.mark.parametrize("delay", [0, 7, -30, 2.4])
 def test_evm_ignores_gain_and_delay_and_can_keep_to_the_channel(delay):
-    late = (2 - 1j) * np.fft.ifft(np.fft.fft(FRESH) * np.exp(-2j * np.pi * np.fft.fftfreq(len(FRESH)) * delay))
+    u, middle = transmission(2), slice(8000, 12_000)
+    u, late = (
+        u[middle],
+        (2 - 1j) * np.fft.ifft(np.fft.fft(u) * np.exp(-2j * np.pi * np.fft.fftfreq(len(u)) * delay))[middle],
+    )
     y = late + 0.03 * late.std() * tone(0.3, len(late))
-    assert evm(FRESH, late) < 0.01 and evm(FRESH, y, WIDTH) < 0.01 and evm(FRESH, y) == pytest.approx(3, rel=0.03)
+    assert evm(u, late) < 0.01 and evm(u, y, WIDTH) < 0.01 and evm(u, y) == pytest.approx(3, rel=0.03)
 
 
 def test_a_parallel_model_is_linearised_at_the_gain_and_delay_that_are_stated(tmp_path):
