@@ -140,7 +140,7 @@ class _Restating(ast.NodeTransformer):
         return self._call(self._accounted.restated(callee, tuple(filled), self.finite), ast.Name(_VALUES), *given)
 
     def _library_call(self, name: str, given: list[ast.expr]) -> ast.expr:
-        if name in _OF_INTEGERS or (name in _TO_INTEGER and len(given) != 1):
+        if name in _OF_INTEGERS or (name in (*_TO_INTEGER, "numpy.round") and len(given) != 1):
             raise NotPlain(f"it calls {name}")
         if name in ("pow", "numpy.power"):
             return self._call(checked.operation("pow", False, self.finite), *given)

@@ -51,8 +51,9 @@ OPERATORS: dict[type, Function] = {
 }
 
 _NUMPY_FUNCTIONS = (
-    "all any array clip complex128 copy dot empty empty_like float64 imag interp max mean min ones outer prod real "
-    "sinc sum where zeros zeros_like"
+    "all angle any argmax argmin array asarray clip complex128 concatenate copy cross cumsum diff dot empty empty_like "
+    "eye float64 imag interp linalg.det linalg.inv linalg.norm linalg.solve max mean min ones outer prod real roll "
+    "round searchsorted sinc sum where zeros zeros_like"
 )
 _BUILT_IN = (abs, bool, complex, enumerate, float, int, len, max, min, pow, range, round, sum, zip)
 
@@ -60,7 +61,7 @@ PURE_FUNCTIONS: dict[int, str] = {
     **{id(f): f.__name__ for f in _BUILT_IN},
     **{id(f): f"{m.__name__}.{name}" for m in (math, cmath) for name, f in vars(m).items() if inspect.isbuiltin(f)},
     **{id(f): f"numpy.{f.__name__}" for f in vars(np).values() if isinstance(f, np.ufunc)},
-    **{id(getattr(np, name)): f"numpy.{name}" for name in _NUMPY_FUNCTIONS.split()},
+    **{id(operator.attrgetter(name)(np)): f"numpy.{name}" for name in _NUMPY_FUNCTIONS.split()},
 }
 """The full names, by `id`, of the library functions whose results depend on their arguments alone."""
 

@@ -16,7 +16,7 @@ from .arrays import MOST_ENTRIES, Arrays, BecameComplexInC
 from .text import REAL_FUNCTIONS
 from .values import BOOL, COMPARISON, COMPLEX, INT, REAL, Scalar, Span, Value, Vector, is_number, kind_of
 
-_OTHERS = (np.angle, np.asarray, np.polyval, np.int64, np.intp, np.uint64, np.uintp, reversed, tuple, list, any, all)
+_OTHERS = (np.polyval, np.int64, np.intp, np.uint64, np.uintp, reversed, tuple, list, any, all)
 _PRIMITIVES = (compiling.as_sample, compiling.borrowed, compiling.port, compiling.registers, compiling.times)
 _NAMES = {
     **{id(f): f"numpy.{f.__name__}" for f in _OTHERS},
@@ -40,6 +40,7 @@ _SYNONYMS = {
     "minimum": "smaller",
     "phase": "angle",
     "rad2deg": "degrees",
+    "round": "rint",
 }
 _CASTS = {"bool": BOOL, "int": INT, "int64": INT, "uint64": INT, "float": REAL, "float64": REAL, "complex128": COMPLEX}
 _OPERATIONS: dict[str, type] = {
@@ -73,7 +74,7 @@ class Calls(Arrays):
         if module == "cmath":
             given = tuple(self.cast(value, COMPLEX) for value in given)
         if full_name in ("round", "math.floor", "math.ceil", "math.trunc") and len(given) == 1:
-            return self.cast(self.library(name.replace("round", "rint"), *given), INT)
+            return self.cast(self.library(name, *given), INT)
         if name in _OPERATIONS and full_name != "math.remainder":
             return self.binary(_OPERATIONS[name], *map(self._operand, given))
         if hasattr(self, f"_of_{name}"):

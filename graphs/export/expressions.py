@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
-from types import FunctionType
+from inspect import getattr_static
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from ...blocks.compiling import NotPlain, attribute_of, is_fixed, parameters, value_of
 from ...blocks.static import elementary
 from .calls import Calls, built_in_name
-from .values import BOOL, COMPLEX, INT, REAL, Record, Scalar, Span, Value, described, is_number, kind_of
+from .values import BOOL, COMPLEX, INT, REAL, Record, Scalar, Span, Value, described, is_number
 
 _METHODS = {"all", "any", "conj", "conjugate", "copy", "dot", "max", "mean", "min", "prod", "sum"}
+_OF_ONE_ARGUMENT = {"numpy.max", "numpy.min", "numpy.round", "round"}
 _TYPES = {BOOL: bool, INT: int, REAL: float, COMPLEX: complex}
 
 
@@ -95,14 +97,16 @@ class Expressions(Calls):
         return slice(*self.values([node.lower, node.upper, node.step]))
 
     def _Subscript(self, node: ast.Subscript) -> Value:
-        return self.item(*self.values([node.value, node.slice]))
+        owner, index = self.values([node.value, node.slice])
+        return self.known(owner[index], str(index)) if type(owner) is dict else self.item(owner, index)
 
     def _Attribute(self, node: ast.Attribute) -> Value:
         owner, name = self.value(node.value), node.attr
         if isinstance(owner, Record):
             return self.member(owner, name)
         if not isinstance(owner, Scalar | Span | tuple):
-            return self.known(attribute_of(owner, name), name)
+            is_method = isinstance(getattr_static(type(owner), name, None), FunctionType)
+            return getattr(owner, name) if is_method else self.known(attribute_of(owner, name), name)
         if name in ("real", "imag"):
             is_real = isinstance(owner, Span) and owner.element == REAL and name == "real"
             return owner if is_real else self.each(partial(self.part, name), owner)
@@ -178,29 +182,26 @@ class Expressions(Calls):
                 return self.built_in(f"numpy.{node.func.attr}", owner, *self._without_axis(node, arguments))
         callee, given = self.value(node.func), self.values(arguments)
         if (name := built_in_name(callee)) and (self.single or callee is not elementary.tanh):
-            if node.keywords or len(given) > getattr(callee, "nin", 1 if name in _REDUCTIONS else len(given)):
+            if node.keywords or len(given) > getattr(callee, "nin", 1 if name in _OF_ONE_ARGUMENT else len(given)):
                 raise NotPlain(f"{name} is exported only without its optional arguments")
             return self.built_in(name, *given)
+        named = dict(zip([keyword.arg for keyword in node.keywords][::-1], given[::-1], strict=False))
+        return self._call_of(callee, given[: len(given) - len(named)], named)
+
+    def _call_of(self, callee: Any, given: list[Value], named: dict[Any, Value]) -> Value:
+        """A call of a plain function, or of a partial one or a method that has one inside."""
+        if isinstance(callee, partial):
+            bound = {name: self.known(value, name) for name, value in callee.keywords.items()}
+            return self._call_of(callee.func, [*self.known(callee.args), *given], bound | named)
+        if isinstance(callee, MethodType):
+            return self._call_of(callee.__func__, [callee.__self__, *given], named)
         callee = getattr(callee, "py_func", callee)
-        if isinstance(callee, partial) and not callee.args and not callee.keywords:
-            callee = callee.func
         if not isinstance(callee, FunctionType) or str(callee.__module__).startswith(("numpy", "scipy")):
             raise NotPlain(f"{described(callee)} is no plain function")
-        keywords = [keyword.arg for keyword in node.keywords]
-        names = parameters(callee, len(given) - len(keywords), keywords)
-        return self.call_by_name(callee, dict(zip(names, given, strict=True)))
+        names = parameters(callee, len(given), named)
+        return self.call_by_name(callee, dict(zip(names, [*given, *named.values()], strict=True)))
 
     def _without_axis(self, node: Any, arguments: list[ast.expr]) -> list[Value]:
         if len(arguments) != (node.func.attr == "dot"):
             raise NotPlain(f"{node.func.attr} is exported only without its optional arguments")
         return self.values(arguments)
-
-
-_REDUCTIONS = {"numpy.max", "numpy.min"}
-
-
-def whole(value: Value) -> Value:
-    """The value, which must be a whole number."""
-    if kind_of(value) > INT:
-        raise NotPlain("range needs whole numbers")
-    return value

@@ -25,10 +25,10 @@ from ...blocks.compiling import (
     value_of,
 )
 from .calls import built_in_name
-from .expressions import Expressions, whole
+from .expressions import Expressions
 from .text import harmless, indented, words
 from .unit import OWN_NAME, Translated
-from .values import INT, Scalar, Span, Value, described, form_of, joined, named, paired
+from .values import INT, Scalar, Span, Value, described, form_of, joined, key_of, kind_of, named, paired
 
 _MOST_UNROLLED = 12
 """A simple loop of up to so many turns is written out, which lets a compiler keep its arrays in registers."""
@@ -68,7 +68,7 @@ class Caller(Expressions):
 
 
 def _translated(caller: Caller, function: FunctionType, forms: dict[str, Value]) -> Translated:
-    unit, key = caller.unit, (function, repr(forms), caller.single, caller.integer)
+    unit, key = caller.unit, (function, tuple(forms), key_of(tuple(forms.values())), caller.single, caller.integer)
     if key not in unit.functions:
         if unit.functions.get(function, True) is None:
             raise NotPlain(f"{function.__name__} calls itself")
@@ -91,7 +91,7 @@ class _Translation(Caller):
         super().__init__(caller.unit, caller.single, caller.integer)
         self.function, self.hint, self.checks_indices = function, caller.hint, not is_own(function)
         self.bindings, self._wide = {}, wide
-        self._own: dict[tuple[str, str], Value] = {}  # the C variables for each name and form
+        self._own: dict[tuple[str, Any], Value] = {}  # the C variables for each name and form
         self._stretches, self._stretch = count(1), 0  # of statements that run one after another
         self._assigned_in: dict[str, int] = {}
         self._counters: dict[tuple[str, int], str] = {}
@@ -113,7 +113,7 @@ class _Translation(Caller):
         self.variables = assigned(tree) | set(forms)
         own = tuple(named(form, name, declare) for name, form in forms.items())
         for (name, form), value in zip(forms.items(), own, strict=True):
-            self._own[name, repr(form)] = value
+            self._own[name, key_of(form)] = value
             self._bind(name, value)
         result = self._wide.get(_NO_RESULT)
         self._out = None if isinstance(result, Scalar) else named(result, "out", partial(declare, star="*"))
@@ -166,7 +166,7 @@ class _Translation(Caller):
         form = form_of(values[0])
         for other in (*map(form_of, values[1:]), self._wide.get(key, form)):
             form = joined(form, other)
-        if key not in self._wide or repr(form) != repr(self._wide[key]):
+        if key not in self._wide or key_of(form) != key_of(self._wide[key]):
             self._wide[key] = form
             raise _Again
 
@@ -176,9 +176,9 @@ class _Translation(Caller):
         elif name in self.bindings and self._assigned_in.get(name) != self._stretch:
             self._widen(name, value, self.bindings[name])
         form = self._wide.get(name, form_of(value))
-        if (name, repr(form)) not in self._own:
-            self._own[name, repr(form)] = self.variable(form, name)
-        variable = self._own[name, repr(form)]
+        if (name, key_of(form)) not in self._own:
+            self._own[name, key_of(form)] = self.variable(form, name)
+        variable = self._own[name, key_of(form)]
         is_entangled = name in self.bindings and len(list(paired(variable, value))) > 1
         self.copy(variable, self.held(value) if is_entangled else value)
         self.bindings[name], self._assigned_in[name] = variable, self._stretch
@@ -293,7 +293,9 @@ class _Translation(Caller):
         call, target = node.iter, node.target
         if not (isinstance(call, ast.Call) and self._callee(call) == "range" and isinstance(target, ast.Name)):
             return self._unrolled(node, self.entries(self.value(call)))
-        ends = list(map(whole, self.values(call.args)))
+        ends = self.values(call.args)
+        if max(map(kind_of, ends)) > INT:
+            raise NotPlain("range needs whole numbers")
         start, stop, step = [*[0] * (len(ends) == 1), *ends, 1][:3]
         if not any(isinstance(end, Scalar) for end in ends):
             turns = range(start, stop, step)

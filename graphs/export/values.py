@@ -4,7 +4,7 @@ A value that is known by then is itself: a number, a function, a module. A tuple
 become separate variables. The rest are the classes here, which hold C code. A value's `form` has no code in it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,9 +54,6 @@ class Record:
 class Vector(tuple[Any, ...]):
     """A short array, entry by entry. Unlike a tuple it takes part in arithmetic."""
 
-    def __repr__(self) -> str:
-        return f"Vector{tuple(self)}"
-
 
 def is_number(value: Value) -> bool:
     """Whether the value is one number, known or not."""
@@ -97,9 +94,16 @@ def form_of(value: Value, *, keeps_floats: bool = True) -> Value:
     return Scalar("", kind_of(value)) if isinstance(value, float | complex) and not keeps_floats else value
 
 
+def key_of(form: Value) -> Hashable:
+    """What tells forms apart. In Python 1 equals 1.0 and True, and unlike objects may print alike."""
+    if isinstance(form, tuple):
+        return (type(form), *map(key_of, form))
+    return repr(form) if is_number(form) or isinstance(form, Span | Record | str) else id(form)
+
+
 def joined(a: Value, b: Value) -> Value:
     """The narrowest form that covers two forms."""
-    if repr(a) == repr(b):
+    if key_of(a) == key_of(b):
         return a
     if is_number(a) and is_number(b):
         return Scalar("", max(kind_of(a), kind_of(b)))

@@ -5,6 +5,7 @@ import math
 import runpy
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -120,14 +121,31 @@ def with_arrays(x):
     )
 
 
+class Valve:
+    def __init__(self, **settings):
+        self.settings = settings
+
+    def __repr__(self):
+        return "Valve"
+
+    def opening(self, x):
+        return self.settings["span"] * x
+
+    def flow(self, x):
+        return math.tanh(self.opening(x))
+
+
 FUNCTIONS = [
+    Valve(span=2.0).flow,
+    Valve(span=0.3).flow,
+    partial(lambda gain, x, *, shift: gain * x + shift, 3.0, shift=0.5),
     lambda x: GAINS["slope"] * math.tanh(x) + 10**-1 * x**-2 + 2**x,
     lambda x: TABLE[int(3 * x) % 3] + TABLE[-(int(abs(x)) % 3) - 1] + (7, 8, 9)[round(abs(math.sin(x)))],
     lambda x: x % 0.7 + x // -0.3 + int(5 * x) // 2 + int(5 * x) % -3 + math.floor(x) / 2 + abs(int(3 * x)),
     lambda x: (
         np.interp(x, [-1, 0, 1], TABLE) + np.clip(x, -1, 0.5) + np.sign(x) + np.sinc(x) + np.polyval([1, 2, 3], x)
     ),
-    lambda x: np.where(x > 0, np.sqrt(np.abs(x)), np.arctan2(x, 2)) + np.maximum(x, 0),
+    lambda x: np.where(x > 0, np.sqrt(np.abs(x)), np.arctan2(x, 2)) + np.maximum(x, 0) + np.round(3 * x),
     lambda x: (0 < x < 1 or not x > -1) * 2.0 + (x > 1 and x) + min(x, 0.2, -x),
     lambda x: newton(x)[0] + newton(x, start=2.0, passes=9)[1],
     lambda x: (1103515245 * int(1e6 * abs(x)) + 12345) % 2**31,
@@ -257,11 +275,27 @@ def test_anything_else_is_refused_with_its_block_and_line(function, line, tmp_pa
     assert not list(tmp_path.iterdir())
 
 
-def test_a_switch_and_a_bad_name_are_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"name": "../model"}, "name must be a letter"),
+        ({"folder": None}, "folder must be a path"),
+        ({"precision": "half"}, "precision must be one of"),
+        ({"sample": [0, np.nan]}, "NaN or masked at sample 1"),
+        ({"sample": []}, "sample is empty"),
+        ({"complex_inputs": "no"}, "must be True or False"),
+        ({"complex_inputs": True}, "a Tanh is for real signals"),
+    ],
+)
+def test_bad_arguments_are_refused(given, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        series(Tanh()).export_c(**{"folder": tmp_path} | given)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_switch_is_refused(tmp_path):
     with pytest.raises(ValueError, match="'g' cannot be exported: it is switched at sample 5"):
         series(g=Gain(1)).switch("g", Gain(2), 5).export_c(tmp_path)
-    with pytest.raises(ValueError, match="name must be a letter"):
-        series().export_c(tmp_path, "../model")
     assert not list(tmp_path.iterdir())
 
 

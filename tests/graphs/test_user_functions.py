@@ -98,7 +98,7 @@ FUNCTIONS = [
     lambda x: max(0.0, np.sqrt(x)),
     lambda x: min(np.log(x), 1.0) if x > 0 else round(4 * x) % 3 + x // 0.3 + math.floor(x),
     lambda x: np.interp(x, (-1, 0, 1), TABLE) + TABLE[int(x) % 3] + np.clip(x, -0.5, 1),
-    lambda x: shrunk(x, passes=3) + np.where(x > 0, x, 0.0),
+    lambda x: shrunk(x, passes=3) + np.where(x > 0, x, 0.0) + np.round(3 * x),
 ]
 
 
