@@ -1,4 +1,4 @@
-"""Code that Numba cannot compile is called as Python from a compiled loop."""
+"""A user's code that is not compiled is called as Python from a compiled loop."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
