@@ -1,6 +1,6 @@
 """Kernel CCA beside two constraints on the coefficients: the error of a Wiener system's inner signal against SNR.
 
-After Van Vaerenbergh, Vía and Santamaría (2008). Fixing a tap fails here because the channel's first tap is 0.
+Figure 5 of Van Vaerenbergh, Vía and Santamaría (2008). Fixing a tap fails here because the channel's first tap is 0.
 """
 
 import sys

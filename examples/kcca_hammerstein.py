@@ -31,8 +31,9 @@ for method, curve in zip(METHODS, results.mean(), strict=True):
 # The reversed channel has no stable causal inverse. KCCA finds how far its inverse has to look ahead.
 u, batch = white(500, seed=0), KCCA(15, "hammerstein")
 plant = hammerstein(Tanh(), FIR(CHANNEL[::-1]), GaussianNoise()).with_snr(20, u)
-plant.attach(batch, "u", "y").simulate(u, seed=0)
+plant.attach(batch, "u", "y").attach(alone := KCCA(15, "hammerstein", refine=False), "u", "y").simulate(u, seed=0)
 print("reversed channel, true: ", np.round(CHANNEL[::-1] / np.linalg.norm(CHANNEL), 3))
+print("by kernel CCA alone:    ", np.round(alone.coefficients_, 3))
 print("reversed channel, found:", np.round(batch.coefficients_, 3), f"with a look-ahead of {batch.delay_}")
 
 figure, axes = plt.subplot_mosaic("LL;AB", figsize=(9, 7), layout="constrained")

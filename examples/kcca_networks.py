@@ -1,7 +1,8 @@
 """Kernel CCA beside black-box networks from scikit-learn: model a Wiener system, and equalise it.
 
-The comparison follows Van Vaerenbergh, Vía and Santamaría (2008), here in batch form. Each network sees the same
-records through a delay line, and its settings are chosen by cross-validation. Errors are on fresh samples.
+The comparison follows Figure 7 of Van Vaerenbergh, Vía and Santamaría (2008), here against the record's length. KCCA
+runs with its defaults, and unrefined with the paper's settings. Each network sees the same records through a delay
+line, and its settings are chosen by cross-validation. Errors are on fresh samples.
 """
 
 import sys
@@ -31,6 +32,7 @@ NETWORKS = {
     "radial basis": GridSearchCV(KernelRidge(kernel="rbf"), {"gamma": [0.003, 0.02, 0.1], "alpha": [1e-4, 1e-2]}, cv=3),
     "linear": LinearRegression(),
 }
+PAPER = KCCA(LENGTH, delay=0, width=0.2, regularisation=1e-4, refine=False)
 TASKS = {"model": "Model: error of the output", "equaliser": "Equaliser: error of the input"}
 
 
@@ -47,8 +49,8 @@ def experiment(seed, network, samples):
     u, fresh_u = np.split(white(samples + 2000, seed=seed), [samples])
     plant = PLANT.with_snr(30, fresh_u)
     fresh = plant.simulate(fresh_u, taps="static", seed=1000 + seed)
-    if network is None:
-        plant.attach(kcca := KCCA(LENGTH), "u", "y").simulate(u, seed=seed)
+    if isinstance(network, KCCA):
+        plant.attach(kcca := network, "u", "y").simulate(u, seed=seed)
         output, recovered = kcca.predict(fresh_u), kcca.equaliser_.simulate(fresh["y"])["y"][kcca.equaliser_delay_ :]
     else:
         y = plant.simulate(u, seed=seed)["y"]
@@ -57,7 +59,7 @@ def experiment(seed, network, samples):
     return {"model": error(output, fresh["static"]), "equaliser": error(recovered, fresh_u)}
 
 
-methods = {"kernel CCA": None} | NETWORKS
+methods = {"kernel CCA": KCCA(LENGTH), "paper's KCCA": PAPER} | NETWORKS
 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
     results = study(experiment, seeds=1 if QUICK else 3, grid={"network": methods, "samples": SIZES})
 

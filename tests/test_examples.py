@@ -50,7 +50,11 @@ FIGURES = {
     "kcca_constraints": {"kernel CCA @ #": under(-31), "first coefficient fixed @ #": over(-20)},
     "kcca_hammerstein": {"signal, l2: #": under(-20), "found: [@ @ @ #": near(0.839, 0.02)},
     "kcca_inverse_curve": {"20 dB, kernel CCA: #": under(-17), "20 dB, first coefficient fixed: #": over(-10)},
-    "kcca_networks": {"Model: … kernel CCA #": under(-30), "Equaliser: … kernel CCA #": under(-18)},
+    "kcca_networks": {
+        "Model: … kernel CCA #": under(-30),
+        "paper's KCCA #": under(-28),
+        "Equaliser: … kernel CCA #": under(-18),
+    },
     "kcca_tracking": {"l2 #": near(-24, 1.5), "l2 @ @ #": near(-24, 2.5)},
     "lyapunov_example_1": {"scale-free law # %": over(90), "Gauss-Newton # %": over(96), "SVD @ % #": near(2, 0.15)},
     "nonparametric_compensator": {"corrected @ #": under(0.1), "RMS error of the curve #": under(0.07)},

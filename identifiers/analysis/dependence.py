@@ -38,7 +38,6 @@ class Dependence:
     Attributes:
         gain, dynamics, nonlinearity: The `Evidence` for each family.
         echo, echo_lag: That for the strongest correlation which they leave with any lag of an input, and the lag.
-        rest: Over each stretch, the whitened residual without what the suspects explain.
     """
 
     def __init__(self, residual: Residual, rows: Sequence[Rows], factor: Array, closed_loop: bool) -> None:
@@ -77,8 +76,8 @@ class Dependence:
                 self.dynamics = self.dynamics._replace(share=alone)
         basis = np.hstack(bases)
         weights = basis @ (basis.conj().T @ moment)
-        self.rest = [residual.without(combined(weights, own), number) for number, own in enumerate(suspects)]
-        self.echo, self.echo_lag = _echo(residual, self.rest, int(closed_loop))
+        rest = [residual.without(combined(weights, own), number) for number, own in enumerate(suspects)]
+        self.echo, self.echo_lag = _echo(residual, rest, int(closed_loop))
 
     def _evidence(self, scores: Array, errors: Array) -> Evidence:
         """The F test of one family, which then leaves the residual."""

@@ -18,8 +18,8 @@ _HEADLINES = {
 
 CLOSED_LOOP = "The input answers the residual, so the data is from a closed loop. The tests allow for that."
 CONTROLLER = (
-    "Feedback seems to hide the plant: the model is exact, responds at once and passes no constant, as the inverse of "
-    "a controller with integral action does. Move the setpoint, or add a test signal to the input."
+    "Feedback seems to hide the plant: the model looks like the inverse of a controller, which fits a loop whose "
+    "setpoint rests whatever its plant. Move the setpoint, or add a test signal to the input."
 )
 
 

@@ -14,7 +14,6 @@ from .noise import fast_colour
 
 _CLIP = 4.0
 _ORDER = 16
-_LEADS = 4
 _REGRESSED = 1000
 
 _REMNANT = 0.1
@@ -132,48 +131,25 @@ class Residual:
         statistic = self.halves * np.sum(np.abs(correlations[seen]) ** 2 / variances[seen])
         return float(chdtrc(self.halves * seen.sum(), statistic)) if seen.any() else 1.0
 
-    def _white_input(self, channel: int) -> list[Array]:
-        mean = self.inputs[0][channel].mean()
-        spread = max(rms(u[channel] - mean) for u in self.inputs) or 1.0
-        inputs = [(u[channel] - mean) / spread for u in self.inputs]
-        return [*map(Whitener.estimated([max(inputs, key=len)[:2048]], most_order=4).whitened, inputs)]
-
     def cross_correlation(self, channel: int, lags: int, white: Sequence[Array] | None = None) -> Array:
         """With a whitened input 0 to `lags` − 1 samples earlier, in standard deviations of what chance gives."""
-        return _correlation(self.white if white is None else white, self._white_input(channel), lags)
+        from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
 
-    def feedback(self, white: Sequence[Array]) -> float:
-        """The p-value for the inputs' present and next changes not to follow `white` (Sims, Am. Econ. Rev., 1972).
-
-        The changes are clipped, since a step of the setpoint would drown a controller's answer to the noise.
-        """
-        from scipy.special import chdtrc
-
-        statistics = []
-        for channel in range(len(self.inputs[0])):
-            changes = [np.diff(u[channel], prepend=u[channel, 0]) for u in self.inputs]
-            unit = _unit(np.concatenate(changes))
-            changes = [_clipped(it / unit) for it in changes]
-            whitener = Whitener.estimated([max(changes, key=len)[:2048]], most_order=4)
-            backwards = [e[::-1] for e in white], [whitener.whitened(it)[::-1] for it in changes]
-            statistics.append(np.abs(_correlation(*backwards, _LEADS)) ** 2)
-        return float(chdtrc(self.halves * np.size(statistics), self.halves * np.sum(statistics)))
+        white, mean = self.white if white is None else white, self.inputs[0][channel].mean()
+        spread = max(rms(u[channel] - mean) for u in self.inputs) or 1.0
+        inputs = [(u[channel] - mean) / spread for u in self.inputs]
+        whitener = Whitener.estimated([max(inputs, key=len)[:2048]], most_order=4)
+        paired = self.halves == 2 or is_complex(inputs[0])
+        forward, back = (fft, ifft) if paired else (rfft, irfft)
+        products, energies = np.zeros(lags, complex if paired else float), np.zeros(lags)
+        for e, x in zip(white, map(whitener.whitened, inputs), strict=True):
+            size, known = next_fast_len(len(e) + lags, real=True), ~np.isnan(e)
+            products += back(forward(np.where(known, e, 0), size) * forward(x, size).conj(), size)[:lags]
+            energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
+        deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
+        return products / np.where(deviations > 0, deviations, np.inf)
 
 
 def combined(weights: Array, rows: Sequence[Array]) -> Array:
     """Σ weights[i]·rows[i], without stacking the rows."""
     return np.asarray(sum(weight * row for weight, row in zip(weights, rows, strict=True)))
-
-
-def _correlation(white: Sequence[Array], inputs: Sequence[Array], lags: int) -> Array:
-    from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
-
-    paired = is_complex(white[0]) or is_complex(inputs[0])
-    forward, back = (fft, ifft) if paired else (rfft, irfft)
-    products, energies = np.zeros(lags, complex if paired else float), np.zeros(lags)
-    for e, x in zip(white, inputs, strict=True):
-        size, known = next_fast_len(len(e) + lags, real=True), ~np.isnan(e)
-        products += back(forward(np.where(known, e, 0), size) * forward(x, size).conj(), size)[:lags]
-        energies += irfft(rfft(known, size) * rfft(np.abs(x) ** 2, size).conj(), size)[:lags]
-    deviations = np.sqrt(np.maximum(energies, 1e-6 * energies.max())) * rms(np.concatenate(white))
-    return np.asarray(products / np.where(deviations > 0, deviations, np.inf))

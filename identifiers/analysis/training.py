@@ -101,13 +101,13 @@ class Training:
 
     @cached_property
     def _met(self) -> dict[str, Array]:
-        """Values of the input of each curve whose form is in doubt."""
+        """Values of the input of each curve whose form the search chose."""
         curves = {} if self._forms_given else curves_of(self.model)
         return {path: self._taps[tap].samples for path, tap in curves.items()}
 
     @cached_property
     def probed(self) -> Probed:
-        """The model, with a fine spline of zeros beside each curve whose form is in doubt."""
+        """The model, with a fine spline of zeros beside each curve whose form the search chose."""
         return with_fine_splines(self.model, self.parameters, self._met)
 
     @cached_property

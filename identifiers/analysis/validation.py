@@ -11,6 +11,7 @@ from ...blocks.arrays import Array
 from ...blocks.settings import real
 from ...graphs import Graph
 from ..core.carrier import without_carrier
+from ..core.dependence import reaction
 from ..core.identifier import starts_of
 from ..core.lead import causal, causal_start, lead_of
 from ..core.records import is_several, read_records
@@ -30,9 +31,6 @@ _ROUNDING = 1e-8
 
 _EXACT = 0.01
 """Below this share, a residual may be the mere rounding of a controller's logs."""
-
-_FEEDBACK = 1e-3
-"""How often an open loop is taken for a closed one."""
 
 
 class Verdict(NamedTuple):
@@ -147,7 +145,8 @@ def validate(
     places = {name: f" in {name}" if len(outputs) > 1 else "" for name in outputs}
     faults = [fault for name, tests in outputs.items() for fault in faults_in(tests, places[name], fails)]
     kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]
-    if hidden := bool((scores.rmse <= _EXACT * scores.spread).all()) and _inverts_a_controller(model, runs):
+    is_exact = bool((scores.rmse <= _EXACT * scores.spread).all())
+    if hidden := getattr(fit, "hidden_by_feedback_", False) or (is_exact and _inverts_a_controller(model, runs)):
         findings.insert(0, CONTROLLER)
     is_closed = not findings and any(tests.closed_loop for tests in outputs.values())
     findings = findings or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
@@ -189,13 +188,16 @@ def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: A
         errors = [piece.error[number] * (not exact[number]) for piece in pieces]
         predicted = np.concatenate([piece.taps[name] for piece in pieces])
         residual = Residual(errors, [piece.record.u for piece in pieces], predicted)
-        it = Dependence(residual, rows(False)[number], factor, False)
-        if closed_loop := residual.feedback(it.rest) < _FEEDBACK:
-            it = Dependence(residual, rows(True)[number], factor, True)
+        closed_loop = not exact[number] and _is_fed_back(max(pieces, key=lambda it: it.record.samples), number)
+        it = Dependence(residual, rows(closed_loop)[number], factor, closed_loop)
         found[name] = OutputTests(
             residual.whiteness(), it.gain, it.dynamics, it.echo, it.echo_lag, it.nonlinearity, closed_loop, residual
         )
     return found
+
+
+def _is_fed_back(run: FreeRun, output: int) -> bool:
+    return any(reaction(u, run.error[output].real, run.record.y[output].real) for u in run.record.u.real)
 
 
 def _inverts_a_controller(model: Graph, runs: list[FreeRun]) -> bool:

@@ -62,6 +62,7 @@ class StructureSearch(GraphFit):
         phase_offsets_: The phase that was removed from each record, in radians at its first sample.
         dropped_: The inputs that have no effect. The model takes them, and ignores them.
         feedback_: Whether an input was seen to follow an output, as in a closed loop.
+        hidden_by_feedback_: Whether the model may be the controller's inverse, which `validate` then does not pass.
         candidates_: An `Entry` for each structure that was tried, best first.
         outliers_: For each record, the indices of the samples that were left out as outliers.
         free_run_: The fit of `predict` to the training records.
@@ -122,6 +123,7 @@ class StructureSearch(GraphFit):
             selection = selected(records, self._knowledge, self.start, progress, self._start_lead)
             search, warnings = selection.search, [_HIDDEN] * selection.is_hidden
             self.feedback_, self.lead_ = search.feedback or selection.is_hidden, 0
+            self.hidden_by_feedback_ = selection.is_hidden
             if selection.unstable is not None:
                 structure = self._conclude_unstable(selection, records)
                 warnings.append(_UNSTABLE)

@@ -77,7 +77,7 @@ def summed(
     folds: int = 1,
     about: int | None = None,
 ) -> list[NormalEquations]:
-    """The products of [X, F] for pairs (x, z), dealt in stretches among `folds` sums. Rows with a gap are left out.
+    """The products of [X, F] for pairs (x, z), shared in stretches among `folds` sums. Rows with a gap are left out.
 
     X holds `length` lags of x from `first` on. `rows(z, start, stop)` gives Fᵀ, and reads `past` earlier samples.
     If there are many more than `about` samples, evenly spread stretches of them are used.

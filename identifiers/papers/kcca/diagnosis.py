@@ -1,4 +1,4 @@
-"""What can be wrong with a record or a result. Each check that doubts gives its message in a list."""
+"""What can be wrong with a record or a result. Each check gives a list of its warnings."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _NO_INVERSE = "KCCA needs a Wiener curve that has an inverse; identify(u, y, 'wi
 
 
 def weak_match(structure: str, held_out: float, samples: int) -> list[str]:
-    """Doubt a match whose correlation on held-out samples is low, or no more than chance."""
+    """Warn of a match whose correlation on held-out samples is low, or no more than chance."""
     if held_out >= max(_LEAST_CORRELATION, min(3.5 / np.sqrt(samples), 0.7)):
         return []
     found = f"on held-out samples the two estimates of the inner signal have a correlation of only {held_out:.2f}"
@@ -28,14 +28,14 @@ def weak_match(structure: str, held_out: float, samples: int) -> list[str]:
 
 
 def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
-    """Doubt a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
+    """Warn of a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
     if lag < 0 and (held_out < 0.95 or rms(errors) > 0.3):
         lead = f"{-lag} sample{'s' * (lag < -1)}"
         return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
-    doubts = weak_match(structure, held_out, max(len(errors), 1))
-    if not doubts and rms(errors) > 0.98:
+    messages = weak_match(structure, held_out, max(len(errors), 1))
+    if not messages and rms(errors) > 0.98:
         return ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
-    return doubts
+    return messages
 
 
 def is_echoed(u: Array, y: Array, lag: int) -> bool:
@@ -46,7 +46,7 @@ def is_echoed(u: Array, y: Array, lag: int) -> bool:
 
 
 def turns_back(curve: Curve, r: Array) -> list[str]:
-    """Doubt a Wiener curve that is far from monotonic over its input r, even if it is not even."""
+    """Warn of a Wiener curve that is far from monotonic over its input r, even if it is not even."""
     y = curve(np.sort(r[:: len(r) // 512 + 1]))
     distance = min(rms(np.maximum.accumulate(v) - np.minimum.accumulate(v[::-1])[::-1]) for v in (y, -y))
     if distance > 0.5 * y.std():
@@ -55,7 +55,7 @@ def turns_back(curve: Curve, r: Array) -> list[str]:
 
 
 def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Array) -> list[str]:
-    """Doubt a Wiener filter that u has biased, from the curve's slopes and the standardised errors of late."""
+    """Warn of a Wiener filter that u has biased, from the curve's slopes and the standardised errors of late."""
     evidence, is_known = non_gaussianity(u), ~np.isnan(errors)
     if not evidence or len(u) < len(errors) + delay + length:
         return []
@@ -72,7 +72,7 @@ def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Arra
 
 
 def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list[str]:
-    """Doubt an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
+    """Warn of an input with too few frequencies for a Wiener filter, or too few levels for a Hammerstein curve."""
     if structure == "wiener":
         return [too_few_frequencies(length)] if excited < length else []
     z = argument(z)
@@ -86,6 +86,6 @@ def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
     return bool(2 * sum(np.count_nonzero(~np.isnan(filtered(np.ones(length), y))) for _, y in pairs) < measured)
 
 
-def largest_error(noise: float, reach: Sample, swing: float) -> Sample:
-    """The most that a sound sample errs by, given the errors' deviation, the prediction's reach and y's deviation."""
-    return np.maximum(6 * noise, reach + 2 * swing)
+def largest_error(noise: float, size: Sample, swing: float) -> Sample:
+    """The most that a sound sample errs by, given the errors' deviation, the prediction's size and y's deviation."""
+    return np.maximum(6 * noise, size + 2 * swing)

@@ -106,9 +106,9 @@ def _binned(x: Array, step: float, margin: int) -> _Lattice:
     return lattice
 
 
-def _sampled(kernel: Kernel, steps: Array | float, reach: int) -> Array:
-    """The kernel at the nodes from −reach to reach, with sum 1, for a bandwidth of so many steps."""
-    weights = kernel.shape(np.arange(-reach, reach + 1) / steps)
+def _sampled(kernel: Kernel, steps: Array | float, radius: int) -> Array:
+    """The kernel at the nodes from −radius to radius, with sum 1, for a bandwidth of so many steps."""
+    weights = kernel.shape(np.arange(-radius, radius + 1) / steps)
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
@@ -117,16 +117,16 @@ def _left_out_scores(x: Array, kernel: Kernel, bandwidths: Array) -> Array:
     from scipy.fft import irfft, next_fast_len, rfft
 
     n, step = len(x), bandwidths[0] * np.sqrt(kernel.variance) / 3
-    reach = int(kernel.reach * bandwidths[-1] / step)
-    weights = _binned(x, step, reach).values
+    radius = int(kernel.reach * bandwidths[-1] / step)
+    weights = _binned(x, step, radius).values
     size = next_fast_len(len(weights), real=True)
-    pairs = irfft(np.abs(rfft(weights, size)) ** 2, size)[: 2 * reach + 1]
+    pairs = irfft(np.abs(rfft(weights, size)) ** 2, size)[: 2 * radius + 1]
     pairs[1:] *= 2  # each lag stands for its negative too
-    kernels = _sampled(kernel, bandwidths[:, np.newaxis] / step, reach)
-    size = next_fast_len(4 * reach + 1, real=True)
-    squares = irfft(np.abs(rfft(kernels, size)) ** 2, size)[:, : 2 * reach + 1] @ pairs / n**2
+    kernels = _sampled(kernel, bandwidths[:, np.newaxis] / step, radius)
+    size = next_fast_len(4 * radius + 1, real=True)
+    squares = irfft(np.abs(rfft(kernels, size)) ** 2, size)[:, : 2 * radius + 1] @ pairs / n**2
     pairs[:2] -= n * np.array([2 / 3, 1 / 3])  # each sample with itself, as binning spreads it
-    return np.asarray((squares - 2 * kernels[:, reach:] @ pairs[: reach + 1] / (n * (n - 1))) / step)
+    return np.asarray((squares - 2 * kernels[:, radius:] @ pairs[: radius + 1] / (n * (n - 1))) / step)
 
 
 def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
@@ -178,9 +178,9 @@ class KernelDensity(Density):
     def _fit(self, x: Array) -> None:
         kernel, given = KERNELS[self.kernel], self.bandwidth
         bandwidth = given if isinstance(given, float) else _chosen_bandwidth(x, kernel, given or "validated")
-        reach = int(kernel.reach * _STEPS_PER_BANDWIDTH)
-        lattice = _binned(x, bandwidth / _STEPS_PER_BANDWIDTH, reach)
-        weights = _sampled(kernel, _STEPS_PER_BANDWIDTH, reach) / (len(x) * lattice.step)
+        radius = int(kernel.reach * _STEPS_PER_BANDWIDTH)
+        lattice = _binned(x, bandwidth / _STEPS_PER_BANDWIDTH, radius)
+        weights = _sampled(kernel, _STEPS_PER_BANDWIDTH, radius) / (len(x) * lattice.step)
         self._lattice = lattice._replace(values=np.convolve(lattice.values, weights, "same"))
         self.bandwidth_ = bandwidth
 

@@ -53,9 +53,9 @@ def local_fits(cells: Array, at: Array, kernel: str, bandwidth: float) -> LocalF
 
     Where a window has too few distinct points for a degree, the fit is that of the degree below.
     """
-    at, x, reach = np.array(at), cells[:, X].copy(), KERNELS[kernel].reach * bandwidth
+    at, x, radius = np.array(at), cells[:, X].copy(), KERNELS[kernel].reach * bandwidth
     powers, moments, weights = np.empty((len(at), 5)), np.empty((len(at), 3)), np.zeros((len(at), 3, 3))
-    window = np.searchsorted(x, at - reach), np.searchsorted(x, at + reach, side="right")
+    window = np.searchsorted(x, at - radius), np.searchsorted(x, at + radius, side="right")
     _window_sums(kernel)(cells, at, bandwidth, *window, powers, moments)
     orthonormalise(powers.take(_HANKEL, axis=1), weights)
     coefficients, centre, tilt = np.einsum("kij,kj->ik", weights, moments), weights[..., 0].T, weights[..., 1].T

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 from blocktap.blocks import FIR, IIR, Delay, Envelope, Gain, Offset, Polynomial, Static, Sum, Tanh, steps, white
 from blocktap.graphs import Graph, hammerstein, lnl, parallel, series, wiener
-from blocktap.identifiers import RLS, NotFitted, OutputError, identify, validate
+from blocktap.identifiers import RLS, IdentificationWarning, NotFitted, OutputError, identify, validate
 
 G, CUBIC = IIR([1, 0.5], [1, -0.6]), Polynomial([0, 1, 0.2, -0.1])
 WIENER, LINEAR = wiener(G, Tanh(2, 2)), series(G, Offset(0))
@@ -249,4 +249,7 @@ def test_the_inverse_of_a_controller_is_not_passed_as_a_plant():
         found = validate(inverse, u, logged)
         assert (found.passed, found.hidden_by_feedback) == (False, True)
         assert found.findings[0].startswith("Feedback seems to hide the plant")
+    with pytest.warns(IdentificationWarning, match="[Ff]eedback"):
+        fit = identify(u, y)
+    assert validate(fit, u, y).hidden_by_feedback
     assert validate(inverse, U, inverse.simulate(U)["y"]).passed
