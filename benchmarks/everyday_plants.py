@@ -135,13 +135,16 @@ def drift(random):
 
 
 def closed_loop(random):
-    """PI control by Skogestad's rule, more or less tight. The controller sees the noise."""
+    """PI control by Skogestad's rule, more or less tight. The controller sees the noise.
+
+    With a larger disturbance, a fit that is told the true forms of the plant and of the noise fails too.
+    """
     lag = spread(random, 6, 60)
     plant = Lags.drawn(random, lag, 1 + lag * random.uniform(0.03, 0.5))
     dead = plant.delay + sum(plant.time_constants[1:])
     gain, reset = lag / (dead * random.uniform(2, 4) + 0.1 * lag), min(lag, 8 * dead)
     setpoint = steps(random, plant.settling * random.uniform(5, 12, random.integers(4, 10)), 2 * plant.settling)
-    share, noise = spread(random, 0.02, 0.2), spread(random, 1e-3, 2e-2)
+    share, noise = spread(random, 0.005, 0.08), spread(random, 1e-3, 2e-2)
     slow = Lags((lag * spread(random, 3, 30),), 0)(random.standard_normal(len(setpoint)))
     disturbance = share * slow / slow.std() + noise * random.standard_normal(len(setpoint))
     poles = np.exp(-1 / np.array(plant.time_constants))

@@ -29,6 +29,9 @@ _UNEVEN, _LITTLE = 0.1, 0.005
 """The gain in log-likelihood for each sample from which weights are worth having, and the share of the weighted
 residual that the input may still explain."""
 
+_MOSTLY_SLOW = 4
+"""The fall in log(error) under whitening from which a residual is so slow that it hides errors of order."""
+
 _FOLDS = 4
 
 TELLING = 0.2
@@ -140,7 +143,8 @@ def with_weights(bench: Workbench, leader: Candidate) -> Judged:
     if bench.records.is_complex or leader.error < EXACT or np.log(bench.weighted_at / leader.error) < TELLING:
         return bench, leader
     residuals = bench.residuals(leader)
-    variances = np.array([_variances(*rows) for rows in zip(residuals, bench.joined.y - residuals, strict=True)])
+    white = [it.whitened(row) for it, row in zip(leader.noise, residuals, strict=True)] if leader.noise else residuals
+    variances = np.array([_variances(*rows) for rows in zip(white, bench.joined.y - residuals, strict=True)])
     if (gain := np.log(variances).mean()) < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
         ends = np.cumsum([record.samples for record in bench.records])[:-1]
         weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), ends, axis=1))
@@ -201,7 +205,8 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     other, predictor = as_prediction(bench, leader)
     predictor = predictor if predictor.rules.is_finished else with_best_delays(other, predictor)
     evidence = input_dependence(other, predictor)
-    if EVIDENT < evidence < 3 * EVIDENT and not predictor.rules.is_finished:  # orders that were chosen under drift
+    may_pass = evidence < 3 * EVIDENT or np.log(leader.error / (predictor.error + EXACT)) > _MOSTLY_SLOW
+    if evidence > EVIDENT and may_pass and not predictor.rules.is_finished:  # its orders were chosen under drift
         predictor = with_own_noise(other, revised_orders(other, predictor))
         evidence = input_dependence(other, predictor)
     return (with_inflation(other, predictor), predictor) if evidence < EVIDENT else (bench, leader)

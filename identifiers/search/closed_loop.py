@@ -12,8 +12,8 @@ from ..batch.terms import as_prediction
 from ..batch.workbench import Candidate
 from ..core.criterion import EXACT, Criterion
 from ..core.delay import onset
-from ..core.dependence import COLOURED, inflation, reaction
-from ..core.filters import coefficients, filtered
+from ..core.dependence import COLOURED, CONTROLLED, inflation, reaction
+from ..core.filters import coefficients, filtered, static_gain
 from ..core.influence import bridged
 from ..core.preparation import stable_denominator
 from ..core.regressors import lags, regression, with_whole_past
@@ -31,11 +31,11 @@ _DECISIVE = 3
 _NEARLY_EXACT = 1e-3
 """A mean squared error that a controller's law reaches on rounded logs, and a noisy plant's model does not."""
 
-_COMPUTED = 0.1
-"""An input is computed from y if y leaves less than this share of its innovation unexplained."""
+_INTEGRAL = 0.2
+"""A model whose static gain is under this share of its first response inverts an integral action."""
 
-_INTEGRAL = 0.02
-"""A numerator whose sum is under this share of its coefficients' sizes inverts an integral action."""
+_CONTROLLER_SIZE, _HIDDEN = 6, 0.05
+"""The most coefficients of a controller's law, and the share of y that it may leave, as on noisy logs."""
 
 
 def feedback_share(search: Search, linear: Candidate) -> float:
@@ -48,20 +48,29 @@ def feedback_share(search: Search, linear: Candidate) -> float:
 
 
 def inverts_a_controller(search: Search, linear: Candidate) -> bool:
-    """Whether the linear model is all but exactly −1/C, for a P, PI or PID law C: then u was computed from y."""
+    """Whether the linear model is −1/C for a P, PI or PID law C, by which u was computed from y.
+
+    A plant can have that form too, so it takes an input that wanders, and either an exact fit or the sign of
+    negative feedback together with integral action.
+    """
     if not search.is_scalar or search.frame.shift > 0:
         return False
     (block,), error = linear.filters.values(), np.nanvar(search.bench.residuals(linear))
-    b, a = coefficients(block)
-    if block.delay + search.frame.shift > 0 or max(len(b) - block.delay, len(a)) > 3 or error > _NEARLY_EXACT:
+    (b, a), (u,) = coefficients(block), search.bench.joined.u
+    if block.delay + search.frame.shift > 0 or len(b) - block.delay + len(a) > _CONTROLLER_SIZE or error > _HIDDEN:
         return False
-    is_proportional = len(a) == np.count_nonzero(b) == 1 and b.sum() < 0 and error < EXACT / _NEARLY_EXACT
-    has_law = is_proportional or abs(b.sum()) < _INTEGRAL * np.abs(b).sum()
-    (u,), (y,), lead = *search.bench.joined, -search.frame.shift
-    if not has_law or inflation(u) < COLOURED:
-        return False
-    costs = regression(u + 0 * with_whole_past(y, 3), (u, 1, 3), (y, 0, 3 + lead)).nested_costs(np.arange(-1, 6 + lead))
-    return bool(costs[-1] < _COMPUTED * costs[3])
+    signs = [b[block.delay] < 0, error < _NEARLY_EXACT]
+    is_proportional = len(a) == np.count_nonzero(b) == 1 and signs[0] and error < EXACT / _NEARLY_EXACT
+    has_integral = abs(static_gain(block)) < _INTEGRAL * abs(b[block.delay]) and any(signs)
+    return bool((is_proportional or has_integral) and inflation(u) > COLOURED and computed_share(search) > CONTROLLED)
+
+
+def computed_share(search: Search) -> float:
+    """The least share of an input's innovation that the outputs explain. What they leave is what excites the plant."""
+    inputs, outputs = search.frame.standard.records.joined()
+    gaps, size = sum(0 * with_whole_past(y, 4) for y in outputs), 3 + 5 * len(outputs)
+    each = (regression(u + gaps, (u, 1, 3), *((y, 0, 5) for y in outputs)) for u in inputs if u.any())
+    return min(float(1 - costs[-1] / costs[3]) for costs in (it.nested_costs(np.arange(-1, size)) for it in each))
 
 
 class _Predictor(NamedTuple):

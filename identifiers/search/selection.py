@@ -13,7 +13,7 @@ from ..batch.workbench import Candidate
 from ..core.criterion import Criterion
 from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation, surprise
 from ..core.records import Records
-from .closed_loop import feedback_share, inverts_a_controller, unstable_plant
+from .closed_loop import computed_share, feedback_share, inverts_a_controller, unstable_plant
 from .frame import LOOK_AHEAD, MARGIN, WIDE_MARGIN, Frame, Standardised
 from .knowledge import Knowledge
 from .search import POOR, Search, Structure
@@ -27,9 +27,6 @@ _CLEAR_WIN = 30
 
 _EARLIER, _LEADING = 0.7, 0.5
 """The share of the error that a model must leave to win with a shorter delay, or to show that y leads u."""
-
-_CONTROLLER_SIZE, _HIDDEN = 6, 0.05
-"""Feedback hides the plant if a law of so few parameters leaves under this share of y, and far less than a plant."""
 
 
 class Selection(NamedTuple):
@@ -111,8 +108,8 @@ def _with_loop(search: Search, search_at: Callable[[Array, float, bool], Search]
         return Selection(loop, unstable=unstable)
     is_direct = not frame.shift + min(delays_of(linear.graph).values())
     fits_far_better = is_direct and _misfit(search) < _LEADING**2 * _misfit(loop)
-    if is_controller or (fits_far_better and linear.size <= _CONTROLLER_SIZE and _misfit(search) < _HIDDEN):
-        return Selection(search, is_hidden=share > CONTROLLED or is_controller)
+    if is_controller or (fits_far_better and min(share, computed_share(search)) > CONTROLLED):
+        return Selection(search, is_hidden=True)
     is_plain = share > CONTROLLED and not fits_far_better
     return Selection(loop if plant and (is_plain or input_dependence(loop.bench, plant) < EVIDENT) else search)
 

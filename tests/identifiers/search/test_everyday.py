@@ -154,11 +154,11 @@ def test_unstable_plant(level):
     assert "unstable" in str(fit) and np.isfinite(fit.standard_errors_["linear.a[1]"])
 
 
-@pytest.mark.parametrize("rounding", [12, 3])
-def test_a_loop_whose_setpoint_never_moves(rounding):
+@pytest.mark.parametrize(("rounding", "late"), [(12, 0), (2, 0), (12, 1)])
+def test_a_loop_whose_setpoint_never_moves(rounding, late):
     u, y = under_control(*LAG_20, np.zeros(2000), lag(noise(2000, 1), 30) + 0.02 * noise(2000), 0.8, 20)
     with pytest.warns(IdentificationWarning, match="feedback hides the plant"):
-        assert identify(u.round(rounding), y).feedback_
+        assert identify(np.r_[np.zeros(late), u][:2000].round(rounding), y).feedback_
 
 
 @pytest.mark.parametrize("seed", range(4))
