@@ -22,6 +22,12 @@ _STEP = 1e-5
 
 _LARGEST_EXPONENT = 700.0
 
+LIMIT = 1e100
+"""Times and frequencies are squared, so they lie between this and its inverse."""
+
+_REACH = 256
+"""On one plan, a fit may double the dead time and add this many samples."""
+
 Transition = tuple[float, float, float, float, float, float, float]
 """The matrix that takes (v − u, v̇) on by a time t, row by row; then a₁, a₂ and t."""
 
@@ -137,7 +143,9 @@ class Lags(Block):
         return np.array([self.sample_time, self.form, self.integrator, self.nearest, self.port], float)
 
     def admits(self, p: Array) -> bool:
-        return bool((p[FIRST : FIRST + min(self.form, TWO_LAGS)] > 0).all())
+        shape = p[FIRST : FIRST + min(self.form, TWO_LAGS)]
+        is_near = p[DEAD_TIME] < (2 * self.nearest + _REACH) * self.sample_time
+        return bool(is_near and ((shape > LIMIT**-0.5) & (shape < LIMIT**0.5)).all())
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:

@@ -21,9 +21,6 @@ from .state_space import StateSpace
 _ROUNDING = 1e-9
 """A dead time this near to a whole number of samples, as 0.3 s at 10 Hz is, counts as whole."""
 
-_LIMIT = 1e100
-"""Times and frequencies are squared, so they lie between this and its inverse."""
-
 
 class Process(Block, LinearModel):
     """A continuous process, exact at the samples for an input that is held between them.
@@ -58,8 +55,13 @@ class Process(Block, LinearModel):
             values.flags.writeable = False
             self._set(**{name: values})
             for value in values:
-                least = -_LIMIT if name == "damping" else 1 / _LIMIT
-                real(abs(value) if name == "time_constants" else value, f"Process's {name}", above=least, below=_LIMIT)
+                least = -lags.LIMIT if name == "damping" else 1 / lags.LIMIT
+                real(
+                    abs(value) if name == "time_constants" else value,
+                    f"Process's {name}",
+                    above=least,
+                    below=lags.LIMIT,
+                )
         if len(self.damping) != len(self.natural_frequencies) or self._lags > 2:
             raise ValueError(
                 "Process takes up to two time_constants, or one of each of natural_frequencies and damping, but got "
@@ -79,8 +81,15 @@ class Process(Block, LinearModel):
         return whole(math.ceil(min(samples, 2 * MAX_DELAY) - _ROUNDING), "Process's dead_time in samples", 0, MAX_DELAY)
 
     @property
+    def delay(self) -> int:
+        """The number of leading zeros of the impulse response."""
+        if self._lags + self.integrator == (self.lead is not None):
+            return self._delay
+        return self._delay + (self._delay <= self.dead_time / self.seconds_per_sample + _ROUNDING)
+
+    @property
     def feedthrough(self) -> bool:
-        return self._delay == 0 and self._lags + self.integrator == (self.lead is not None)
+        return self.delay == 0
 
     @cached_property
     def _core(self) -> lags.Lags:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
+from ...blocks.linear.lags import Lags
 from ..engine.stages import Context, HistoryStage, LoopStage, MemorylessStage, Stage, Wires
 from .tangents import Tangents, Unknown
 
@@ -120,6 +121,13 @@ class _ThroughLoop(Propagation):
             return self._tangents.memory(dtype), self._tangents.tables(dtype)
         return None
 
+    def settle(self, p: Array, s: Array, wires: Wires, memory: Any = None, rows: Sequence[Array] = ()) -> None:
+        if (lags := lone_lags(self.stage)) and lags.form:
+            source, entry = self.stage.nodes[0].sources[0], int(lags.integrator)
+            s[entry] = wires[source][0]
+            if memory is not None:
+                memory[0][0][len(self.stage.row) + entry, self._rows_of[source]] = rows[source][:, 0]
+
     def run(self, p: Array, s: Array, memory: Any, wires: Wires, rows: list[Array], context: Context) -> None:
         stage, count = self.stage, len(wires[0])
         incoming = np.zeros((len(stage.sources), self._incoming, count), s.dtype)
@@ -131,6 +139,12 @@ class _ThroughLoop(Propagation):
         self._tangents.run(p, s, stage.rows(s, wires), *memory, incoming, exported, outgoing)
         for wire, derivatives in zip(self._needed, outgoing, strict=True):
             rows[wire] = derivatives
+
+
+def lone_lags(stage: Stage) -> Lags | None:
+    """The lags of a process outside any loop, which settle at their input as a filter does."""
+    block = stage.nodes[0].block
+    return block if isinstance(block, Lags) and not stage.feeds_itself else None
 
 
 def propagation_for(

@@ -13,7 +13,7 @@ from ..engine.circuit import Circuit
 from ..engine.stages import Context, HistoryStage, Stage, Wires
 from ..graph import Graph
 from .parameters import Parameter
-from .propagation import Propagation, propagation_for
+from .propagation import Propagation, lone_lags, propagation_for
 from .tangents import Unknown
 
 Start = Literal["rest", "settled", "recursive", "all"]
@@ -213,7 +213,7 @@ def _has_finite_memory(stage: Stage) -> bool:
 def _unknown_states(stage: Stage, start: Start, complex_stage: bool, reach: int | None) -> Iterator[Unknown]:
     if start == "rest" or (start == "recursive" and _has_finite_memory(stage)):
         return
-    if start == "settled" and isinstance(stage, HistoryStage):
+    if start == "settled" and (isinstance(stage, HistoryStage) or lone_lags(stage)):
         return
     for i, node in enumerate(stage.nodes):
         block = node.block

@@ -31,7 +31,7 @@ def _is_dead_time(objective: Objective, parameter: Parameter) -> bool:
     return parameter.name == "dead_time" and isinstance(objective.graph[parameter.path], Process)
 
 
-def _is_stale(objective: Objective, values: Array) -> bool:
+def is_stale(objective: Objective, values: Array) -> bool:
     """Whether these values need other delays than the objective's, or hold a dead time that is cut off at 0."""
     if not (planned := _delays(objective.graph)):
         return False
@@ -68,20 +68,23 @@ def with_dead_times_followed(objective: Objective, solution: Solution, minimised
     return objective, solution
 
 
+def leaps_from(samples: float, longest: int) -> Array:
+    """A dead time moved by ±⅛, ±¼, ±½, … samples, up to the longest leap. A fast input leaves a dip in each sample."""
+    return np.unique((samples + np.outer([-1, 1], 2.0 ** np.arange(-3, longest.bit_length()))).clip(0))
+
+
 def _leaps(objective: Objective, values: Array) -> Iterator[Objective]:
-    """Plans with one dead time moved by ±⅛, ±¼, ±½, … samples. Under a fast input the cost has a dip in each sample."""
     longest = min(record.samples for record in objective.records) // 2
     for index, parameter in enumerate(objective.parameters):
         if _is_dead_time(objective, parameter) and not objective.model.states:
             period = objective.graph[parameter.path].seconds_per_sample
-            moved = values[index] / period + np.outer([-1, 1], 2.0 ** np.arange(-3, longest.bit_length()))
-            for samples in np.unique(moved[moved < longest].clip(0)):
+            for samples in leaps_from(values[index] / period, longest):
                 yield _planned_again(objective, np.where(np.arange(len(values)) == index, samples * period, values))
 
 
 def _followed(objective: Objective, solution: Solution, minimised: Minimiser) -> Fit:
     plans, is_falling = 0, True
-    while _is_stale(objective, solution.values):
+    while is_stale(objective, solution.values):
         objective, before = _planned_again(objective, solution.values), solution
         start = objective.start()
         if is_falling and (plans := plans + 1) < _MOST_PLANS:

@@ -21,6 +21,7 @@ from ..core.objective import Objective, Penalty
 from ..core.records import Record, Records
 from ..core.whitening import Whitener
 from ..curves.bases import roughness
+from .dead_times import is_stale
 
 MOST_POLES, LONGEST = 12, 128
 
@@ -111,7 +112,7 @@ class Candidate(NamedTuple):
     @property
     def integrates(self) -> bool:
         """Whether it holds an exact integrator."""
-        return any(isinstance(block, Integrating) for block in self.graph.blocks.values())
+        return any(isinstance(it, Integrating) or getattr(it, "integrator", False) for it in self.graph.blocks.values())
 
     @property
     def filters(self) -> dict[str, Filter]:
@@ -296,6 +297,8 @@ class Workbench:
         tolerance, floor = precision * self.criterion.parameter_cost, 1e-6 * EXACT * self.count
         solution = minimise(objective, values, iterations, tolerance, damping=candidate.damping, floor=floor)
         fitted = self.concluded(candidate, objective, solution.values, solution.cost)
+        if np.isfinite(fitted.error) and is_stale(objective, solution.values):
+            return self.fit(fitted, 2 * iterations // 3, precision, frozen)
         return fitted._replace(damping=min(max(solution.damping, 1e-10), 1e-6))
 
     def started(self, candidate: Candidate) -> Candidate:

@@ -157,6 +157,8 @@ class StructureSearch(GraphFit):
         )
         memory, time_scale = frame.unexplained(kept.samples) + lead, search.bench.time_scale
         bench = Workbench(causal(records, lead), causal(kept, lead), memory, rests, time_scale=time_scale)
+        if "balance" in best.graph:  # an integrating process estimates the input that holds its level
+            rules.frozen = []
         noise = best.noise or [Whitener.white(1.0)] * len(units.after)
         noise = [Whitener(whitener.table / after.gain) for whitener, after in zip(noise, units.after, strict=True)]
         final = bench.started(Candidate(rules, model, noise=noise, error=best.error))
@@ -229,7 +231,9 @@ class StructureSearch(GraphFit):
         return errors
 
     def __str__(self) -> str:
-        return report(self.model_, self._summary, self.free_run_) if self._is_fitted() else repr(self)
+        if not self._is_fitted():
+            return repr(self)
+        return report(self.model_, self._summary, self.free_run_, lambda: self.standard_errors_)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -258,7 +262,7 @@ def identify(
         u, y: One record, or lists of arrays for several. NaN in `y` is a gap. They may be complex, which gives
             envelope curves, or have several columns, which gives a curve for each and a matrix of filters.
             Pandas time indexes are aligned.
-        structure: "linear", "wiener", "hammerstein", "lnl", "nln", "parallel" or "feedback".
+        structure: "linear", "wiener", "hammerstein", "lnl", "nln", "parallel", "feedback" or "process".
         orders: The number of poles, for all filters or for each. A filter has no more zeros than that, and
             0 asks for an FIR filter.
         delay: The samples that the input takes to reach the output.

@@ -1,6 +1,8 @@
 """A fitted model as equations in the user's units."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from ...blocks import (
     Offset,
     PiecewiseLinear,
     Polynomial,
+    Process,
     Saturation,
     Spline,
     Sum,
@@ -25,6 +28,11 @@ from ..core.filters import Filter
 from .assessment import TrainingFit
 
 _MOST_POINTS = 9
+
+_WIDTH = 100
+_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+_BREAKS = re.compile(r" (?=[-+] )|(?<=\),) |(?<=through) ")
+"""An equation breaks before the sign of a term, or between points."""
 
 
 class Entry(NamedTuple):
@@ -119,7 +127,47 @@ def _values(curve: PiecewiseLinear | Spline, knots: Any) -> Any:
     return curve.run(curve.packed, (np.array(knots),))
 
 
-def equations(model: Graph) -> list[str]:
+def _process(block: Process, x: str) -> str:
+    lags = [f"({_sum([(1, ''), (lag, 's')])})" for lag in block.time_constants]
+    for frequency, damping in zip(block.natural_frequencies, block.damping, strict=True):
+        lags.append(f"({_sum([(1, ''), (2 * damping / frequency, 's'), (frequency**-2, 's^2')])})")
+    below = ["s"] * block.integrator + lags
+    above = [_number(block.gain), *[f"({_sum([(1, ''), (block.lead, 's')])})"] * bool(block.lead)]
+    above += [f"exp({_sum([(-block.dead_time, 's')])})"] * bool(block.dead_time)
+    denominator = f"/({'·'.join(below)})" if len(below) > 1 else "".join(f"/{factor}" for factor in below)
+    return f"{'·'.join(above)}{denominator} applied to {x}"
+
+
+def _coefficients(path: str, block: Process, errors: Mapping[str, float]) -> Iterator[str]:
+    """A line for each, with its standard error and its unit."""
+    times, time = ("s", "s") if block.clock_rate else ("samples", "sample")
+    words = {
+        "gain": ("gain", f"per {time}" * block.integrator),
+        "time_constants": ("time constant", times),
+        "dead_time": ("dead time", times),
+        "natural_frequencies": ("natural frequency", f"rad/{time}"),
+        "damping": ("damping", ""),
+        "lead": ("lead", times),
+    }
+    for name, values in block.named_parameters().items():
+        for position, value in np.ndenumerate(values):
+            error = errors.get(f"{path}.{name}{list(position) or ''}")
+            spread = "" if error is None else f" ± {float(f'{error:.2g}'):g}"
+            yield f"{words[name][0]:<19}{value:.5g}{spread} {words[name][1]}".rstrip()
+
+
+def _wrapped(start: str, equation: str) -> list[str]:
+    """Lines that fit the page, with the later ones under the right-hand side."""
+    lines, indent = [start], " " * (len(start) + equation.index("=") + 2)
+    for count, piece in enumerate(_BREAKS.split(equation)):
+        if count and len(lines[-1]) + len(piece) >= _WIDTH:
+            lines.append(indent + piece)
+        else:
+            lines[-1] += " " * bool(count) + piece
+    return [part for line in lines for part in textwrap.wrap(line, _WIDTH, subsequent_indent=indent, **_WHOLE_WORDS)]
+
+
+def equations(model: Graph, errors: Mapping[str, float] | None = None) -> list[str]:
     """A line for each block: its name, and its equation. The signals between the blocks are x1, x2, …"""
     netlist = model.plan().netlist
     symbols = {netlist.taps[tap]: tap for tap in (*model.inputs, *model.outputs)}
@@ -130,15 +178,19 @@ def equations(model: Graph) -> list[str]:
         y, inputs = symbols[netlist.taps[path]], [symbols.get(wire, "0") for wire in netlist.sources[path]]
         if isinstance(block, Filter):
             equation = f"{y}[k] = {_filter(block, inputs[0], y)}"
+        elif isinstance(block, Process):
+            equation = f"{y} = {_process(block, inputs[0])}"
         elif isinstance(block, Sum):
             equation = f"{y} = {_sum((int(sign + '1'), x) for sign, x in zip(block.signs, inputs, strict=True))}"
         else:
             equation = f"{y} = {_curve(block, ', '.join(inputs))}"
-        lines.append(f"  {path:<{max(map(len, netlist.blocks))}}  {equation}")
+        lines += _wrapped(start := f"  {path:<{max(map(len, netlist.blocks))}}  ", equation)
+        if isinstance(block, Process):
+            lines += [" " * (len(start) + 2) + line for line in _coefficients(path, block, errors or {})]
     return lines
 
 
-def report(model: Graph, summary: Summary, run: TrainingFit) -> str:
+def report(model: Graph, summary: Summary, run: TrainingFit, standard_errors: Callable[[], Mapping[str, float]]) -> str:
     """The structure, the equations, the free-run fit, the other candidates and any notes."""
     title, delays, dropped, outliers, candidates, notes = summary
     if not candidates:
@@ -147,7 +199,10 @@ def report(model: Graph, summary: Summary, run: TrainingFit) -> str:
     title = f"Static model with no dynamics (as {candidates[0].structure})" if is_static else f"{title} model"
     paths = ", ".join(f"{delay} from {u} to {y}" for (u, y), delay in delays.items())
     several = len(model.inputs) + len(model.outputs) > 2
-    lines = [f"{title}, delay {paths if several else min(delays.values())}", *equations(model)]
+    if any(isinstance(block, Process) for block in model.blocks.values()):
+        lines = [f"{title}, with standard errors", *equations(model, standard_errors())]
+    else:
+        lines = [f"{title}, delay {paths if several else min(delays.values())}", *equations(model)]
     lines += [f"Dropped, as having no effect: {', '.join(dropped)}"] * bool(dropped)
     percents, errors = (
         " / ".join(map(form.format, np.ravel(x))) for form, x in (("{:.2f}", run.fit), ("{:.4g}", run.rmse))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
+from ...blocks import Process
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch.terms import input_dependence
@@ -146,6 +147,9 @@ def delays_of(model: Graph, names: Records | Graph | None = None) -> dict[tuple[
     netlist, names = model.plan().netlist, names or model
     wires: nx.DiGraph[int] = nx.DiGraph()
     for node in netlist.nodes:
+        if isinstance(process := netlist.blocks.get(node.path), Process):  # its parts reach further than it does
+            wires.add_edge(netlist.sources[node.path][0], netlist.taps[node.path], weight=process.delay)
+            continue
         for (output, source), is_direct in np.ndenumerate(node.block.feedthrough_matrix()):
             wires.add_edge(
                 node.sources[source], node.targets[output], weight=getattr(node.block, "delay", 1 - is_direct)

@@ -16,7 +16,7 @@ REQUIRED = {"length": 4, "graph": wiener(FIR([1, 0.1, 0]), Tanh())}
 EXPORTED = [
     kind
     for _, kind in inspect.getmembers(identifiers, inspect.isclass)
-    if issubclass(kind, Identifier) and kind not in (Identifier, OnlineIdentifier)
+    if issubclass(kind, Identifier) and kind not in (Identifier, OnlineIdentifier, identifiers.SavedFit)
 ]
 
 

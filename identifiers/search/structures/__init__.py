@@ -7,7 +7,8 @@ from .linear import Linear
 from .lnl import LNL
 from .nln import NLN
 from .parallel import Parallel
+from .process import ProcessModel
 from .wiener import Wiener
 
-STRUCTURES: list[type[Structure]] = [Linear, Hammerstein, Wiener, LNL, NLN, Parallel, Feedback]
+STRUCTURES: list[type[Structure]] = [Linear, Hammerstein, Wiener, LNL, NLN, Parallel, Feedback, ProcessModel]
 """In the order in which they are tried. The first is also what tells a closed loop."""
