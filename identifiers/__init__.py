@@ -8,6 +8,7 @@ from .batch.linear_regression import ARX, LeastSquaresFIR
 from .batch.output_error import OutputError
 from .batch.static_curve import StaticCurve
 from .contract import check_identifier
+from .core.forecasts import Forecaster
 from .core.identifier import IdentificationWarning, Identifier, NotFitted
 from .core.normalisation import normalise
 from .online.base import OnlineIdentifier
@@ -53,6 +54,7 @@ __all__ = [
     "RLS",
     "AdaptiveKCCA",
     "Band",
+    "Forecaster",
     "IdentificationWarning",
     "Identifier",
     "InnerSignal",

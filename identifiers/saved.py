@@ -7,6 +7,7 @@ from ..graphs.saving.files import reads_fits
 from .analysis.kept import KeptTraining
 from .batch.graph_fit import GraphFit
 from .core.identifier import Identifier
+from .core.predictors import restored
 
 
 class SavedFit(Identifier):
@@ -43,6 +44,8 @@ def _restored(model: Graph, fields: dict[str, Any]) -> SavedFit:
         results = {name: it for name, it in fields["results"].items() if name.endswith("_") and name[0] != "_"}
         vars(fit).update(results, model_=model, _text="".join(fields["text"]), _identifier=fields["identifier"])
         vars(fit).update(_slow_noise=fields.get("slow_noise", 0.0))
+        if "predictors" in fields:
+            vars(fit).update(_predictors_=(model.copy(), restored(model, fields["predictors"])))
         if "training" in fields:
             vars(fit).update(training_=KeptTraining(model, fields["training"]))
     except KeyError as error:

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...blocks import Gain
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
+from ..core.forecasts import forecast
+from ..core.predictors import Predictor
 from ..core.records import Record
 from ..core.starting_state import estimated_state
 
@@ -62,12 +65,31 @@ def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str], no
     run = dict(model.simulate(record.u.T, taps=taps, state=state))
     predicted = np.array([run[name] for name in model.outputs])
     error = record.y - predicted
-    if initial is None:
-        skipped = _transient(model, record.u, predicted, error)
-    else:
-        skipped = len(initial[model.outputs[0]] if isinstance(initial, dict) else initial)
+    skipped = _transient(model, record.u, predicted, error) if initial is None else _length(model, initial)
     error[:, :skipped] = np.nan
     return FreeRun(record, run, error, skipped)
+
+
+def forecast_run(model: Graph, predictors: Sequence[Predictor], record: Record, initial: Any, steps: int) -> FreeRun:
+    """The forecasts in the place of a free run. Those of `initial`, and those with no output to go on, are skipped."""
+    predicted = forecast(model, predictors, record, steps).T
+    error, skipped = record.y - predicted, max(int(steps), 0 if initial is None else _length(model, initial))
+    if skipped >= record.samples:
+        raise ValueError(f"a record of {record.samples} samples leaves none to score after steps or initial, {skipped}")
+    error[:, :skipped] = np.nan
+    taps = dict(zip((*model.inputs, *model.outputs), (*record.u, *predicted), strict=True))
+    return FreeRun(record, taps, error, skipped)
+
+
+def silent_model(model: Graph) -> Graph:
+    """A graph with the model's ports, whose outputs are 0."""
+    zero = "z" * (1 + max(map(len, model.inputs + model.outputs)))  # a name that no port has
+    silent = Graph(model.inputs, dict.fromkeys(model.outputs, zero), model.sample_rate)
+    return silent.add(zero, Gain(0), model.inputs[0])
+
+
+def _length(model: Graph, initial: Any) -> int:
+    return len(initial[model.outputs[0]] if isinstance(initial, dict) else initial)
 
 
 def _transient(model: Graph, u: Array, predicted: Array, error: Array) -> int:

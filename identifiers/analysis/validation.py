@@ -7,18 +7,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, rms
 from ...blocks.settings import real
 from ...graphs import Graph
 from ..core.carrier import without_carrier
 from ..core.dependence import reaction
-from ..core.identifier import starts_of
+from ..core.identifier import Identifier, starts_of
 from ..core.lead import causal, causal_start, lead_of
+from ..core.predictors import predictors_for, uses_model
 from ..core.records import is_several, read_records
 from ..core.whitening import Whitener
 from .dependence import Dependence, least_of
 from .findings import CLOSED_LOOP, CONTROLLER, OutputTests, colour_finding, faults_in
-from .free_run import TESTED_SAMPLES, FreeRun, Scores, free_run, longest_delay, model_of, stretches
+from .free_run import (
+    TESTED_SAMPLES,
+    FreeRun,
+    Scores,
+    forecast_run,
+    free_run,
+    longest_delay,
+    model_of,
+    silent_model,
+    stretches,
+)
 from .probes import curves_of
 from .ranges import Range, compared, joint_extent, range_finding
 from .residual import Residual
@@ -95,7 +106,14 @@ class Validation:
 
 
 def validate(
-    fit: Any, u: Any, y: Any, initial: Any = None, *, false_alarm: float = 0.05, training: Any = None
+    fit: Any,
+    u: Any,
+    y: Any,
+    initial: Any = None,
+    *,
+    steps: int | None = None,
+    false_alarm: float = 0.05,
+    training: Any = None,
 ) -> Validation:
     """Score a model's free run on fresh records, and test whether its residual still depends on the input.
 
@@ -108,6 +126,8 @@ def validate(
         u, y: One record, or lists of arrays for several. NaN in `y` is a gap.
         initial: The first few outputs, as for `predict`; they are not scored. Without them the run starts at rest,
             and if the record clearly does not, the transient is left out.
+        steps: Score the forecast this many samples ahead, in place of the free run. The tests still read the free
+            run, unless that is known to diverge.
         false_alarm: How often a true model is not `passed`, and how often white noise is called coloured.
         training: The training input, whose range is compared. A fit that has bands remembers its own.
     """
@@ -117,16 +137,21 @@ def validate(
     records = read_records(u, y, "validate", model.inputs, model.outputs, accepts_complex=True)
     records.require_samples(_LEAST_SAMPLES, "validate")
     records.require_substance("validate")
-    lead = lead_of(fit)
-    records = causal(without_carrier(fit, records), lead)
-    starts = [causal_start(model, start, lead) for start in starts_of(records, initial)]
-    taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
-    noise = getattr(fit, "_slow_noise", 0.0)
-    runs = [free_run(model, *pair, taps, noise) for pair in zip(records, starts, strict=True)]
+    lead, noise = lead_of(fit), getattr(fit, "_slow_noise", 0.0)
+    kept: Training | None = getattr(fit, "training_", None)
+    starts, ahead = [causal_start(model, start, lead) for start in starts_of(records, initial)], list[FreeRun]()
+    if steps is not None:
+        predictors = fit._predictors() if isinstance(fit, Identifier) else predictors_for(model)
+        ahead = [forecast_run(model, predictors, *it, steps) for it in zip(causal(records, lead), starts, strict=True)]
+    if ahead and not uses_model(predictors):
+        model, kept, taps, runs = silent_model(model), None, list(model.inputs), ahead
+    else:
+        records = causal(without_carrier(fit, records), lead)
+        taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
+        runs = [free_run(model, *pair, taps, noise) for pair in zip(records, starts, strict=True)]
     scored = records.like([run.record._replace(y=run.error) for run in runs])
     scored.require_samples(_LEAST_SAMPLES, "validate, after the start that it leaves out,")
     scores = Scores.of(runs)
-    kept: Training | None = getattr(fit, "training_", None)
     outputs = _tested(model, kept, stretches(runs, longest_delay(model)), scores.rmse <= _ROUNDING * scores.spread)
     extents = _training_extents(model, kept, training, taps)
     ranges = {tap: compared(extent, [run.taps[tap][run.skipped :] for run in runs]) for tap, extent in extents.items()}
@@ -152,7 +177,10 @@ def validate(
     findings = findings or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
     findings += [CLOSED_LOOP] * is_closed
     findings += [colour_finding(whiteness.passed, linear.passed and nonlinear.passed), range_finding(ranges)]
-    if skipped and initial is None:
+    if ahead:
+        findings.insert(0, _forecast_finding(ahead, int(steps or 1)))
+        scores, skipped = Scores.of(ahead), sum(run.skipped for run in ahead)
+    elif skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
     percent, rmse, nmse = scores.reported()
     return Validation(
@@ -173,6 +201,12 @@ def validate(
         outputs=outputs,
         sample_rate=model.sample_rate,
     )
+
+
+def _forecast_finding(runs: list[FreeRun], steps: int) -> str:
+    changes = np.hstack([(y - np.roll(y, steps, axis=1) + 0 * error) for (_, y), _, error, _ in runs])
+    repeating = ", ".join(f"{rms(change):.4g}" for change in changes)
+    return f"The scores are of the forecast with steps={steps}. Repeating the last known output has RMSE {repeating}."
 
 
 def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:

@@ -19,7 +19,9 @@ from ...graphs.saving.files import save
 from ...graphs.saving.reading import MAX_TEXT
 from ...graphs.saving.writing import has_a_place
 from .carrier import without_carrier
-from .lead import causal_start, continued, lead_of
+from .forecasts import Forecaster, forecast
+from .lead import causal, causal_start, continued, lead_of
+from .predictors import Predictor, excerpt, predictors_for
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
 from .timestamps import grid_of, times_of
@@ -131,6 +133,7 @@ class Identifier(Estimator):
             self._fit(records)
             if records.sample_rate and "model_" in vars(self) and self.model_.sample_rate is None:
                 self.model_ = self.model_.clocked(records.sample_rate)
+            self._excerpt_ = excerpt(records, getattr(self, "outliers_", ()))
         return self
 
     def _fit(self, records: Records) -> None:
@@ -153,6 +156,31 @@ class Identifier(Estimator):
         if not is_several(u):
             return simulate(model, u, initial, *terms)
         return [simulate(model, *record, *terms) for record in zip(u, starts_of(u, initial), strict=True)]
+
+    def forecast(self, u: Any, y: Any, steps: int = 1) -> Any:
+        """Each sample k of the outputs, predicted from u up to k and from y up to k − `steps`, shaped as `predict`.
+
+        NaN in `y` is a sample that was not measured, or lies in the future. `Forecaster` describes the method.
+        """
+        model, lead = self.model_, lead_of(self)
+        records = read_records(u, y, "forecast", model.inputs, model.outputs, accepts_complex=True)
+        results = [forecast(model, self._predictors(), record, steps)[lead:] for record in causal(records, lead)]
+        results = [it if len(model.outputs) > 1 else it[:, 0] for it in results]
+        return results if is_several(u) else results[0]
+
+    def forecaster(self, steps: int = 1) -> Forecaster:
+        """A soft sensor, whose `step` gives the forecasts one sample at a time."""
+        if lead := lead_of(self):
+            raise ValueError(f"y leads the model by {lead} samples, so a forecast needs later inputs; use forecast")
+        return Forecaster(self.model_, self._predictors(), steps)
+
+    def _predictors(self) -> list[Predictor]:
+        """They are fitted when they are first needed, to what `fit` kept of its records."""
+        model, learned = self.model_, vars(self)
+        if learned.get("_predictors_", (None,))[0] != model:
+            kept = list(causal(Records(learned.get("_excerpt_", []), model.inputs, model.outputs), lead_of(self)))
+            self._predictors_ = model.copy(), predictors_for(model, kept, learned.get("initial_states_", ()))
+        return self._predictors_[1]
 
     def score(self, u: Any, y: Any) -> float:
         """R² of `predict`, as scikit-learn defines it: 1 − Σ|y − ŷ|²/Σ|y − mean|², averaged over the outputs.
@@ -190,7 +218,7 @@ class Identifier(Estimator):
 
     def _saved_beside(self, bands: bool) -> dict[str, Any]:
         """What else a `SavedFit` needs to do as this identifier does."""
-        return {"slow_noise": self._slow_noise} if hasattr(self, "_slow_noise") else {}
+        return {"slow_noise": self._slow_noise, "predictors": [tuple(it) for it in self._predictors()]}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. If `deep`, those of an identifier among them follow, as "argument__name"."""

@@ -28,6 +28,7 @@ PACKAGES = (blocks, graphs, identifiers)
 
 ABSTRACT = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier", "SavedFit"}
 RESULTS = {
+    "Forecaster",
     "Band",
     "Export",
     "InnerSignal",
