@@ -109,9 +109,9 @@ class Stream:
 
         A filter keeps its past, which for a longer one is padded with the oldest value that was kept.
         """
-        old = self._plan.netlist.blocks.get(name)
+        before = self._plan.netlist.blocks
         self._take_over(name, block)
-        if self._rehearsed is not None and old is not None and _form(old) != _form(self._replaced[name]):
+        if self._rehearsed is not None and _form(before[name]) != _form(self._plan.netlist.blocks[name]):
             self._rehearse(self._rehearsed)
 
     def _take_over(self, path: str, block: Any) -> None:
