@@ -18,6 +18,9 @@ from .training import Training
 _PARTS = ("magnitude", "phase", "real", "imag")
 _POINTS = 201
 
+_BESIDE_POLE = 1e-12
+"""In cycles per sample, how far from a pole on the unit circle, such as an integrator's, its response is taken."""
+
 
 class Band(NamedTuple):
     """An estimate at the points `x`, and the limits between which the truth probably lies at each."""
@@ -66,7 +69,8 @@ def response_band(training: Training, name: str, frequencies: Any, level: float,
         raise ValueError("frequencies must be real, but are complex")
     columns, own = _own(training, name)
     with np.errstate(all="ignore"):
-        response, rows = response_gradients(block, own, points / rate)
+        is_finite = np.isfinite(block.frequency_response(points / rate)).reshape(len(points), -1).all(axis=1)
+        response, rows = response_gradients(block, own, points / rate + np.where(is_finite, 0, _BESIDE_POLE))
     return _band(training, points, response, columns, rows, level, part)
 
 

@@ -17,6 +17,7 @@ _HEADLINES = {
 
 
 CLOSED_LOOP = "The input answers the residual, so the data is from a closed loop. The tests allow for that."
+RUNAWAY = "The free run errs far more than y's mean does. If the model is unstable, simulate it inside its loop."
 CONTROLLER = (
     "Feedback seems to hide the plant: the model looks like the inverse of a controller, which fits a loop whose "
     "setpoint rests whatever its plant. Move the setpoint, or add a test signal to the input."

@@ -18,7 +18,7 @@ from ..core.predictors import predictors_for, uses_model
 from ..core.records import is_several, read_records
 from ..core.whitening import Whitener
 from .dependence import Dependence, least_of
-from .findings import CLOSED_LOOP, CONTROLLER, OutputTests, colour_finding, faults_in
+from .findings import CLOSED_LOOP, CONTROLLER, RUNAWAY, OutputTests, colour_finding, faults_in
 from .free_run import (
     TESTED_SAMPLES,
     FreeRun,
@@ -39,6 +39,9 @@ from .training import Training
 _LEAST_SAMPLES = 20
 _ROUNDING = 1e-8
 """A residual below this share of the output's standard deviation is not tested."""
+
+_RUNAWAY = 10
+"""Beyond this many standard deviations of y, a residual is no noise, however well an autoregression predicts it."""
 
 _EXACT = 0.01
 """Below this share, a residual may be the mere rounding of a controller's logs."""
@@ -170,6 +173,9 @@ def validate(
     places = {name: f" in {name}" if len(outputs) > 1 else "" for name in outputs}
     faults = [fault for name, tests in outputs.items() for fault in faults_in(tests, places[name], fails)]
     kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]
+    if (scores.rmse > _RUNAWAY * scores.spread)[scores.spread > 0].any():
+        linear = Verdict(0.0, False)
+        findings.insert(int("gain" in kinds), RUNAWAY)
     is_exact = bool((scores.rmse <= _EXACT * scores.spread).all())
     if hidden := getattr(fit, "hidden_by_feedback_", False) or (is_exact and _inverts_a_controller(model, runs)):
         findings.insert(0, CONTROLLER)
