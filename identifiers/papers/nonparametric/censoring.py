@@ -13,13 +13,16 @@ _ROWS_PER_UNKNOWN = 5
 _LEAST_LEVELS = 5
 _CHUNK = 2**15
 
+_DECIMALS = 5
+"""Distances are rounded, or the data's units would break the ties of a quantised input."""
+
 
 def _nearest(lags: LagVectors, level: float, count: int, combine: np.ufunc) -> tuple[Array, float]:
     """The rows whose inputs' distances from the level, combined over the lags, are least, and the largest kept."""
     rows, distances, bound = np.empty(0, int), np.empty(0), np.inf
     for start in range(0, len(lags), step := max(_CHUNK, count)):
         some = lags.rows[start : start + step]
-        single = np.abs(lags.u[some[0] - lags.length + 1 : some[-1] + 1] - level)
+        single = np.abs(lags.u[some[0] - lags.length + 1 : some[-1] + 1] - level).round(_DECIMALS)
         distance = single[lags.length - 1 :].copy()
         for lag in range(1, lags.length):
             combine(distance, single[lags.length - 1 - lag : -lag], out=distance)
@@ -61,7 +64,7 @@ class Window(NamedTuple):
 
     def shortfall(self, lags: LagVectors) -> str | None:
         """Why the window is not local, if it is not."""
-        inside = np.abs(lags.inputs - self.level) <= self.radius
+        inside = np.abs(lags.inputs - self.level).round(_DECIMALS) <= self.radius
         if lags.levels < _LEAST_LEVELS:
             return f"censoring needs an input that is dense near an operating point, but it has {lags.levels} levels"
         if np.abs(lags.inputs - self.level).min() > self.radius / 3:
