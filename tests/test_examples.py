@@ -64,6 +64,12 @@ FIGURES = {
     "nonparametric_wiener": {"default #": under(0.005), "default @ @ #": under(0.005)},
     "pedal": {"the pedal: # dB": under(-8), "in Python: # dB": under(-90)},
     "ph": {"much faster: # pH": under(1)},
+    "pi_tuning": {
+        "gain # K": near(0.8, 0.01),
+        "dead time #": near(5.3, 0.5),
+        "overshoot #": under(5),
+        "error #": under(0.2),
+    },
     "predistortion": {"batch … lower by #": over(28), "adaptive … lower by #": over(28)},
     "quickstart": {"RLS: [ @ #": near(0.37, 0.005), "width, OutputError: #": near(0.7, 0.01)},
     "silverbox": {"resonance: # Hz": near(69, 1), "multisine test: # mV": under(0.3)},

@@ -23,6 +23,7 @@ def _listed(names: tuple[str, ...]) -> str:
 
 def _heading(graph: Wiring) -> str:
     rate = f" at {graph.sample_rate:g} Hz" if graph.sample_rate else ""
+    rate += f", held for {graph._every} samples" if graph._every > 1 else ""
     return f"Graph from {_listed(graph.inputs)} to {_listed(graph.outputs)}{rate}"
 
 

@@ -112,7 +112,9 @@ def test_several_ports_and_only_an_output_that_reads_the_input_has_feedthrough()
     outputs = [lambda p, x, u: 2 * x[0], lambda p, x, u: (u[0] - x[0], u[1])]
     plant = ODE(lambda p, x, u: [u[0] + u[1] - x[0]], inputs=2, output=outputs)
     graph = Graph(["r", "d"], ["p/0", "p/1", "p/2"], 10).add("c", PID(1, 2), "r", "p/0").add("p", plant, "c", "d")
-    assert [graph.steady_state([4, 0.5])[tap] for tap in graph.outputs] == pytest.approx([4, -0.5, 0.5])
+    run = graph.simulate([[4, 0.5], [4, 0.5]])
+    x = 4.5 * (1 - np.exp(-0.1))
+    assert [run[tap][1] for tap in graph.outputs] == pytest.approx([2 * x, (4 - 2 * x) + 0.8 - x, 0.5])
 
 
 def test_a_function_that_cannot_be_compiled_is_called_as_python():
