@@ -1,7 +1,7 @@
 """A gain, up to two lags or a damped pair, perhaps a zero or an integrator, and a dead time."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -25,8 +25,8 @@ _MOST_POLES, _LONGEST_NUMERATOR = 2, 4
 
 _ITERATIONS, _ROUNDS, _LONGEST_LEAP = 20, 4, 8
 
-_FASTEST = 0.3
-"""The shortest time constant of a start, in samples."""
+_FASTEST, _OUTLASTS = 0.3, 10
+"""The shortest time constant of a start, in samples, and the longest of a result, in lengths of the records."""
 
 _IN_SECONDS, _IN_SAMPLES = 0.75, 1.9
 """In blocks. With these, a process beats an equally good filter if it has one parameter more, or else one fewer."""
@@ -75,11 +75,13 @@ class ProcessModel(Structure):
         elif not (linear and linear is search.leader() and knowledge.delay is None and self._may_beat(linear)):
             return
         starts = list(self._like(linear.graph["linear"])) if linear else []
-        best = self._best(search, [*starts, *(self._matched(search) if is_asked else ())])
+        if is_asked:
+            starts += [*self._matched(search), *(self._overshooting(starts[0]) if starts else ())]
+        best = self._best(search, starts)
         for _ in range(_ROUNDS if best else 0):
             assert best is not None
             others = (self._best(search, self._neighbours(best.graph["linear"])), self._leapt(search, best))
-            if (better := min([best, *filter(None, others)], key=search.rank)) is best:
+            if (better := min([best, *filter(None, others)], key=partial(self._rank, search))) is best:
                 break
             best = better
         if best:
@@ -122,6 +124,12 @@ class ProcessModel(Structure):
             *_, fullest = self._like(IIR(np.eye(1, lag.delay + 2, lag.delay + 1), lag.denominator))
             yield fullest
 
+    def _overshooting(self, process: Process) -> Iterator[Process]:
+        """Two lags behind a slower zero. No small step leads there, and a damped pair imitates it."""
+        seen = max(process.time_constants, default=self._period)
+        for lag in (seen, 4 * seen):  # a fast input shows the shorter lag, and steps show the longer
+            yield self._shape([lag, lag / 3], process.dead_time, lead=2 * lag)
+
     def _neighbours(self, process: Process) -> Iterator[Process]:
         """Forms with one thing more or less. A short lag or a zero is much like a change of the dead time."""
         process = _with_real_lags(process)
@@ -157,7 +165,12 @@ class ProcessModel(Structure):
                 fit = search.bench.fit(search.bench.short.fit(start, _ITERATIONS, 0.1), _ITERATIONS, 0.1)
                 if np.isfinite(fit.error):
                     fits.append(search.bench.fit(_restated(fit), 1))
-        return min(fits, key=search.rank, default=None)
+        return min(fits, key=partial(self._rank, search), default=None)
+
+    def _rank(self, search: Search, candidate: Candidate) -> tuple[bool, float]:
+        """A lag that far outlasts the records is an integrator in a form that rounding spoils, so it comes last."""
+        slowest = max(candidate.graph["linear"].time_constants, default=0.0)
+        return slowest > _OUTLASTS * self.records.samples * self._period, search.rank(candidate)
 
     def _scaled(self, search: Search, shape: Process) -> Graph:
         (u,), (y,), rests = *search.signals, search.bench.at_rest

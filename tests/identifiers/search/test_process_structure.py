@@ -22,6 +22,7 @@ PLANTS = {
     "two lags": Process(400, [90, 25], 47),
     "pair": Process(1.5, [], 5.2, 0.05, 0.3),
     "inverse response": Process(1, [70, 20], 8.6, lead=-40),
+    "overshoot": Process(-2, [66, 20], 39, lead=130),
     "integrator": Process(0.02, [16], 9, integrator=True),
 }
 
