@@ -13,6 +13,8 @@ from .core.identifier import IdentificationWarning, Identifier, NotFitted
 from .core.normalisation import normalise
 from .online.base import OnlineIdentifier
 from .online.filters import LMS, NLMS, RLS
+from .online.partitioned.hammerstein import AdaptiveHammerstein
+from .online.partitioned.kalman import PartitionedKalman
 from .online.recursive.output_error import RecursiveOutputError
 from .papers.kcca import KCCA, AdaptiveKCCA, InnerSignal, PrincipalKRLS, SlidingWindowKRLS, SparseKRLS
 from .papers.lyapunov.learning import LyapunovWiener
@@ -52,6 +54,7 @@ __all__ = [
     "LMS",
     "NLMS",
     "RLS",
+    "AdaptiveHammerstein",
     "AdaptiveKCCA",
     "Band",
     "Forecaster",
@@ -71,6 +74,7 @@ __all__ = [
     "OnlineRegression",
     "OutputError",
     "Predistorter",
+    "PartitionedKalman",
     "PrincipalKRLS",
     "Range",
     "RecursiveOutputError",

@@ -1,0 +1,1 @@
+"""Long adaptive filters, learned block by block in the frequency domain."""
