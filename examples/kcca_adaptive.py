@@ -1,6 +1,7 @@
 """Adaptive kernel CCA on a Wiener system: its three kernel RLS filters without noise, and the first at three SNRs.
 
-After Van Vaerenbergh, Vía and Santamaría (2008), with their settings.
+Figures 8 and 9 of Van Vaerenbergh, Vía and Santamaría (2008), with their settings and their start. The dictionary of
+"ald" never forgets its first, wrong targets, so it converges slowest.
 """
 
 import sys
@@ -14,10 +15,11 @@ from blocktap.graphs import study, wiener
 from blocktap.identifiers import AdaptiveKCCA, plot_learning_curves
 
 SEEDS, SAMPLES = 2 if "--quick" in sys.argv else 50, 2500
+PAPER = {"refine": False, "warm_start": False, "outliers": False}
 METHODS = {
-    "l2": AdaptiveKCCA(17, delay=0, width=0.2, regularisation=1e-3, refine=False),
-    "pca": AdaptiveKCCA(17, delay=0, method="pca", kernel="polynomial", refine=False),
-    "ald": AdaptiveKCCA(17, delay=0, method="ald", kernel="polynomial", threshold=1e-4, refine=False),
+    "l2": AdaptiveKCCA(17, width=0.2, regularisation=1e-3, **PAPER),
+    "pca": AdaptiveKCCA(17, method="pca", kernel="polynomial", **PAPER),
+    "ald": AdaptiveKCCA(17, method="ald", kernel="polynomial", threshold=1e-4, **PAPER),
 }
 
 
@@ -36,7 +38,7 @@ def without_noise(seed, method):
 def with_noise(seed, snr):
     u = white(SAMPLES, seed=seed)
     plant = wiener(FIR([1, 0.3668, -0.5764, 0.2070]), Tanh(), GaussianNoise()).with_snr(snr, u)
-    return squared_errors(plant, AdaptiveKCCA(4, delay=0, width=0.2, regularisation=1e-3, refine=False), u, seed)
+    return squared_errors(plant, AdaptiveKCCA(4, width=0.2, regularisation=1e-3, **PAPER), u, seed)
 
 
 studies = {

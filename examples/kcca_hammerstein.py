@@ -1,6 +1,7 @@
 """Kernel CCA on Hammerstein systems: the three adaptive variants, then a batch fit to a maximum-phase channel.
 
-The first system is that of Van Vaerenbergh, Vía and Santamaría (2008). All settings but the length are the defaults.
+The first is Figure 12 of Van Vaerenbergh, Vía and Santamaría (2008), with their settings and their start, beside
+blocktap's default.
 """
 
 import sys
@@ -13,14 +14,21 @@ from blocktap.graphs import hammerstein, study
 from blocktap.identifiers import KCCA, AdaptiveKCCA, plot_learning_curves, plot_model
 
 CHANNEL = np.array([1, -0.4326, 0.3656, -0.3153])
-METHODS = ["l2", "pca", "ald"]
+PAPER = {"delay": 0, "width": 0.2, "refine": False, "warm_start": False, "outliers": False}
+METHODS = {
+    "l2": AdaptiveKCCA(15, "hammerstein", regularisation=1e-2, **PAPER),
+    "pca": AdaptiveKCCA(15, "hammerstein", method="pca", components=10, **PAPER),
+    "ald": AdaptiveKCCA(15, "hammerstein", method="ald", threshold=1e-2, **PAPER),
+    "default": AdaptiveKCCA(15, "hammerstein"),
+}
 
 
 def experiment(seed, method):
-    u, kcca = white(2500, seed=seed), AdaptiveKCCA(15, "hammerstein", method=method, refine=False)
+    u = white(2500, seed=seed)
     plant = hammerstein(Tanh(), FIR(CHANNEL), GaussianNoise()).with_snr(20, u)
-    inner = plant.attach(kcca, "u", "y").simulate(u, taps="static", seed=seed)["static"]
-    estimate = kcca.inner_.mean  # its scale and offset are matched to the truth over the last samples
+    inner = plant.attach(method, "u", "y").simulate(u, taps="static", seed=seed)["static"]
+    estimate = method.inner_.mean  # its scale and offset are matched to the truth over the last samples
+    estimate[: method.warm_up] = np.nan  # these were replayed, and not estimated live
     return (np.polyval(np.polyfit(estimate[-500:], inner[-500:], 1), estimate) - inner) ** 2 / inner.var()
 
 

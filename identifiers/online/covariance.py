@@ -5,10 +5,14 @@ import numpy as np
 from ...blocks.arrays import Array, Sample
 from ...blocks.compiling import kernel
 from .struct import Struct
-from .vectors import add_conjugate, energy
+from .vectors import add_conjugate, dot, energy
 
 _CEILING = 1e5
 """The most that a variance may be, over the regressor's peak power."""
+
+_ROUNDING, _OUTGROWN = 1e13, 1e8
+"""The variance of a prediction, over the noise's, at which the covariance starts again: where rounding would take over,
+and once it has settled, where all the input so far is nothing beside this one."""
 
 
 class Forgetting(Struct):
@@ -81,14 +85,20 @@ def recursive_least_squares(
     settings.steps += 1
     ceiling = _CEILING * len(x) / settings.peak_energy
     spread = variance_along(P, x, work)
-    if not 0 <= spread < 1e13:  # rounding has taken over, as when the input grows a thousandfold
+    is_settled, correction = settings.steps > 2 * len(x), error
+    if not 0 <= spread < (_OUTGROWN if is_settled else _ROUNDING):
         restart(P, ceiling)
+        y = error + dot(weights, x)
+        if abs(error) > abs(y):  # they were fitted to noise, under a far fainter input
+            correction = y
+            for i in range(len(x)):
+                weights[i] = 0
         spread = variance_along(P, x, work)
     scale = 1 / np.sqrt(forgetting + spread)
     for i in range(len(x)):
         work[i] *= scale
-    add_conjugate(weights, error * scale, work)
+    add_conjugate(weights, correction * scale, work)
     downdate(P, work, 1 / forgetting)
-    if forgetting < 1 and settings.steps > 2 * len(x):
+    if forgetting < 1 and is_settled:
         bound(P, work, ceiling, 0.01 * ceiling)
     return float((error * scale * (error * scale).conjugate()).real)

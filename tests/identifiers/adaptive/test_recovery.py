@@ -98,6 +98,13 @@ def test_new_starts_do_not_depend_on_the_chunks():
     assert_allclose(Wilcoxon(3).fit(u, y).coefficients_, single.coefficients_, atol=1e-9)
 
 
+def test_rls_outgrows_weights_that_it_fitted_to_noise():
+    for seed in range(30):
+        u, noise = np.random.default_rng(seed).standard_normal((2, 2500))
+        u[:2000] *= 1e-7
+        assert error(RLS(17, 0.99).fit(u, linear(u) + 0.01 * noise), linear) < 0.01
+
+
 def test_nlms_cancels_an_echo_after_dither_as_it_does_without(measured):
     speech = np.load(measured("audio/speech.npz"))["far"][2800:200_000]
     room, removed = U[:2048] * np.exp(-np.arange(2048) / 300) / 12, []

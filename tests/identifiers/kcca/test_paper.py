@@ -132,6 +132,41 @@ def test_adaptive_variants_without_noise(settings, limit, refine):
     assert adaptive_errors(AdaptiveKCCA(17, refine=refine, **settings), partial(saturating, snr=np.inf)) <= limit
 
 
+def test_from_the_papers_start_the_dictionary_converges_slowest():
+    variants = WINDOW, CUBIC | {"method": "pca"}, CUBIC | {"method": "ald", "threshold": 1e-4}
+    paper = {"refine": False, "warm_start": False, "outliers": False}
+    l2, pca, ald = (
+        adaptive_errors(AdaptiveKCCA(17, **paper, **it), partial(saturating, snr=np.inf)) for it in variants
+    )
+    assert l2 <= -29
+    assert pca <= -26
+    assert pca + 2 < ald <= -19
+
+
+@pytest.mark.parametrize("structure", ["wiener", "hammerstein"])
+def test_each_setting_of_the_adaptive_form_acts_or_is_refused(structure):
+    u, *_, y = saturating(0, samples=600, channel=MINIMUM_PHASE)
+    acting = [
+        {},
+        {"method": "pca"},
+        {"method": "pca", "components": 3},
+        {"method": "ald"},
+        {"method": "ald", "threshold": 0.3},
+        {"kernel": "polynomial"},
+        {"kernel": "polynomial", "degree": 5},
+        {"width": 0.3},
+        {"regularisation": 0.1},
+        {"window": 50},
+        {"refine": False},
+        {"warm_start": False},
+    ]
+    predictions = {AdaptiveKCCA(6, structure, **it).learn(u, y)[-1].round(9) for it in acting}
+    assert len(predictions) == len(acting)
+    for idle in ({"components": 3}, {"threshold": 0.3}, {"degree": 5}):
+        with pytest.raises(ValueError, match=f"{next(iter(idle))} belongs to"):
+            AdaptiveKCCA(6, structure, **idle)
+
+
 @pytest.mark.parametrize(("snr", "limit"), [(10, -11.5), (20, -16), (40, -24)])
 @refined_or_not
 def test_adaptive_against_snr(snr, limit, refine):
