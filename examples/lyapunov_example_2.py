@@ -1,7 +1,8 @@
 """A plant of the size of Example 2 of Jing et al. (2011): 10 poles, 31 coefficients and a curve of degree 9.
 
 The paper's recordings of a locust's interneuron are not public. This stand-in is a resonant filter and a lopsided curve
-with no inverse, under band-limited noise. As in the paper, each law takes three passes.
+with no inverse, under band-limited noise. As in the paper, each law takes three passes. The paper gives
+no rates, and those that suit its Example 1 leave the three laws of its equation 11 worse than nothing here.
 """
 
 import sys

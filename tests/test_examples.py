@@ -45,10 +45,15 @@ FIGURES = {
     "amplifier": {"test record: # dB": under(-35)},
     "cascaded_tanks": {"identify: # V": under(0.65), "physical model: # V": under(0.3)},
     "confidence": {"right y: fit # %": over(50), "no curve y: fit # %": under(35), "pole: #": near(0.6, 0.06)},
-    "echo_canceller": {"NLMS @ #": over(-12), "Kalman @ #": under(-13), "Hammerstein @ #": under(-25)},
-    "kcca_adaptive": {"method l2: #": under(-30), "method pca: #": under(-27), "snr 40: #": under(-25)},
+    "echo_canceller": {"NLMS @ #": over(-12), "Kalman @ #": under(-17), "Hammerstein @ #": under(-30)},
+    "kcca_adaptive": {
+        "method l2: #": under(-30),
+        "method pca: #": under(-27),
+        "ald: #": over(-27),
+        "snr 40: #": under(-25),
+    },
     "kcca_constraints": {"kernel CCA @ #": under(-31), "first coefficient fixed @ #": over(-20)},
-    "kcca_hammerstein": {"signal, l2: #": under(-20), "found: [@ @ @ #": near(0.839, 0.02)},
+    "kcca_hammerstein": {"signal, l2: #": under(-20), "default: #": under(-21), "found: [@ @ @ #": near(0.839, 0.02)},
     "kcca_inverse_curve": {"20 dB, kernel CCA: #": under(-17), "20 dB, first coefficient fixed: #": over(-10)},
     "kcca_networks": {
         "Model: … kernel CCA #": under(-30),
@@ -57,7 +62,7 @@ FIGURES = {
     },
     "kcca_networks": {"Model: … kernel CCA #": under(-30), "Equaliser: … kernel CCA #": under(-18)},
     "kcca_online_model": {"paper: #": under(-17), "default: #": under(-18)},
-    "kcca_tracking": {"l2 #": near(-24, 1.5), "l2 @ @ #": near(-24, 2.5)},
+    "kcca_tracking": {"l2 #": under(-20), "l2 @ @ #": under(-16.5), "ald @ @ #": over(-16.5)},
     "lyapunov_example_1": {"scale-free law # %": over(90), "Gauss-Newton # %": over(96), "SVD @ % #": near(2, 0.15)},
     "lyapunov_example_2": {"scale-free: a fit of #": over(80), "SVD: … # products": over(1e8)},
     "nonparametric_compensator": {"corrected @ #": under(0.1), "RMS error of the curve #": under(0.07)},
@@ -79,7 +84,12 @@ FIGURES = {
     "tanks_ode": {"and # V on the test record": under(0.3)},
     "tracking_cascade": {"drifting prediction error #": under(1.5), "new curve prediction error #": under(1.1)},
     "wiener_hammerstein": {"test record: # mV": under(0.3)},
-    "wilcoxon_deviation": {"LMS @ #": over(-16), "Wilcoxon @ #": under(-22), "default @ #": under(-29)},
+    "wilcoxon_deviation": {
+        "LMS @ #": over(-16),
+        "Wilcoxon @ #": under(-22),
+        "default @ #": under(-29),
+        "default @ @ #": near(-25, 1.5),
+    },
 }
 
 

@@ -38,7 +38,7 @@ class OnlineIdentifier(Learner):
     """
 
     _runs_model: ClassVar[bool] = False
-    """Whether good running predictions vouch for `_model`, which then need not be built to be judged."""
+    """Whether the running predictions are those of `_model`, which then need not be built to be judged."""
 
     _stride = _history_length = 0
     _history: list[ParameterHistory]
@@ -240,7 +240,8 @@ class OnlineIdentifier(Learner):
     def _judge(self) -> None:
         """Warn if the estimate predicts the latest samples worse than nothing, unless their input is next to none.
 
-        A model that remembers for ever cannot be started in mid-record, so its running predictions are judged.
+        Running predictions that fail may only be those of an early estimate. So the model has the last word, unless
+        it remembers for ever, and cannot be started in mid-record.
         """
         self._judged_at = self.samples_
         if (
@@ -249,7 +250,7 @@ class OnlineIdentifier(Learner):
         ):
             return
         u, y, predictions, _ = stretch = self._latest()
-        if self._memory() < FOREVER and (not self._runs_model or is_failing(self._unexplained(stretch))):
+        if not self._runs_model or (self._memory() < FOREVER and is_failing(self._unexplained(stretch))):
             predictions = simulate(self._model(), u.T).reshape(y.T.shape).T
         later = np.s_[:, -min(u.shape[1] // 2, RECENT) :]
         for name, measured, predicted in zip(self._names[1], y[later], predictions[later], strict=True):

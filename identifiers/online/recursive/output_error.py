@@ -60,7 +60,7 @@ class RecursiveOutputError(OnlineIdentifier):
         outliers: False takes every sample as it is.
     """
 
-    accepts_complex = several_inputs = several_outputs = True
+    accepts_complex = several_inputs = several_outputs = _runs_model = True
     remedy = "raise its forgetting or its warm_up, or start from a graph nearer the plant"
 
     _graph: Graph

@@ -72,7 +72,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         correlation_: Of its two estimates over the last window. Those samples were held out at the time.
     """
 
-    _usual_width = 0.6
+    _usual_width, _runs_model = 0.6, True
     remedy = "raise its forgetting or its regularisation"
 
     output = staticmethod(coupling.output)

@@ -39,7 +39,7 @@ class OnlineRegression(OnlineIdentifier):
         regression_: A copy of it, fitted to all samples so far.
     """
 
-    warm_up = 256
+    warm_up, _runs_model = 256, True
     remedy = "its input has left the range that it can represent"
 
     def __init__(self, regression: Smoother | None = None, *, outliers: bool = True) -> None:
