@@ -107,7 +107,9 @@ def unexplained(y: Array, predictions: Array, centred: bool) -> float:
         known = ~np.isnan(measured)
         errors, none = (measured - predicted)[known], measured[known]
         none = none - centred * none.sum() / max(len(none), 1)
-        shares.append(np.vdot(errors, errors).real / power if (power := np.vdot(none, none).real) else 1.0)
+        shares.append(
+            float(np.vdot(errors, errors).real) / power if (power := float(np.vdot(none, none).real)) else 1.0
+        )
     return float(sum(shares) / len(shares))
 
 
@@ -130,6 +132,6 @@ def _clearly_exceed(errors: Array, others: Array) -> bool:
     if not (peak := others.max()):
         return False
     squares = (others / peak) ** 2
-    excess = np.minimum(errors / peak, 1) ** 2 - squares
+    excess = (np.minimum(errors, peak) / peak) ** 2 - squares
     mean = excess.mean()
     return bool(mean > (_WORSE - 1) * squares.mean() and mean > _SIGNIFICANT * excess.std() / np.sqrt(len(excess)))

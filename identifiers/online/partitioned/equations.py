@@ -141,7 +141,7 @@ def completes_block(s: Settings, state: State, y: float, prediction: float) -> b
     signals[_ERRORS, place] = (y - prediction) * unit if y == y else 0.0
     signals[_OUTPUTS, place] = (y - s.y_centre) * unit if y == y else 0.0
     s.position, s.measured = s.position + 1, s.measured + (y == y)
-    return 2 * s.position == signals.shape[1]
+    return bool(2 * s.position == signals.shape[1])
 
 
 def weigh_error(s: Settings, state: State) -> None:

@@ -16,7 +16,7 @@ def fft_tables(n: int) -> tuple[Array, Array]:
     The table holds two working signals, the twiddle factors that part the even samples from the odd, and each stage's.
     """
     stages, j = n.bit_length() - 1, np.arange(n)
-    order = sum(((j >> bit) & 1) << (stages - 1 - bit) for bit in range(stages))
+    order = np.sum([((j >> bit) & 1) << (stages - 1 - bit) for bit in range(stages)], axis=0)
     angles = [0 * j, 0 * j, j / 2, *(j >> bits << bits for bits in reversed(range(stages)))]
     twiddles = np.exp(-2j * np.pi / n * np.array(angles))
     return order.astype(np.uint32), np.stack([twiddles.real, twiddles.imag], axis=1)
@@ -38,15 +38,16 @@ def _transform(table: Array) -> Array:
                 a_re - b_re,
                 a_im - b_im,
             )
-    return table[(len(table) - 3) % 2]
+    result: Array = table[(len(table) - 3) % 2]
+    return result
 
 
 @summing_kernel
 def rfft(order: Array, table: Array, signal: Array, spectrum: Array) -> None:
     """spectrum = np.fft.rfft(signal), as a row of real parts and a row of imaginary ones."""
     n = len(order)
-    for j in range(n):
-        table[0, 0, order[j]], table[0, 1, order[j]] = signal[2 * j], signal[2 * j + 1]
+    for i in range(n):
+        table[0, 0, order[i]], table[0, 1, order[i]] = signal[2 * i], signal[2 * i + 1]
     z = _transform(table)
     spectrum[0, 0], spectrum[0, n], spectrum[1, 0], spectrum[1, n] = z[0, 0] + z[1, 0], z[0, 0] - z[1, 0], 0.0, 0.0
     for k in range(1, n // 2 + 1):

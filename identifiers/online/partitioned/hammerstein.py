@@ -7,7 +7,7 @@ import numpy as np
 from ....blocks import FIR, Block, PiecewiseLinear
 from ....blocks.arrays import Array, Sample
 from ....blocks.compiling import Program, borrowed, copy_into
-from ...core.normalisation import signed_gain
+from ...core.filters import signed_gain
 from ..channels import mixed
 from ..learner import State
 from ..vectors import dot
