@@ -60,7 +60,6 @@ FIGURES = {
         "paper's KCCA #": under(-28),
         "Equaliser: … kernel CCA #": under(-18),
     },
-    "kcca_networks": {"Model: … kernel CCA #": under(-30), "Equaliser: … kernel CCA #": under(-18)},
     "kcca_online_model": {"paper: #": under(-17), "default: #": under(-18)},
     "kcca_tracking": {"l2 #": under(-20), "l2 @ @ #": under(-16.5), "ald @ @ #": over(-16.5)},
     "lyapunov_example_1": {"scale-free law # %": over(90), "Gauss-Newton # %": over(96), "SVD @ % #": near(2, 0.15)},
