@@ -256,6 +256,7 @@ DEPTH, LOOPS = 8, 30
 LAG, RESONATOR = bt.IIR([0, 0.5], [1, -0.5]), bt.IIR([0, 0.2, 0.1], [1, -1.2, 0.5])
 KNOTS, POLES = np.linspace(-4, 4, 40), np.linspace(-0.8, 0.8, 20)
 VALUES, POWERS, ECHO = np.sin(KNOTS), 1 / np.arange(1, 13), 0.005 * 0.99 ** np.arange(500)
+PROCESS = bt.Process(2, [10, 3], 3.3)
 SECTIONS, STUDENT = signal.ellip(14, 0.5, 60, 0.3, output="sos"), stats.t(8)
 ROTATION = 0.9 * stats.ortho_group.rvs(30, random_state=0)
 
@@ -291,6 +292,7 @@ SYSTEMS = [
     *(fir(length) for length in (2, 7, 120, 400, 20_000)),
     *(iir(order) for order in (2, 12, 40, 300)),
     System("`IIR`, 7 sections", series(bt.IIR.from_sections(SECTIONS)), lambda: sosfilt(SECTIONS)),
+    System("`Process`, two lags", series(PROCESS), lambda: lfilter(PROCESS.sampled().b, PROCESS.sampled().a)),
     state_space(ROTATION, np.ones(30), np.ones(30)),
     System("`Drift` of a gain", series(bt.Drift(bt.Gain(1), bt.Gain(2), 0, 10**6)), lambda: drifting_gain(1, 2, 10**6)),
     System(

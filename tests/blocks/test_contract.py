@@ -24,6 +24,8 @@ EXAMPLES = [
     B.Product(3),
     B.Delay(3),
     B.Delay(0),
+    B.Process(2, [10, 3], 2.4, lead=-1),
+    B.Process(0.1, natural_frequencies=0.5, damping=0.3, integrator=True),
     B.FIR([0, 0, 1, 0, 0.5, 2, 3, 4]),
     B.FIR([1j, 0.5]),
     B.IIR([0, 0.2, 0.1], [2, -1.2, 0.5]),
