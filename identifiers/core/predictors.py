@@ -14,7 +14,10 @@ from ...graphs import Graph
 from .records import Record, Records
 from .regressors import lags, with_whole_past
 
-_ORDERS = (1, 2, 4, 8, 16, 32)
+_ORDERS = (1, 2, 4, 8, 16, 32, 64)
+_ALWAYS, _WORTHWHILE, _MOST_COLUMNS = 8, 0.97, 800
+"""Past this order, orders double only while a variance falls to this share, and up to this many regressors."""
+
 _SAMPLES, _RECORDS = 65_536, 256
 """As much of the training data as a fit keeps, until its first forecast needs it."""
 
@@ -65,7 +68,16 @@ def predictors_for(
     y, free = np.eye(size, outputs), np.eye(size, outputs, -outputs)
     plain = [np.array([free]), np.array([free, y - free])] * has_model + [np.array([0 * y, y])]
     found = [Predictor(weights, _variance(weights, stacks), False) for weights in plain]
-    return found + [it for order in _ORDERS for it in _fitted(stacks, outputs, order, has_model)]
+    previous: list[Predictor] = []
+    for order in _ORDERS:
+        if not stacks or (order > 1 and size * order > _MOST_COLUMNS):
+            break
+        fitted = list(_fitted(stacks, outputs, order, has_model))
+        gains = [(new.variance < _WORTHWHILE * old.variance).any() for new, old in zip(fitted, previous, strict=False)]
+        if order > _ALWAYS and len(fitted) == len(previous) and not any(gains):
+            break
+        found, previous = found + fitted, fitted
+    return found
 
 
 def uses_model(predictors: Sequence[Predictor]) -> bool:
@@ -101,8 +113,6 @@ def _variance(weights: Array, stacks: Sequence[Array]) -> Array:
 
 def _fitted(stacks: Sequence[Array], outputs: int, order: int, has_model: bool) -> Iterator[Predictor]:
     """The three regressions of one order. They use a QR factor, since a smooth signal's lags are all but collinear."""
-    if not stacks:
-        return
     size, count = len(stacks[0]), 0
     factor: Array = np.empty((0, size * (order + 1)))
     for rows in (rows for stack in stacks for rows in _rows(stack, outputs, order) if len(rows)):
