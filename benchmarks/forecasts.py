@@ -54,17 +54,16 @@ def arx(us, ys, most):
 
 
 def figures(fit, u, y, u_test, y_test, start):
-    """One step ahead: blocktap, ARX and the last output. Then far ahead: blocktap, the last output and the free run."""
+    """One step ahead: blocktap, ARX and the last output. Then far ahead: blocktap and the last output."""
     forecasts = [fit.forecast, arx(u, y, start), lambda u, y: np.roll(y, 1, axis=0)]
     forecasts += [lambda u, y: fit.forecast(u, y, FAR), lambda u, y: np.roll(y, FAR, axis=0)]
-    forecasts.append(lambda u, y: fit.predict(u, initial=y[:start]))
-    starts = [start] * 3 + [start + FAR] * 3
+    starts = [start] * 3 + [start + FAR] * 2
     return [error(forecast, u_test, y_test, first) for forecast, first in zip(forecasts, starts, strict=True)]
 
 
 def main():
     warnings.simplefilter("ignore")
-    far = f"{FAR} steps", "Last output", "Free run"
+    far = f"{FAR} steps", "Last output"
     table("Record", "One step", "ARX", "Last output", *far, "Over ARX (target: 1.1)")
     for name in chosen([file.stem for file in sorted((FOLDER / "league").glob("*.npz"))]):
         record = league_record(name)
