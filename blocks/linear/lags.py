@@ -5,6 +5,7 @@ process has them, at the last whole sample before the dead time. The output carr
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from ..block import Block
 
 GAIN, FIRST, SECOND, LEAD, DEAD_TIME, _SAMPLE_TIME, _FORM, _INTEGRATOR, _NEAREST, _PORT = range(10)
 """The entries of `p`. FIRST and SECOND are the time constants, or the natural frequency and the damping."""
+
+_KEYS, _PART_STEP, _WHOLE_STEP = 10, 13, 20
+"""After those: the cubes of FIRST, SECOND and DEAD_TIME as they were given, and the two transitions for them."""
 
 NO_LAG, ONE_LAG, TWO_LAGS, PAIR = range(4)
 PORTS = 3
@@ -107,6 +111,20 @@ def _held(p: Array) -> tuple[int, float, float]:
     return port, t, -1.0 if p[DEAD_TIME] > -slack else 0.0
 
 
+def _cube(value: float) -> float:
+    return value * value * value
+
+
+def _step(p: Array, at: int, t: float) -> Transition:
+    """The transition that is stored at this place, unless a fit or a drift has moved the parameters.
+
+    A drift moves all of `p` in a straight line, which a parameter and its cube do not follow together.
+    """
+    if _cube(p[FIRST]) == p[_KEYS] and _cube(p[SECOND]) == p[_KEYS + 1] and _cube(p[DEAD_TIME]) == p[_KEYS + 2]:
+        return p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6]
+    return transition(p[_FORM], p[FIRST], p[SECOND], t)
+
+
 def _slope(p: Array, entry: int, t: float, point: Point, u: float) -> Point:
     """The derivative of the moved point by FIRST, by SECOND or, for DEAD_TIME, by t."""
     form, first, second = p[_FORM], p[FIRST], p[SECOND]
@@ -142,6 +160,12 @@ class Lags(Block):
     def constants(self) -> Array:
         return np.array([self.sample_time, self.form, self.integrator, self.nearest, self.port], float)
 
+    @cached_property
+    def packed(self) -> Array:
+        p = np.concatenate([self.values, self.constants()])
+        steps = [transition(self.form, p[FIRST], p[SECOND], t) for t in (_held(p)[1], self.sample_time)]
+        return np.concatenate([p, [_cube(value) for value in p[[FIRST, SECOND, DEAD_TIME]].tolist()], *steps])
+
     def admits(self, p: Array) -> bool:
         shape = p[FIRST : FIRST + min(self.form, TWO_LAGS)]
         is_near = p[DEAD_TIME] < (2 * self.nearest + _REACH) * self.sample_time
@@ -150,12 +174,11 @@ class Lags(Block):
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
         port, t, _ = _held(p)
-        return p[GAIN] * reading(p, moved(transition(p[_FORM], p[FIRST], p[SECOND], t), _point(p, s), x[port]))
+        return p[GAIN] * reading(p, moved(_step(p, _PART_STEP, t), _point(p, s), x[port]))
 
     @staticmethod
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
-        by = transition(p[_FORM], p[FIRST], p[SECOND], p[_SAMPLE_TIME])
-        _store(p, s, moved(by, _point(p, s), x[_held(p)[0]]))
+        _store(p, s, moved(_step(p, _WHOLE_STEP, p[_SAMPLE_TIME]), _point(p, s), x[_held(p)[0]]))
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
-from blocktap.blocks import Delay, Gain, GaussianNoise, Offset, Process, Tanh, check_block, steps, white
+from blocktap.blocks import Delay, Drift, Gain, GaussianNoise, Offset, Process, Tanh, check_block, steps, white
 from blocktap.graphs import feedback, series
 from blocktap.identifiers import OutputError
 
@@ -79,6 +79,14 @@ def test_it_closes_a_loop_and_is_linearised():
     chain = series(Offset(1), Gain(3), Delay(3000), process, sample_rate=RATE)
     assert chain.linearise() == Process(6, [10, 2], 1501.3)
     assert chain.to_continuous().dead_time == 1501.3
+
+
+def test_a_drifting_time_constant_is_exact_at_each_sample():
+    lags, expected = np.linspace(2, 20, 101), [0.0]
+    for lag in lags[1:]:
+        expected.append(1 + (expected[-1] - 1) * np.exp(-1 / lag))
+    y = series(Drift(Process(1, [2], 1), Process(1, [20], 1), 0, 100)).simulate(np.ones(101))["y"]
+    assert_allclose(y[1:], expected[:-1], atol=1e-12)
 
 
 def test_it_is_inverted():
