@@ -20,7 +20,7 @@ from .noise import NoiseModel
 from .probes import Probed, curves_of
 from .ranges import extent
 
-_KEPT_SAMPLES = 65536
+KEPT_SAMPLES = 65536
 _NOISE_SAMPLES = 32768
 _TAP_SAMPLES = 4096
 
@@ -50,7 +50,7 @@ class Training:
         self._records = records = objective.records
         self._residuals = self._some_residuals(objective.model)
         self.noise = [_noise([e for e, _ in own], rmse) for own, rmse in zip(self._residuals, self.rmse, strict=True)]
-        if records.samples <= _KEPT_SAMPLES:
+        if records.samples <= KEPT_SAMPLES:
             self._records = records.like([Record(record.u.copy(), record.y.copy()) for record in records])
         else:
             vars(self).update(_information=self._information, _taps=self._taps)

@@ -229,6 +229,10 @@ class Workbench:
             return self
         return self._heads(lambda samples: max(int(enough * samples / self.records.samples), 50))
 
+    def heads(self, samples: int) -> "Workbench":
+        """A workbench on the start of each record, with about this many samples in all."""
+        return self._heads(lambda _: max(samples // len(self.records), 50))
+
     def _heads(self, length: Callable[[int], int]) -> "Workbench":
         stops = [self.skip + length(record.samples) for record in self.records]
         heads = [Record(u[:, :stop], y[:, :stop]) for (u, y), stop in zip(self.records, stops, strict=True)]

@@ -142,10 +142,16 @@ def filtered(b: Any, a: Any, signals: Array) -> Array:
     return np.asarray(lfilter(b, a, signals))
 
 
+_ENDLESS_GAIN = 1e9
+"""Between standardised signals, a static gain that only a pole within rounding of 1 gives."""
+
+
 def response(block: Filter, x: Array, rest: Any = 0.0) -> Array:
-    """The filter's output, if its input was `rest` for ever before."""
-    moved = filtered(*coefficients(block), x - rest)
-    return np.cumsum(moved, axis=-1) if isinstance(block, Integrating) else moved + rest * static_gain(block)
+    """The filter's output, if its input was `rest` for ever before. One that never settles starts from 0."""
+    moved, gain = filtered(*coefficients(block), x - rest), static_gain(block)
+    if isinstance(block, Integrating):
+        return np.cumsum(moved, axis=-1)
+    return moved + rest * gain if abs(gain) < _ENDLESS_GAIN else moved
 
 
 def factors_of(polynomial: Array) -> list[Array]:

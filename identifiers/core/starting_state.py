@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...blocks import Network
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.run import read_inputs, read_signals
@@ -49,7 +50,8 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
 
     The second sum runs over the future too. It says that at no time scale does a transient much exceed the spread V of
     the output, so what `initial` cannot show stays at rest: the model's own, or that of an input which starts held.
-    σ is the model's known `noise`, or what this fit leaves if that is more.
+    σ is the model's known `noise`, or what this fit leaves if that is more. The states of a `Network` are also taken
+    to be of size 1, as `identify` makes them: its curves were shaped for no others, whatever the output shows.
     """
     inputs, samples = read_inputs(u, model.inputs, None)
     y = np.array(read_signals(narrowed(initial), model.outputs, "initial output", gaps=True))
@@ -68,7 +70,8 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
         starts = _resting(objective, ahead)
         values = rest = min(starts, key=lambda start: np.prod([*map(rms, objective.residuals(start)[0])]))
         errors = np.array([rms(error) for error in objective.residuals(rest)[0]])
-        objective.penalty = Penalty(_precision(objective, rest, ahead, errors), rest)
+        of_networks = [kind == Network.__name__ for _, kind, *_ in objective.model.state_names]
+        objective.penalty = Penalty(_precision(objective, rest, ahead, errors) + np.diag(of_networks), rest)
     levels = np.maximum(np.where(errors > 0, 0.03 * errors, 1.0), noise)
     spare = max(1 - len(rest) / objective.counted(), 0.1)
     for _ in range(3):

@@ -11,9 +11,11 @@ from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
 from ..analysis.bands import Band
 from ..analysis.free_run import model_of
+from ..analysis.portrait import networks_of
 from ..analysis.probes import input_tap, is_filter
 from ..batch.graph_fit import GraphFit
 from ..core.records import is_several
+from .networks import plot_network
 from .panels import legend, name_panel, panels
 from .truth import aligned
 from .views import View, is_shown
@@ -37,6 +39,8 @@ def plot_model(
 ) -> "list[Axes]":
     """Plot each curve over the density of its input, and each filter's frequency response. Returns the axes.
 
+    A network is shown by its poles, its static characteristic and its step responses at three levels.
+
     Args:
         fit: A fitted identifier, whose bands are shaded if it has them, or a graph.
         u: The input from which the densities come. A fit that has bands remembers its own.
@@ -49,6 +53,10 @@ def plot_model(
     """
     model = model_of(fit)
     part, level = one_of(part, "part", ("magnitude", "phase")), real(level, "level", above=0, below=1)
+    if blocks is None and networks_of(model):
+        if truth is not None:
+            raise ValueError("a network has no blocks to compare with truth; compare their outputs with plot_output")
+        return plot_network(model, _signals_met(fit, model, u), axes)
     chosen = _chosen(model, blocks)
     met = _signals_met(fit, model, u)
     views = {

@@ -12,7 +12,9 @@ from ...blocks.compiling import quiet_in_a_pipe
 from ...blocks.settings import flag, one_of, real, whole
 from ...graphs import Graph, series
 from ...graphs.progress import progress_bar
+from ..analysis.training import KEPT_SAMPLES
 from ..batch.graph_fit import GraphFit
+from ..batch.network.effort import one_thread_each
 from ..batch.workbench import Candidate, Rules, Workbench
 from ..core.carrier import Carrier, carrier_against, carrier_of
 from ..core.identifier import Identifier, doubt, withheld_warnings
@@ -21,6 +23,9 @@ from ..core.outliers import outlier_indices
 from ..core.records import Record, Records, read_records
 from ..core.whitening import Whitener
 from .assessment import TrainingFit, free_runs, shortcomings
+from .challenge import MOST_CHANNELS, MOST_FILTERS, Challenger, challenged
+from .contest import Contest
+from .description import described
 from .frame import LEAST_SAMPLES
 from .knowledge import Knowledge
 from .matrix import Layout, Parts
@@ -30,7 +35,6 @@ from .selection import CERTAIN, PLAUSIBLE, Selection, delays_of, evidence, lead_
 from .structures import STRUCTURES
 from .structures.cascade import has_two_levels
 
-_MOST_FILTERS = 64
 _COMPLEX_FAMILIES = "polynomial", "spline"
 
 _GROWTH, _MOST_PIECES = 3, 200
@@ -63,6 +67,8 @@ class StructureSearch(GraphFit):
         dropped_: The inputs that have no effect. The model takes them, and ignores them.
         feedback_: Whether an input was seen to follow an output, as in a closed loop.
         hidden_by_feedback_: Whether the model may be the controller's inverse, which `validate` then does not pass.
+        cascade_: The best model of filters and curves, as a graph, even if "state_space" or "network" won. None if
+            none was tried, as with many channels that share their poles.
         candidates_: An `Entry` for each structure that was tried, best first.
         outliers_: For each record, the indices of the samples that were left out as outliers.
         free_run_: The fit of `predict` to the training records.
@@ -114,7 +120,8 @@ class StructureSearch(GraphFit):
 
     def _search(self, records: Records) -> tuple[Records, list[Array]]:
         """Set the results. Returns the records without their outliers, and the free runs of the first output."""
-        with progress_bar(unit="step", delay=1) as bar:
+        self.cascade_: Graph | None = None
+        with progress_bar(unit="step", delay=1) as bar, one_thread_each():
 
             def progress(step: str) -> None:
                 bar.set_description_str(step, False)
@@ -127,21 +134,34 @@ class StructureSearch(GraphFit):
             if selection.unstable is not None:
                 structure = self._conclude_unstable(selection, records)
                 warnings.append(_UNSTABLE)
-            elif (sureness := evidence(search)) >= PLAUSIBLE:
-                structure = self._conclude_best(search, records)
-                warnings += [_may_be_chance(records.samples)] * (sureness < CERTAIN)
+            elif best := self._winner(selection, sureness := evidence(search)):
+                structure = self._conclude_best(search, best, records)
+                warnings += [_may_be_chance(records.samples)] * (PLAUSIBLE <= sureness < CERTAIN)
             else:
                 structure = self._conclude_nothing(search, records)
                 warnings = warnings or [_no_dependence(records.is_complex)]
         self.structure_, self.delays_ = structure.name, delays_of(self.model_, records) if self.candidates_ else {}
         self.delay_ = min(self.delays_.values(), default=0)
+        self.cascade_ = self.cascade_ if isinstance(structure, Challenger) else self.model_
         self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
         errors = self._assess(structure, search, records, warnings)
         return vars(self).pop("_kept"), [record.y[0] - error[0] for record, error in zip(records, errors, strict=True)]
 
-    def _conclude_best(self, search: Search, records: Records) -> Structure:
+    def _winner(self, selection: Selection, sureness: float) -> Candidate | None:
+        """The best cascade, or a challenger that beats it; None if nothing beats y's mean."""
+        search, contest = selection.search, selection.contest
+        cascade = search.finish() if sureness >= PLAUSIBLE else None
+        if selection.is_hidden and self.structure is None:
+            return cascade
+        units = search.frame.units(search.bench.at_rest)
+        with np.errstate(all="ignore"):
+            winner = challenged(contest if contest and contest.search is search else Contest(search), cascade)
+        if cascade and winner is not cascade and self.structure is None:
+            self.cascade_ = structure_of(cascade).in_units(cascade.graph, units).clocked(search.records.sample_rate)
+        return winner
+
+    def _conclude_best(self, search: Search, best: Candidate, records: Records) -> Structure:
         """Conclude on the user's own records, where only the starting states are still to be fitted."""
-        best = search.finish()
         self.candidates_ = _entries(search)
         structure, frame = structure_of(best), search.frame
         first_inputs = np.array([record.u[:, 0] for record in records if record.samples])
@@ -162,12 +182,15 @@ class StructureSearch(GraphFit):
         noise = best.noise or [Whitener.white(1.0)] * len(units.after)
         noise = [Whitener(whitener.table / after.gain) for whitener, after in zip(noise, units.after, strict=True)]
         final = bench.started(Candidate(rules, model, noise=noise, error=best.error))
-        self._conclude_on(bench, bench.fit(final._replace(error=1.0), 100, 0.01) if self._knowledge.known else final)
+        final = bench.fit(final._replace(error=1.0), 100, 0.01) if self._knowledge.known else final
+        self._conclude_on(bench, final, structure.is_finished)
         self._kept, self.outliers_ = kept, outlier_indices(records, kept)
         return structure
 
-    def _conclude_on(self, bench: Workbench, final: Candidate) -> None:
-        self._conclude(*bench.objective(final))
+    def _conclude_on(self, bench: Workbench, final: Candidate, is_large: bool = False) -> None:
+        """A large model's bands come from the start of long records, so that they can wait until they are asked for."""
+        is_cut = is_large and bench.records.samples > KEPT_SAMPLES
+        self._conclude(*(bench.heads(KEPT_SAMPLES // 2) if is_cut else bench).objective(final))
         self._kept, self._rests = bench.records, bench.at_rest
         self.outliers_ = outlier_indices(bench.measured, bench.records)
 
@@ -225,7 +248,10 @@ class StructureSearch(GraphFit):
                 warnings += notes[-1:] * (self.structure is not None and structure.has_input_curves)
         outliers = sum(map(len, self.outliers_))
         notes = [*dict.fromkeys(notes + warnings)]
-        self._summary = Summary(structure.title, self.delays_, self.dropped_, outliers, self.candidates_, notes)
+        words = described(self.model_, search.frame.units().u) if isinstance(structure, Challenger) else ()
+        if words and self.cascade_ is not None:
+            notes.append("The best model that can be read block by block is in cascade_")
+        self._summary = Summary(structure.title, self.delays_, self.dropped_, outliers, self.candidates_, notes, words)
         for message in warnings:
             doubt(message)
         return errors
@@ -262,9 +288,10 @@ def identify(
         u, y: One record, or lists of arrays for several. NaN in `y` is a gap. They may be complex, which gives
             envelope curves, or have several columns, which gives a curve for each and a matrix of filters.
             Pandas time indexes are aligned.
-        structure: "linear", "wiener", "hammerstein", "lnl", "nln", "parallel", "feedback" or "process".
-        orders: The number of poles, for all filters or for each. A filter has no more zeros than that, and
-            0 asks for an FIR filter.
+        structure: "linear", "wiener", "hammerstein", "lnl", "nln", "parallel", "feedback", "process", "state_space"
+            or "network". The last two win only if they are clearly better than the others, which can be read.
+        orders: The number of poles, for all filters or for each, or of states. A filter has no more zeros than
+            that, and 0 asks for an FIR filter.
         delay: The samples that the input takes to reach the output.
         curve: "polynomial", "tanh", "exponential", "saturation", "dead_zone", "piecewise" or "spline", for all curves
             or for each.
@@ -305,9 +332,13 @@ def _check(records: Records, knowledge: Knowledge) -> None:
     records.require_variation()
     if records.is_complex and records.has_several_channels:
         raise ValueError("identify takes complex records of one input and one output; for more, use OutputError")
-    whole(len(records.inputs) * len(records.outputs), "the number of inputs times that of outputs", 1, _MOST_FILTERS)
     subject = "complex records" if records.is_complex else "several inputs or outputs"
-    names = [kind.name for kind in STRUCTURES if kind(knowledge, records).suits()]
+    suited = [kind for kind in STRUCTURES if kind(knowledge, records).suits()]
+    inputs, outputs, names = len(records.inputs), len(records.outputs), [kind.name for kind in suited]
+    if any(issubclass(kind, Challenger) and knowledge.structure in (None, kind.name) for kind in suited):
+        whole(inputs + outputs, "the number of inputs and outputs", 1, MOST_CHANNELS)
+    else:
+        whole(inputs * outputs, "for a cascade, the number of inputs times that of outputs", 1, MOST_FILTERS)
     one_of(knowledge.structure, f"for {subject}, structure", (None, *names))
     for family in knowledge.curves.values() if records.is_complex else ():
         one_of(family, f"for {subject}, curve", _COMPLEX_FAMILIES)

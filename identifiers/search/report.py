@@ -43,7 +43,8 @@ class Entry(NamedTuple):
     rmse: float
     """Of its free run. With several outputs, the geometric mean of theirs."""
     score: float
-    """The Bayesian criterion per sample, less the winner's. Lower is better."""
+    """The Bayesian criterion per sample, less the winner's. Lower is better. "state_space" and "network" are placed
+    by the error that they may be expected to have on fresh data, against the best cascade's."""
 
 
 class Summary(NamedTuple):
@@ -55,6 +56,8 @@ class Summary(NamedTuple):
     outliers: int
     candidates: Sequence[Entry]
     notes: Sequence[str]
+    description: Sequence[str] = ()
+    """Lines that stand in for the equations of a model that has none to read."""
 
 
 def _number(value: Any) -> str:
@@ -192,17 +195,17 @@ def equations(model: Graph, errors: Mapping[str, float] | None = None) -> list[s
 
 def report(model: Graph, summary: Summary, run: TrainingFit, standard_errors: Callable[[], Mapping[str, float]]) -> str:
     """The structure, the equations, the free-run fit, the other candidates and any notes."""
-    title, delays, dropped, outliers, candidates, notes = summary
+    title, delays, dropped, outliers, candidates, notes, description = summary
     if not candidates:
         return "\n".join(["No model: y does not depend on u in any way that was found.", *equations(model)])
     is_static = not any(block.states for block in model.blocks.values())
     title = f"Static model with no dynamics (as {candidates[0].structure})" if is_static else f"{title} model"
     paths = ", ".join(f"{delay} from {u} to {y}" for (u, y), delay in delays.items())
-    several = len(model.inputs) + len(model.outputs) > 2
+    several = len(model.inputs) + len(model.outputs) > 2 and not (description and len({*delays.values()}) == 1)
     if any(isinstance(block, Process) for block in model.blocks.values()):
         lines = [f"{title}, with standard errors", *equations(model, standard_errors())]
     else:
-        lines = [f"{title}, delay {paths if several else min(delays.values())}", *equations(model)]
+        lines = [f"{title}, delay {paths if several else min(delays.values())}", *(description or equations(model))]
     lines += [f"Dropped, as having no effect: {', '.join(dropped)}"] * bool(dropped)
     percents, errors = (
         " / ".join(map(form.format, np.ravel(x))) for form, x in (("{:.2f}", run.fit), ("{:.4g}", run.rmse))

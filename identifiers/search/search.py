@@ -28,7 +28,7 @@ LAST_EFFORT = 4
 POOR = 1e-2
 """A mean squared error, over the output's variance, that a model which lacks much would have."""
 
-_CLOSE = 3e-5
+CLOSE = 3e-5
 """One so small that a search stops once it stalls. Measured data always leaves something."""
 
 _CONTENDERS = (np.inf, 6.0, 2.0, 1.2, np.inf)
@@ -201,9 +201,9 @@ class Search:
         """A structure's best candidate so far."""
         return self.found.get(self.structures[kind]) if kind in self.structures else None
 
-    def explore(self) -> None:
+    def explore(self, among: Iterable[Structure] | None = None) -> None:
         """Try each structure's cheap starts, and spend more only while the residual shows that there is more."""
-        field = [it for it in self.structures.values() if self.knowledge.structure in (None, it.name)]
+        field = [it for it in among or self.structures.values() if self.knowledge.structure in (None, it.name)]
         if self.knowledge.structure is None and _moves_once(self.records):
             field = [it for it in field if it.is_linear]
         has_stalled = False
@@ -216,7 +216,7 @@ class Search:
                 for structure in (it for it in field if it in self._explored):
                     self._explore(structure, effort)
             if effort and self.found and np.log(before) - terms.TELLING < np.log(self.leader().error + EXACT):
-                has_stalled = self.leader().error < _CLOSE
+                has_stalled = self.leader().error < CLOSE
         self._simplify()
 
     def _doubts_the_noise(self) -> bool:

@@ -14,7 +14,9 @@ from ..batch.workbench import Candidate
 from ..core.criterion import Criterion
 from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation, surprise
 from ..core.records import Records
+from .challenge import MOST_FILTERS, cascades_worth_trying
 from .closed_loop import computed_share, feedback_share, inverts_a_controller, unstable_plant
+from .contest import Contest
 from .frame import LOOK_AHEAD, MARGIN, WIDE_MARGIN, Frame, Standardised
 from .knowledge import Knowledge
 from .search import POOR, Search, Structure
@@ -38,6 +40,8 @@ class Selection(NamedTuple):
     """Whether its models are of the controller, since feedback hides the plant."""
     unstable: Graph | None = None
     """A model that beats all of the search's, on the same signals."""
+    contest: Contest | None = None
+    """What the challengers have found out so far."""
 
 
 def selected(
@@ -53,8 +57,8 @@ def selected(
 
     pairs = np.zeros((len(records.outputs), len(records.inputs)), int)
     leading: list[Array] = []
-    if knowledge.delay is not None:
-        delays = pairs + knowledge.delay
+    if knowledge.delay is not None or pairs.size > MOST_FILTERS:
+        delays = pairs + (knowledge.delay or 0)
         search = search_at(delays)
     elif start is not None:
         delays = pairs + min(delays_of(start).values(), default=0)
@@ -66,10 +70,18 @@ def selected(
         return Selection(search)
     if start is not None and _went_on(search, start, lead):
         return Selection(search)
+    contest = Contest(search)
+    if not (worth := cascades_worth_trying(contest)):
+        return Selection(search, contest=contest)
     selection = _with_loop(search, search_at)
     if selection.unstable is not None:
         return selection
-    (search := selection.search).explore()
+    search = selection.search
+    contest = contest if search is contest.search and records.has_several_channels else Contest(search)
+    selection = selection._replace(contest=contest)
+    search.explore([search.structures[kind] for kind in worth])
+    if len(worth) == 1:
+        return selection
     is_guessed = (
         delays.min() > MARGIN and knowledge.delay is None and np.isinf(standard.earliest) and not search.feedback
     )

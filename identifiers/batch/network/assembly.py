@@ -9,9 +9,9 @@ import numpy as np
 from ....blocks import Affine, Block, Delay, Gain, Network, Offset, StateSpace, Sum
 from ....blocks.arrays import Array
 from ....graphs import Graph
-from .model import Realisation
+from .model import LARGEST_RADIUS, Realisation
 
-_SETTLING, _LONGEST_SETTLING, _FARTHEST_REST = 50, 100_000, 10.0
+_SETTLING, _LONGEST_SETTLING, _FARTHEST_REST = 50, 100_000, 5.0
 """A network is given this many time constants to come to rest, and must do so within this many deviations."""
 
 _INPUT_RELUCTANCE = 100
@@ -121,4 +121,5 @@ def _settled(model: Realisation) -> Realisation:
         return model
     samples = int(min(_SETTLING / max(1 - model.radius, 1e-12), _LONGEST_SETTLING))
     rest = model.run(np.zeros((samples, model.inputs)), np.zeros(model.states))[0][-1, model.x]
-    return model.in_coordinates(np.eye(model.states), np.where(np.abs(rest) < _FARTHEST_REST, rest, 0.0))
+    is_kept = (np.abs(rest) < _FARTHEST_REST) & (model.A.diagonal() != LARGEST_RADIUS)  # an integrator has no rest
+    return model.in_coordinates(np.eye(model.states), np.where(is_kept, rest, 0.0))

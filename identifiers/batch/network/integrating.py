@@ -14,18 +14,25 @@ class Increments:
 
     def __init__(self, records: TrainingSet, integrates: Array) -> None:
         self._records, self._outputs = records, np.flatnonzero(integrates)
+        self.any = bool(integrates.any())
         y = [np.where(integrates, np.diff(y, axis=0, prepend=np.nan), y) for _, y in records.records()]
         joined = np.ma.masked_invalid(np.concatenate(y))
         self._mean, self._scale = joined.mean(axis=0).filled(0) * integrates, joined.std(axis=0).filled(0)
         self._scale[~integrates | (self._scale == 0)] = 1.0
         self.data = TrainingSet([u for u, _ in records.records()], [(one - self._mean) / self._scale for one in y])
 
+    def of_errors(self, errors: Array) -> Array:
+        """Errors in the records' outputs, with a row a sample, as errors in those of `data`."""
+        errors = errors.copy()
+        errors[:, self._outputs] = np.diff(errors[:, self._outputs], axis=0, prepend=np.nan)
+        return np.asarray(errors / self._scale)
+
     def summed(self, model: Realisation) -> Realisation:
         """A model of `data` as one of the records, with an integrator for each increment.
 
         The least error in an increment's mean would grow for ever, so that mean is fitted again, to the level.
         """
-        if not len(self._outputs):
+        if not self.any:
             return model
         first, records = model.states, self._records
         model = restarted(model, self.data).enlarged(states=len(self._outputs))

@@ -7,12 +7,14 @@ simulator goes on to minimise the free run's error, which is better where that e
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from ...core.dependence import EVIDENT, TINGED, dependence
 from ...core.least_squares import minimise
-from .coordinates import modal, spreads, whitened
+from .coordinates import MOST_COUPLED, modal, spreads, whitened
 from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
 from .model import LARGEST_RADIUS, Realisation
 from .problem import RealisationProblem
@@ -26,6 +28,9 @@ _SEARCHED_VALUES, _LEAST_SEARCHED = 16_384, 2048
 
 _PATIENCE = 3
 """The search ends after this many orders that are no better."""
+
+_CHEAP_STEP = 0.01
+"""The work of a step of a fit that is worth making only to save a few states."""
 
 _ROUNDS, _STEPS = 3, 5
 """A fit estimates its noise this many times, and takes up to this many steps after each."""
@@ -42,6 +47,9 @@ _SLOWING = 3
 _LASTING_COST, _LASTING_DECAYS = 0.15, 5
 """A mode that decays fewer times than this in the records is seen only once, however many samples they have. With its
 starting state it can fit any drift, so it must lower the squared error by about this share."""
+
+LEAST_INDEPENDENT = 100
+"""A fit to the prediction error does not follow slow noise, so its records count as at least this many samples."""
 
 _TRANSIENT = 2048
 """The samples from which a record's starting state is estimated."""
@@ -78,10 +86,19 @@ class LinearSearch:
             found = in_parallel(self._fitted, waiting[:2])
             self.orders += [order for order in found if order]
             del waiting[:2]
+        self._try_between()
         if not lasting:
             self.orders = [it for it in self.orders if not self._lasts(it.predictor)] or self.orders
         elif not feedback:
             self._drop_lasting_modes()
+
+    def _try_between(self) -> None:
+        """Try the orders that the ladder stepped over on its way to the best, where that is cheap."""
+        best = _first_best([it.evidence for it in self.orders]) if self.orders else 0
+        if best and step_work(self.predictor, self.data) < _CHEAP_STEP:
+            lower, upper = self.orders[best - 1].predictor.states, self.states
+            between = range(lower + 1, upper) if upper <= MOST_COUPLED + 2 else range(lower + 2, upper, 2)
+            self.orders[best:best] = [order for order in in_parallel(self._fitted, between) if order]
 
     def _drop_lasting_modes(self) -> None:
         """Keep to the orders that have none, if their choice does better on data that it has not seen.
@@ -151,6 +168,25 @@ class LinearSearch:
         """The predictor with the best evidence."""
         return self.orders[_first_best([it.evidence for it in self.orders])].predictor
 
+    @property
+    def states(self) -> int:
+        """Its number of states; 0 if the records allow no model."""
+        return self.predictor.states if self.orders else 0
+
+    @property
+    def drifts(self) -> bool:
+        """Whether its error is so slow that the records hold few independent samples of it."""
+        return self.records.samples < LEAST_INDEPENDENT * correlation_time(self.data.errors(self.predictor))
+
+    def leaves_more_than_noise(self) -> bool:
+        """Whether its error is coloured, or it or its size depends on an input."""
+        errors, y = self.data.errors(self.predictor), self.data.y
+        if correlation_time(errors) > TINGED:
+            return True
+        pairs = list(zip((errors + 0 * y).T, (y - errors).T, strict=True))
+        tests = product(pairs, self.data.u.T, (False, True))
+        return any(dependence(error, u, predicted, of_size) > EVIDENT for (error, predicted), u, of_size in tests)
+
     def risks(self) -> list[float]:
         """The loss that each order's simulator may be expected to have on fresh data.
 
@@ -170,6 +206,13 @@ class LinearSearch:
             return order.simulator, 0, slowest_allowed(order.simulator)
         simulates = not self.feedback and any(it.simulator is predictor for it in self.orders)
         return predictor, 0 if simulates else NOISE_ORDER, slowest_allowed(predictor)
+
+    def optimism(self) -> float:
+        """By how much the chosen model's fit flatters the loss of its free run."""
+        model, noise_order, _ = self._choice()
+        worth = correlation_time(self.data.errors(self.predictor))
+        worth = min(worth, self.records.count / LEAST_INDEPENDENT) if noise_order else worth
+        return 2 * self._size(model.states) * worth / self.records.count
 
     def best(self) -> Realisation:
         """The chosen model, fitted to all the records."""

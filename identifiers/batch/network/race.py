@@ -5,12 +5,13 @@ independent samples, scouts are first fitted to the whitened error, which drift 
 clearly better than the linear model is the race run on the free run's error.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .coordinates import MOST_COUPLED, whitened
-from .effort import MOST_SAMPLES, allowance, in_parallel
+from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
 from .linear import LinearSearch, Order, restarted, slowest_allowed
 from .model import Realisation
 from .seeds import with_curves, with_lags
@@ -32,8 +33,14 @@ _ADEQUATE = 0.2
 _MOST_ENTRANTS, _ROUNDS = 24, 3
 """A heat takes as many as it can give this many rounds."""
 
-_HEATS = ((0.3, _MOST_ENTRANTS), (0.28, 16), (0.45, 8), (0.8, 7))
-"""Each heat's share of the work that is left, and the most that run in it."""
+_LEAST_STEPS = 120
+"""A start must be so small that the work would buy it this many steps."""
+
+_HEATS = ((0.3, _MOST_ENTRANTS, 2.5), (0.28, 16, 1.0), (0.45, 8, 0.3), (0.8, 7, np.inf))
+"""Each heat's share of the work that is left, the most that run in it, and how far they may then be behind a rival."""
+
+_PARAMETER_COST, _SEED = 4, 0
+"""Per independent sample. Of two networks that fit alike, the smaller does better on the next record."""
 
 _SCOUTING, _SCOUT_NOISE_ORDER, _POLISHING = 0.2, 3, 0.1
 """The shares of the work for the scouts' first heat, and for fitting the members to their held-out stretches too."""
@@ -57,39 +64,61 @@ class Committee(NamedTuple):
     members: list[Realisation]
     optimism: float
     """By how much the loss of the free run on the training data may be expected to understate that on fresh data."""
-    is_supported: bool
-    """Whether the records show more than a linear model explains."""
 
 
 class Race:
     """The race for the records of a linear search, whose models are its starts."""
 
-    def __init__(self, linear: LinearSearch, seed: int = 0) -> None:
-        self._linear, self._random = linear, np.random.default_rng(seed)
-        self._whole, self._starts = linear.records.excerpt(MOST_SAMPLES), _starts(linear)
-        states = self._starts[0][0].predictor.states
-        self._data = linear.records.excerpt(max(_RACED_SAMPLES, _SAMPLES_PER_STATE * states))
+    def __init__(self, linear: LinearSearch, adds_states: bool = True) -> None:
+        self._linear, self._random = linear, np.random.default_rng(_SEED)
         self._work = self._left = allowance(linear.records)
+        starts = [(order, lags * adds_states) for order, lags in _starts(linear) if self._is_affordable(order)]
+        largest = [order for order in linear.orders if self._is_affordable(order)][-1:] or linear.orders[:1]
+        self._starts = starts or [(largest[0], 0)]
+        self._whole, self._data = linear.records.excerpt(MOST_SAMPLES), self._excerpt(self._starts[0][0])
 
-    def run(self) -> Committee:
-        """The committee, with the starting states of an excerpt."""
-        field: list[Trainee] = []
-        predictor, data = self._linear.predictor, self._data
-        if self._whole.count < _AMPLE * correlation_time(self._linear.data.errors(predictor)):
-            work = _SCOUTING * self._work
-            scouts = self._heat(self._entrants([], work, _SCOUT_NOISE_ORDER), work)
-            scouts = self._heat(scouts[:_MOST_MEMBERS], work / 2)
-            errors = np.mean([it.errors for it in _members(scouts)], axis=0)
-            gain = data.prediction_loss(data.errors(restarted(predictor, data))) - data.prediction_loss(errors)
-            if gain < _CLEAR_GAIN:
-                return self._committee(scouts, gain > _SOME_GAIN)
-            field = [it.successor(whitened(it.model, data), data, noise_order=0) for it in scouts[:FOLDS]]
-        for number, (share, most) in enumerate(_HEATS):
+    def _excerpt(self, order: Order) -> TrainingSet:
+        return self._linear.records.excerpt(max(_RACED_SAMPLES, _SAMPLES_PER_STATE * order.predictor.states))
+
+    def _is_affordable(self, order: Order) -> bool:
+        return _LEAST_STEPS * step_work(order.predictor.enlarged(curves=_CURVES[0]), self._excerpt(order)) < self._work
+
+    @cached_property
+    def _scouts(self) -> tuple[list[Trainee], float]:
+        """The scouts, and how far they lower the prediction loss. Ample records need none."""
+        predictor, data, work = self._linear.predictor, self._data, _SCOUTING * self._work
+        if self._whole.count >= _AMPLE * correlation_time(self._linear.data.errors(predictor)):
+            return [], np.inf
+        scouts = self._heat(self._entrants([], work, _SCOUT_NOISE_ORDER), work)
+        scouts = self._heat(scouts[:_MOST_MEMBERS], work / 2)
+        errors = np.mean([it.errors for it in _members(scouts)], axis=0)
+        return scouts, data.prediction_loss(data.errors(restarted(predictor, data))) - data.prediction_loss(errors)
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether the records may show more than a linear model explains, and a network of that size can be fitted."""
+        linear = self._linear
+        if not self._is_affordable(linear.orders[_least_adequate(linear)]):
+            return False
+        return linear.leaves_more_than_noise() and self._scouts[1] > _SOME_GAIN
+
+    def run(self, rival: float = np.inf) -> Committee | None:
+        """The committee; None as soon as it is plain that none will come near the `rival` loss."""
+        scouts, gain = self._scouts
+        if gain < _CLEAR_GAIN:
+            return self._committee(scouts)
+        field = [it.successor(whitened(it.model, it.data), it.data, noise_order=0) for it in scouts[:FOLDS]]
+        for number, (share, most, behind) in enumerate(_HEATS):
             work = share * self._left
-            field = self._heat(
-                self._survivors(field, work, most, number > 1) if number else self._entrants(field, work, 0), work
-            )
-        return self._committee(field, True)
+            field = self._survivors(field, work, most, number > 1) if number else self._entrants(field, work, 0)
+            field = self._heat(field, work)
+            is_idle = not number and rival < np.inf and field[0].loss > self._linear_loss() - _SOME_GAIN / 2
+            if is_idle or field[0].loss > rival + behind:
+                return None
+        return self._committee(field)
+
+    def _linear_loss(self) -> float:
+        return self._data.loss(self._data.errors(restarted(self._starts[0][0].simulator, self._data)))
 
     def _entrants(self, field: list[Trainee], work: float, noise_order: int) -> list[Trainee]:
         """The field, filled up with new starts."""
@@ -127,11 +156,14 @@ class Race:
             return trainee.judged(whole.errors(restarted(trainee.model, whole)), whole)
 
         self._left += sum(it.spent for it in field)
-        losses = in_parallel(loss, field)
+        losses = np.array(in_parallel(loss, field))
+        best = field[losses.argmin()]
+        independent = best.data.count / (1 if best.terms.noise_order else correlation_time(best.errors))
+        losses += _PARAMETER_COST * np.array([it.size for it in field]) / independent
         self._left = max(self._left - sum(it.spent for it in field), 0.0)
         return [field[i] for i in np.argsort(losses, kind="stable")]
 
-    def _committee(self, field: list[Trainee], is_supported: bool) -> Committee:
+    def _committee(self, field: list[Trainee]) -> Committee:
         members, data = _members(field), field[0].data
 
         def polished(member: Trainee) -> Realisation:
@@ -141,13 +173,17 @@ class Race:
         models = _without_strays(in_parallel(polished, members), data)
         held = np.median([data.loss(it.errors, it.held) for it in members])
         fitted = data.loss(np.mean([data.errors(it) for it in models], axis=0))
-        return Committee(models, max(0.632 * float(held - fitted), 0.0), is_supported)  # as by Efron (1983)
+        return Committee(models, max(0.632 * float(held - fitted), 0.0))  # as by Efron (1983)
+
+
+def _least_adequate(linear: LinearSearch) -> int:
+    risks = linear.risks()
+    return next(i for i, risk in enumerate(risks) if risk < min(risks) + _ADEQUATE)
 
 
 def _starts(linear: LinearSearch) -> list[tuple[Order, int]]:
     """The linear models to start from, each with a number of lags to add. A network often needs states they lack."""
-    orders, risks = linear.orders, linear.risks()
-    least = next(i for i, risk in enumerate(risks) if risk < min(risks) + _ADEQUATE)
+    orders, least = linear.orders, _least_adequate(linear)
     rungs = _STARTS if orders[least].predictor.states <= MOST_COUPLED else ((0, 0), (-1, 0))
     starts = [(orders[np.clip(least + rung, 0, len(orders) - 1)], lags) for rung, lags in rungs]
     best = next(order for order in orders if order.predictor is linear.predictor)

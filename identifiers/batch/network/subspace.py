@@ -116,7 +116,7 @@ def _window_gram(records: list[Array], length: int) -> Array:
             for first in range(0, len(windows), _CHUNK):
                 rows = windows[first : first + _CHUNK].copy()
                 sums.add(rows.T, np.ones(len(rows)), gaps=False)
-    return sums.gram - np.outer(sums.moment, sums.moment) / max(sums.samples, 1)
+    return np.asarray(sums.gram - np.outer(sums.moment, sums.moment) / max(sums.samples, 1))
 
 
 def _regression(gram: Array, targets: Array, regressors: Array) -> Array:

@@ -118,7 +118,7 @@ def test_drift_becomes_neither_a_mode_nor_a_network():
     y = clean + signal.lfilter([0.04], [1, -0.995], random.normal(size=u.shape), axis=0)
     linear = LinearSearch(TrainingSet([u], [y]))
     assert np.std(linear.best().run(u, np.zeros(linear.best().states))[1] - clean) < 0.05
-    assert not Race(linear).run().is_supported
+    assert not Race(linear).is_promising
 
 
 def test_increments_are_summed_again():

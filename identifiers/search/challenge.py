@@ -1,0 +1,142 @@
+"""Let the structures that cannot be read block by block challenge the best cascade. It wins unless the gain is clear.
+
+They have too many parameters for the Bayesian criterion, and priors in place of it. So each side is judged by the loss
+that it may be expected to have on fresh data: that of its fit plus what the fit flatters it by, or that of a trial run.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...graphs import Graph
+from ..batch import terms
+from ..batch.network.assembly import Assembly
+from ..batch.network.linear import LEAST_INDEPENDENT
+from ..batch.workbench import MOST_POLES, Candidate, Workbench, curves_of
+from ..core.criterion import EXACT
+from ..core.starting_state import starts_quietly
+from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names
+from .frame import Units
+from .search import CLOSE, Search, Structure
+
+MOST_FILTERS, MOST_CHANNELS = 64, 48
+"""Cascades take up to this many inputs times outputs, and challengers up to this many inputs plus outputs."""
+
+_FEW_FILTERS, _POLES_PER_FILTER = 4, 4
+"""A matrix of so few filters is quick to fit. One is hopeless if the records show more poles than this for each."""
+
+_CLEAR = 0.1
+"""By how much a challenger's expected loss must be lower, beyond chance: 5 % of the RMS error."""
+
+
+class Proposal(NamedTuple):
+    """A challenger's model, the number of its parameters, and by how much its fit flatters its loss."""
+
+    graph: Graph
+    size: int
+    optimism: float
+
+
+class Challenger(Structure):
+    """A structure that fits and chooses its own model, once the cascades have done what they can."""
+
+    is_finished, efforts = True, ()
+
+    def suits(self) -> bool:
+        knowledge = self.knowledge
+        is_for_cascades = knowledge.structure is None and bool(knowledge.orders or knowledge.curves)
+        return not (self.records.is_complex or is_for_cascades)
+
+    def proposal(self, contest: Contest, rival: float) -> Proposal | None:
+        """Its model, unless that could not come near the `rival` loss."""
+        raise NotImplementedError
+
+    def in_units(self, graph: Graph, units: Units) -> Graph:
+        restated = Assembly.of(graph).in_units(units.before, units.after, units.delay, units.operating_point)
+        return restated.graph(*channel_names(self.records.inputs, self.records.outputs))
+
+
+def _challengers(search: Search) -> list[Challenger]:
+    suited = (it for it in search.structures.values() if isinstance(it, Challenger))
+    return [it for it in suited if search.knowledge.structure in (None, it.name)]
+
+
+def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
+    """A matrix of filters is slow to fit, so with several channels the challengers say which are worth the time.
+
+    That is none if the channels share many poles, or if many filters would have drift to fit and no curve could help.
+    """
+    search = contest.search
+    cascades = [kind for kind, it in search.structures.items() if not isinstance(it, Challenger)]
+    filters = len(search.records.inputs) * len(search.records.outputs)
+    if not _challengers(search):
+        return cascades
+    if search.knowledge.structure is not None:  # the linear one tells a closed loop
+        return cascades[: filters <= _FEW_FILTERS]
+    if filters == 1:
+        return cascades
+    if filters > MOST_FILTERS:
+        return []
+    if not contest.linear.orders:
+        return cascades
+    shares_poles = contest.linear.states - contest.lagging_states > max(MOST_POLES, _POLES_PER_FILTER * filters)
+    only_drifts = (
+        not shares_poles and filters > _FEW_FILTERS and contest.linear.drifts and not contest.race.is_promising
+    )
+    return [] if shares_poles or only_drifts else cascades
+
+
+def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
+    """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
+    search, field = contest.search, _challengers(contest.search)
+    is_open = search.knowledge.structure is None
+    if not field or (is_open and cascade and (search.standings[0][2] ** 2 < CLOSE or not search.is_worth(1))):
+        return cascade
+    rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
+    expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
+    bench, winner, to_beat, lead = contest.bench, cascade, expected if cascade and is_open else np.inf, 0.0
+    for structure in field:
+        search.progress(structure.name)
+        if not (proposal := structure.proposal(contest, to_beat)):
+            continue
+        candidate = bench.started(Candidate(structure, proposal.graph, size=proposal.size))
+        trial = contest.trial(bench, candidate)
+        if not (cascade or _is_evident(trial, rival, proposal, contest)):
+            continue
+        loss, margin = trial.expected_loss(proposal.optimism), _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
+        behind = loss + margin - to_beat
+        if search.feedback and is_open and trial.prediction_loss >= rival.prediction_loss:
+            behind = max(behind, _CLEAR)  # a controller can explain a free run, but not the next sample
+        score = lead + behind if to_beat < np.inf else 0.0
+        standings = [*standings, (structure.name, proposal.size, trial.rmse, score)]
+        if behind < 0 or to_beat == np.inf:
+            winner, to_beat, lead = candidate, loss, score
+    standings = [(name, size, float(rmse), float(score - lead)) for name, size, rmse, score in standings]
+    search.standings = sorted(standings, key=lambda entry: entry[-1])
+    if winner is None or winner is cascade:
+        return winner
+    search.bench, winner = _with_best_start(bench, winner)
+    return winner
+
+
+def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:
+    """Akaike's for filters alone. Curves are chosen among many forms and starts, so those pay the Bayesian price."""
+    independent = max(contest.count / trial.correlation_time, LEAST_INDEPENDENT * contest.search.bench.coloured)
+    return cascade.size / independent * (max(np.log(independent), 2) if curves_of(cascade.graph) else 2)
+
+
+def _is_evident(trial: Trial, mean: Trial, proposal: Proposal, contest: Contest) -> bool:
+    """Whether a model predicts better than y's own past does, by more than chance. Its free run could match an
+    unrelated slow signal."""
+    return mean.prediction_loss - trial.prediction_loss > _CLEAR / 2 + min(4 * proposal.size / contest.count, 0.5)
+
+
+def _with_best_start(bench: Workbench, winner: Candidate) -> terms.Judged:
+    """At rest, if the records may be and that fits about as well. The criterion would charge for every state."""
+    short = bench.heads(JUDGED_SAMPLES)
+    winner = terms.with_own_noise(short, short.fit(winner, 0), 1)
+    if all(starts_quietly(record.u) for record in bench.records):
+        resting = short.but(at_rest=True).fit(winner._replace(states={}), 0)
+        if resting.error < np.exp(2 * _CLEAR) * winner.error + EXACT:
+            return bench.but(at_rest=True), resting
+    return bench, winner

@@ -1,0 +1,151 @@
+"""The records as the state-space and network structures see them, and the trial that they must win."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...blocks.arrays import Array, rms
+from ...graphs import Graph
+from ..batch.network.assembly import Assembly
+from ..batch.network.effort import MOST_SAMPLES
+from ..batch.network.integrating import Increments
+from ..batch.network.linear import ORDERS, LinearSearch
+from ..batch.network.model import Realisation
+from ..batch.network.race import Race
+from ..batch.network.training_set import TrainingSet, correlation_time
+from ..batch.terms import prepared
+from ..batch.workbench import Candidate, Workbench
+from ..core.dependence import inflation
+from ..core.identifier import simulate
+from ..core.objective import MAX_UNKNOWNS
+from .search import POOR, Search
+
+_LONG_LAG = 8
+"""An input that is this much later than the first gets a delay of its own. States make up a shorter one."""
+
+_ORDERS_BESIDE_INTEGRATOR = 6
+
+JUDGED_SAMPLES = 16_384
+"""Of long records, about this many samples judge a model."""
+
+_INITIAL, _SAMPLES_PER_INITIAL = 20, 100
+"""A trial run starts from this many outputs, or from one in so many of a long record's."""
+
+_MOST_ALIKE = 25
+"""The most samples of those that count as one."""
+
+
+class Trial(NamedTuple):
+    """A model's losses, which are logarithms of mean squared errors, averaged over the outputs.
+
+    An output that is fitted by its increments is judged by them too.
+    """
+
+    rmse: float
+    fitted_loss: float
+    """From the starting states that were fitted."""
+    loss: float
+    """When `predict` runs it on each half of the records. A fitted start or ramp is then of no help."""
+    prediction_loss: float
+    """Of the errors of those runs, whitened."""
+    correlation_time: float
+    samples: int
+
+    def expected_loss(self, optimism: float) -> float:
+        """On fresh data, if the fit flatters the loss by this much."""
+        return max(self.fitted_loss + optimism, self.loss)
+
+
+class Contest:
+    """What the challengers of a search share. Each part is computed when it is first needed.
+
+    A lone output is fitted by its increments if, by now, a model that integrates has explained nearly all of it.
+    """
+
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        lags = search.frame.lags.min(axis=0)
+        self._delays = np.where(lags >= _LONG_LAG, lags, 0)
+        self.lagging_states = int((search.frame.lags - self._delays).max(axis=0).sum())
+        """How many states may serve only to delay an input."""
+        self._integrates = search.is_scalar and any(it.integrates and it.error < POOR for it in search.found.values())
+
+    @cached_property
+    def bench(self) -> Workbench:
+        """A workbench on all the standardised records, without the outliers that are known by now."""
+        search, bench = self.search, self.search.bench
+        if bench.records.samples < search.records.samples:
+            bench = prepared(search.records, bench.memory, search.knowledge.screens, bench.time_scale)
+        return bench.but(at_rest=False, coloured=False, drifts=False, weights=None)
+
+    @cached_property
+    def records(self) -> TrainingSet:
+        """Its records."""
+        kept = [record for record in self.bench.records if record.samples > 1]
+        return TrainingSet([record.u.T for record in kept], [record.y.T for record in kept])
+
+    @cached_property
+    def _increments(self) -> Increments:
+        pairs = self.records.records()
+        late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
+        return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self._integrates))
+
+    @cached_property
+    def linear(self) -> LinearSearch:
+        """The state-space models of each order."""
+        data, given = self._increments.data, self.search.knowledge.order("linear")
+        fits = [n for n in ORDERS if (n + data.outputs) * (n + data.inputs) + n * len(data.spans) < MAX_UNKNOWNS]
+        if self._increments.any:  # such records come from a loop, and repeat a path that more modes would learn
+            return LinearSearch(data, True, [given] if given else fits[:_ORDERS_BESIDE_INTEGRATOR], lasting=False)
+        return LinearSearch(data, self.search.feedback, [given] if given else fits)
+
+    @cached_property
+    def race(self) -> Race:
+        """The race of networks that start from them."""
+        return Race(self.linear, adds_states=not self.search.knowledge.order("linear"))
+
+    def graph(self, members: list[Realisation]) -> Graph:
+        """The mean of some of their models, as a graph on the search's signals."""
+        assembly = Assembly([*map(self._increments.summed, members)], np.zeros(len(self._delays)), self._delays)
+        assembly = assembly if members[0].curves else assembly.balanced(np.ones(len(self._delays)))
+        return assembly.graph(*channel_names(self.search.records.inputs, self.search.records.outputs))
+
+    def trial(self, bench: Workbench, candidate: Candidate | None) -> Trial:
+        """Judge a candidate that has the starting states of this workbench, or else y's mean."""
+        halves = [pair for half in self.records.excerpt(JUDGED_SAMPLES).halves() for pair in half.records()]
+        heads = bench.heads(JUDGED_SAMPLES)
+        residuals = heads.residuals(candidate) if candidate else heads.joined.y
+        sizes = np.nan_to_num([rms(row) for row in residuals], nan=1.0, posinf=1.0)
+        noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals])
+        errors = [self._run(candidate.graph, u, y, noise) if candidate else y for u, y in halves]
+        runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
+        fitted = TrainingSet([heads.joined.u.T], [self._increments.of_errors(residuals.T)])
+        left, known = (np.where(it.measured, it.y, 0.0) for it in (fitted, runs))
+        losses = fitted.loss(left), runs.loss(known), runs.prediction_loss(known)
+        worth = correlation_time(np.nan_to_num(left, posinf=0.0, neginf=0.0))
+        return Trial(float(np.exp(np.log(sizes).mean())), *losses, worth, runs.samples)
+
+    def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
+        """The errors of `predict`, with NaN at the first outputs, which it is given."""
+        initial = min(max(_INITIAL, len(u) // _SAMPLES_PER_INITIAL), len(u) // 2)
+        try:
+            errors = y - simulate(model, u, y[:initial] if initial else None, noise).reshape(y.shape)
+        except ValueError:  # it overflows
+            errors = y + np.inf
+        errors[: min(initial + self.search.frame.lags.max(), len(u) // 2)] = np.nan
+        return errors
+
+    @property
+    def count(self) -> int:
+        """The number of measured values that a challenger is fitted to."""
+        return min(self.records.count, MOST_SAMPLES * self.records.outputs)
+
+
+def channel_names(inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """A model of one input and one output calls them u and y, as a cascade does."""
+    return (("u",), ("y",)) if len(inputs) == len(outputs) == 1 else (inputs, outputs)
+
+
+def _delayed(u: Array, samples: int) -> Array:
+    return np.concatenate([np.full(samples, u[0]), u])[: len(u)]

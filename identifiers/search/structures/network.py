@@ -1,0 +1,25 @@
+"""A state-space block with a bank of curves in feedback, or the mean of a few."""
+
+from ..challenge import Challenger, Proposal
+from ..contest import Contest
+
+
+class Networks(Challenger):
+    """Starts: the state-space models, with random curves. See `batch.network.race`."""
+
+    name, title = "network", "Network"
+
+    def proposal(self, contest: Contest, rival: float) -> Proposal | None:
+        is_given = self.knowledge.structure == self.name
+        if not contest.linear.orders or not (is_given or contest.race.is_promising):
+            return None
+        if not (committee := contest.race.run(rival)):
+            return None
+        graph = contest.graph(committee.members)
+        size = sum(
+            int((place >= 0).sum())
+            for block in graph.blocks.values()
+            for place in block.layout().values()
+            if block.states
+        )
+        return Proposal(graph, size, committee.optimism)
