@@ -127,7 +127,7 @@ class Race:
             order, lags = self._starts[len(field) % len(self._starts)]
             linear = restarted(order.predictor if noise_order else order.simulator, data)
             curves, switch = random.choice(_CURVES), len(field) % 4 == 2
-            model = with_curves(with_lags(linear, lags, random), curves, data, random, switch)
+            model = with_curves(with_lags(linear, lags, random), curves, data, random, self._linear.feedback, switch)
             field.append(Trainee(model, data, Terms(len(field) % FOLDS, slowest_allowed(linear), noise_order)))
         return field
 
@@ -144,7 +144,7 @@ class Race:
         if trainee.data is data and not curves:
             return trainee
         model = trainee.model if trainee.data is data else restarted(trainee.model, data)
-        return trainee.successor(with_curves(model, curves, data, self._random), data)
+        return trainee.successor(with_curves(model, curves, data, self._random, self._linear.feedback), data)
 
     def _heat(self, field: list[Trainee], work: float) -> list[Trainee]:
         """The field after equal rounds, best first by all the records: an excerpt may hide a slow divergence."""

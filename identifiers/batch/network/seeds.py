@@ -29,15 +29,18 @@ def with_lags(linear: Realisation, count: int, random: np.random.Generator) -> R
 
 
 def with_curves(
-    model: Realisation, count: int, data: TrainingSet, random: np.random.Generator, switch: bool = False
+    model: Realisation, count: int, data: TrainingSet, random: np.random.Generator, feedback: bool, switch: bool = False
 ) -> Realisation:
-    """The model, `whitened`, with more curves of random blends of its signals. One may be a `switch` on a state."""
+    """The model, `whitened`, with more curves of random blends of its signals. One may be a `switch` on a state.
+
+    Under `feedback` the input follows the states, so a curve of it cannot be told from one of them, and none reads it.
+    """
     model = whitened(model, data).enlarged(curves=count)
     blends = random.normal(size=(count, model.one)) * np.sqrt(random.exponential(size=(count, model.one)))
     if model.states > MOST_COUPLED:  # of many modes, those that the outputs show are the likeliest to bend
         blends[: count // 2] *= np.r_[np.linalg.norm(model.C, axis=0), np.full(model.inputs, 0.1)]
     if not model.is_direct:
-        blends[::2, model.u] = 0.0
+        blends[:: 1 if feedback else 2, model.u] = 0.0
     blends *= random.uniform(*_GAINS) / np.linalg.norm(blends, axis=1, keepdims=True).clip(1e-12)
     rows = np.c_[blends, _BIAS * random.normal(size=count)]
     if switch:
