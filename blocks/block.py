@@ -175,12 +175,12 @@ class Block:
         return False
 
     @property
-    def period(self) -> int:
+    def law_period(self) -> int:
         """The samples after which the block's law repeats: 1 if it does not change with time, and 0 for never."""
         return 1
 
     @property
-    def operations(self) -> int:
+    def operations_per_sample(self) -> int:
         """Roughly, the arithmetic for one sample. It decides how soon compiling pays."""
         return len(self.packed)
 

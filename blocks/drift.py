@@ -23,7 +23,7 @@ class Drift(Block):
     start: int
     stop: int
     parameters = ()
-    dynamic_states = period = 0
+    dynamic_states = law_period = 0
     needs_double = True  # a float cannot count past 2²⁴ samples
 
     def __post_init__(self) -> None:

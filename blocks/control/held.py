@@ -82,16 +82,16 @@ class Held(RateWrapper):
         return 1 / self.every
 
     @property
-    def period(self) -> int:
-        return self.every * self.inner.period
+    def law_period(self) -> int:
+        return self.every * self.inner.law_period
 
     @property
     def feedthrough(self) -> bool | Array:
         return self.inner.feedthrough
 
     @property
-    def operations(self) -> int:
-        return self.inner.operations // self.every
+    def operations_per_sample(self) -> int:
+        return self.inner.operations_per_sample // self.every
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:

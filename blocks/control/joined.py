@@ -65,12 +65,12 @@ class Joined(Block):
         return any(block.real_only for block in self._blocks)
 
     @property
-    def period(self) -> int:
-        return math.lcm(*(block.period for block in self._blocks))
+    def law_period(self) -> int:
+        return math.lcm(*(block.law_period for block in self._blocks))
 
     @property
-    def operations(self) -> int:
-        return sum(4 + block.operations for block in self._blocks)
+    def operations_per_sample(self) -> int:
+        return sum(4 + block.operations_per_sample for block in self._blocks)
 
     @cached_property
     def feedthrough(self) -> Array:

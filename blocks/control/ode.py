@@ -117,7 +117,7 @@ class ODE(Block):
         return () if self.coefficients is None else ("coefficients",)
 
     @property
-    def operations(self) -> int:
+    def operations_per_sample(self) -> int:
         return 200 * self.states
 
     def constants(self) -> Array:

@@ -73,12 +73,12 @@ class _Burst(Block):
         return self.block.real_only
 
     @property
-    def period(self) -> int:
-        return self.block.period // math.gcd(self.block.period, self.steps)
+    def law_period(self) -> int:
+        return self.block.law_period // math.gcd(self.block.law_period, self.steps)
 
     @property
-    def operations(self) -> int:
-        return self.steps * (4 + self.block.operations)
+    def operations_per_sample(self) -> int:
+        return self.steps * (4 + self.block.operations_per_sample)
 
     def parameter_values(self) -> Array:
         return self.block.parameter_values()
@@ -145,8 +145,8 @@ class Oversampled(RateWrapper):
         return len(_lowpass(self.factor, self.bandwidth))
 
     @property
-    def period(self) -> int:
-        return math.lcm(*(part.block.period for part in self.parts))
+    def law_period(self) -> int:
+        return math.lcm(*(part.block.law_period for part in self.parts))
 
     @property
     def states(self) -> int:

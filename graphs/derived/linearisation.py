@@ -123,7 +123,9 @@ def time_invariant(graph: Runnable, purpose: str, or_periodic: bool = False) -> 
         raise ValueError(f"{purpose} needs a Graph, such as a fit's model_ or series(block), but got {graph!r}")
     quiet = graph.detached().without_noise()
     netlist = quiet.plan().netlist
-    periods = {path: block.period for path, block in netlist.blocks.items()} | {it.path: 0 for it in netlist.switches}
+    periods = {path: block.law_period for path, block in netlist.blocks.items()} | {
+        it.path: 0 for it in netlist.switches
+    }
     for path, period in periods.items():
         if period == 0 or (period > 1 and not or_periodic):
             how = f": it is Held, and runs every {period} samples. Put it in at this rate, or ask it alone" * (
@@ -322,7 +324,7 @@ class _OperatingPoint:
             rows = self.system([number], [])
             transition = rows[:, : len(rows)] if transition is None else rows[:, : len(rows)] @ transition
             for node, span in zip(stage.nodes, stage.state_spans, strict=True):
-                if node.block.period > 1:
+                if node.block.law_period > 1:
                     advance(node, state[span], *self._at(node, state[span]))
         self.states[number] = steady
         return np.asarray(transition)

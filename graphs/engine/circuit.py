@@ -32,7 +32,7 @@ class Circuit:
         self.state_spans = _spans([node.block.states for node in nodes])
         self.parameters: Array = np.concatenate([node.block.packed for node in nodes])
         self.rest: Array = np.concatenate([node.block.rest() for node in nodes])
-        self.period = math.lcm(*(node.block.period for node in nodes))
+        self.period = math.lcm(*(node.block.law_period for node in nodes))
         self.feeds_itself = any(wire in inside for node in nodes for wire in node.sources if wire != ZERO)
         self.order = self._ordered() if self.feeds_itself else list(self._outputs().values())
 

@@ -60,7 +60,7 @@ class Stage(Circuit):
     @property
     def operations(self) -> int:
         """Roughly, the arithmetic for one sample."""
-        return sum(node.block.operations for node in self.nodes)
+        return sum(node.block.operations_per_sample for node in self.nodes)
 
     @property
     def single_pass(self) -> bool:
@@ -272,7 +272,8 @@ class LoopStage(Stage):
 
     def _unrolled_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
         function, learns = unrolled(self, self.written, equations), bool(self._learning)
-        is_light = all(node.block.operations <= len(node.block.packed) for node in self.nodes)  # or merging is slow
+        # Merging a solver's or a burst's long code early takes long, and gains nothing.
+        is_light = all(node.block.operations_per_sample <= len(node.block.packed) for node in self.nodes)
         return Program(function, inline=is_light and not learns, reorder=learns, updates=(1, 5))
 
     def _supplied(

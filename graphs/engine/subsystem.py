@@ -53,8 +53,8 @@ class Subsystem(Block):
         return self.parts[0].block.real_only
 
     @property
-    def period(self) -> int:
-        return self.parts[0].block.period
+    def law_period(self) -> int:
+        return self.parts[0].block.law_period
 
     @cached_property
     def _owners(self) -> dict[str, tuple[str, str]]:

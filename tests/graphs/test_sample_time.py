@@ -97,3 +97,16 @@ def test_a_linear_model_has_its_graphs_sample_time():
         linear = build(signal.lti([1], [1, 1]), Tanh(), sample_rate=8).linearise(0.1)
         assert linear.to_scipy().dt == linear.to_control().dt == 0.125
     assert series(Tanh()).linearise().to_scipy().dt is True
+
+
+def test_the_usual_words_for_time_are_free_for_a_users_fields():
+    class Timed(Block):
+        period: float
+        sample_rate: float
+        sample_time: float
+
+        @staticmethod
+        def output(p, s, x):
+            return p[0] * p[1] * p[2] * x
+
+    assert series(Timed(0.5, 2, 3), sample_rate=4).steady_state(1)["y"] == 3
