@@ -1,9 +1,10 @@
 """Fit and compare candidate models on one set of records."""
 
 import dataclasses
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -186,6 +187,7 @@ class Workbench:
     """How large a filter's coefficients are expected to be."""
     dither: Dither | None = None
     """For inputs that leave frequencies out: noise there, which every candidate is fitted and judged with."""
+    _last: list[Any] = dataclasses.field(default_factory=list, repr=False)
 
     def but(self, **terms: Any) -> "Workbench":
         """A workbench on which these terms differ."""
@@ -321,10 +323,17 @@ class Workbench:
                 field = [runner for runner in field[:kept] if runner.error <= _OUTPACED * field[0].error]
         return self.fit(field[0], 25, 0.3)
 
+    def _running(self, candidate: Candidate) -> tuple[Objective, Array]:
+        """An objective that only runs the candidate. The last one is kept, since a leader is looked at many times."""
+        key = candidate, self.records, self.memory, self.at_rest, self.drifts, self.dither
+        if not (self._last and all(map(operator.is_, key, self._last[0]))):
+            self._last[:] = key, self.objective(candidate, candidate.graph.blocks)
+        return cast(tuple[Objective, Array], self._last[1])
+
     @np.errstate(all="ignore")
     def residuals(self, candidate: Candidate, with_outliers: bool = False) -> Array:
         """y − ŷ, with a row for each output, the records end to end, and NaN where a sample is left out."""
-        objective, values = self.objective(candidate, candidate.graph.blocks)
+        objective, values = self._running(candidate)
         return np.concatenate(objective.residuals(values, self.measured if with_outliers else None), axis=1)
 
     def weighted_residuals(self, candidate: Candidate) -> Array:
@@ -334,7 +343,7 @@ class Workbench:
     @np.errstate(all="ignore")
     def inputs(self, candidate: Candidate) -> dict[str, Array]:
         """Each block's input, without the skipped samples, where a fitted starting state may take it anywhere."""
-        objective, values = self.objective(candidate, candidate.graph.blocks)
+        objective, values = self._running(candidate)
         return {path: x[self.counted] for path, x in objective.block_inputs(values).items()}
 
 
