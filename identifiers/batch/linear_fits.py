@@ -1,6 +1,6 @@
 """Rational filters between two signals, found without a start."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import comb
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.history import poles_within
-from ..core.delay import block_means, matched_lags, onset
+from ..core.delay import Lag, block_means, matched_lags, onset
 from ..core.filters import Filter, filter_of, filtered
 from ..core.influence import bridged
 from ..core.least_squares import NormalEquations
@@ -78,13 +78,13 @@ def rational_fits(x: Array, y: Array, most_order: int, delays: int = 8, at_rest:
     return fits
 
 
-def slow_fits(x: Array, y: Array, at_rest: bool) -> Iterator[LinearFit]:
+def slow_fits(x: Array, y: Array, at_rest: bool, matched: Sequence[Lag] | None = None) -> Iterator[LinearFit]:
     """Filters for what a few lags of x cannot show: matched lags, and `rational_fits` at the rate of the best one.
 
-    The coarse filters' poles are taken to the record's own rate by p ↦ p^(1/step).
+    The coarse filters' poles are taken to the record's own rate by p ↦ p^(1/step). The lags may be `matched` already.
     """
     x = x - (x[0] if at_rest else x.mean())
-    lags = [] if is_complex(x) else [lag for lag in matched_lags(x, y) if lag.unexplained < _BY_CHANCE]
+    lags = [] if is_complex(x) else [lag for lag in matched or matched_lags(x, y) if lag.unexplained < _BY_CHANCE]
     for lag in lags:
         yield _numerator(x, y, lag.denominator, lag.delay, 1)
     step = int(min(lags[0].time_scale // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0

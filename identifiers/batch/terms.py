@@ -29,6 +29,9 @@ _UNEVEN, _LITTLE = 0.1, 0.005
 """The gain in log-likelihood for each sample from which weights are worth having, and the share of the weighted
 residual that the input may still explain."""
 
+FEW_INDEPENDENT = 200
+"""A model can follow a residual that is worth fewer samples than this. Faster noise only needs a weight at the end."""
+
 _MOSTLY_SLOW = 4
 """The fall in log(error) under whitening from which a residual is so slow that it hides errors of order."""
 
@@ -199,8 +202,9 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     if bench.records.is_complex:  # the tests of dependence are blind to most of an amplifier's distortion
         return bench, leader
     slowest = max(map(time_constant, leader.filters.values()), default=0)
+    is_slow = bench.inflation > COLOURED and bench.criterion.independent < FEW_INDEPENDENT
     may_be_drift = 5 * slowest > bench.count or (leader.integrates and not bench.at_rest)
-    if bench.coloured or leader.error < EXACT or not (bench.inflation > COLOURED or may_be_drift):
+    if bench.coloured or leader.error < EXACT or not (is_slow or may_be_drift):
         return bench, leader
     other, predictor = as_prediction(bench, leader)
     predictor = predictor if predictor.rules.is_finished else with_best_delays(other, predictor)

@@ -15,6 +15,7 @@ from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT, Criterion
+from ..core.dependence import inflation
 from ..core.dither import Dither
 from ..core.filters import Filter, Integrating, Shape, shape_of
 from ..core.least_squares import minimise
@@ -239,6 +240,12 @@ class Workbench:
         stops = [self.skip + length(record.samples) for record in self.records]
         heads = [Record(u[:, :stop], y[:, :stop]) for (u, y), stop in zip(self.records, stops, strict=True)]
         return self.on(self.records.like(heads)).but(weights=self.weights)
+
+    @cached_property
+    def input_dwell(self) -> float:
+        """The most samples for which an input stays alike: those between its moves, or those that count as one."""
+        moves = np.count_nonzero(np.diff(inputs := self.joined.u), axis=1).clip(1)
+        return float(max(inputs.shape[1] / moves.min(), *(inflation(u - u.mean()) for u in inputs)))
 
     @cached_property
     def criterion(self) -> Criterion:

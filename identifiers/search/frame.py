@@ -7,7 +7,7 @@ import numpy as np
 from ...blocks import Affine
 from ...blocks.arrays import Array
 from ..batch.linear_fits import rational_fits, simplest
-from ..core.delay import matched_lags, proposed_delays
+from ..core.delay import Lag, matched_lags, proposed_delays
 from ..core.filters import filtered
 from ..core.normalisation import standardiser
 from ..core.outliers import false_spikes
@@ -74,9 +74,12 @@ class Standardised:
         """The samples that the plant, or its input, takes to do something new."""
         self.earliest = np.inf
         """A delay that is surely not too long. A slow plant hides its onset from any correlation."""
+        self.lags: dict[bool, list[Lag]] = {}
+        """The lags that were matched, by whether that was from rest."""
         u, y = max(self._screened, key=lambda record: record.samples)
         for row in y if len(u) == 1 and not records.is_complex else ():
-            lag = matched_lags(u[0] - (u[0, 0] if starts_quietly(u) else 0), row)[0]
+            self.lags = {(quiet := starts_quietly(u)): matched_lags(u[0] - u[0, 0] * quiet, row)}
+            lag = self.lags[quiet][0]
             if lag.unexplained < TELLS:
                 self.time_scale = max(self.time_scale, lag.time_scale)
                 self.earliest = min(self.earliest, max(lag.delay - 2 * lag.time_scale, 0))
@@ -112,6 +115,10 @@ class Frame:
         """The record with u later, cut to where both signals are known."""
         length = max(record.samples - abs(self.shift), 0)
         return Record(record.u[:, max(-self.shift, 0) :][:, :length], record.y[:, max(self.shift, 0) :][:, :length])
+
+    def matched_lags(self, at_rest: bool) -> list[Lag]:
+        """Those that have been matched to the last output from such a start, with what remains of their delays."""
+        return [lag._replace(delay=max(lag.delay - self.shift, 0)) for lag in self.standard.lags.get(at_rest, ())]
 
     def units(self, at_rest: bool = False, lead: int = 0) -> Units:
         """From the search's signals to the user's, for a model that is `lead` samples behind the user's output."""

@@ -1,5 +1,6 @@
 """Starts for one path from an input to an output, from linear algebra alone. The start decides where the fit ends."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array, is_complex
 from ..batch.envelopes import flat_envelope
 from ..batch.linear_fits import LinearFit, fir_fits, rational_fits, simplest, slow_fits
+from ..core.delay import Lag
 from ..core.filters import Filter, delayed, filter_of, filtered, response, scaled
 from ..core.influence import bridged
 from ..core.regressors import hessian_direction, lags_from_rest, regression
@@ -61,9 +63,9 @@ class Path:
         first = max(int(np.argmax([abs(np.vdot(x[: len(x) - lag], y[lag:])) for lag in lags])) - 1, 0)
         return delayed(filter_of(regression(self.y, (x, first, 3)).solve_with_ridge()[:-1], np.ones(1)), first)
 
-    def slow_fits(self, x: Array) -> list[LinearFit]:
+    def slow_fits(self, x: Array, matched: Sequence[Lag] | None = None) -> list[LinearFit]:
         """Filters that a few lags would not show, the best matched lag first."""
-        return list(slow_fits(x, self.y, self.at_rest))
+        return list(slow_fits(x, self.y, self.at_rest, matched))
 
     def any_filter(self, x: Array, most_order: int = 4) -> Filter:
         """The simplest of both kinds."""

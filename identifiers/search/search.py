@@ -48,9 +48,6 @@ _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 
 _START_SAMPLES, _START_TIME_SCALES, _START_DELAYS = 4000, 15, 8
 
-_FEW_INDEPENDENT = 100
-"""A residual that is worth fewer samples than this lets curves follow it."""
-
 _FEEDBACK_MISFIT = 0.1
 """In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
 
@@ -310,6 +307,8 @@ class Search:
                 return
         self._refined.add(structure)
         self.offer(winner)
+        if self._is_only_a_start(structure):
+            return
         winner = self.bench.fit(winner, 10, 0.3) if self._revisions != revisions else winner
         self.offer(winner := with_impairments(self.bench, winner))
         leader = self.leader()
@@ -324,6 +323,16 @@ class Search:
         self.offer(refined(self.bench, winner, 1 if self.records.is_complex else 3))
         if self.leader().rules is structure:
             self._judge_terms()
+
+    def _is_only_a_start(self, structure: Rules) -> bool:
+        """Whether a structure was tried for the sake of one that was asked for, and that refines its own starts."""
+        wanted = next((it for it in self.structures.values() if it.name == self.knowledge.structure), structure)
+        return (
+            wanted is not structure
+            and 0 in cast(Structure, wanted).efforts
+            and self.is_scalar
+            and not self.bench.coloured
+        )
 
     @staticmethod
     def _ties(first: Candidate, second: Candidate) -> bool:
@@ -359,15 +368,16 @@ class Search:
     def _judge_terms(self) -> None:
         before, (bench, leader) = self.bench, terms.with_weights(*self._with_start_and_noise())
         if bench is not before:
-            is_stale = bench.at_rest != before.at_rest and not self._ties(leader, self.leader())
-            self._revisions += is_stale and len(self.found) == 1
+            is_telling = np.log(self.leader().error + EXACT) - np.log(leader.error + EXACT) > terms.TELLING
+            self._revisions += is_telling and bench.at_rest != before.at_rest and len(self.found) == 1
             self._adopt(bench, leader, 8)
-            self.offer(refined(bench, leader, 1))
+            if is_telling or bench.coloured != before.coloured or bench.weights is not before.weights:
+                self.offer(refined(bench, leader, 1))
 
     def _weigh_drift(self) -> None:
         """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
         bench, leader = self.bench, self.leader()
-        if bench.coloured or leader.rules.is_finished or bench.criterion.independent > _FEW_INDEPENDENT:
+        if bench.coloured or leader.rules.is_finished or bench.criterion.independent > terms.FEW_INDEPENDENT:
             return
         rivals = [self._predictor] if self._predictor else []
         if (judged := terms.with_noise_model(bench, leader))[0] is not bench:

@@ -32,7 +32,7 @@ class Linear(Cascade):
             yield self.layout.graph(backfitted(search, slow=True))
             return
         path, (u,), (y,) = search.path(), *search.signals
-        lags = path.slow_fits(u)
+        lags = path.slow_fits(u, search.frame.matched_lags(search.bench.at_rest))
         if lags and lags[0].error < TELLS and not search.found:
             search.sound_out(self, *self._ended(search, [lags[0].block]))
         yield from self._ended(search, [path.filter(u, _MOST_ORDER // (1 + self.records.is_complex))])
