@@ -64,3 +64,9 @@ def daisy(name, inputs, output, training):
     """Training and test, from these columns of a DaISy record."""
     table = np.loadtxt(FOLDER / "daisy" / f"{name}.dat")
     return _splits(table[:, inputs], table[:, output], (0, training), (training, None))
+
+
+def audio(name):
+    """The input and the output of "loudspeaker" or "pedal"."""
+    record = np.load(FOLDER / "audio" / f"{name}.npz")
+    return [record[key].astype(float) for key in sorted(record)]

@@ -1,5 +1,6 @@
 """What a batch fit of a graph's parameters tells beyond its model: noise, standard errors and bands."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,7 @@ class GraphFit(Identifier):
 
         Frequencies are in cycles per sample, or in the unit of the model's sample rate if it has one.
         """
+        self._refuse_regularised([name])
         return response_band(self.training_, name, frequencies, level, part)
 
     def output_band(self, u: Any, level: float = 0.95) -> Any:
@@ -76,9 +78,14 @@ class GraphFit(Identifier):
 
         Complex limits bound the real and the imaginary part separately.
         """
+        self._refuse_regularised(self.model_.blocks)
         if is_several(u):
             return [output_band(self.training_, narrowed(record), level, lead_of(self)) for record in u]
         return output_band(self.training_, narrowed(u), level, lead_of(self))
+
+    def _refuse_regularised(self, names: Iterable[str]) -> None:
+        if shrunk := [name for name in names if name in vars(self).get("regularised_", ())]:
+            raise ValueError(f"there is no such band, since {shrunk[0]!r} is a long filter that a prior has shrunk")
 
     def training_signal(self, tap: str) -> Array:
         """Up to 4096 of the values that a tap of `model_` took in training, drawn at random."""

@@ -37,11 +37,11 @@ class TrainingFit(NamedTuple):
 
 
 def free_runs(
-    model: Graph, records: Records, at_rest: bool, delay: int, noise: Any, lead: int = 0
+    model: Graph, records: Records, at_rest: bool, delay: int, noise: Any, lead: int = 0, memory: int = 0
 ) -> tuple[TrainingFit, list[Array]]:
-    """The fit, and each record's y − ŷ with a row for each output."""
-    initial = 0 if at_rest else min(_INITIAL_SAMPLES, *(record.samples // 4 for record in records))
-    skipped = delay + initial if initial and 2 * delay >= initial else 0
+    """The fit, and each record's y − ŷ with a row for each output. A long filter's `memory` is skipped."""
+    initial = 0 if at_rest or memory else min(_INITIAL_SAMPLES, *(record.samples // 4 for record in records))
+    skipped = delay + initial if initial and 2 * delay >= initial else memory * (not at_rest)
     errors = []
     for u, y in records:
         try:

@@ -28,6 +28,7 @@ from .contest import Contest
 from .description import described
 from .frame import LEAST_SAMPLES
 from .knowledge import Knowledge
+from .long import MOST_INPUTS, is_wide
 from .matrix import Layout, Parts
 from .report import Entry, Summary, report
 from .search import Search, Structure
@@ -69,6 +70,7 @@ class StructureSearch(GraphFit):
         hidden_by_feedback_: Whether the model may be the controller's inverse, which `validate` then does not pass.
         cascade_: The best model of filters and curves, as a graph, even if "state_space" or "network" won. None if
             none was tried, as with many channels that share their poles.
+        regularised_: The long filters that were fitted under a prior. They have no bands, and are not in `parameters_`.
         candidates_: An `Entry` for each structure that was tried, best first.
         outliers_: For each record, the indices of the samples that were left out as outliers.
         free_run_: The fit of `predict` to the training records.
@@ -128,7 +130,8 @@ class StructureSearch(GraphFit):
                 bar.update()
 
             selection = selected(records, self._knowledge, self.start, progress, self._start_lead)
-            search, warnings = selection.search, [_HIDDEN] * selection.is_hidden
+            search, warnings = selection.search, [_HIDDEN] * selection.is_hidden + [*selection.warnings]
+            self.regularised_: list[str] = []
             self.feedback_, self.lead_ = search.feedback or selection.is_hidden, 0
             self.hidden_by_feedback_ = selection.is_hidden
             if selection.unstable is not None:
@@ -170,7 +173,8 @@ class StructureSearch(GraphFit):
         model, rules = structure.in_units(best.graph, units).clocked(records.sample_rate), Rules()
         if self._knowledge.known:
             model, rules.frozen = structure.with_known(model, units)
-        rules.frozen = [*rules.frozen, *_centring(model)]
+        self.regularised_ = structure.regularised()
+        rules.frozen = [*rules.frozen, *_centring(model), *self.regularised_]
         kept = records.like([frame.with_gaps_of(*pair) for pair in zip(search.bench.records, records, strict=True)])
         rests = (
             search.bench.at_rest and not any(key[1] for key in best.states) and (first_inputs == first_inputs[0]).all()
@@ -224,9 +228,12 @@ class StructureSearch(GraphFit):
 
     def _assess(self, structure: Structure, search: Search, records: Records, warnings: list[str]) -> list[Array]:
         """Run the model as `predict` would, say what a user must know, and return each record's y − ŷ."""
-        longest, notes = max(self.delays_.values(), default=0), []
+        longest, notes = max(self.delays_.values(), default=0), structure.notes()
+        memory = search.frame.shift + search.frame.memory if self.regularised_ else 0
         self.free_run_: TrainingFit
-        self.free_run_, errors = free_runs(self.model_, records, self._rests, longest, self._slow_noise, self.lead_)
+        self.free_run_, errors = free_runs(
+            self.model_, records, self._rests, longest, self._slow_noise, self.lead_, memory
+        )
         if self.candidates_ and _UNSTABLE not in warnings:
             for sentence, ratio in shortcomings(self._kept, errors, self.delay_):
                 if search.bench.coloured and ratio < _FOLLOWS_NOISE:
@@ -332,6 +339,9 @@ def _check(records: Records, knowledge: Knowledge) -> None:
     records.require_variation()
     if records.is_complex and records.has_several_channels:
         raise ValueError("identify takes complex records of one input and one output; for more, use OutputError")
+    if is_wide(records, knowledge):
+        whole(len(records.inputs), "the number of inputs", 1, MOST_INPUTS)
+        return
     subject = "complex records" if records.is_complex else "several inputs or outputs"
     suited = [kind for kind in STRUCTURES if kind(knowledge, records).suits()]
     inputs, outputs, names = len(records.inputs), len(records.outputs), [kind.name for kind in suited]

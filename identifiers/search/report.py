@@ -24,6 +24,7 @@ from ...blocks import (
     Tanh,
 )
 from ...graphs import Graph
+from ..batch.workbench import LONGEST
 from ..core.filters import Filter
 from .assessment import TrainingFit
 
@@ -84,6 +85,8 @@ def _filter(block: Filter, x: str, y: str) -> str:
     if len(block.factors()) > 1:
         return f"{block!r} applied to {x}"
     ((b, a),) = block.factors()
+    if len(b) - block.delay > LONGEST:
+        return f"FIR of {len(b) - block.delay} coefficients applied to {x}[k-{block.delay}]"
     lag = [f"[k-{i}]" if i else "[k]" for i in range(max(len(b), len(a)))]
     return _sum([*((c, x + lag[i]) for i, c in enumerate(b)), *((-c, y + lag[i]) for i, c in enumerate(a) if i)])
 

@@ -62,6 +62,9 @@ class Structure(Rules):
     """Those at which `explore` is called. After 0, each takes a residual that shows there is more to find."""
 
     is_linear = has_input_curves = False
+    prior_cost = prior_freedom = 0.0
+    """For filters under a prior, which a candidate's size leaves out: their part of the score, and their effective
+    number of parameters."""
 
     def __init__(self, knowledge: Knowledge, records: Records) -> None:
         self.knowledge, self.records = knowledge, records
@@ -93,6 +96,14 @@ class Structure(Rules):
     def complexity(self, graph: Graph) -> float:
         """The number of blocks that a reader must take in."""
         return sum(isinstance(block, Filter | Curve | Envelope) for block in graph.blocks.values())
+
+    def regularised(self) -> list[str]:
+        """The blocks that a prior has shrunk, and that are too large to have a covariance."""
+        return []
+
+    def notes(self) -> list[str]:
+        """Sentences for the printed result."""
+        return []
 
     def allows(self, path: str, shape: Shape) -> bool:
         if self.knowledge.delay is not None and shape.delay:
@@ -173,7 +184,8 @@ class Search:
         assert isinstance(candidate.rules, Structure)
         count = self.bench.count
         cost = max(min(_SIMPLICITY * self.bench.criterion.parameter_cost, _NEAR_TIE), 2 * np.log(count) / count)
-        return float(self.bench.score(candidate) + cost * candidate.rules.complexity(candidate.graph))
+        score = self.bench.score(candidate) + candidate.rules.prior_cost
+        return float(score + cost * candidate.rules.complexity(candidate.graph))
 
     def contenders(self) -> list[Candidate]:
         """The candidates that may win, best first. Others were only stepping stones to the structure asked for."""
@@ -410,7 +422,8 @@ class Search:
         self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
         for it in self.contenders():
             rmse = np.exp(np.mean(np.log([rms(row) + 1e-300 for row in self.bench.residuals(it)])))
-            self.standings.append((it.rules.name, it.size, float(rmse), self.rank(it) - self.rank(self.leader())))
+            size = it.size + cast(Structure, it.rules).prior_freedom
+            self.standings.append((it.rules.name, size, float(rmse), self.rank(it) - self.rank(self.leader())))
         self.bench, best = finished(self.bench, self.leader(), self.records, self.knowledge.screens, self.progress)
         return best
 

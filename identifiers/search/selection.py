@@ -1,6 +1,6 @@
 """Run the search for each delay that correlation proposes, in an open or a closed loop, and let the fit decide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import networkx as nx
@@ -19,6 +19,7 @@ from .closed_loop import computed_share, feedback_share, inverts_a_controller, u
 from .contest import Contest
 from .frame import LOOK_AHEAD, MARGIN, WIDE_MARGIN, Frame, Standardised
 from .knowledge import Knowledge
+from .long import is_wide, long_search, takes
 from .search import POOR, Search, Structure
 from .structures import STRUCTURES
 
@@ -42,6 +43,7 @@ class Selection(NamedTuple):
     """A model that beats all of the search's, on the same signals."""
     contest: Contest | None = None
     """What the challengers have found out so far."""
+    warnings: Sequence[str] = ()
 
 
 def selected(
@@ -55,6 +57,10 @@ def selected(
             shift = min(shift, delays.min() - LOOK_AHEAD)
         return Search(Frame(standard, delays, shift), STRUCTURES, knowledge, progress, feedback)
 
+    if is_wide(records, knowledge):
+        wide = long_search(standard, knowledge, progress)
+        assert wide is not None
+        return Selection(wide.search, warnings=wide.warnings)
     pairs = np.zeros((len(records.outputs), len(records.inputs)), int)
     leading: list[Array] = []
     if knowledge.delay is not None or pairs.size > MOST_FILTERS:
@@ -76,10 +82,16 @@ def selected(
     selection = _with_loop(search, search_at)
     if selection.unstable is not None:
         return selection
+    may_be_long = takes(records, knowledge) and not (selection.search.feedback or selection.is_hidden)
+    long = long_search(standard, knowledge, progress, search) if may_be_long else None
+    if long and long.settles(search):
+        return Selection(long.search, warnings=long.warnings)
     search = selection.search
     contest = contest if search is contest.search and records.has_several_channels else Contest(search)
-    selection = selection._replace(contest=contest)
+    selection = selection._replace(contest=contest, warnings=long.warnings if long else ())
     search.explore([search.structures[kind] for kind in worth])
+    if long and long.beats(search):
+        return Selection(long.search, warnings=long.warnings)
     if len(worth) == 1:
         return selection
     is_guessed = (
@@ -189,11 +201,11 @@ def evidence(search: Search) -> float:
     share = np.exp(
         np.mean(np.log((np.nanmean(np.abs(residuals) ** 2, axis=1) + 1e-300) / (np.nanvar(y, axis=1) + 1e-300)))
     )
-    margin = -criterion.score(share, leader.size) / criterion.parameter_cost
+    margin = -(criterion.score(share, leader.size) + structure_of(leader).prior_cost) / criterion.parameter_cost
     if margin > CERTAIN * _CLEAR_WIN or (margin < 1 and not bench.coloured):
         return margin / _CLEAR_WIN
     gain = sum(surprise(row) - surprise(residual) for row, residual in zip(y, residuals, strict=True))
-    chance = (leader.size + len(leader.states) + 1) * float(np.log(bench.count))
+    chance = (leader.size + structure_of(leader).prior_freedom + len(leader.states) + 1) * float(np.log(bench.count))
     pairs = [(np.roll(u[i], lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(search.frame.lags)]
     parts = ((x.real, part) for x, row in pairs for part in (row.real, (1j * row).real))
     tests = (dependence(part, x, 0 * x, of_size) > EVIDENT for x, part in parts for of_size in (False, True))
