@@ -98,7 +98,8 @@ def long_search(
     if short and (len(y) < _LEAST_SAMPLES or np.count_nonzero(np.diff(u)) < _RESTLESS * u.size or not short.found):
         return None
     correlator = Correlator(u)
-    seen = correlator.samples // 2
+    period = correlator.period()
+    seen = (period or correlator.samples) // 2
 
     def lags_left(search: Search) -> Array:
         residual = _residuals(search, min(search.found.values(), key=search.rank))[number]
@@ -108,9 +109,7 @@ def long_search(
     lags = lags_left(short) if short else np.zeros(0, int)
     if short and not (lags > short.frame.shift + LONGEST // (2 * len(u))).any():
         return None
-    period = correlator.period()
     lags = np.union1d(lags, correlator.lags(y, seen))
-    lags = lags[lags < (period or seen)]
     onset = int(lags[0]) if len(lags) else 0
     first = max(onset - _PRECURSORS // len(u), 0) if knowledge.delay is None else knowledge.delay
     independent = min(records.samples - first * len(records), 2 * (period or records.samples))
@@ -127,7 +126,7 @@ def long_search(
         if not is_hopeless:  # or else a curve beside the filter would not win either
             search.explore()
         lags = lags_left(search)
-        lags = lags[(lags >= first + frame.memory) & (lags < (period or seen))]
+        lags = lags[lags >= first + frame.memory]
         leader = search.leader().rules
         assert isinstance(leader, Long)
         if frame.memory >= most or not (len(lags) or (leader.is_cut_short and not is_hopeless)):
