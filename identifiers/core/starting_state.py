@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Network
+from ...blocks import FIR, Network
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ...graphs.run import read_inputs, read_signals
@@ -20,6 +20,10 @@ _HORIZON = 8192
 
 _BEYOND_NOISE = 6
 """In standard deviations, which a short record's second differences tell only roughly."""
+
+_MOST_PAST = 1000
+"""With more past inputs of FIR filters to estimate than this, a record starts at rest. They would take minutes, and
+only reproduce the outputs that were given."""
 
 _QUIET_SAMPLES, _QUIET = 8, 0.25
 """An input that a controller or a sensor jitters is quiet if so many samples spread by this share of the whole."""
@@ -59,6 +63,8 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
     if count > samples:
         raise ValueError(f"initial has {count} samples, but u has only {samples}; give the first few outputs")
     if np.isnan(y).all():
+        return {}
+    if sum(min(block.states, count) for block in model.blocks.values() if isinstance(block, FIR)) > _MOST_PAST:
         return {}
     ahead = np.array([signal[: max(count, _HORIZON)] for signal in inputs])
     objective = Objective(

@@ -224,7 +224,7 @@ class StructureSearch(GraphFit):
         noise, self.candidates_ = [Whitener.white(each.gain) for each in after], []
         final = Candidate(rules, model.clocked(records.sample_rate), noise=noise)
         self._conclude_on(Workbench(records, records, 0, at_rest=True), final)
-        return search.structures[STRUCTURES[0]]
+        return STRUCTURES[0](self._knowledge, records)
 
     def _assess(self, structure: Structure, search: Search, records: Records, warnings: list[str]) -> list[Array]:
         """Run the model as `predict` would, say what a user must know, and return each record's y − ŷ."""

@@ -10,14 +10,15 @@ from ..batch.long.priors import block_of
 from ..batch.long.reach import Correlator
 from ..batch.terms import TELLING, prepared
 from ..batch.workbench import LONGEST, Candidate
+from ..core.criterion import EXACT
 from ..core.records import Records
+from .challenge import MOST_CHANNELS
 from .frame import Frame, Standardised
 from .knowledge import Knowledge
 from .search import Search, Structure
 from .structures.long import LONG_STRUCTURES, Long, LongLinear
 
-MOST_FILTERS, MOST_INPUTS = 64, 256
-"""The most filters of the ordinary search, and of this one."""
+MOST_INPUTS = 256
 
 MOST_LENGTH, _MOST_SPECTRA = 16_384, 2**22
 """The most coefficients of a filter, and the most of those times the square of the number of inputs."""
@@ -32,6 +33,9 @@ _PRECURSORS = 128
 
 _RESTLESS = 0.1
 """The share of the samples at which an input must move. A few steps let a long filter follow any drift."""
+
+_RESTING = 1.1
+"""Records start at rest if their first outputs raise the mean squared error by less than this factor."""
 
 _GROWTHS = 5
 
@@ -60,9 +64,9 @@ def _score(search: Search) -> float:
     return search.bench.score(leader) + leader.rules.prior_cost
 
 
-def is_wide(records: Records) -> bool:
-    """Whether there are too many channels for the ordinary search."""
-    return len(records.inputs) * len(records.outputs) > MOST_FILTERS
+def is_wide(records: Records, knowledge: Knowledge) -> bool:
+    """Whether there are too many inputs for the ordinary search, and long structures take them."""
+    return len(records.inputs) >= MOST_CHANNELS and takes(records, knowledge)
 
 
 def takes(records: Records, knowledge: Knowledge) -> bool:
@@ -119,9 +123,7 @@ def long_search(
     length = _ROOM * (int(lags.max(initial=first)) - first + 1)
     for growth in range(_GROWTHS):
         frame.memory = _whole_blocks(min(length, most))
-        search = Search(frame, LONG_STRUCTURES, knowledge, progress)
-        search.bench = prepared(frame.records, frame.memory, knowledge.screens)
-        search.best(LongLinear)
+        search = _with_linear(frame, knowledge, progress)
         is_hopeless = not growth and short and not LongSearch(search, []).beats(short)
         if not is_hopeless:  # or else a curve beside the filter would not win either
             search.explore()
@@ -136,6 +138,20 @@ def long_search(
         return None
     search.explore()
     return LongSearch(search, [_goes_on(int(lags[-1]), first + frame.memory)] if len(lags) else [])
+
+
+def _with_linear(frame: Frame, knowledge: Knowledge, progress: Callable[[str], object]) -> Search:
+    """A search on the whole records, with its linear model. They start at rest unless that model shows otherwise."""
+    bench = prepared(frame.records, frame.memory, knowledge.screens)
+    while True:
+        search = Search(frame, LONG_STRUCTURES, knowledge, progress)
+        search.bench = bench
+        linear = search.best(LongLinear)
+        if not (bench.at_rest and linear):
+            return search
+        if linear.error < _RESTING * search.bench.but(at_rest=False).fit(linear, 0).error + EXACT:
+            return search
+        bench = bench.but(at_rest=False)
 
 
 def _whole_blocks(length: float) -> int:

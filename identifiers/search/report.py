@@ -24,7 +24,6 @@ from ...blocks import (
     Tanh,
 )
 from ...graphs import Graph
-from ..batch.workbench import LONGEST
 from ..core.filters import Filter
 from .assessment import TrainingFit
 
@@ -34,6 +33,9 @@ _WIDTH = 100
 _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 _BREAKS = re.compile(r" (?=[-+] )|(?<=\),) |(?<=through) ")
 """An equation breaks before the sign of a term, or between points."""
+
+_LONGEST_WRITTEN, _MANY_INPUTS = 128, 16
+"""A longer FIR filter is only named, and so is any with more inputs than this."""
 
 
 class Entry(NamedTuple):
@@ -81,11 +83,11 @@ def _shifted(x: str, by: Any) -> str:
     return _sum([(1, x), (by, "")])
 
 
-def _filter(block: Filter, x: str, y: str) -> str:
+def _filter(block: Filter, x: str, y: str, longest: int) -> str:
     if len(block.factors()) > 1:
         return f"{block!r} applied to {x}"
     ((b, a),) = block.factors()
-    if len(b) - block.delay > LONGEST:
+    if len(b) - block.delay > longest and len(a) == 1:
         return f"FIR of {len(b) - block.delay} coefficients applied to {x}[k-{block.delay}]"
     lag = [f"[k-{i}]" if i else "[k]" for i in range(max(len(b), len(a)))]
     return _sum([*((c, x + lag[i]) for i, c in enumerate(b)), *((-c, y + lag[i]) for i, c in enumerate(a) if i)])
@@ -179,11 +181,11 @@ def equations(model: Graph, errors: Mapping[str, float] | None = None) -> list[s
     symbols = {netlist.taps[tap]: tap for tap in (*model.inputs, *model.outputs)}
     inner = (netlist.taps[path] for path in netlist.blocks if netlist.taps[path] not in symbols)
     symbols |= {wire: f"x{number}" for number, wire in enumerate([*inner], 1)}
-    lines = []
+    lines, longest = [], _LONGEST_WRITTEN if len(model.inputs) <= _MANY_INPUTS else 1
     for path, block in netlist.blocks.items():
         y, inputs = symbols[netlist.taps[path]], [symbols.get(wire, "0") for wire in netlist.sources[path]]
         if isinstance(block, Filter):
-            equation = f"{y}[k] = {_filter(block, inputs[0], y)}"
+            equation = f"{y}[k] = {_filter(block, inputs[0], y, longest)}"
         elif isinstance(block, Process):
             equation = f"{y} = {_process(block, inputs[0])}"
         elif isinstance(block, Sum):

@@ -77,7 +77,11 @@ def selected(
     if start is not None and _went_on(search, start, lead):
         return Selection(search)
     contest = Contest(search)
-    if not (worth := cascades_worth_trying(contest)):
+    if not (worth := cascades_worth_trying(contest)):  # a long response looks like many shared poles
+        if takes(records, knowledge) and (short := search_at(delays, search.frame.shift)).best(STRUCTURES[0]):
+            long = long_search(standard, knowledge, progress, short)
+            if long and long.settles(short):
+                return Selection(long.search, warnings=long.warnings)
         return Selection(search, contest=contest)
     selection = _with_loop(search, search_at)
     if selection.unstable is not None:

@@ -26,6 +26,9 @@ _NOISE_LIKE, _NEGLIGIBLE = 4, 0.01
 """The delay ends where the coefficients' mean square is so many times that of their errors. The tail that is cut holds
 this share of all their errors' energy."""
 
+_LEAST_SPARE = 0.02
+"""The least share of the samples that is taken to be left for the noise, however many unknowns there are."""
+
 _RANKS, _MOST_WEIGHTS = (1, 2, 3, 4, 6, 8), 1000
 """How many shapes the filters may share, and the most of those times the channels."""
 
@@ -84,7 +87,7 @@ class LongProblem:
     def _improved(self, prior: Separate | Shared, lagged: Lagged, residual: Array, inputs: Array) -> Separate | Shared:
         """`residual` is at the filters' output, and 0 where y is not known."""
         count = self.bench.count
-        spare = max(count - prior.freedom, count / 4)
+        spare = max(count - prior.freedom, _LEAST_SPARE * count)
         noise = power(residual[np.newaxis], self.block) * len(residual) / spare + EXACT
         gradient = lagged.moments(residual[np.newaxis])[:, :, 0].T
         return prior.improved(Evidence(lagged.gram, gradient, noise, inputs, count))
@@ -109,7 +112,7 @@ class LongProblem:
             prior = self._improved(fit.prior, lagged, self._residual(lagged.outputs(fit.prior.filters))[0], inputs)
             return self._levelled(fit._replace(prior=prior), lagged.outputs(prior.filters))
 
-        start = LongFit(Separate(np.zeros((len(self.u), self.length))), self.rest)
+        start = LongFit(Separate(np.zeros((len(self.u), self.length)), 1 / (len(self.u) * self.length)), self.rest)
         return self._sharing(self._converged(start, step), step, step(start).prior.filters)
 
     def _sharing(self, best: LongFit, step: Callable[[LongFit], LongFit], rough: Array) -> LongFit:
@@ -144,7 +147,9 @@ class LongProblem:
         best = self._converged(curved(linear), step)
         if len(self.u) == 1:
             return best
-        rough = step(best._replace(prior=Separate(best.prior.filters))).prior  # with less noise, more shapes may show
+        rough = step(
+            best._replace(prior=Separate(best.prior.filters, np.mean(best.prior.filters**2)))
+        ).prior  # with less noise, more shapes may show
         if isinstance(best.prior, Shared):
             best = min(best, self._converged(curved(best._replace(prior=rough)), step), key=self.score)
         return self._sharing(best, step, rough.filters)
@@ -185,14 +190,18 @@ class LongProblem:
         return energies / (min(energies.sum(), 1.0) or 1.0), fit.error * fit.prior.freedom / self.bench.count
 
     def is_cut_short(self, fit: LongFit) -> bool:
-        """Whether the last eighth of the filters stands above their errors."""
+        """Whether the filters explain something, and their last eighth stands above their errors."""
         energies, variance = self._energies(fit)
-        return bool(energies[-self.length // 8 :].mean() > max(variance, EXACT) / self.length)
+        return self.score(fit) < -TELLING / 4 and bool(
+            energies[-self.length // 8 :].mean() > max(variance, EXACT) / self.length
+        )
 
     def trimmed(self, fit: LongFit) -> Array:
         """The filters with zeros for the first coefficients that are only noise, and without a tail of no account."""
         filters, (energies, variance) = fit.prior.filters.copy(), self._energies(fit)
-        first = np.argmax(np.cumsum(np.r_[0, _NOISE_LIKE * variance / self.length - energies[:-1]]))
+        first = np.argmax(
+            np.cumsum(np.r_[0, _NOISE_LIKE * (variance + np.sqrt(EXACT) * _NEGLIGIBLE) / self.length - energies[:-1]])
+        )
         stop = np.count_nonzero(np.cumsum(energies[::-1]) > _NEGLIGIBLE * variance)
         filters[:, :first] = 0
         return filters[:, : max(stop, first + 1)]

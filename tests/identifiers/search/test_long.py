@@ -111,5 +111,5 @@ def test_many_channels_share_a_shape_only_if_they_do(shares):
 
 
 def test_too_many_channels_are_refused():
-    with pytest.raises(ValueError, match="may have 256 inputs"):
+    with pytest.raises(ValueError, match=r"number of inputs.*256"):
         identify(np.random.default_rng(0).standard_normal((400, 300)), NOISE[:400])
