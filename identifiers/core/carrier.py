@@ -58,7 +58,7 @@ def carrier_against(records: Records, predictions: Sequence[Array]) -> Carrier:
     ]
     products = [np.nan_to_num(y * predicted.conj()) for y, predicted in zip(outputs, models, strict=True)]
     y, predicted = np.concatenate(outputs), np.concatenate(models)
-    count = max(np.count_nonzero(~np.isnan(predicted)), 2)
+    count = max(int(np.count_nonzero(~np.isnan(predicted))), 2)
     energy, power = (np.nansum(np.abs(side) ** 2) for side in (y + 0 * predicted, predicted))
 
     def option(frequency: float, is_shared: bool) -> tuple[float, Carrier]:

@@ -11,7 +11,7 @@ from ...core.criterion import EXACT
 from ...core.least_squares import NormalEquations
 from ...core.levels import spread_by_level
 from ...curves.bases import LinearCurve, basis, fitted, roughness, spline_over, with_weights
-from ..families import thinned
+from ...curves.knots import thinned
 from ..terms import TELLING
 from ..workbench import Workbench
 from .lagged import Lagged
@@ -61,7 +61,7 @@ class LongProblem:
         self.lagged = self._lagged(self.u)
 
     def _rest_of(self, x: Array) -> Array:
-        return x[:, 0] if self.bench.at_rest else x.mean(axis=1)
+        return np.asarray(x[:, 0] if self.bench.at_rest else x.mean(axis=1))
 
     def _lagged(self, x: Array) -> Lagged:
         return Lagged(np.insert(x - self._rest_of(x)[:, np.newaxis], self._starts, 0, axis=1), self.length)

@@ -44,7 +44,7 @@ def cells(rows: Array, block: int) -> Array:
 
 def power(rows: Array, block: int) -> Array:
     """Each row's power density at the cells' frequencies, shaped to go with them."""
-    return np.asarray(np.mean(cells(rows, block) ** 2, axis=1, keepdims=True)) + 1e-30
+    return np.asarray(np.mean(cells(rows, block) ** 2, axis=1, keepdims=True) + 1e-30)
 
 
 def _filters(cosines: Array) -> Array:
@@ -102,7 +102,7 @@ class Separate(NamedTuple):
             step = scale * z.reshape(old.shape)
             return np.asarray(scale * (cells(gram.times(_filters(step)), block) + penalty * step)).ravel()
 
-        operator = LinearOperator((old.size, old.size), times, dtype=float)  # type: ignore[call-overload]
+        operator = LinearOperator((old.size, old.size), times, dtype=float)
         right = scale * (cells(gradient, block) - penalty * old)
         new = old + scale * cg(operator, right.ravel(), rtol=_TOLERANCE, maxiter=_ITERATIONS)[0].reshape(old.shape)
         determined = inputs / (inputs + penalty)
@@ -133,7 +133,7 @@ class Shared(NamedTuple):
     def freedom(self) -> float:
         """The effective number of parameters."""
         channels, rank = self.weights.shape
-        return (channels - rank) * rank + self.shapes.freedom
+        return float((channels - rank) * rank + self.shapes.freedom)
 
     def improved(self, evidence: Evidence) -> "Shared":
         """One round of alternating least squares. The weights have a Gaussian prior of the spread that they have."""
