@@ -27,8 +27,8 @@ _CURVES, _MORE_CURVES, _VALUES_PER_PARAMETER = (4, 5, 6, 8), 3, 25
 _STARTS = ((0, 1), (1, 0), (0, 0), (2, 0), (1, 1), (-1, 1), (0, 2), (3, 0))
 """How many rungs above the least adequate linear order each start lies, and how many lags it adds."""
 
-_ADEQUATE = 0.2
-"""An order is adequate if its expected loss is within this of the best."""
+_ADEQUATE, _ROUGH = 0.2, 1.2
+"""An order is adequate, or roughly so, if its expected loss is within this of the best."""
 
 _MOST_ENTRANTS, _ROUNDS = 24, 3
 """A heat takes as many as it can give this many rounds."""
@@ -74,7 +74,7 @@ class Race:
         self._work = self._left = allowance(linear.records)
         starts = [(order, lags * adds_states) for order, lags in _starts(linear) if self._is_affordable(order)]
         largest = [order for order in linear.orders if self._is_affordable(order)][-1:] or linear.orders[:1]
-        self._starts = starts or [(largest[0], 0)]
+        self._has_starts, self._starts = bool(starts), starts or [(largest[0], 0)]
         self._whole, self._data = linear.records.excerpt(MOST_SAMPLES), self._excerpt(self._starts[0][0])
 
     def _excerpt(self, order: Order) -> TrainingSet:
@@ -97,10 +97,7 @@ class Race:
     @property
     def is_promising(self) -> bool:
         """Whether the records may show more than a linear model explains, and a network of that size can be fitted."""
-        linear = self._linear
-        if not self._is_affordable(linear.orders[_least_adequate(linear)]):
-            return False
-        return linear.leaves_more_than_noise() and self._scouts[1] > _SOME_GAIN
+        return self._has_starts and self._linear.leaves_more_than_noise() and self._scouts[1] > _SOME_GAIN
 
     def run(self, rival: float = np.inf) -> Committee | None:
         """The committee; None as soon as it is plain that none will come near the `rival` loss."""
@@ -176,16 +173,19 @@ class Race:
         return Committee(models, max(0.632 * float(held - fitted), 0.0))  # as by Efron (1983)
 
 
-def _least_adequate(linear: LinearSearch) -> int:
-    risks = linear.risks()
-    return next(i for i, risk in enumerate(risks) if risk < min(risks) + _ADEQUATE)
-
-
 def _starts(linear: LinearSearch) -> list[tuple[Order, int]]:
-    """The linear models to start from, each with a number of lags to add. A network often needs states they lack."""
-    orders, least = linear.orders, _least_adequate(linear)
-    rungs = _STARTS if orders[least].predictor.states <= MOST_COUPLED else ((0, 0), (-1, 0))
-    starts = [(orders[np.clip(least + rung, 0, len(orders) - 1)], lags) for rung, lags in rungs]
+    """The linear models to start from, each with a number of lags to add.
+
+    A network may need states that they lack, or far fewer: a linear model spends many on what it cannot describe.
+    """
+    orders, risks = linear.orders, linear.risks()
+    least, rough = (next(i for i, risk in enumerate(risks) if risk < min(risks) + it) for it in (_ADEQUATE, _ROUGH))
+
+    def around(index: int) -> list[tuple[Order, int]]:
+        rungs = _STARTS if orders[index].predictor.states <= MOST_COUPLED else ((0, 0), (-1, 0))
+        return [(orders[np.clip(index + rung, 0, len(orders) - 1)], lags) for rung, lags in rungs]
+
+    starts = around(least) + (around(rough) if orders[least].predictor.states > MOST_COUPLED else [])
     best = next(order for order in orders if order.predictor is linear.predictor)
     return [*starts[:3], (best, 0), *starts[3:]]
 
