@@ -163,7 +163,8 @@ class Wilcoxon(AdaptiveFIR):
     def advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
         s, weights, regressor, channels = borrowed(settings)[0], borrowed(state[0]), borrowed(state[1]), len(x) - 1
         direction, trend, colour = borrowed(state[3])[0], borrowed(state[3])[1], borrowed(state[5])
-        take_inputs(regressor, borrowed(state[2]), x)
+        mixing, errors = borrowed(state[2]), borrowed(state[4])
+        take_inputs(regressor, mixing, x)
         newest = 0.0
         for c in range(channels):
             newest += regressor[c]
@@ -174,7 +175,7 @@ class Wilcoxon(AdaptiveFIR):
             return
         error, filtered = x[-1] - prediction, prediction - weights[-1]
         if learns:
-            score = _rank_score(s, borrowed(state[4]), x[-1] - filtered)
+            score = _rank_score(s, errors, x[-1] - filtered)
             score = score if s.method == _RANK else _sign(score)
             whiten(colour, s.colour.order, channels, regressor[:-1], direction)
             step = s.given_step or _step_for_sizes(s, energy(regressor[:channels]) / channels, direction, filtered)
