@@ -93,13 +93,13 @@ FIGURES = {
 
 
 def figure(pattern, printed):
-    number = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"
+    number = r"[-+]?\d+(?:,\d{3})*\.?\d*(?:e[-+]?\d+)?"
     meanings = {"#": f"({number})", "@": number, "…": ".*?", " ": r"\s+"}
     found = re.search(
         "".join(meanings.get(it, re.escape(it)) for it in pattern.replace(" … ", "…")), printed, re.DOTALL
     )
     assert found, f"{pattern!r} is not in:\n{printed}"
-    return float(found[1])
+    return float(found[1].replace(",", ""))
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
