@@ -17,7 +17,7 @@ from ..core.criterion import EXACT
 from ..core.starting_state import starts_quietly
 from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names
 from .frame import Units
-from .search import CLOSE, Search, Structure
+from .search import CLOSE, Search, Structure, moves_once
 
 MOST_FILTERS, MOST_CHANNELS = 64, 48
 """Cascades take up to this many inputs times outputs, and challengers up to this many inputs plus outputs."""
@@ -58,7 +58,9 @@ class Challenger(Structure):
 
 def _challengers(search: Search) -> list[Challenger]:
     suited = (it for it in search.structures.values() if isinstance(it, Challenger))
-    return [it for it in suited if search.knowledge.structure in (None, it.name)]
+    if search.knowledge.structure is not None:
+        return [it for it in suited if it.name == search.knowledge.structure]
+    return [it for it in suited if it.is_linear or not moves_once(search.records)]
 
 
 def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
@@ -90,7 +92,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
     search, field = contest.search, _challengers(contest.search)
     is_open = search.knowledge.structure is None
-    if not field or (is_open and cascade and (search.standings[0][2] ** 2 < CLOSE or not search.is_worth(1))):
+    if not field or (is_open and cascade and _leaves_nothing(search)):
         return cascade
     rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
     expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
@@ -117,6 +119,12 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
         return winner
     search.bench, winner = _with_best_start(bench, winner)
     return winner
+
+
+def _leaves_nothing(search: Search) -> bool:
+    """Whether the best cascade's free run is all but exact, or leaves white noise. What passes for drift may not be."""
+    _, _, rmse, _ = search.standings[0]
+    return rmse**2 < CLOSE or not (search.bench.coloured or search.is_worth(1))
 
 
 def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:

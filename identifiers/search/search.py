@@ -213,7 +213,7 @@ class Search:
     def explore(self, among: Iterable[Structure] | None = None) -> None:
         """Try each structure's cheap starts, and spend more only while the residual shows that there is more."""
         field = [it for it in among or self.structures.values() if self.knowledge.structure in (None, it.name)]
-        if self.knowledge.structure is None and _moves_once(self.records):
+        if self.knowledge.structure is None and moves_once(self.records):
             field = [it for it in field if it.is_linear]
         has_stalled = False
         for effort, behind in enumerate(_CONTENDERS):
@@ -428,7 +428,7 @@ class Search:
         return best
 
 
-def _moves_once(records: Records) -> bool:
+def moves_once(records: Records) -> bool:
     """Whether all that happens is one step or one impulse. A linear model has an answer to that of any shape."""
     u = records.joined().u
     return bool(min(np.count_nonzero(np.diff(u)), np.count_nonzero(u != u[:, :1])) <= 1)
