@@ -55,7 +55,7 @@ def cascade(
                     kept[earlier[-1]] = kept[earlier[-1]].transformed(outer=Affine(1.0, imbalance))
                 else:
                     signal, centre = signal + imbalance, centre - imbalance
-                block, rest = block.multiplied_out(), block.level
+                rest, block = block.level, block.multiplied_out()
             else:
                 rest = carried.shift and carried.shift * static_gain(block)
             kept[name], carried = scaled(block, 1 / gain), Affine(carried.gain * gain, rest)

@@ -93,7 +93,7 @@ class LongProblem:
         return prior.improved(Evidence(lagged.gram, gradient, noise, inputs, count))
 
     def _diagonal(self, lagged: Lagged) -> Array:
-        return power(lagged.signals, self.block) * lagged.signals.shape[1]
+        return np.asarray(power(lagged.signals, self.block) * lagged.signals.shape[1])
 
     def _residual(self, predicted: Array) -> tuple[Array, float]:
         """y less the prediction and the level that fits best, and that level."""
