@@ -7,6 +7,7 @@ log(error) + c·log(G).
 
 import numpy as np
 
+from ...blocks.arrays import rms
 from ..core.criterion import EXACT
 from ..core.dither import Dither
 from .workbench import Candidate, Workbench
@@ -29,25 +30,27 @@ def tamed(bench: Workbench, leader: Candidate) -> tuple[Workbench, Candidate]:
     if bench.dither is None or leader.rules.is_finished:
         return bench, leader
     other, fitted = bench, leader
-    first = gain = _gain(bench, bench.dither, leader)
+    gain, felt = _gains(bench, bench.dither, leader)
+    first = gain
     if not bench.dither.variance and (gain < _TAME or leader.error < EXACT):
         return bench, leader
     for _ in range(_ROUNDS):
         assert other.dither is not None
-        variance = _WORTH * min(fitted.error, 1.0) / max(gain, 1.0)
+        variance = _WORTH * min(fitted.error, 1.0) / max(gain, felt, 1.0)
         if not variance > 0 or variance / _NEAR < other.dither.variance < variance * _NEAR:
             break
         other = bench.but(dither=bench.dither._replace(variance=variance))
         fitted = other.fit(fitted, 8, 0.3)
-        gain = _gain(other, bench.dither, fitted)
+        gain, felt = _gains(other, bench.dither, fitted)
     is_insisted_on = not bench.dither.variance and not gain < max(first / _NEAR, _TAME)
     return (bench, leader) if is_insisted_on or not np.isfinite(fitted.error) else (other, fitted)
 
 
-def _gain(bench: Workbench, dither: Dither, candidate: Candidate) -> float:
-    """The power that a dither adds to the candidate's outputs, over its own."""
+@np.errstate(all="ignore")
+def _gains(bench: Workbench, dither: Dither, candidate: Candidate) -> tuple[float, float]:
+    """The power that a dither adds to the candidate's outputs, over its own; and to its whitened errors."""
     probes = (bench.short.but(dither=Dither(dither.spectra, variance=variance)) for variance in (0.0, _PROBE))
     quiet, dithered = (probe.residuals(candidate) for probe in probes)
-    changes = np.abs(dithered - quiet)[~np.isnan(quiet)]
-    with np.errstate(all="ignore"):
-        return float(np.nan_to_num(np.mean(changes**2) / _PROBE, nan=np.inf)) if changes.size else 0.0
+    changes = dithered - quiet
+    whitened = [it.whitened(row) for it, row in zip(candidate.noise, changes, strict=False)] or changes
+    return float(np.square(rms(changes)) / _PROBE), float(np.square(rms(np.array(whitened))) / _PROBE)

@@ -20,7 +20,7 @@ MARGIN, WIDE_MARGIN = 3, 32
 """The samples of a proposed delay that are left in. Before an even curve, the first coefficients of a long filter
 hardly show, so the proposal may be much too long."""
 
-LOOK_AHEAD = 8
+_LOOK_AHEAD, _SAMPLES_PER_LEAD = 8, 16
 """The samples before the proposed delay that a complex model may use. A capture is aligned at the peak of its
 response, and a causal model could imitate what comes before that only by amplifying what is out of band."""
 
@@ -134,6 +134,11 @@ class Frame:
     def unexplained(self, samples: int) -> int:
         """How many first outputs a model that holds the whole delay cannot explain, since it starts with it empty."""
         return self.memory + max(self.shift, 0) + (min(100, samples // 20) if self.shift > MARGIN else 0)
+
+
+def look_ahead(records: Records) -> int:
+    """`_LOOK_AHEAD`, or less if a record is too short to spare as many samples."""
+    return min(_LOOK_AHEAD, *(record.samples // _SAMPLES_PER_LEAD for record in records))
 
 
 def _input_map(u: Array, is_complex: bool) -> Affine:

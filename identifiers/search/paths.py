@@ -24,6 +24,9 @@ _GUESSES = 40
 _STANDS_OUT = 0.15
 """The share of a rough filter's largest coefficient from which another counts."""
 
+_NEARER = 0.9999
+"""Of lags that are equally strong, as all of a tone's are, that nearest the proposed delay is taken."""
+
 THROUGH = filter_of(np.ones(1), np.ones(1))
 
 
@@ -58,9 +61,9 @@ class Path:
 
     def around_peak(self, x: Array) -> Filter:
         """Three coefficients around the strongest lag. For a narrow band, many other lags would fit as well."""
-        lags = range(min(self.lag + 2 * self.delays, len(x) // 2))
-        y = np.nan_to_num(self.y)
-        first = max(int(np.argmax([abs(np.vdot(x[: len(x) - lag], y[lag:])) for lag in lags])) - 1, 0)
+        count = min(self.lag + 2 * self.delays, len(x) // 2)
+        strengths = np.abs(lags_from_rest(x, count)[:, count:].conj() @ np.nan_to_num(self.y[count:]))
+        first = max(int(np.argmax(strengths * _NEARER ** np.abs(np.arange(count) - self.lag))) - 1, 0)
         return delayed(filter_of(regression(self.y, (x, first, 3)).solve_with_ridge()[:-1], np.ones(1)), first)
 
     def slow_fits(self, x: Array, matched: Sequence[Lag] | None = None) -> list[LinearFit]:

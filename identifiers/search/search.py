@@ -152,6 +152,7 @@ class Search:
         self.records = frame.records
         self.structures = {kind: it for kind in kinds if (it := kind(knowledge, frame.records)).suits()}
         self.bench = explored(frame.records, frame.memory, knowledge.screens, frame.standard.time_scale)
+        self.bench = self.bench.but(dither=None) if feedback else self.bench  # it would pass for a test signal
         self.found: dict[Rules, Candidate] = {}
         self.standings: list[tuple[str, float, float, float]] = []
         """Once finished: each contender's name, size, free-run RMSE and score less the winner's."""

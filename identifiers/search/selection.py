@@ -17,7 +17,7 @@ from ..core.records import Records
 from .challenge import MOST_FILTERS, cascades_worth_trying
 from .closed_loop import computed_share, feedback_share, inverts_a_controller, unstable_plant
 from .contest import Contest
-from .frame import LOOK_AHEAD, MARGIN, WIDE_MARGIN, Frame, Standardised
+from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised, look_ahead
 from .knowledge import Knowledge
 from .long import is_wide, long_search, takes
 from .search import POOR, Search, Structure
@@ -54,10 +54,10 @@ def selected(
 
     def search_at(delays: Array, shift: float = np.inf, feedback: bool = False) -> Search:
         if records.is_complex and knowledge.delay is None:
-            shift = min(shift, delays.min() - LOOK_AHEAD)
+            shift = min(shift, delays.min() - look_ahead(records))
         return Search(Frame(standard, delays, shift), STRUCTURES, knowledge, progress, feedback)
 
-    if is_wide(records, knowledge):
+    if is_wide(records, knowledge) and np.nanstd(standard.records.joined().y) > 0:
         wide = long_search(standard, knowledge, progress)
         assert wide is not None
         return Selection(wide.search, warnings=wide.warnings)

@@ -79,8 +79,8 @@ def test_a_real_model_is_tame_where_the_input_had_no_power(seed):
 
 
 def test_a_gain_that_the_records_insist_on_is_kept():
-    u = transmission(3000, 0, 0.1).real
-    fit = identify(u, lfilter([1, -1.7, 0.8], 1, u) + white(len(u), 1e-5, seed=9), "linear")
+    u = transmission(3000, 0, 0.25).real
+    fit = identify(u, lfilter([1, -1.7, 0.8], 1, u) + white(len(u), 1e-3, seed=9), "linear")
     np.testing.assert_allclose(fit.model_.linearise(0).impulse_response(4), [1, -1.7, 0.8, 0], atol=0.05)
 
 
@@ -97,3 +97,9 @@ def test_captures_that_differ_in_phase_give_one_model():
     (u, y), (other_u, other_y) = capture(1), capture(0, 2000)
     fit = identify([u, other_u], [y, turned(other_y, 0, 1.0)], "wiener")
     assert fit.frequency_offset_ == 0 and fit.phase_offsets_ == pytest.approx([0, 1], abs=1e-3) and fit.rmse_ < 1.5e-3
+
+
+@pytest.mark.parametrize("u", [white(22, dtype=complex, seed=0), np.exp(0.3j * np.arange(400))])
+def test_a_short_record_and_a_tone_need_no_lead(u):
+    fit = identify(u, 2j * u, "linear")
+    assert fit.lead_ == 0 and fit.rmse_ < 1e-6

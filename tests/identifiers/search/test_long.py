@@ -113,3 +113,8 @@ def test_many_channels_share_a_shape_only_if_they_do(shares):
 def test_too_many_channels_are_refused():
     with pytest.raises(ValueError, match=r"number of inputs.*256"):
         identify(np.random.default_rng(0).standard_normal((400, 300)), NOISE[:400])
+
+
+def test_many_channels_and_a_constant_output():
+    with pytest.warns(IdentificationWarning, match="does not depend"):
+        assert identify(U[:10_000].reshape(100, 100)[:, :70], np.ones(100), "linear").rmse_ == 0
