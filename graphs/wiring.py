@@ -47,6 +47,7 @@ class Wiring:
         self._depth = 0
         self._rate = None if sample_rate is None else real(sample_rate, "sample_rate", above=0)
         self._rate_from: str | None = None  # the block that gave the rate, if the graph had none
+        self._keeps_no_rate = False  # a file may hold a graph with none around nested graphs of any rates
         self._every = 1  # the samples of the graph around this one, if it is nested, for each of its own
         for name in names(inputs, "inputs"):
             self._inputs += (self._unused(name),)
@@ -162,7 +163,8 @@ class Wiring:
             )
         if isinstance(block, Wiring):
             self._depth = whole(max(self._depth, block._depth + 1), "the nesting of graphs", 0, MAX_NESTING)
-            return block.clocked(self._rate / block._every) if self._rate and not block._rate else block.copy()
+            takes_rate = not (block._rate or block._keeps_no_rate)
+            return block.clocked(self._rate / block._every) if self._rate and takes_rate else block.copy()
         if is_system(block):
             block = from_system(block, self.sample_rate)
         if isinstance(block, type) or not (callable(block) or isinstance(block, Block)):
@@ -186,7 +188,7 @@ class Wiring:
         """Keep a block under this name. A graph with no sample rate takes that of the first block that has one."""
         self._entries[name] = entry = self._entry(name, block, sources)
         self._plans = {}
-        if not self._rate and (rate := _own_rate(entry.block)):
+        if not (self._rate or self._keeps_no_rate) and (rate := _own_rate(entry.block)):
             self.sample_rate, self._rate_from = rate, name
 
     def add(self, name: str, block: Any, *sources: str) -> Self:
@@ -304,7 +306,7 @@ class Wiring:
         return twin
 
     def __eq__(self, other: object) -> bool:
-        aside: dict[str, Any] = {"_plans": {}, "_rate_from": None}
+        aside: dict[str, Any] = {"_plans": {}, "_rate_from": None, "_keeps_no_rate": False}
         return isinstance(other, Wiring) and vars(self) | aside == vars(other) | aside
 
     def __getstate__(self) -> dict[str, Any]:

@@ -98,6 +98,8 @@ class Reader:
             name = _text(item["name"], prefix)
             self._count(nested)
             block = self._graph(item["graph"], f"{prefix}{name}/") if nested else self._placed(item, prefix + name)
+            if isinstance(block, Wiring) and not graph.sample_rate and (block.sample_rate or block._keeps_no_rate):
+                graph._keeps_no_rate = True
             graph.add(name, block, *_texts(item["sources"], prefix))
         for item in self._list(found.get("identifiers", []), "identifiers"):
             self._attach(graph, _members(item, "an identifier", "name inputs outputs kind"), prefix)

@@ -424,3 +424,18 @@ def test_an_equaliser_keeps_its_delay(tmp_path, taps, is_late):
         assert loaded == equaliser
         assert loaded.delay == equaliser.delay
         assert (loaded.delay > 0) == is_late
+
+
+@pytest.mark.parametrize("outer_rate", [None, 100])
+def test_a_file_whose_nested_graphs_have_different_rates_opens_as_it_was_saved(outer_rate, tmp_path):
+    """Version 1 lets a graph with no rate hold any, and runs them all sample for sample."""
+    series(middle=series(a=series(B.Delay(1)), b=series(B.Delay(2))), sample_rate=outer_rate).save(tmp_path / "a.json")
+    document = json.loads((tmp_path / "a.json").read_text())
+    middle = document["graph"]["blocks"][0]["graph"]
+    middle.pop("sample_rate", None)
+    for nested, rate in zip(middle["blocks"], (50, 7), strict=True):
+        nested["graph"]["sample_rate"] = rate
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    graph = load(tmp_path / "a.json")
+    assert (graph["middle/a"].sample_rate, graph["middle/b"].sample_rate) == (50, 7)
+    assert_array_equal(graph.without_noise().simulate([1, 2, 3, 4, 5])["y"], [0, 0, 0, 1, 2])
