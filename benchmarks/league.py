@@ -73,10 +73,12 @@ def jax_sysid(record, states=4, neurons=10):
     us, ys = [(u - u_mean) / u_std for u in record.u], [(y - y_mean) / y_std for y in record.y]
     n, m, p, h = states, len(u_mean), len(y_mean), neurons
 
-    def step(x, u, w):
+    def step(x, u, params):
+        w = params
         return w[0] @ x + w[1] @ u + w[5] @ jax.nn.sigmoid(w[3] @ x + w[4] @ u + w[6]) + w[7]
 
-    def output(x, u, w):
+    def output(x, u, params):
+        w = params
         return w[2] @ x + w[10] @ jax.nn.sigmoid(w[8] @ x + w[9] @ u + w[11]) + w[12]
 
     def fitted(seed):

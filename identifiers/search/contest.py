@@ -24,7 +24,8 @@ from .search import POOR, Search
 _LONG_LAG = 8
 """An input that is this much later than the first gets a delay of its own. States make up a shorter one."""
 
-_ORDERS_BESIDE_INTEGRATOR = 6
+_LEAK, _ORDERS_BESIDE_INTEGRATOR = 0.25, 6
+"""A mode that loses less than this share over the records is an integrator, and so few orders are tried beside it."""
 
 JUDGED_SAMPLES = 16_384
 """Of long records, about this many samples judge a model."""
@@ -58,10 +59,7 @@ class Trial(NamedTuple):
 
 
 class Contest:
-    """What the challengers of a search share. Each part is computed when it is first needed.
-
-    A lone output is fitted by its increments if, by now, a model that integrates has explained nearly all of it.
-    """
+    """What the challengers of a search share. Each part is computed when it is first needed."""
 
     def __init__(self, search: Search) -> None:
         self.search = search
@@ -69,7 +67,6 @@ class Contest:
         self._delays = np.where(lags >= _LONG_LAG, lags, 0)
         self.lagging_states = int((search.frame.lags - self._delays).max(axis=0).sum())
         """How many states may serve only to delay an input."""
-        self._integrates = search.is_scalar and any(it.integrates and it.error < POOR for it in search.found.values())
 
     @cached_property
     def bench(self) -> Workbench:
@@ -85,11 +82,18 @@ class Contest:
         kept = [record for record in self.bench.records if record.samples > 1]
         return TrainingSet([record.u.T for record in kept], [record.y.T for record in kept])
 
+    def _integrates(self) -> bool:
+        """Whether the output is a lone one, and a lag and an integrator explain nearly all of it."""
+        for order in LinearSearch(self.records, True, [2]).orders if self.search.is_scalar else ():
+            leak = np.abs(1 - np.linalg.eigvals(order.predictor.A)).min() * self.records.samples
+            return bool(leak < _LEAK and order.loss < np.log(POOR))
+        return False
+
     @cached_property
     def _increments(self) -> Increments:
         pairs = self.records.records()
         late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
-        return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self._integrates))
+        return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self._integrates()))
 
     @cached_property
     def linear(self) -> LinearSearch:

@@ -91,7 +91,6 @@ def selected(
     if long and long.settles(search):
         return Selection(long.search, warnings=long.warnings)
     search = selection.search
-    contest = contest if search is contest.search and records.has_several_channels else Contest(search)
     selection = selection._replace(contest=contest, warnings=long.warnings if long else ())
     search.explore([search.structures[kind] for kind in worth])
     if long and long.beats(search):
