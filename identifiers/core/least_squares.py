@@ -135,7 +135,9 @@ def minimise(
         iteration += 1
         equations = problem.linearised(values)
         cost = equations.energy
-        if not np.isfinite(cost + equations.gram.trace()):
+        with np.errstate(over="ignore"):
+            is_finite = np.isfinite(cost + equations.gram.trace())
+        if not is_finite:
             return stop(False, "the output or its derivatives are not finite")
         scale = np.maximum(0.7 * scale, np.sqrt(equations.gram.diagonal()))
         if scaled:

@@ -80,7 +80,8 @@ def grid_of(u: Any, y: Any = None, sample_rate: float | None = None) -> Grid | N
     start, ends = max(times[0] for times in timed[: len(inputs)]), [max(times[-1] for times in timed)]
     ends += [times[-1] for times in timed[: len(inputs)] if np.diff(times).max() < 1.5 * period]  # a full log that ends
     samples = round((min(ends) - start) / period) + 1
-    if samples < 2 or (outputs and max(times[-1] for times in timed[len(inputs) :]) < start):
+    measured = timed[len(inputs) :]
+    if samples < 2 or any(times[-1] < start or times[0] > min(ends) for times in measured):
         raise ValueError("the time indexes of the signals do not overlap")
     if samples > max(_MOST_SPARSE * max(map(len, timed)), _LEAST_LIMIT):
         raise ValueError(

@@ -60,9 +60,8 @@ def plot_output(
     records, starts = without_carrier(fit, records), starts_of(records, initial)
     if level is not None and (initial is not None or records.is_complex or not hasattr(fit, "output_band")):
         raise ValueError("level needs a fit that has output_band, real signals and a start from rest (no initial)")
-    runs = [
-        simulate(model, record.u.T, start, lead=lead_of(fit)) for record, start in zip(records, starts, strict=True)
-    ]
+    terms = getattr(fit, "_slow_noise", 0.0), lead_of(fit)
+    runs = [simulate(model, record.u.T, start, *terms) for record, start in zip(records, starts, strict=True)]
     bands = [None if level is None else fit.output_band(record.u.T, level) for record in records]
     made, time = panels(len(records) * len(model.outputs), axes, stacked=True), clock(model.sample_rate)
     for index, panel in enumerate(made):

@@ -225,7 +225,7 @@ class Search:
             if not effort and self._doubts_the_noise():
                 for structure in (it for it in field if it in self._explored):
                     self._explore(structure, effort)
-            if effort and self.found and np.log(before) - terms.TELLING < np.log(self.leader().error + EXACT):
+            if effort and self.found and np.log(before + EXACT) - terms.TELLING < np.log(self.leader().error + EXACT):
                 has_stalled = self.leader().error < CLOSE
         self._simplify()
 

@@ -35,7 +35,7 @@ JITTER = pd.to_timedelta(RANDOM.uniform(-0.1, 0.1, 600), unit="s")
 )
 def test_the_same_plant_and_rate_are_found(u, y):
     fit = identify(u, y)
-    assert (fit.structure_, fit.delay_) == ("linear", 3)
+    assert (fit.structure_, fit.delay_) == ("process", 3)
     assert fit.model_.sample_rate == pytest.approx(0.5, rel=1e-3)
     np.testing.assert_allclose(fit.model_["linear"].poles(), [0.8], atol=0.003)
 

@@ -77,6 +77,11 @@ def fitted(name):
         return fit.fit(U) if hasattr(fit, "pdf") else fit.fit(U, Y)
 
 
+@graphs.register
+def lagging(p, x, u):
+    return u - x
+
+
 def trial(seed, level=1.0):
     return {"error": level * (seed + 1.0) / np.arange(1, 9)}
 
@@ -120,7 +125,7 @@ SPECIAL = {
     "FractionalDelay": {"samples": 2.0},
     "LookupTable": {"rows": RISING, "columns": RISING[:2], "values": np.column_stack([FILTER, RISING])},
     "Held": {"every": 2},
-    "ODE": {"function": lambda p, x, u: u - x, "states": 8, "inputs": 1, "initial": RISING},
+    "ODE": {"function": lagging, "states": 8, "inputs": 1, "initial": RISING},
     "Oversampled": {"factor": 2},
     "PID": {"kp": 2.0, "initial": 1.0, "limits": np.array([-4.0, 5])},
     "RateLimit": {"rate": 2.0, "initial": 1.0},
@@ -138,7 +143,7 @@ SPECIAL = {
     "IIR.from_sections": {"sections": np.array([1.0, 2, 1, 4, 1, 1])},
     "IIR.from_zpk": {"zeros": RISING, "poles": RISING},
     "KernelExpansion": {"limits": np.array([-4.0, 5])},
-    "Network": {name: np.eye(2) / 2 for name in "ABCDEFGH"} | {"offsets": np.arange(6.0)},
+    "Network": {name: np.eye(2, k=1) for name in "ABCDEFGH"} | {"offsets": np.arange(6.0)},
     "NonparametricNLN.conduct": {"samples": 400, "limits": np.array([-40.0, 40])},
     "Polynomial": {"limits": np.array([-4.0, 5])},
     "Rescaled": {"maps": FILTER[:4]},

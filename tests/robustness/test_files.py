@@ -38,14 +38,14 @@ def fault(path):
     graph, error = attempt(lambda: load(path))
     if error:
         return unclear(error, r"plant\.json")
-    run, error = attempt(lambda: graph.simulate(U[:8], seed=0)["y"])
+    run, error = attempt(lambda: graph.simulate(U[:8], seed=0)[graph.outputs[0]])
     return unclear(error, "block") if error else None if np.isfinite(run).all() else "a run that is not finite"
 
 
 @pytest.mark.parametrize("entry", SAVED, ids=str)
 def test_any_value_in_any_field_runs_or_is_refused(entry, path):
     block = entry.call()
-    Graph("u").add("y", block, *["u"] * block.inputs).save(path)
+    Graph("u", "y/0" if block.outputs > 1 else "y").add("y", block, *["u"] * block.inputs).save(path)
     document, faults = json.loads(path.read_text("utf-8")), []
     for container, key in list(places(document["graph"]["blocks"][0]["fields"])):
         kept = container[key]

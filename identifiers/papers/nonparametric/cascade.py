@@ -145,7 +145,7 @@ class NonparametricCascade(Identifier):
 
     def _misfits(self, lags: LagVectors, errors: Array) -> Iterator[str]:
         unknowns = sum(len(block.parameter_values()) for block in self.model_.blocks.values())
-        left = errors.var() / lags.outputs.var()
+        left = errors.var() / lags.outputs.var() if lags.outputs.var() else 1.0
         if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
             yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
         elif left > _TELLING_ERROR:

@@ -169,7 +169,8 @@ class ProcessModel(Structure):
 
     def _rank(self, search: Search, candidate: Candidate) -> tuple[bool, float]:
         """A lag that far outlasts the records is an integrator in a form that rounding spoils, so it comes last."""
-        slowest = max(candidate.graph["linear"].time_constants, default=0.0)
+        process = candidate.graph["linear"]
+        slowest = max([*process.time_constants, *(1 / process.natural_frequencies)], default=0.0)
         return slowest > _OUTLASTS * self.records.samples * self._period, search.rank(candidate)
 
     def _scaled(self, search: Search, shape: Process) -> Graph:
