@@ -68,11 +68,12 @@ def _leaps(bench: Workbench, candidate: Candidate, path: str) -> Iterator[Filter
     old, new = (np.arange(len(each)) @ each / each.sum() for each in (b, moved))
     options = [(shape.delay + new - old, scaled(filter_of(b, poles, block), moved.sum() / b.sum()))]
     options += [(old, filter_of(b.sum(keepdims=True), a, block))] * (shape.stop - shape.delay > 1)
-    if len(a) > 1 and not (fastest := min(np.roots(a), key=abs)).imag and len(a) + isinstance(block, Integrating) > 2:
-        others = np.polydiv(a, [1, -fastest.real])[0]  # a fast lag may be nothing but a delay, too
-        options.append(
-            (shape.delay + fastest.real / (1 - fastest.real), filter_of(b / (1 - fastest.real), others, block))
-        )
+    lags = sorted(np.roots(a), key=abs)  # the fastest lag, or all but the slowest, may be nothing but a delay too
+    for count in sorted({1, len(lags) - (not isinstance(block, Integrating))}):
+        if 0 < count < len(lags) + isinstance(block, Integrating) and np.isrealobj(fast := np.poly(lags[:count])):
+            late = old - np.arange(count + 1) @ fast / fast.sum()
+            others = np.atleast_1d(np.poly(lags[count:])).real
+            options.append((late, filter_of(b.sum(keepdims=True) / fast.sum(), others, block)))
     for delay, form in options:
         form = delayed(form, int(np.clip(np.rint(delay), 0, bench.records[0].samples)))
         if shape_of(form) != shape and candidate.rules.admits(path, form):

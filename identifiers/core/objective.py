@@ -113,7 +113,7 @@ class Objective:
 
     def block_inputs(self, values: Array) -> dict[str, Array]:
         """The first input of every block, by path, with the records end to end."""
-        records = zip(self.records, self._unknowns_of, strict=True)
+        records = (pair for pair in zip(self.records, self._unknowns_of, strict=True) if pair[0].samples)
         each = [self.model.block_inputs(values[unknowns], list(record.u)) for record, unknowns in records]
         return each[0] if len(each) == 1 else {path: np.concatenate([one[path] for one in each]) for path in each[0]}
 

@@ -82,7 +82,8 @@ class Contest:
         kept = [record for record in self.bench.records if record.samples > 1]
         return TrainingSet([record.u.T for record in kept], [record.y.T for record in kept])
 
-    def _integrates(self) -> bool:
+    @cached_property
+    def integrates(self) -> bool:
         """Whether the output is a lone one, and a lag and an integrator explain nearly all of it."""
         for order in LinearSearch(self.records, True, [2]).orders if self.search.is_scalar else ():
             leak = np.abs(1 - np.linalg.eigvals(order.predictor.A)).min() * self.records.samples
@@ -93,7 +94,7 @@ class Contest:
     def _increments(self) -> Increments:
         pairs = self.records.records()
         late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
-        return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self._integrates()))
+        return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self.integrates))
 
     @cached_property
     def linear(self) -> LinearSearch:

@@ -306,6 +306,8 @@ class Search:
         field = [self.start(structure, graph) for graph in [*graphs]]  # making starts may change the terms
         if len(field) > (1 if roughly_sorted else _MOST_STARTS):
             errors = [self.bench.short.fit(start, 0).error for start in field]
+            if min(errors) > 1:  # all are worse than y's mean, for want of a starting state
+                errors = [self.bench.short.fit(start, 3).error for start in field]
             limit = _ROUGHLY * min(errors) if roughly_sorted else np.inf
             field = [field[i] for i in np.argsort(errors)[:_MOST_STARTS] if errors[i] <= limit]
         if field and np.isfinite((winner := self.bench.race(field)).error):

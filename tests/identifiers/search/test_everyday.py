@@ -91,7 +91,7 @@ def test_a_tank_holds_its_level(first):
     predicted = fit.predict(30 + test, initial=2 + level[:20])
     assert (fit.structure_, fit.delay_, fit.model_["linear"].a.sum()) == ("linear", 4, 0)
     assert np.abs(predicted - 2 - level).max() < 0.05
-    assert abs(fit.predict(30 + test)[0] - 2 - y[first]) < 0.05
+    assert y[first] - 0.01 < fit.predict(30 + test)[0] - 2 < y[first + 4] + 0.01  # inputs on their way count too
     assert first or np.ptp(predicted[100:]) < 1e-9
 
 
@@ -253,3 +253,16 @@ def test_loud_passages_are_not_outliers(measured):
     y = lag(np.tanh(12 * lfilter([1, -0.7], 1, u)), 2) + 0.3 * np.tanh(40 * u)
     fit = identify(u, y, "wiener", orders=1, curve="tanh")
     assert not len(fit.outliers_[0]) and not fit.feedback_
+
+
+@pytest.mark.parametrize(("tier", "seed"), [("drift", 10_006), ("drift", 10_013), ("oversampled", 10_001)])
+def test_neither_drift_nor_a_dead_time_passes_for_more_poles(tier, seed):
+    experiment = TIERS[tier].draw(np.random.default_rng(seed))
+    fit = identify(experiment.u, experiment.y)
+    assert fit.structure_ == "linear" and experiment.error(fit) < TIERS[tier].allowed / 2
+
+
+def test_an_empty_record_changes_nothing():
+    u = noise(500)
+    y = lag(u, 3) + 0.01 * noise(500, 1)
+    np.testing.assert_allclose(identify([u, u[:0]], [y, y[:0]]).predict(u), identify(u, y).predict(u), atol=0.005)
