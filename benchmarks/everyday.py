@@ -1,6 +1,6 @@
 """How often `identify(u, y)` is right on the experiments that people really run, and how fast.
 
-python benchmarks/everyday.py [--plants 60] [--first-seed 10000] [--tier drift] [--verbose]
+python benchmarks/everyday.py [--plants 60] [--first-seed 20000] [--tier drift] [--verbose]
 """
 
 import argparse

@@ -25,7 +25,7 @@ BUDGET = 0.03
 SLOW = 1.0
 """An identifier that takes more seconds than this for the long record is attached for a tenth of it."""
 
-BASES = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier"}
+BASES = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier", "SavedFit"}
 LEGEND = """
 Each cell is real / complex. The columns from "10⁶" to "A call" give blocktap's speed over the plain code's: on arrays
 of that length, attached to a graph, streamed in chunks of that length, and with one number a call (`update`, or a

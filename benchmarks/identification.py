@@ -86,7 +86,7 @@ def main():
 
     training, test = measured.cascaded_tanks()
     fit, seconds = timed(training)
-    show("Cascaded tanks", fit, seconds, f"{test.rmse(fit):.3f} V", "0.58")
+    show("Cascaded tanks", fit, seconds, f"{test.rmse(fit):.3f} V", "0.35")
 
     training, test = measured.amplifier()
     fit, amplifier_time = timed(training)

@@ -145,6 +145,23 @@ def state_space(A, B, C):
     return looped(f"`StateSpace`, order {len(A)}", series(bt.StateSpace(A, B, C)), steps)
 
 
+def network(A, curves):
+    n, random = len(A), np.random.default_rng(0)
+    shapes = [(n, 1), (1, n), (1, 1), (n, curves), (curves, n), (curves, 1), (1, curves)]
+    B, C, D, E, F, G, H = (0.05 * random.standard_normal(shape) for shape in shapes)
+
+    def steps(u):
+        state = np.zeros(n)
+        for x in u:
+            z = F @ state + G[:, 0] * x
+            w = z / np.sqrt(1 + z * z)
+            yield C[0] @ state + D[0, 0] * x + H[0] @ w
+            state = A @ state + B[:, 0] * x + E @ w
+
+    block = bt.Network(A, B, C, D, E, F, G, H, np.zeros(n + 1 + curves))
+    return looped(f"`Network`, {n} states and {curves} curves", series(block), steps, real_only=True)
+
+
 class RateLimit(bt.Block):
     step: float
     real_only, states = True, 1
@@ -272,6 +289,7 @@ SYSTEMS = [
     curve(bt.DeadZone(0.5), lambda x: x - np.clip(x, -0.5, 0.5)),
     curve(bt.Quantiser(0.1), lambda x: 0.1 * np.rint(x / 0.1)),
     curve(bt.Tanh(2.0, 0.5), lambda x: 2.0 * np.tanh(x / 0.5)),
+    curve(bt.Exponential(2.0, 0.5), lambda x: 2.0 * np.exp(0.5 * x), real_only=True),
     curve(bt.Polynomial(POWERS), lambda x: np.polynomial.polynomial.polyval(x, POWERS), ", degree 11"),
     curve(bt.PiecewiseLinear(KNOTS, VALUES), lambda x: np.interp(x, KNOTS, VALUES), ", 40 knots"),
     curve(bt.Spline.through(KNOTS, VALUES), CubicSpline(KNOTS, VALUES, bc_type="natural"), ", 40 knots"),
@@ -294,6 +312,7 @@ SYSTEMS = [
     System("`IIR`, 7 sections", series(bt.IIR.from_sections(SECTIONS)), lambda: sosfilt(SECTIONS)),
     System("`Process`, two lags", series(PROCESS), lambda: lfilter(PROCESS.sampled().b, PROCESS.sampled().a)),
     state_space(ROTATION, np.ones(30), np.ones(30)),
+    network(0.5 * np.eye(6), 10),
     System("`Drift` of a gain", series(bt.Drift(bt.Gain(1), bt.Gain(2), 0, 10**6)), lambda: drifting_gain(1, 2, 10**6)),
     System(
         "Gain, offset and saturation in series",
