@@ -26,6 +26,9 @@ SLOW = 1.0
 """An identifier that takes more seconds than this for the long record is attached for a tenth of it."""
 
 BASES = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier", "SavedFit"}
+ECHO_CANCELLERS = {"PartitionedKalman", "AdaptiveHammerstein"}
+"""These work in blocks on long responses, and echo.py times them."""
+
 LEGEND = """
 Each cell is real / complex. The columns from "10⁶" to "A call" give blocktap's speed over the plain code's: on arrays
 of that length, attached to a graph, streamed in chunks of that length, and with one number a call (`update`, or a
@@ -45,7 +48,7 @@ def untimed_exports():
     exports = {name: getattr(module, name) for module in (blocks, graphs, identifiers) for name in module.__all__}
     kinds = {name: kind for name, kind in exports.items() if isinstance(kind, type)}
     wanted = {name for name, kind in kinds.items() if issubclass(kind, blocks.Block) or hasattr(kind, "fit")}
-    return sorted(wanted - BASES - {type(each).__name__ for each in held})
+    return sorted(wanted - BASES - ECHO_CANCELLERS - {type(each).__name__ for each in held})
 
 
 def uniform(random, samples):

@@ -7,7 +7,7 @@ from ...blocks.arrays import Array
 from ...blocks.linear.history import MAX_DELAY
 from ...blocks.settings import whole
 from ...graphs import series
-from ..core.identifier import Identifier, doubt
+from ..core.identifier import Identifier, warn
 from ..core.least_squares import NormalEquations, pseudo_inverse
 from ..core.normalisation import standardiser
 from ..core.objective import MAX_UNKNOWNS
@@ -69,7 +69,7 @@ class ARX(Identifier):
         equations = arx_equations(pairs, self.poles, self.length, self.delay)
         require_rows(equations, self)
         if pseudo_inverse(equations.gram[: self.length, : self.length])[1] < self.length:
-            doubt(too_few_frequencies(self.length))
+            warn(too_few_frequencies(self.length))
         solution = equations.solve()
         self.b_ = np.concatenate([np.zeros(self.delay), solution[: self.length] * of_u.gain / of_y.gain])
         self.a_ = np.concatenate([[1.0], -solution[self.length : -1]])
@@ -79,7 +79,7 @@ class ARX(Identifier):
         white = GaussianNoise(np.sqrt(equations.cost(solution) / equations.samples) / of_y.gain)
         self.noise_: Noise = ColouredNoise(IIR([1], self.a_), white) if self.poles else white
         if self.poles and (radius := np.abs(linear.poles()).max(initial=0)) > 1 + 1e-9:
-            doubt(f"the ARX model is unstable, with a pole at radius {radius:.6g}; identify(u, y, 'linear') is not")
+            warn(f"the ARX model is unstable, with a pole at radius {radius:.6g}; identify(u, y, 'linear') is not")
 
 
 class LeastSquaresFIR(ARX):

@@ -13,7 +13,7 @@ from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, matching, select
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import Criterion
-from ..core.identifier import Identifier, doubt
+from ..core.identifier import Identifier, warn
 from ..core.lead import causal, lead_of
 from ..core.least_squares import Solution, minimise
 from ..core.objective import MAX_UNKNOWNS, Objective
@@ -105,11 +105,11 @@ class OutputError(GraphFit):
         weights = zip(objective.parameters, solution.equations.gram.diagonal(), strict=False)
         unseen = [str(parameter) for parameter, weight in weights if not weight]
         if not solution.converged:
-            doubt(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
+            warn(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
         elif unseen:
-            doubt(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
+            warn(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
         elif np.any(self.rmse_ > 0.95 * spreads(objective.records)):
-            doubt("the fit is hardly better than y's mean; start nearer, add an Offset for any level, or try identify")
+            warn("the fit is hardly better than y's mean; start nearer, add an Offset for any level, or try identify")
 
     def _fitted(self, graph: Graph, records: Records) -> Fit:
         whiteners = [Whitener.white(spread) for spread in spreads(records)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...blocks.arrays import Array
-from ..core.identifier import doubt
+from ..core.identifier import warn
 from ..core.least_squares import Solution
 from ..core.objective import Objective
 from ..core.outliers import Model, false_spikes, outlier_indices, outliers, screened, some_of, split_indices, with_gaps
@@ -61,7 +61,7 @@ def without_far_inputs(records: Records) -> tuple[Records, Array]:
     fence, kept = _FENCE * (high - low) or np.inf, []
     for number, (u, y) in enumerate(records):
         if (far := (u[0] < low - fence) | (u[0] > high + fence)).any():
-            doubt(
+            warn(
                 f"u is {u[0, far.argmax()]:g} at sample {far.argmax()} of record {number}, far outside its usual range "
                 f"of {low:.3g} to {high:.3g}; such samples ({far.sum()}) are left out"
             )

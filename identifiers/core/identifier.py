@@ -52,7 +52,7 @@ def withheld_warnings() -> Iterator[list[str]]:
         _withheld.reset(token)
 
 
-def doubt(message: str) -> None:
+def warn(message: str) -> None:
     """Issue an `IdentificationWarning`, located at the user's call."""
     if (messages := _withheld.get()) is not None:
         messages.append(message)

@@ -13,7 +13,7 @@ from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.attachments import FOREVER, Recursion
 from ...graphs.derivatives.parameters import Parameter, select
-from ..core.identifier import NotFitted, doubt, simulate
+from ..core.identifier import NotFitted, simulate, warn
 from ..core.records import Records, is_several, read_records
 from .excitation import FAINT, is_failing, is_worse_than_nothing
 from .history import ParameterHistory, Tape, taping
@@ -256,7 +256,7 @@ class OnlineIdentifier(Learner):
         for name, measured, predicted in zip(self._names[1], y[later], predictions[later], strict=True):
             if is_worse_than_nothing(measured, predicted, self.centres_input):
                 nothing = "their mean" if self.centres_input else "0"
-                doubt(
+                warn(
                     f"{self!r} predicts the latest samples of {name} worse than {nothing} does. Check that {name} "
                     f"depends on the input, within the model's length; if it does, {self.remedy}"
                 )

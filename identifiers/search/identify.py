@@ -17,7 +17,7 @@ from ..batch.graph_fit import GraphFit
 from ..batch.network.effort import one_thread_each
 from ..batch.workbench import Candidate, Rules, Workbench
 from ..core.carrier import Carrier, carrier_against, carrier_of
-from ..core.identifier import Identifier, doubt, withheld_warnings
+from ..core.identifier import Identifier, warn, withheld_warnings
 from ..core.lead import causal, lead_of
 from ..core.outliers import outlier_indices
 from ..core.records import Record, Records, read_records
@@ -118,7 +118,7 @@ class StructureSearch(GraphFit):
                 break
             carrier = carrier.plus(rest)
         for message in warnings:
-            doubt(message)
+            warn(message)
 
     def _search(self, records: Records) -> tuple[Records, list[Array]]:
         """Set the results. Returns the records without their outliers, and the free runs of the first output."""
@@ -181,7 +181,7 @@ class StructureSearch(GraphFit):
         )
         memory, time_scale = frame.unexplained(kept.samples) + lead, search.bench.time_scale
         bench = Workbench(causal(records, lead), causal(kept, lead), memory, rests, time_scale=time_scale)
-        if "balance" in best.graph:  # an integrating process estimates the input that holds its level
+        if structure.estimates_operating_point(best.graph):
             rules.frozen = []
         noise = best.noise or [Whitener.white(1.0)] * len(units.after)
         noise = [Whitener(whitener.table / after.gain) for whitener, after in zip(noise, units.after, strict=True)]
@@ -260,7 +260,7 @@ class StructureSearch(GraphFit):
             notes.append("The best model that can be read block by block is in cascade_")
         self._summary = Summary(structure.title, self.delays_, self.dropped_, outliers, self.candidates_, notes, words)
         for message in warnings:
-            doubt(message)
+            warn(message)
         return errors
 
     def __str__(self) -> str:

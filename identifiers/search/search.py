@@ -97,6 +97,10 @@ class Structure(Rules):
         """The number of blocks that a reader must take in."""
         return sum(isinstance(block, Filter | Curve | Envelope) for block in graph.blocks.values())
 
+    def estimates_operating_point(self, graph: Graph) -> bool:
+        """Whether this model's input offset is an estimate, where most merely centre the input."""
+        return False
+
     def regularised(self) -> list[str]:
         """The blocks that a prior has shrunk, and that are too large to have a covariance."""
         return []

@@ -14,7 +14,7 @@ from ....graphs import Graph
 from ....graphs.attachments import Estimate
 from ....graphs.derivatives.parameters import Parameter, select, with_values
 from ...batch.approach import spread
-from ...core.identifier import Identifier, doubt
+from ...core.identifier import Identifier, warn
 from ...core.outliers import bulk_of
 from ...core.preparation import fittable, free_parameters, stabilised
 from ...core.records import Record, Records
@@ -146,7 +146,7 @@ class RecursiveOutputError(OnlineIdentifier):
             if found := self._search.found(self._record(u, y)):
                 self._found = found
                 return 0
-            doubt(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
+            warn(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
             self._idle_spread = spreads
         elif (abs(spreads - self._idle_spread) > 0.15 * spreads).any():  # a search is too dear to repeat on the same
             self._idle_spread = None
@@ -158,7 +158,7 @@ class RecursiveOutputError(OnlineIdentifier):
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         graph, free, frozen = self._found or self._fresh_fit(u, y), self.free, self.frozen
         if graph is None:
-            doubt(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
+            warn(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
             graph, free, frozen = mean_model(self._record(u, y)), None, ()
             free = tuple(graph.output_taps.values())
         elif self._search:
@@ -181,7 +181,7 @@ class RecursiveOutputError(OnlineIdentifier):
         first = FirstFit(self.graph, select(self.graph, self.free, self.frozen), u, y, self.outliers)
         first.improve()
         if first.is_useless and self._warming and u.shape[-1] == self.warm_up:
-            doubt(
+            warn(
                 f"the graph explains nothing in the warm-up of {self!r}. Unless the system was idle then, "
                 "start nearer, or add an Offset for any level"
             )

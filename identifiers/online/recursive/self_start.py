@@ -10,7 +10,7 @@ from ....blocks.arrays import Array, is_complex
 from ....blocks.settings import UnknownName
 from ....graphs import Graph
 from ...core.filters import Filter
-from ...core.identifier import doubt, withheld_warnings
+from ...core.identifier import warn, withheld_warnings
 from ...core.normalisation import cascade, chain
 from ...core.records import Records
 from ...curves.bases import knots_over
@@ -52,7 +52,7 @@ class SelfStart:
         if not search.candidates_:
             return None
         for message in messages:
-            doubt(message)
+            warn(message)
         pieces = {path: it for path, it in search.model_.blocks.items() if isinstance(it, PiecewiseLinear)}
         graph = search.model_.with_blocks({p: _without_slivers(it) for p, it in pieces.items() if p not in self._known})
         return self._loosened(graph, u.T) if self._tracks else graph

@@ -8,7 +8,7 @@ from ....blocks.settings import flag, one_of, real, whole
 from ....graphs import Graph
 from ....graphs.attachments import Estimate
 from ...core.delay import peak_lag
-from ...core.identifier import doubt
+from ...core.identifier import warn
 from ...core.outliers import without_spikes
 from ...core.records import Records
 from ...core.regressors import lags
@@ -207,7 +207,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         super()._fit(records)
         if not self._warming and self._settings[0].seen >= 2 * self._settling:
             for message in self._warnings():
-                doubt(message)
+                warn(message)
                 self._judged_at = self.samples_  # this says more than the general verdict would
 
     def _warnings(self) -> list[str]:

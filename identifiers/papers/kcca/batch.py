@@ -13,7 +13,7 @@ from ...batch.envelopes import envelope_like, flat_envelope
 from ...batch.refinement import refined_cascade
 from ...batch.screening import screened_start
 from ...core.delay import peak_lag
-from ...core.identifier import Identifier, doubt, simulate
+from ...core.identifier import Identifier, simulate, warn
 from ...core.least_squares import NormalEquations
 from ...core.normalisation import standardiser
 from ...core.outliers import some_of
@@ -165,7 +165,7 @@ class KCCA(Identifier, KernelSettings):
             self._refine(start, records)
         self.coefficients_, self.inverse_ = self.model_["linear"].coefficients, start.match.inverse(self._units_)
         for message in messages:
-            doubt(message)
+            warn(message)
 
     def _refine(self, start: Forward, records: Records) -> None:
         """Lower the model's output error, and restate the match in the units of its new inner tap."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....blocks.arrays import Array, is_complex
-from ...core.identifier import doubt
+from ...core.identifier import warn
 from ...core.least_squares import NormalEquations
 from ...core.regressors import lags
 from .grids import Grid
@@ -176,7 +176,7 @@ def coupled_least_squares(scatter: Scatter, ridge: float) -> tuple[Array, Array,
         if rounds > 2 and np.linalg.norm(h - previous) < 1e-10:
             break
     else:
-        doubt(f"the coupled regressions had not settled after {_ITERATIONS} rounds; use solver='direct'")
+        warn(f"the coupled regressions had not settled after {_ITERATIONS} rounds; use solver='direct'")
     return *equal_power(scatter, h, w), rounds
 
 

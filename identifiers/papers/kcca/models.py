@@ -8,7 +8,7 @@ from ....blocks import FIR, Affine, Curve, Envelope, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
 from ...core.filters import signed_gain
-from ...core.identifier import doubt
+from ...core.identifier import warn
 from ...core.normalisation import cascade
 from ...core.regressors import lags
 from .canonical import Scatter, summed
@@ -41,7 +41,7 @@ class Equaliser(NamedTuple):
     def checked(self) -> Graph:
         """The graph, with a warning if it recovers u poorly."""
         if self.unexplained > _MOST_UNEXPLAINED:
-            doubt(
+            warn(
                 f"the equaliser misses {self.unexplained:.0%} of the variance of u, which y does not determine: the "
                 "curve is flat or turns back, the filter has a stop band, or the noise is strong"
             )

@@ -17,7 +17,7 @@ from ...batch.screening import screened_start, without_far_inputs
 from ...batch.static_curve import StaticCurve
 from ...core.delay import decided_delay, peak_lag, proposed_delays
 from ...core.filters import coefficients, filter_of, response
-from ...core.identifier import Identifier, doubt, simulate
+from ...core.identifier import Identifier, simulate, warn
 from ...core.influence import influences
 from ...core.normalisation import cascade, standardiser
 from ...core.outliers import false_spikes, with_gaps
@@ -141,7 +141,7 @@ class NonparametricCascade(Identifier):
         if isinstance(self.model_.blocks.get("linear"), FIR):
             self.coefficients_ = self.model_["linear"].coefficients
         for message in [*self._misfits(lags, errors), *self._warnings(lags, taps, errors)]:
-            doubt(message)
+            warn(message)
 
     def _misfits(self, lags: LagVectors, errors: Array) -> Iterator[str]:
         unknowns = sum(len(block.parameter_values()) for block in self.model_.blocks.values())

@@ -5,7 +5,7 @@ import numpy as np
 from ....blocks import Affine, PiecewiseLinear
 from ....blocks.arrays import Array
 from ....blocks.settings import flag, one_of, whole
-from ...core.identifier import doubt
+from ...core.identifier import warn
 from .bases import BASES, MAX_TERMS, onto_domain, orthonormal_basis, orthonormalise
 from .cells import COUNT, XX, YY, X, Y, central, joined_up, left_out_error, merged, moments, points, ranks
 from .density import Density
@@ -83,7 +83,7 @@ class SeriesRegression(Smoother):
         if not defined.any():
             raise ValueError(f"{self.terms_} terms are too many for these points; give fewer, or none")
         if self.method == "ratio" and not defined.all():
-            doubt(
+            warn(
                 f"the series' density is too near 0 to divide by at {cells[~defined, COUNT].sum():.0f} points, "
                 f"first at x = {cells[~defined, X][0]:.6g}, so the curve bridges them; 'least_squares' need not divide"
             )

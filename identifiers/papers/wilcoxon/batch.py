@@ -8,7 +8,7 @@ from ....blocks.linear.history import MAX_DELAY
 from ....blocks.settings import whole
 from ....graphs import series
 from ...batch.linear_regression import arx_equations, require_rows, too_few_frequencies
-from ...core.identifier import Identifier, doubt
+from ...core.identifier import Identifier, warn
 from ...core.least_squares import pseudo_inverse
 from ...core.normalisation import standardiser
 from ...core.objective import MAX_UNKNOWNS
@@ -44,7 +44,7 @@ class WilcoxonFIR(Identifier):
         require_rows(equations, self)
         inverse, rank = pseudo_inverse(equations.gram)
         if rank <= self.length:
-            doubt(too_few_frequencies(self.length))
+            warn(too_few_frequencies(self.length))
         # End to end, with gaps where a sample's past is not in its record.
         u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
         y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])

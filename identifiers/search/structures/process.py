@@ -92,6 +92,10 @@ class ProcessModel(Structure):
         if best.graph["linear"].integrator and (again := self._best(search, [best.graph["linear"]])):
             search.offer(again)
 
+    def estimates_operating_point(self, graph: Graph) -> bool:
+        """An integrator that does not start at rest shows the input that holds its level."""
+        return "balance" in graph
+
     def _may_beat(self, linear: Candidate) -> bool:
         """Without a sample rate it would need fewer parameters, and it has three beside its lags."""
         block = linear.graph["linear"]

@@ -23,7 +23,7 @@ from blocktap.identifiers import (
     SparseKRLS,
     Wilcoxon,
 )
-from blocktap.identifiers.core.identifier import doubt, withheld_warnings
+from blocktap.identifiers.core.identifier import warn, withheld_warnings
 
 pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.IdentificationWarning")
 
@@ -169,8 +169,8 @@ def test_warnings_that_one_thread_withholds_leave_the_others_alone():
     filters = list(warnings.filters)
     with withheld_warnings() as withheld:
         assert warnings.filters == filters
-        doubt("here")
+        warn("here")
         with pytest.warns(IdentificationWarning, match="there"):
-            (thread := threading.Thread(target=doubt, args=["there"])).start()
+            (thread := threading.Thread(target=warn, args=["there"])).start()
             thread.join()
     assert withheld == ["here"]
