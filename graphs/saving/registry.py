@@ -21,7 +21,7 @@ _ELEMENTWISE |= {"factorial", "lambertw", "softplus", "zeta"}
 _NEWER = blocks.Process, blocks.Network, blocks.Exponential
 _BUILT_IN: dict[str, type[Block]] = {
     # Programs that register a Backlash or a PID of their own keep that name.
-    "control." * (".blocks.control." in kind.__module__ or kind in _NEWER) + kind.__name__: kind
+    "blocktap." * (".blocks.control." in kind.__module__ or kind in _NEWER) + kind.__name__: kind
     for kind in [*(getattr(blocks, name) for name in blocks.__all__), Follower]
     if isinstance(kind, type) and issubclass(kind, Block) and kind not in (Block, Curve, Noise)
 }
