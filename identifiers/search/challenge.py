@@ -92,7 +92,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
     search, field = contest.search, _challengers(contest.search)
     is_open = search.knowledge.structure is None
-    if not field or (is_open and cascade and _leaves_nothing(contest, cascade)):
+    if not field or (is_open and cascade and _leaves_nothing(contest)):
         return cascade
     rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
     expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
@@ -121,17 +121,17 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     return winner
 
 
-def _leaves_nothing(contest: Contest, cascade: Candidate) -> bool:
+def _leaves_nothing(contest: Contest) -> bool:
     """Whether the best cascade leaves white noise, or next to nothing, or drift that ignores the input.
 
-    What passes for drift may be the plant's own after a single step, under feedback, beside a curve, or if the free
+    What passes for drift may be the plant's own after a single step, under feedback, or if the free
     run does worse than y's mean. An integrator hides a poor model behind its own large swing.
     """
     search = contest.search
     if not (search.bench.coloured or search.is_worth(1)):
         return True
     _, _, rmse, _ = search.standings[0]
-    is_plain = rmse < 1 and not (curves_of(cascade.graph) or search.feedback or moves_once(search.records))
+    is_plain = rmse < 1 and not (search.feedback or moves_once(search.records))
     is_drift = search.bench.coloured and is_plain and not search.is_worth(2)
     return (is_drift or rmse**2 < CLOSE) and not contest.integrates
 
