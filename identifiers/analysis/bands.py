@@ -69,8 +69,8 @@ def response_band(training: Training, name: str, frequencies: Any, level: float,
         raise ValueError("frequencies must be real, but are complex")
     columns, own = _own(training, name)
     with np.errstate(all="ignore"):
-        is_finite = np.isfinite(block.frequency_response(points / rate))
-        is_finite = is_finite.all(axis=tuple(range(1, is_finite.ndim)))
+        at_points = block.frequency_response(points / rate)
+        is_finite = np.isfinite(at_points).all(axis=tuple(range(1, at_points.ndim)))
         response, rows = response_gradients(block, own, points / rate + np.where(is_finite, 0, _BESIDE_POLE))
     return _band(training, points, response, columns, rows, level, part)
 
