@@ -31,7 +31,7 @@ from blocktap.blocks import (
     white,
 )
 from blocktap.graphs import Follower, Graph, feedback, series
-from blocktap.identifiers import LMS, NLMS, RLS, Wilcoxon
+from blocktap.identifiers import LMS, NLMS, RLS, Wilcoxon, identify
 
 pytestmark = needs_compiler
 
@@ -80,6 +80,12 @@ def test_random_nested_graphs_with_loops(seeds, tmp_path):
     for name, graph in graphs.items():
         whole.add(name, graph, "u")
     assert_same(whole, np.tanh(U[:100]), tmp_path)
+
+
+@pytest.mark.parametrize("structure", ["process", "state_space", "network", "lnl", "feedback", "parallel"])
+def test_what_identify_returns(structure, tmp_path):
+    y = np.tanh(0.7 * signal.lfilter([0, 0, 0.4], [1, -0.7], U)) + white(len(U), 0.01, seed=1)
+    assert_same(identify(5 + U, 20 * y, structure).model_, 5 + U[::-1], tmp_path)
 
 
 GAINS, TABLE, MATRIX = {"slope": 0.3}, np.array([0.5, -1.0, 2.0]), np.array([[0.0, 1.0], [-2.0, -0.3]])
