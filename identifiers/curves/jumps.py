@@ -21,6 +21,9 @@ _SEARCHED = 2**14
 _STEEP = 4
 """A piece is a jump if its slope is this many times the curve's height over its width."""
 
+_LARGE_SLOPE = 0.5
+"""The share of the greatest slope from which one is large. Ripples on a flat stretch stay under it."""
+
 
 class Staircase(NamedTuple):
     """A function that starts at 0, and climbs by each of the `heights` between the two x in that row of `edges`."""
@@ -94,7 +97,7 @@ def rounds_a_jump(curve: Curve, knots: Array) -> bool:
     """Whether some slope between the knots is large, and twice one on each side of it, as that of a rounded jump is."""
     slopes = np.abs(np.diff(curve(knots)) / np.diff(knots))
     lowest = np.maximum(np.minimum.accumulate(slopes), np.minimum.accumulate(slopes[::-1])[::-1])
-    return bool(((slopes > 2 * lowest) & (slopes > 0.5 * slopes.max())).any())
+    return bool(((slopes > 2 * lowest) & (slopes > _LARGE_SLOPE * slopes.max())).any())
 
 
 def steep_pieces(curve: PiecewiseLinear) -> list[tuple[int, int]]:

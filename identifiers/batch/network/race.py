@@ -57,6 +57,9 @@ _MOST_MEMBERS, _TOLERATED = 6, 0.5
 _STRAY = 2.5
 """A member leaves if, on new input, it lies this many times as far from the others as the middle one does."""
 
+_SPARE_WORK = 1.5
+"""With this many times the work for one network a fold, a longer excerpt is worth starting on."""
+
 
 class Committee(NamedTuple):
     """Networks whose outputs are averaged."""
@@ -131,7 +134,7 @@ class Race:
     def _survivors(self, field: list[Trainee], work: float, most: int, may_grow: bool) -> list[Trainee]:
         """The best, as many as the work allows. If they may grow, it buys samples once it has bought one a fold."""
         data, count = field[0].data, work / (_ROUNDS * field[0].round_work)
-        if may_grow and data.samples < self._whole.samples and count > 1.5 * FOLDS:
+        if may_grow and data.samples < self._whole.samples and count > _SPARE_WORK * FOLDS:
             data, count = self._linear.records.excerpt(min(int(data.samples * count / FOLDS), MOST_SAMPLES)), FOLDS
         survivors = field[: int(np.clip(count, 2, most))]
         return [self._grown(it, data) for it in survivors] if may_grow else survivors

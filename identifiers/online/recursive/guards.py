@@ -14,6 +14,9 @@ _GROSS, _PATIENCE = 6.0, 1000
 _GAIN = 0.02
 """The step of the running means and medians."""
 
+_IDLE = 0.01
+"""An input that moves by less than this share of what is usual has too little to teach."""
+
 
 class Settings(Struct):
     """The figures of the recursion as a whole."""
@@ -80,7 +83,7 @@ def is_excited(s: Settings, signal: Input, u: Sample) -> bool:
     if signal.activity > 30 * signal.usual_activity:
         signal.usual_activity *= 1.1
         s.extra_forgetting = 2 / s.stretch
-    return bool(signal.activity > 0.01 * signal.usual_activity)
+    return bool(signal.activity > _IDLE * signal.usual_activity)
 
 
 def is_credible(s: Settings, output: Output, y: Sample, prediction: Sample) -> bool:

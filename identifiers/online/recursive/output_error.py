@@ -32,6 +32,9 @@ from .self_start import SelfStart, mean_model
 MAX_PARAMETERS = 1024
 _SEARCHED_SAMPLES = 1000
 
+_CHANGED = 0.15
+"""A spread that has moved by this share shows new signals, on which a failed search is worth repeating."""
+
 
 class RecursiveOutputError(OnlineIdentifier):
     """Recursive Gauss-Newton on a graph's free-running output ŷ, with ψ = ∂ŷ/∂θ from its exact sensitivities:
@@ -148,7 +151,7 @@ class RecursiveOutputError(OnlineIdentifier):
                 return 0
             warn(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
             self._idle_spread = spreads
-        elif (abs(spreads - self._idle_spread) > 0.15 * spreads).any():  # a search is too dear to repeat on the same
+        elif (abs(spreads - self._idle_spread) > _CHANGED * spreads).any():
             self._idle_spread = None
         return self.warm_up
 
