@@ -319,22 +319,21 @@ class Search:
 
     def refine(self, winner: Candidate) -> None:
         """Offer a fitted candidate, and again once it is refined, unless it could not come to lead."""
-        structure, revisions = winner.rules, self._revisions
+        structure = winner.rules
         if (held := self.found.get(structure)) and structure in self._refined:
             behind = np.log((winner.error + EXACT) / (held.error + EXACT))
             if behind > np.log(2) or (_SAME_MINIMUM[0] < behind < _SAME_MINIMUM[1] and winner.size >= held.size):
                 return
         self._refined.add(structure)
-        self.offer(winner)
+        winner = self.offer(winner)
         if self._is_only_a_start(structure):
             return
-        winner = self.bench.fit(winner, 10, 0.3) if self._revisions != revisions else winner
-        self.offer(winner := with_impairments(self.bench, winner))
+        winner = self.offer(with_impairments(self.bench, winner))
         leader = self.leader()
         if winner.error > _HOPELESS * leader.error + EXACT and structure.name != self.knowledge.structure:
             return
         if leader.rules is not structure and self._ties(winner, leader) and not self.is_worth(1):
-            self.offer(winner := revised_filters(self.bench, winner))
+            winner = self.offer(revised_filters(self.bench, winner))
             if not self._ties(self.leader(), winner):
                 return
         if self.records.is_complex and self.bench.inflation > TINGED and curves_of(winner.graph):
@@ -358,19 +357,20 @@ class Search:
         """Whether the first's error is not much less than the second's."""
         return bool(np.log(second.error + EXACT) - np.log(first.error + EXACT) < terms.TELLING / 2)
 
-    def offer(self, candidate: Candidate) -> None:
-        """Keep the candidate if it is the best of its structure."""
+    def offer(self, candidate: Candidate) -> Candidate:
+        """Keep the candidate if it is the best of its structure. Returns it on the terms that then hold."""
         held = self.found.get(candidate.rules)
         if not np.isfinite(candidate.error) or (held and self.rank(held) <= self.rank(candidate)):
-            return
+            return candidate
         self.found[candidate.rules] = candidate
         if candidate is self.leader():
             bench, leader = terms.screened(self.bench, candidate) if self.knowledge.screens else (self.bench, candidate)
             is_stale = abs(np.log((leader.error + EXACT) / (candidate.error + EXACT))) > terms.TELLING
             self._revisions += is_stale
             self._adopt(bench, leader, 4 * is_stale)
-            self._adopt(*tamed(bench, leader), 2)
+            self._adopt(*tamed(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
             self.bench = terms.with_inflation(self.bench, self.found[leader.rules])
+        return self.found[candidate.rules]
 
     def _with_start_and_noise(self) -> terms.Judged:
         """Only a linear model is sure enough of its own errors to call the rest noise. Others wait for `finish`."""
