@@ -72,7 +72,8 @@ class Sensitivities:
         self._taps = [plan.netlist.wire(tap) for tap in taps or graph.outputs]
         self._context, self._settles = Context(), False
         self._parameters = [stage.parameters.copy() for stage in plan.stages]
-        self._rest = self._typed_rest(len(graph.inputs), complex_input)
+        self.rest = self._typed_rest(len(graph.inputs), complex_input)
+        """Each stage's state before the unknown entries are put in."""
         self.states: list[tuple[int, int, complex]] = []
         """Each unknown state's stage, its place in that stage's state, and its direction."""
         self.state_names: list[tuple[str, str, int, complex]] = []
@@ -86,7 +87,7 @@ class Sensitivities:
         for number, stage in enumerate(plan.stages):
             unknowns = locate(stage, parameters) if any(node.path in paths for node in stage.nodes) else {}
             self._bind(stage, self._parameters[number], unknowns)
-            for unknown in _unknown_states(stage, start, is_complex(self._rest[number]), reach):
+            for unknown in _unknown_states(stage, start, is_complex(self.rest[number]), reach):
                 unknowns[unknown] = len(parameters) + len(self.states)
                 self.states.append((number, stage.state_spans[unknown.node].start + unknown.entry, unknown.direction))
                 node = stage.nodes[unknown.node]
@@ -133,7 +134,7 @@ class Sensitivities:
 
     def at_rest(self) -> Array:
         """The unknown states' values at rest."""
-        return np.array([(self._rest[number][place] / direction).real for number, place, direction in self.states])
+        return np.array([(self.rest[number][place] / direction).real for number, place, direction in self.states])
 
     def unsound(self, values: Array) -> list[int]:
         """The parameters of the blocks that were sound, such as stable filters, and are not with these values."""
@@ -146,7 +147,7 @@ class Sensitivities:
 
     def _started(self, values: Array) -> list[Array]:
         self._set_parameters(values)
-        states = [rest.copy() for rest in self._rest]
+        states = [rest.copy() for rest in self.rest]
         for (number, place, direction), value in zip(self.states, values[self._first_state :].tolist(), strict=True):
             (states[number] if direction == 1 else states[number].imag).real[place] = value
         return states

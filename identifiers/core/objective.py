@@ -15,7 +15,8 @@ from .records import Records
 from .whitening import Whitener
 
 MAX_UNKNOWNS = 5000
-_SETTLING = 1000
+SETTLING = 1000
+"""The samples for which an input is held, to bring a loop to its steady state."""
 
 
 class Penalty(NamedTuple):
@@ -98,7 +99,7 @@ class Objective:
         values: list[Any] = [parameters]
         for record in self.records if self.model.states else ():
             settling = Sensitivities(self.graph_at(parameters), [], "settled", is_complex(record.u))
-            states = settling.after(settling.at_rest(), list(np.repeat(record.u[:, :1], _SETTLING, axis=1)))
+            states = settling.after(settling.at_rest(), list(np.repeat(record.u[:, :1], SETTLING, axis=1)))
             own = np.array([(states[stage][place] / direction).real for stage, place, direction in self.model.states])
             values.append(own if np.isfinite(own).all() else self.model.at_rest())
         return np.concatenate(values)

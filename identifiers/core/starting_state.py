@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from ...blocks import FIR, Network
-from ...blocks.arrays import Array, rms
+from ...blocks.arrays import Array, is_complex, rms
 from ...graphs import Graph
+from ...graphs.derivatives.sensitivity import Sensitivities
 from ...graphs.run import read_inputs, read_signals
 from .delay import block_means
+from .filters import filtered
 from .least_squares import minimise
-from .objective import Objective, Penalty
+from .objective import SETTLING, Objective, Penalty
 from .outliers import MEDIAN_TO_STD, median_distance
 from .records import Record, Records, narrowed
 from .whitening import Whitener
@@ -24,6 +26,15 @@ _BEYOND_NOISE = 6
 _MOST_PAST = 1000
 """With more past inputs of FIR filters to estimate than this, a record starts at rest. They would take minutes, and
 only reproduce the outputs that were given."""
+
+_ONLY_NOISE = 2
+"""A residual's size over that of its differences. White noise has 0.7, and a transient far more."""
+
+_UNLIKELY = 4
+"""How much nearer than the others the model's own rest must be, if it leaves a transient. It may be near by chance."""
+
+_LIVELIER = 1.2
+"""By this factor a start may add to an output's deviation. More comes from slow modes that `initial` cannot check."""
 
 _QUIET_SAMPLES, _QUIET = 8, 0.25
 """An input that a controller or a sensor jitters is quiet if so many samples spread by this share of the whole."""
@@ -53,7 +64,8 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
     """The starting state that minimises Σ|y − ŷ|²/σ² + Σ|d[k]|²/(k·V), where d is the transient that it adds to ŷ.
 
     The second sum runs over the future too. It says that at no time scale does a transient much exceed the spread V of
-    the output, so what `initial` cannot show stays at rest: the model's own, or that of an input which starts held.
+    the output, so what `initial` cannot show stays as it most likely is: at the model's own rest, or where the past
+    of an input that is backcast (Box and Jenkins, 1970) leaves it.
     σ is the model's known `noise`, or what this fit leaves if that is more. The states of a `Network` are also taken
     to be of size 1, as `identify` makes them: its curves were shaped for no others, whatever the output shows.
     """
@@ -73,24 +85,59 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
     if not objective.size:
         return {}
     with np.errstate(all="ignore"):
-        starts = _resting(objective, ahead)
-        values = rest = min(starts, key=lambda start: np.prod([*map(rms, objective.residuals(start)[0])]))
-        errors = np.array([rms(error) for error in objective.residuals(rest)[0]])
+        objective.model.rest = _likely_state(objective, ahead)
+        errors, values = _errors(objective, objective.model.rest), (rest := objective.start())
+        objective.whiteners = [Whitener.white(1.0)] * len(errors)  # what `initial` does not feel stays as it is
+        room = np.where(np.diag(objective.linearised(rest).gram) > 0, np.inf, 0)
         of_networks = [kind == Network.__name__ for _, kind, *_ in objective.model.state_names]
         objective.penalty = Penalty(_precision(objective, rest, ahead, errors) + np.diag(of_networks), rest)
     levels = np.maximum(np.where(errors > 0, 0.03 * errors, 1.0), noise)
     spare = max(1 - len(rest) / objective.counted(), 0.1)
     for _ in range(3):
         objective.whiteners = [Whitener.white(level) for level in levels]
-        values = minimise(objective, values, iterations=30, tolerance=1e-6, damping=1e-6).values
+        values = minimise(objective, values, 30, 1e-6, (rest - room, rest + room), damping=1e-6).values
         left = np.array([rms(error) for error in objective.residuals(values)[0]]) / np.sqrt(spare)
         levels = np.maximum(np.maximum(left, noise), 1e-4 * levels)
     return objective.starting_states(values)[0]
 
 
-def _resting(objective: Objective, inputs: Array) -> list[Array]:
-    """The model's own rest, and the steady state of the first input if that is held."""
-    return [objective.start(), objective.settled(np.empty(0))] if starts_quietly(inputs) else [objective.start()]
+def _likely_state(objective: Objective, inputs: Array) -> list[Array]:
+    """The nearest of the model's own rest, the state after the inputs' likely past, and that after a little of it.
+
+    A past that only fills the delays suits an integrator, which a long one leads astray.
+    """
+    own, (residuals,) = objective.model.rest, objective.residuals(objective.start())
+    long, short = (Sensitivities(objective.graph, [], start, is_complex(inputs)) for start in ("settled", "rest"))
+    past = [_backcast(u, min(long.memory(), _HORIZON) + SETTLING + 1) for u in inputs]
+    states = long.after(long.at_rest(), past), short.after(short.at_rest(), [u[SETTLING:] for u in past])
+    errors, spreads = _UNLIKELY * _errors(objective, own), _LIVELIER * _spreads(objective, own, inputs)
+    near = [
+        it for it in states if all(_errors(objective, it) < errors) and all(_spreads(objective, it, inputs) <= spreads)
+    ]
+    leaves_noise = rms(residuals) <= _ONLY_NOISE * rms(np.diff(residuals))
+    return min([own] * (leaves_noise or not near) + near, key=lambda state: _errors(objective, state).prod())
+
+
+def _backcast(u: Array, samples: int) -> Array:
+    """An input's expected past: its first value if that is held, or else by its autoregression, run backwards."""
+    if (u[:2] == u[0]).all():
+        return np.full(samples, u[0])
+    a = Whitener.estimated([centred := u[::-1] - u.mean()]).table[-1]
+    innovations = np.pad(filtered(a, 1, centred), (0, samples))
+    return np.asarray(u.mean() + filtered(1, a, innovations)[: -samples - 1 : -1])
+
+
+def _errors(objective: Objective, state: list[Array]) -> Array:
+    """Each output's RMS error from this state, which becomes the objective's rest."""
+    objective.model.rest = state
+    return np.array([rms(error) for error in objective.residuals(objective.start())[0]])
+
+
+def _spreads(objective: Objective, state: list[Array], inputs: Array) -> Array:
+    """Each output's standard deviation in a run from this state."""
+    objective.model.rest = state
+    chunks = objective.model.signals(objective.start(), list(inputs), inputs.shape[1])
+    return np.asarray(np.concatenate([signals for _, signals in chunks], axis=1).std(axis=1))
 
 
 def _precision(objective: Objective, rest: Array, inputs: Array, errors: Array) -> Array:
