@@ -13,7 +13,7 @@ from ..core.regressors import off_a_line
 from ..core.starting_state import moves_by_itself, starts_quietly
 from ..core.whitening import Whitener
 from ..curves.jumps import jumps_of
-from .forms import with_best_delays
+from .forms import with_best_delays, with_best_integrators
 from .orders import revised_orders
 from .workbench import Candidate, Workbench, curves_of
 
@@ -31,9 +31,6 @@ residual that the input may still explain."""
 
 FEW_INDEPENDENT = 200
 """A model can follow a residual that is worth fewer samples than this. Faster noise only needs a weight at the end."""
-
-_MOSTLY_SLOW = 4
-"""The fall in log(error) under whitening from which a residual is so slow that it hides errors of order."""
 
 _FOLDS = 4
 
@@ -82,16 +79,21 @@ def screened(bench: Workbench, leader: Candidate) -> Judged:
     return bench, leader
 
 
-def with_best_start(bench: Workbench, leader: Candidate) -> Judged:
-    """At rest, which takes no parameters, or from free states, whichever the criterion prefers."""
+def with_best_start(bench: Workbench, leader: Candidate, is_final: bool = False) -> Judged:
+    """At rest, which takes no parameters, or from free states, whichever the criterion prefers.
+
+    Free states skip m samples. Each counts as a parameter while the states could make up for what the model lacks.
+    In the end they cost only what chance gives: their noise makes the two sums differ by √(2·m) variances.
+    """
     if not _may_rest(bench.records) or (bench.at_rest and _moves_early(bench)):
         return bench, leader
     other = bench.but(at_rest=not bench.at_rest)
     pairs = [(bench, leader), (other, with_own_noise(other, other.fit(other.started(leader), 8, 0.3)))]
     (_, resting), (free, moving) = pairs if bench.at_rest else pairs[::-1]
     states = (len(moving.states) - len(resting.states)) * free.criterion.parameter_cost
-    skipped = (bench.memory * len(bench.records) + 1) * np.log(free.count) / free.count
-    rests = free.score(resting) <= free.score(moving) + states + skipped
+    skipped, cost = bench.memory * len(bench.records), np.log(free.count)
+    heads = (cost + (EVIDENT * np.sqrt(2 * skipped) if is_final else cost * skipped)) / free.count
+    rests = free.score(resting) <= free.score(moving) + states + heads
     return pairs[0] if rests == bench.at_rest else pairs[1]
 
 
@@ -177,12 +179,15 @@ def as_prediction(bench: Workbench, leader: Candidate) -> Judged:
 
 
 def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
-    """With no ramp in the noise, unless it pays for itself."""
+    """With no ramp in the noise, unless it pays for itself. Behind an integrator it says that the start is no rest."""
     if not bench.drifts:
         return bench, leader
     steady, slopes = bench.but(drifts=False), len(bench.records) * len(bench.records.outputs)
     other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
     is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
+    if not is_idle and leader.integrates and bench.at_rest:
+        bench = bench.but(at_rest=False)
+        leader = with_own_noise(bench, bench.fit(bench.started(leader), 8, 0.3))
     return (steady, other) if is_idle else (bench, leader)
 
 
@@ -207,10 +212,10 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     if bench.coloured or leader.error < EXACT or not (is_slow or may_be_drift):
         return bench, leader
     other, predictor = as_prediction(bench, leader)
-    predictor = predictor if predictor.rules.is_finished else with_best_delays(other, predictor)
+    if not predictor.rules.is_finished:
+        predictor = with_best_integrators(other, with_best_delays(other, predictor))
     evidence = input_dependence(other, predictor)
-    may_pass = evidence < 3 * EVIDENT or np.log(leader.error / (predictor.error + EXACT)) > _MOSTLY_SLOW
-    if evidence > EVIDENT and may_pass and not predictor.rules.is_finished:  # its orders were chosen under drift
+    if evidence > EVIDENT and not predictor.rules.is_finished:  # its orders were chosen under drift
         predictor = with_own_noise(other, revised_orders(other, predictor))
         evidence = input_dependence(other, predictor)
     return (with_inflation(other, predictor), predictor) if evidence < EVIDENT else (bench, leader)

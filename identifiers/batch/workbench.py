@@ -176,7 +176,7 @@ class Workbench:
     coloured: bool = False
     """Whether the residual is taken for noise, so that each candidate is judged by its prediction error."""
     drifts: bool = False
-    """Whether that noise holds a ramp, which no autoregression follows well. An integrator's balance stands for it."""
+    """Whether that noise holds a ramp, which no autoregression follows well. A free integrator has its own."""
     weights: Sequence[Array] | None = None
     """For noise that grows with the level: one over each sample's deviation, shaped as the records' outputs."""
     weighted_at: float = np.inf
@@ -270,9 +270,8 @@ class Workbench:
             Whitener(it.table, self.at_rest) for it in candidate.noise or [Whitener.white(1.0)] * len(graph.outputs)
         ]
         start: Start = "settled" if self.at_rest else "recursive"
-        objective = _Confined(
-            graph, parameters, self.dithered, whiteners, start, ramps=self.drifts and not candidate.integrates
-        )
+        ramps = self.drifts and (self.at_rest or not candidate.integrates)
+        objective = _Confined(graph, parameters, self.dithered, whiteners, start, ramps=ramps)
         longest = max(record.samples for record in self.records)
         objective.confine(np.inf if self.at_rest else longest)
         objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters, self.gain)

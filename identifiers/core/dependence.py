@@ -20,8 +20,9 @@ _OWN_LAGS, _INPUT_LAGS, _CHANCE = 2, 6, 0.002
 _LAGS = 12
 _MOST_TESTED = 8000
 
-_SETPOINT_SHARE = 0.03
-"""The share of an input's largest innovations that is put down to moves of a setpoint."""
+_SETPOINT_SHARE, _MOVE = 0.03, 6
+"""An input's innovations are put down to a setpoint or a test signal if they are among this share of the largest, or
+so many times the median."""
 
 CONTROLLED = 0.5
 """The `reaction` that nothing but a controller gives."""
@@ -74,7 +75,8 @@ def reaction(u: Array, residual: Array, y: Array) -> float:
         return 0.0
     weights = regression(u, (u, 1, own)).solve_with_ridge()
     innovations = np.abs(u[own:] - weights[:-1] @ lags(u, 1, own, own, len(u)) - weights[-1])
-    steady = np.where(np.pad(innovations > np.quantile(innovations, 1 - _SETPOINT_SHARE), (own, 0)), np.nan, u)
+    usual, large = np.quantile(innovations, [0.5, 1 - _SETPOINT_SHARE])
+    steady = np.where(np.pad(innovations > min(large, _MOVE * usual), (own, 0)), np.nan, u)
 
     def shares(signal: Array) -> tuple[float, float]:
         equations = regression(steady + 0 * with_whole_past(signal, added - 1), (u, 1, own), (signal, 0, added))

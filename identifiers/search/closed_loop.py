@@ -59,6 +59,8 @@ def inverts_a_controller(search: Search, linear: Candidate) -> bool:
     (b, a), (u,) = coefficients(block), search.bench.joined.u
     if block.delay + search.frame.shift > 0 or len(b) - block.delay + len(a) > _CONTROLLER_SIZE or error > _HIDDEN:
         return False
+    if np.count_nonzero(np.abs(b) > _HIDDEN * np.abs(b).max()) > max(len(a), 2):
+        return False  # but for a lone integrator, such a law has no more poles than zeros
     signs = [b[block.delay] < 0, error < _NEARLY_EXACT]
     is_proportional = len(a) == np.count_nonzero(b) == 1 and signs[0] and error < EXACT / _NEARLY_EXACT
     has_integral = abs(static_gain(block)) < _INTEGRAL * abs(b[block.delay]) and any(signs)

@@ -147,7 +147,7 @@ class StructureSearch(GraphFit):
         self.delay_ = min(self.delays_.values(), default=0)
         self.cascade_ = self.cascade_ if isinstance(structure, Challenger) else self.model_
         self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]
-        errors = self._assess(structure, search, records, warnings)
+        errors = self._assess(structure, selection, records, warnings)
         return vars(self).pop("_kept"), [record.y[0] - error[0] for record, error in zip(records, errors, strict=True)]
 
     def _winner(self, selection: Selection, sureness: float) -> Candidate | None:
@@ -226,9 +226,10 @@ class StructureSearch(GraphFit):
         self._conclude_on(Workbench(records, records, 0, at_rest=True), final)
         return STRUCTURES[0](self._knowledge, records)
 
-    def _assess(self, structure: Structure, search: Search, records: Records, warnings: list[str]) -> list[Array]:
+    def _assess(self, structure: Structure, selection: Selection, records: Records, warnings: list[str]) -> list[Array]:
         """Run the model as `predict` would, say what a user must know, and return each record's y − ŷ."""
-        longest, notes = max(self.delays_.values(), default=0), structure.notes()
+        longest, notes = max(self.delays_.values(), default=0), [*structure.notes(), *selection.notes]
+        search = selection.search
         memory = search.frame.shift + search.frame.memory if self.regularised_ else 0
         self.free_run_: TrainingFit
         self.free_run_, errors = free_runs(

@@ -87,7 +87,7 @@ class Path:
     def unit(self, block: Filter, x: Array) -> tuple[Filter, Array]:
         """The filter scaled to an output of unit variance, and that output."""
         output = self.response(block, x)
-        size = output.std() or 1.0
+        size = output.std() if np.ptp(output.real) else 1.0
         return scaled(block, 1 / size), output / size
 
     def ending(self, block: Filter, x: Array) -> tuple[Filter, Any, float]:

@@ -5,23 +5,23 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from ...blocks import Curve, Envelope, white
-from ...blocks.arrays import Array, rms
+from ...blocks import white
+from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch import terms
 from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
-from ..batch.refinement import explored, finished, refined, revised_filters
-from ..batch.taming import tamed
-from ..batch.workbench import LONGEST, Candidate, Rules, Workbench, curves_of
+from ..batch.refinement import refined, revised_filters
+from ..batch.workbench import LONGEST, Candidate, Rules, curves_of
 from ..core.criterion import EXACT
-from ..core.dependence import EVIDENT, TINGED
+from ..core.dependence import TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
 from ..core.records import Record, Records
 from .frame import Frame, Units
 from .impairments import with_impairments, with_impairments_of
 from .knowledge import Knowledge
 from .paths import Path
+from .scoreboard import Contender, Scoreboard
 
 LAST_EFFORT = 4
 
@@ -43,16 +43,10 @@ _MOST_STARTS, _ROUGHLY = 8, 2.5
 _SAME_MINIMUM = -0.01, 0.05
 """Within these differences of log(error), a start has only found again what its structure holds."""
 
-_SIMPLICITY, _NEAR_TIE = 1.5, 0.03
-"""What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
-
 _START_SAMPLES, _START_TIME_SCALES, _START_DELAYS = 4000, 15, 8
 
-_FEEDBACK_MISFIT = 0.1
-"""In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
 
-
-class Structure(Rules):
+class Structure(Contender):
     """A kind of model, as the search knows it. A subclass is listed in `structures.STRUCTURES`."""
 
     title: ClassVar[str]
@@ -61,10 +55,7 @@ class Structure(Rules):
     efforts: Collection[int] = (0,)
     """Those at which `explore` is called. After 0, each takes a residual that shows there is more to find."""
 
-    is_linear = has_input_curves = False
-    prior_cost = prior_freedom = 0.0
-    """For filters under a prior, which a candidate's size leaves out: their part of the score, and their effective
-    number of parameters."""
+    has_input_curves = False
 
     def __init__(self, knowledge: Knowledge, records: Records) -> None:
         self.knowledge, self.records = knowledge, records
@@ -92,10 +83,6 @@ class Structure(Rules):
     def with_known(self, model: Graph, units: Units) -> tuple[Graph, list[str]]:
         """A model in the user's units with the known blocks in it, and the blocks that no fit may then change."""
         raise ValueError(f"known= is for cascades, and not for a {self.name} model; give that to OutputError")
-
-    def complexity(self, graph: Graph) -> float:
-        """The number of blocks that a reader must take in."""
-        return sum(isinstance(block, Filter | Curve | Envelope) for block in graph.blocks.values())
 
     def estimates_operating_point(self, graph: Graph) -> bool:
         """Whether this model's input offset is an estimate, where most merely centre the input."""
@@ -137,12 +124,8 @@ class Structure(Rules):
 Kind = TypeVar("Kind", bound=Structure)
 
 
-class Search:
-    """The best candidate of each structure so far, on standardised records.
-
-    It explores a part of long records, and takes the winner to the whole in `finish`. The terms of the contest are
-    judged anew from each leader. `feedback` says that the records are from a closed loop.
-    """
+class Search(Scoreboard):
+    """Successive halving: each structure gives starts, and those near the lead get more effort."""
 
     def __init__(
         self,
@@ -152,20 +135,11 @@ class Search:
         progress: Callable[[str], object],
         feedback: bool = False,
     ) -> None:
-        self.frame, self.knowledge, self.progress, self.feedback = frame, knowledge, progress, feedback
-        self.records = frame.records
+        super().__init__(frame, knowledge, progress, feedback)
         self.structures = {kind: it for kind in kinds if (it := kind(knowledge, frame.records)).suits()}
-        self.bench = explored(frame.records, frame.memory, knowledge.screens, frame.standard.time_scale)
-        self.bench = self.bench.but(dither=None) if feedback else self.bench  # it would pass for a test signal
-        self.found: dict[Rules, Candidate] = {}
-        self.standings: list[tuple[str, float, float, float]] = []
-        """Once finished: each contender's name, size, free-run RMSE and score less the winner's."""
         self.random = np.random.default_rng(0)
         self._explored: set[Rules] = set()
         self._refined: set[Rules] = set()
-        self._predictor: terms.Judged | None = None
-        self._revisions = 0
-        self._verdict: tuple[Candidate, bool] | None = None
 
     @property
     def is_scalar(self) -> bool:
@@ -183,23 +157,6 @@ class Search:
         """What makes starts from an input to an output, or to another signal in its place."""
         delays, lag = _START_DELAYS if self.knowledge.delay is None else 1, int(self.frame.lags[output, source])
         return Path(self.signals.y[output] if y is None else y, lag, delays, self.bench.at_rest, self.random)
-
-    def rank(self, candidate: Candidate) -> float:
-        """The score, with a preference for fewer blocks."""
-        assert isinstance(candidate.rules, Structure)
-        count = self.bench.count
-        cost = max(min(_SIMPLICITY * self.bench.criterion.parameter_cost, _NEAR_TIE), 2 * np.log(count) / count)
-        score = self.bench.score(candidate) + candidate.rules.prior_cost
-        return float(score + cost * candidate.rules.complexity(candidate.graph))
-
-    def contenders(self) -> list[Candidate]:
-        """The candidates that may win, best first. Others were only stepping stones to the structure asked for."""
-        wanted = [it for it in self.found.values() if it.rules.name == self.knowledge.structure]
-        return sorted(wanted or self.found.values(), key=self.rank)
-
-    def leader(self) -> Candidate:
-        """The best candidate."""
-        return self.contenders()[0]
 
     def structure(self, kind: type[Kind]) -> Kind:
         """The search's own instance of a structure."""
@@ -227,26 +184,12 @@ class Search:
                 if effort in structure.efforts and self._deserves(structure, effort, behind, has_stalled):
                     self._explore(structure, effort)
             if not effort and self._doubts_the_noise():
+                self._refined.clear()
                 for structure in (it for it in field if it in self._explored):
                     self._explore(structure, effort)
             if effort and self.found and np.log(before + EXACT) - terms.TELLING < np.log(self.leader().error + EXACT):
                 has_stalled = self.leader().error < CLOSE
         self._simplify()
-
-    def _doubts_the_noise(self) -> bool:
-        """Go back to the free run if a curve wins by prediction: what passed for noise was then partly the plant."""
-        if not (self.found and self.bench.coloured) or self.feedback:
-            return False
-        self._simplify()
-        if self._leads_linearly():
-            return False
-        self._predictor = self.bench, self.leader()
-        self._adopt(*terms.as_simulation(*self._predictor), 8)
-        self._refined.clear()
-        return True
-
-    def _leads_linearly(self) -> bool:
-        return cast(Structure, self.leader().rules).is_linear
 
     def _deserves(self, structure: Structure, effort: int, behind: float, has_stalled: bool) -> bool:
         if structure not in self._explored and (structure.name == self.knowledge.structure or not self.found):
@@ -275,20 +218,6 @@ class Search:
             assert isinstance(leader.rules, Structure)
             done.append(leader.rules)
             leader.rules.simplify(self, leader)
-
-    def is_worth(self, effort: int) -> bool:
-        """Whether the leader's residual calls for this effort. Colour and unevenness, which may be noise, for less."""
-        leader, bench = self.leader(), self.bench
-        if leader.error <= EXACT:
-            return False
-        if self.records.is_complex or (effort < 2 and bench.inflation > TINGED):
-            return True
-        if bench.weights is not None and effort < 3:
-            return True
-        if self._verdict is None or self._verdict[0] is not leader:
-            tests = (False, True) if bench.weights is None else (False,)
-            self._verdict = leader, any(terms.input_dependence(bench, leader, of_size) > EVIDENT for of_size in tests)
-        return self._verdict[1]
 
     def start(self, structure: Structure, graph: Graph) -> Candidate:
         """A graph as a candidate, with what the user gave and what the leader has shown of the noise."""
@@ -356,83 +285,6 @@ class Search:
     def _ties(first: Candidate, second: Candidate) -> bool:
         """Whether the first's error is not much less than the second's."""
         return bool(np.log(second.error + EXACT) - np.log(first.error + EXACT) < terms.TELLING / 2)
-
-    def offer(self, candidate: Candidate) -> Candidate:
-        """Keep the candidate if it is the best of its structure. Returns it on the terms that then hold."""
-        held = self.found.get(candidate.rules)
-        if not np.isfinite(candidate.error) or (held and self.rank(held) <= self.rank(candidate)):
-            return candidate
-        self.found[candidate.rules] = candidate
-        if candidate is self.leader():
-            bench, leader = terms.screened(self.bench, candidate) if self.knowledge.screens else (self.bench, candidate)
-            is_stale = abs(np.log((leader.error + EXACT) / (candidate.error + EXACT))) > terms.TELLING
-            self._revisions += is_stale
-            self._adopt(bench, leader, 4 * is_stale)
-            self._adopt(*tamed(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
-            self.bench = terms.with_inflation(self.bench, self.found[leader.rules])
-        return self.found[candidate.rules]
-
-    def _with_start_and_noise(self) -> terms.Judged:
-        """Only a linear model is sure enough of its own errors to call the rest noise. Others wait for `finish`."""
-        bench, leader = self.bench, self.leader()
-        if self.feedback and not bench.coloured:
-            bench, leader = terms.as_prediction(bench, leader)
-        may_be_noise = self._leads_linearly() and self._predictor is None
-        judged, leader = terms.with_noise_model(bench, leader) if may_be_noise else (bench, leader)
-        bench, leader = terms.with_best_start(judged, leader)
-        if bench is not judged and may_be_noise:
-            bench, leader = terms.with_noise_model(terms.with_inflation(bench, leader), leader)
-        return bench, leader
-
-    def _judge_terms(self) -> None:
-        before, (bench, leader) = self.bench, terms.with_weights(*self._with_start_and_noise())
-        if bench is not before:
-            is_telling = np.log(self.leader().error + EXACT) - np.log(leader.error + EXACT) > terms.TELLING
-            self._revisions += is_telling and bench.at_rest != before.at_rest and len(self.found) == 1
-            self._adopt(bench, leader, 8)
-            if is_telling or bench.coloured != before.coloured or bench.weights is not before.weights:
-                self.offer(refined(bench, leader, 1))
-
-    def _weigh_drift(self) -> None:
-        """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
-        bench, leader = self.bench, self.leader()
-        if bench.coloured or leader.rules.is_finished or bench.criterion.independent > terms.FEW_INDEPENDENT:
-            return
-        rivals = [self._predictor] if self._predictor else []
-        if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
-            rivals.append((judged[0], refined(*judged, 1)))
-        if (
-            rivals
-            and (best := min([(bench, leader), *rivals], key=lambda it: terms.held_out_error(*it)))[0] is not bench
-        ):
-            self._adopt(*best, 8)
-            self._simplify()
-
-    def _adopt(self, bench: Workbench, leader: Candidate, iterations: int) -> None:
-        """Go over to new terms, on which the leader has been fitted, and fit the others."""
-        if bench is not self.bench:
-            for structure, other in self.found.items():
-                if structure is not leader.rules:
-                    other = bench.fit(other, iterations, 0.3)
-                    self.found[structure] = terms.with_own_noise(bench, other, 2) if iterations else other
-        self.bench, self.found[leader.rules] = bench, leader
-
-    def finish(self) -> Candidate:
-        """The leader, fitted to all the samples. `bench` then holds them."""
-        bench, best = self.bench, self.leader()
-        limit = np.sqrt(_FEEDBACK_MISFIT * bench.count) if self.feedback else 2 * EVIDENT
-        if bench.coloured and terms.input_dependence(bench, best) > max(limit, EVIDENT):
-            self._adopt(*terms.as_simulation(bench, best), 8)
-            self.offer(refined(self.bench, self.leader(), 1))
-        else:
-            self._weigh_drift()
-        self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
-        for it in self.contenders():
-            rmse = np.exp(np.mean(np.log([rms(row) + 1e-300 for row in self.bench.residuals(it)])))
-            size = it.size + cast(Structure, it.rules).prior_freedom
-            self.standings.append((it.rules.name, size, float(rmse), self.rank(it) - self.rank(self.leader())))
-        self.bench, best = finished(self.bench, self.leader(), self.records, self.knowledge.screens, self.progress)
-        return best
 
 
 def moves_once(records: Records) -> bool:

@@ -21,6 +21,7 @@ from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised, look_ahead
 from .knowledge import Knowledge
 from .long import is_wide, long_search, takes
 from .search import POOR, Search, Structure
+from .sensors import has_noisy_steps, held, leaves_rounding
 from .structures import STRUCTURES
 
 PLAUSIBLE, CERTAIN = 1, 2
@@ -31,6 +32,8 @@ _CLEAR_WIN = 30
 
 _EARLIER, _LEADING = 0.7, 0.5
 """The share of the error that a model must leave to win with a shorter delay, or to show that y leads u."""
+
+_NOISY_STEPS = "The input is steps with a noise that y does not follow, so the model was fitted to the steps"
 
 
 class Selection(NamedTuple):
@@ -44,6 +47,7 @@ class Selection(NamedTuple):
     contest: Contest | None = None
     """What the challengers have found out so far."""
     warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 def selected(
@@ -83,6 +87,11 @@ def selected(
             if long and long.settles(short):
                 return Selection(long.search, warnings=long.warnings)
         return Selection(search, contest=contest)
+    linear = search.best(STRUCTURES[0])
+    if linear and has_noisy_steps(search.bench, linear) and (steady := held(records)) is not records:
+        return selected(steady, knowledge, start, progress, lead)._replace(notes=[_NOISY_STEPS])
+    if linear and knowledge.structure is None and leaves_rounding(search.bench, linear):
+        worth = STRUCTURES[:1]
     selection = _with_loop(search, search_at)
     if selection.unstable is not None:
         return selection

@@ -78,6 +78,7 @@ def test_a_real_model_is_tame_where_the_input_had_no_power(seed):
     assert added.std() < 0.03 and fit.rmse_ < 0.045
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_gain_that_the_records_insist_on_is_kept():
     u = transmission(3000, 0, 0.25).real
     fit = identify(u, lfilter([1, -1.7, 0.8], 1, u) + white(len(u), 1e-3, seed=9), "linear")

@@ -144,6 +144,53 @@ def test_closed_loop():
     assert within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.1
 
 
+def test_a_test_signal_inside_a_loop_that_starts_with_the_record():
+    added = 0.2 * np.repeat(np.sign(noise(200)), 10)
+    disturbance = 0.8 * lag(noise(2000, 1), 100) + 0.004 * noise(2000, 2)
+    u, y = under_control(*LAG_20, np.zeros(2000), lfilter(*LAG_20, added) + disturbance, 0.4, 20)
+    fit = identify(u + added, y, "linear")
+    assert fit.feedback_ and within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_level_loop(seed):
+    """The controller jitters from the first sample on, so that sample is not the flow that holds the level."""
+    tank, test = ([0, 0, 0, 0.1], [1, -1]), np.repeat([0, 0.5, 0], [20, 10, 500])
+    fit = identify(*under_control(*tank, STEPS, 0.004 * noise(1200, seed), 0.8, 60), "linear")
+    assert np.abs(fit.predict(test, initial=np.zeros(20)) - lfilter(*tank, test)).max() < 0.03
+
+
+def test_steps_that_a_noisy_sensor_logged():
+    fit = identify(STEPS + 0.02 * noise(1200, 1), lfilter(*LAG_20, STEPS) + 0.005 * noise(1200))
+    assert "fitted to the steps" in str(fit)
+    assert within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.01
+
+
+def test_steps_with_a_dither_that_the_plant_feels():
+    u = STEPS + 0.02 * noise(1200, 1)
+    assert "fitted to the steps" not in str(identify(u, lfilter(*LAG_20, u) + 0.005 * noise(1200)))
+
+
+@pytest.mark.parametrize("step", [0.07, 0.11, 0.15])
+def test_a_coarse_sensor_is_not_taken_for_a_curve(step):
+    fit = identify(STEPS, step * np.round(lfilter(*LAG_20, STEPS) / step + 0.05 * noise(1200)))
+    assert fit.structure_ == "linear"
+
+
+def test_faint_counts():
+    """Screening first drops the largest counts, and then gives them back."""
+    experiment = TIERS["counts"].draw(np.random.default_rng(20_015))
+    assert experiment.error(identify(experiment.u, experiment.y)) < 0.3
+
+
+def test_an_equal_percentage_valve_under_steps():
+    def plant(u):
+        return 2 * lag(30 ** (u - 1) - 1 / 30, 22, 5)
+
+    u, test = np.repeat([0, 0.6, 1, 0.4, 0.1, 0.8, 0.5, 0.2], 133), np.repeat([0, 0.7, 0.3, 0.9], 100)
+    assert within(identify(u, plant(u) + 0.008 * noise(len(u))), test, plant(test)) < 0.02
+
+
 @pytest.mark.parametrize("level", [0, 0.005])
 def test_unstable_plant(level):
     u, y = under_control([0, 0.1], [1, -1.02], STEPS, level * noise(1200), 2, 30)
@@ -234,10 +281,10 @@ def test_heaters(measured):
     assert np.sqrt(np.mean((fit.predict(u) - y.to_numpy()) ** 2)) < 0.35
 
 
-@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
 def test_more_starting_samples_never_ruin_a_model(measured):
     record = np.load(measured("league/evaporator.npz"))
-    fit, u, y = identify(record["train_u0"], record["train_y0"], "linear"), record["test_u0"], record["test_y0"]
+    with pytest.warns(IdentificationWarning, match="the model is poor"):
+        fit, u, y = identify(record["train_u0"], record["train_y0"], "linear"), record["test_u0"], record["test_y0"]
     errors = [np.std((fit.predict(u, initial=y[:count]) - y)[200:]) for count in (0, 2, 10, 50, 200)]
     assert max(errors) < 1.1 * errors[0]
 

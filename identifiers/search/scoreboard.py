@@ -1,0 +1,186 @@
+"""The best candidate of each structure, and the terms on which they are compared."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from ...blocks import Curve, Envelope
+from ...blocks.arrays import rms
+from ...graphs import Graph
+from ..batch import terms
+from ..batch.refinement import explored, finished, refined
+from ..batch.taming import tamed
+from ..batch.workbench import Candidate, Rules, Workbench
+from ..core.criterion import EXACT
+from ..core.dependence import EVIDENT, TINGED
+from ..core.filters import Filter
+from .frame import Frame
+from .knowledge import Knowledge
+
+_SIMPLICITY, _NEAR_TIE = 1.5, 0.03
+"""What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
+
+_FEEDBACK_MISFIT = 0.1
+"""In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
+
+
+class Contender(Rules):
+    """What ranking needs to know of a structure."""
+
+    is_linear = False
+    prior_cost = prior_freedom = 0.0
+    """For filters under a prior, which a candidate's size leaves out: their part of the score, and their effective
+    number of parameters."""
+
+    def complexity(self, graph: Graph) -> float:
+        """The number of blocks that a reader must take in."""
+        return sum(isinstance(block, Filter | Curve | Envelope) for block in graph.blocks.values())
+
+
+class Scoreboard:
+    """The best candidate of each structure so far, on standardised records.
+
+    It explores a part of long records, and takes the winner to the whole in `finish`. The terms of the contest are
+    judged anew from each leader. `feedback` says that the records are from a closed loop.
+    """
+
+    def __init__(self, frame: Frame, knowledge: Knowledge, progress: Callable[[str], object], feedback: bool) -> None:
+        self.frame, self.knowledge, self.progress, self.feedback = frame, knowledge, progress, feedback
+        self.records = frame.records
+        self.bench = explored(frame.records, frame.memory, knowledge.screens, frame.standard.time_scale)
+        self.bench = self.bench.but(dither=None) if feedback else self.bench  # it would pass for a test signal
+        self.found: dict[Rules, Candidate] = {}
+        self.standings: list[tuple[str, float, float, float]] = []
+        """Once finished: each contender's name, size, free-run RMSE and score less the winner's."""
+        self._predictor: terms.Judged | None = None
+        self._revisions = 0
+        self._verdict: tuple[Candidate, bool] | None = None
+
+    def rank(self, candidate: Candidate) -> float:
+        """The score, with a preference for fewer blocks."""
+        assert isinstance(candidate.rules, Contender)
+        count = self.bench.count
+        cost = max(min(_SIMPLICITY * self.bench.criterion.parameter_cost, _NEAR_TIE), 2 * np.log(count) / count)
+        score = self.bench.score(candidate) + candidate.rules.prior_cost
+        return float(score + cost * candidate.rules.complexity(candidate.graph))
+
+    def contenders(self) -> list[Candidate]:
+        """The candidates that may win, best first. Others were only stepping stones to the structure asked for."""
+        wanted = [it for it in self.found.values() if it.rules.name == self.knowledge.structure]
+        return sorted(wanted or self.found.values(), key=self.rank)
+
+    def leader(self) -> Candidate:
+        """The best candidate."""
+        return self.contenders()[0]
+
+    def is_worth(self, effort: int) -> bool:
+        """Whether the leader's residual calls for this effort. Colour and unevenness, which may be noise, for less."""
+        leader, bench = self.leader(), self.bench
+        if leader.error <= EXACT:
+            return False
+        if self.records.is_complex or (effort < 2 and bench.inflation > TINGED):
+            return True
+        if bench.weights is not None and effort < 3:
+            return True
+        if self._verdict is None or self._verdict[0] is not leader:
+            tests = (False, True) if bench.weights is None else (False,)
+            self._verdict = leader, any(terms.input_dependence(bench, leader, of_size) > EVIDENT for of_size in tests)
+        return self._verdict[1]
+
+    def _doubts_the_noise(self) -> bool:
+        """Go back to the free run if a curve wins by prediction: what passed for noise was then partly the plant."""
+        if not (self.found and self.bench.coloured) or self.feedback:
+            return False
+        self._simplify()
+        if self._leads_linearly():
+            return False
+        self._predictor = self.bench, self.leader()
+        self._adopt(*terms.as_simulation(*self._predictor), 8)
+        return True
+
+    def _simplify(self) -> None:
+        """Offer the simpler models that the leader may amount to."""
+        raise NotImplementedError
+
+    def _leads_linearly(self) -> bool:
+        return cast(Contender, self.leader().rules).is_linear
+
+    def offer(self, candidate: Candidate) -> Candidate:
+        """Keep the candidate if it is the best of its structure. Returns it on the terms that then hold."""
+        held = self.found.get(candidate.rules)
+        if not np.isfinite(candidate.error) or (held and self.rank(held) <= self.rank(candidate)):
+            return candidate
+        self.found[candidate.rules] = candidate
+        if candidate is self.leader():
+            bench, leader = terms.screened(self.bench, candidate) if self.knowledge.screens else (self.bench, candidate)
+            is_stale = abs(np.log((leader.error + EXACT) / (candidate.error + EXACT))) > terms.TELLING
+            self._revisions += is_stale
+            self._adopt(bench, leader, 4 * is_stale)
+            self._adopt(*tamed(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
+            self.bench = terms.with_inflation(self.bench, self.found[leader.rules])
+        return self.found[candidate.rules]
+
+    def _with_start_and_noise(self) -> terms.Judged:
+        """Only a linear model is sure enough of its own errors to call the rest noise. Others wait for `finish`."""
+        bench, leader = self.bench, self.leader()
+        if self.feedback and not bench.coloured:
+            bench, leader = terms.as_prediction(bench, leader)
+        may_be_noise = self._leads_linearly() and self._predictor is None
+        judged, leader = terms.with_noise_model(bench, leader) if may_be_noise else (bench, leader)
+        bench, leader = terms.with_best_start(judged, leader)
+        if bench is not judged and may_be_noise:
+            bench, leader = terms.with_noise_model(terms.with_inflation(bench, leader), leader)
+        return bench, leader
+
+    def _judge_terms(self) -> None:
+        before, (bench, leader) = self.bench, terms.with_weights(*self._with_start_and_noise())
+        if bench is not before:
+            is_telling = np.log(self.leader().error + EXACT) - np.log(leader.error + EXACT) > terms.TELLING
+            self._revisions += is_telling and bench.at_rest != before.at_rest and len(self.found) == 1
+            self._adopt(bench, leader, 8)
+            if is_telling or bench.coloured != before.coloured or bench.weights is not before.weights:
+                self.offer(refined(bench, leader, 1))
+
+    def _weigh_drift(self) -> None:
+        """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
+        bench, leader = self.bench, self.leader()
+        if bench.coloured or leader.rules.is_finished or bench.criterion.independent > terms.FEW_INDEPENDENT:
+            return
+        rivals = [self._predictor] if self._predictor else []
+        if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
+            rivals.append((judged[0], refined(*judged, 1)))
+        if (
+            rivals
+            and (best := min([(bench, leader), *rivals], key=lambda it: terms.held_out_error(*it)))[0] is not bench
+        ):
+            self._adopt(*best, 8)
+            self._simplify()
+
+    def _adopt(self, bench: Workbench, leader: Candidate, iterations: int) -> None:
+        """Go over to new terms, on which the leader has been fitted, and fit the others."""
+        if bench is not self.bench:
+            for structure, other in self.found.items():
+                if structure is not leader.rules:
+                    other = bench.fit(other, iterations, 0.3)
+                    self.found[structure] = terms.with_own_noise(bench, other, 2) if iterations else other
+        self.bench, self.found[leader.rules] = bench, leader
+
+    def finish(self) -> Candidate:
+        """The leader, fitted to all the samples. `bench` then holds them."""
+        bench, best = self.bench, self.leader()
+        limit = np.sqrt(_FEEDBACK_MISFIT * bench.count) if self.feedback else 2 * EVIDENT
+        if bench.coloured and terms.input_dependence(bench, best) > max(limit, EVIDENT):
+            self._adopt(*terms.as_simulation(bench, best), 8)
+            self.offer(refined(self.bench, self.leader(), 1))
+        else:
+            self._weigh_drift()
+        if self.bench.coloured and self.bench.at_rest:  # slow noise can hide a step that came with the first sample
+            self._adopt(*terms.with_best_start(self.bench, self.leader(), True), 2)
+        self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
+        for it in self.contenders():
+            rmse = np.exp(np.mean(np.log([rms(row) + 1e-300 for row in self.bench.residuals(it)])))
+            size = it.size + cast(Contender, it.rules).prior_freedom
+            self.standings.append((it.rules.name, size, float(rmse), self.rank(it) - self.rank(self.leader())))
+        self.bench, best = finished(self.bench, self.leader(), self.records, self.knowledge.screens, self.progress)
+        return best
