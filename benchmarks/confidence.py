@@ -118,9 +118,9 @@ AWKWARD_NOISES = {
 }
 
 
-def awkward_trial(plant, hold, noise, seed):
+def awkward_trial(plant, samples, levels, noise, seed):
     random = np.random.default_rng(seed)
-    u, fresh_u = random.standard_normal((2, 2 * SAMPLES // hold)).repeat(hold, axis=1)
+    u, fresh_u = random.standard_normal((2, levels)).repeat(samples // levels, axis=1)
     y, fresh_y = outputs(plant, u), outputs(plant, fresh_u)
     band = OutputError(plant).fit(u, y + noise(random, y)).output_band(fresh_u)
     return held(band, fresh_y), validate(plant, fresh_u, fresh_y + noise(random, fresh_y)).passed
@@ -129,10 +129,24 @@ def awkward_trial(plant, hold, noise, seed):
 def awkward_noise():
     print("\nTarget: 90 % or more. A Wiener plant under white input, and a lag and an offset under eight steps.")
     table("Noise", "Wiener: bands hold, %", "It passes, %", "Lag: bands hold, %", "It passes, %")
-    cases = (wiener(G, Polynomial([0, 1, 0.1])), 1), (series(IIR([0, 0.2], [1, -0.9]), Offset(0.1)), SAMPLES // 4)
+    lag = series(IIR([0, 0.2], [1, -0.9]), Offset(0.1))
+
+    def rates(noise, *cases):
+        means = [np.mean([awkward_trial(*case, noise, seed) for seed in range(RUNS)], axis=0) for case in cases]
+        return (f"{100 * rate:.1f}" for rate in np.ravel(means))
+
     for name, noise in AWKWARD_NOISES.items():
-        rates = [np.mean([awkward_trial(*case, noise, seed) for seed in range(RUNS)], axis=0) for case in cases]
-        row(name, *(f"{100 * rate:.1f}" for rate in np.ravel(rates)))
+        row(name, *rates(noise, (wiener(G, Polynomial([0, 1, 0.1])), 2000, 2000), (lag, 2000, 8)))
+    table(
+        "Samples",
+        "Levels",
+        "Lag in faint AR(0.99): bands hold, %",
+        "It passes, %",
+        "In faint AR(0.998), %",
+        "It passes, %",
+    )
+    for size in (500, 4), (1000, 8), (2000, 3), (2000, 40), (8000, 8):
+        row(*size, *rates(slow(0.99, 0.15), (lag, *size)), *rates(slow(0.998, 0.15), (lag, *size)))
 
 
 def awkward_input():

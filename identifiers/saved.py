@@ -4,7 +4,7 @@ from typing import Any
 
 from ..graphs import Graph
 from ..graphs.saving.files import reads_fits
-from .analysis.kept import KeptTraining
+from .analysis.training import SavedTraining
 from .batch.graph_fit import GraphFit
 from .core.identifier import Identifier
 from .core.predictors import restored
@@ -47,7 +47,7 @@ def _restored(model: Graph, fields: dict[str, Any]) -> SavedFit:
         if "predictors" in fields:
             vars(fit).update(_predictors_=(model.copy(), restored(model, fields["predictors"])))
         if "training" in fields:
-            vars(fit).update(training_=KeptTraining(model, fields["training"]))
+            vars(fit).update(training_=SavedTraining(model, fields["training"]))
     except KeyError as error:
         raise ValueError(f"its fit lacks {error}") from None
     except (TypeError, AttributeError, IndexError) as error:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import Gain
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..core.forecasts import forecast
@@ -13,10 +12,14 @@ from ..core.predictors import Predictor
 from ..core.records import Record
 from ..core.starting_state import estimated_state
 
-TESTED_SAMPLES = 16384
-_STRETCHES = 4
-_SETTLING_SAMPLES = 4096
-_LEAD = 512
+TESTED_SAMPLES, _STRETCHES, _LEAD = 16384, 4, 512
+"""The tests read so many samples, in so many stretches, each after a lead-in in which the model settles."""
+
+_SETTLING_SAMPLES, _NEGLIGIBLE = 4096, 0.03
+"""A transient is followed for at most so many samples, until it is under this share of the usual error."""
+
+_LOUDER, _CHANCE = 3, 16
+"""A start is in motion if its errors have so many times the usual energy, and that of so many samples besides."""
 
 
 class FreeRun(NamedTuple):
@@ -26,27 +29,6 @@ class FreeRun(NamedTuple):
     taps: dict[str, Array]
     error: Array
     skipped: int
-
-
-class Scores(NamedTuple):
-    """For each output, the root mean square of the error, and y's standard deviation over the same samples."""
-
-    rmse: Array
-    spread: Array
-
-    @classmethod
-    def of(cls, runs: Sequence[FreeRun]) -> "Scores":
-        """The scores of all the runs together."""
-        errors = np.concatenate([run.error for run in runs], axis=1)
-        outputs = np.concatenate([run.record.y for run in runs], axis=1)
-        scored = [y[~np.isnan(error)] for y, error in zip(outputs, errors, strict=True)]
-        return cls(np.array([*map(rms, errors)]), np.array([rms(y - y.mean()) if len(y) else 0.0 for y in scored]))
-
-    @np.errstate(all="ignore")
-    def reported(self) -> list[Any]:
-        """The fit in percent, the RMSE and the NMSE in dB: numbers for one output, and arrays for several."""
-        ratio = np.where(self.rmse > 0, self.rmse / self.spread, 0)
-        return [it if len(it) > 1 else it.item() for it in (100 * (1 - ratio), self.rmse, 20 * np.log10(ratio))]
 
 
 def model_of(fit: Any) -> Graph:
@@ -81,13 +63,6 @@ def forecast_run(model: Graph, predictors: Sequence[Predictor], record: Record, 
     return FreeRun(record, taps, error, skipped)
 
 
-def silent_model(model: Graph) -> Graph:
-    """A graph with the model's ports, whose outputs are 0."""
-    zero = "z" * (1 + max(map(len, model.inputs + model.outputs)))  # a name that no port has
-    silent = Graph(model.inputs, dict.fromkeys(model.outputs, zero), model.sample_rate)
-    return silent.add(zero, Gain(0), model.inputs[0])
-
-
 def _length(model: Graph, initial: Any) -> int:
     return len(initial[model.outputs[0]] if isinstance(initial, dict) else initial)
 
@@ -111,9 +86,9 @@ def _transient(model: Graph, u: Array, predicted: Array, error: Array) -> int:
         if not (memory[0] and head.any()):
             continue
         weights, peak = (memory / memory[0]) ** 2, head.max()
-        if weights @ (head / peak) ** 2 > (3 * weights.sum() + 16) * (usual / peak) ** 2:
+        if weights @ (head / peak) ** 2 > (_LOUDER * weights.sum() + _CHANCE) * (usual / peak) ** 2:
             left = memory / memory[0] * peak
-            skipped = max(skipped, int(np.count_nonzero(left > max(0.03 * usual, 1e-12 * peak))))
+            skipped = max(skipped, int(np.count_nonzero(left > max(_NEGLIGIBLE * usual, 1e-12 * peak))))
     return skipped
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Envelope, Gain, Offset, Spline
+from ...blocks import Block, Delay, Envelope, Gain, Offset, Spline, Sum
 from ...blocks.arrays import Array, is_complex
 from ...blocks.memoryless import Memoryless
-from ...graphs import Graph, parallel, series
+from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ..curves.bases import knots_over
 from .gradients import Linear, static_gradients
@@ -61,7 +61,7 @@ def outside_feedback(model: Graph) -> list[str]:
 
 
 class Probed:
-    """A model with probes beside the blocks at some paths. A probe may follow another block, such as a delay.
+    """A model with probes beside the blocks at some paths. A probe may act after one of the `delays`.
 
     Attributes:
         graph: The model with its probes.
@@ -74,16 +74,19 @@ class Probed:
         model: Graph,
         parameters: Sequence[Parameter],
         probes: Mapping[str, Block],
-        before: Mapping[str, Block] | None = None,
+        delays: Mapping[str, int] = {},
     ) -> None:
-        self.probes, self.columns = probes, dict[str, list[int]]()
-        beside = {path: series(before=(before or {}).get(path), zero=probe) for path, probe in probes.items()}
-        pairs = {path: parallel(own=model[path], probe=beside[path]) for path in probes}
+        self.probes, self.columns, pairs = probes, dict[str, list[int]](), dict[str, Graph]()
+        for path, probe in probes.items():
+            pairs[path] = pair = Graph("u", {"y": "sum"}).add("own", model[path], "u")
+            if delays.get(path):
+                pair.add("late", Delay(delays[path]), "u")
+            pair.add("probe", probe, "late" if delays.get(path) else "u").add("sum", Sum("++"), "own", "probe")
         self.graph = model.with_blocks(pairs) if probes else model
         self.parameters = [p._replace(path=f"{p.path}/own") if p.path in probes else p for p in parameters]
         for path, probe in probes.items():
             names = (name for name in probe.named_parameters() if name not in probe.held)
-            added = of_block(self.graph, f"{path}/probe/zero", names)
+            added = of_block(self.graph, f"{path}/probe", names)
             self.columns[path] = list(range(len(self.parameters), len(self.parameters) + len(added)))
             self.parameters += added
 

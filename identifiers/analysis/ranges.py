@@ -29,24 +29,13 @@ def extent(signal: Array) -> tuple[float, float]:
     return (0.0, float(np.abs(signal).max())) if is_complex(signal) else (float(signal.min()), float(signal.max()))
 
 
-def joint_extent(signals: Sequence[Array]) -> tuple[float, float]:
-    """The extent of several signals together."""
-    lowest, highest = zip(*(extent(signal) for signal in signals if len(signal)), strict=True)
-    return min(lowest), max(highest)
-
-
 def compared(training: tuple[float, float], signals: Sequence[Array]) -> Range:
     """A tap's signals against its extent in training."""
-    (lower, upper), total = training, sum(map(len, signals))
-    values = [np.abs(signal) if is_complex(signal) else signal for signal in signals]
-
-    def beyond(margin: float) -> float:
-        room = margin * (upper - lower) + 1e-12 * max(abs(lower), abs(upper))
-        return sum(int(np.count_nonzero((x < lower - room) | (x > upper + room))) for x in values) / total
-
-    outside = beyond(0)
-    left = outside > 0 and any(beyond(margin) > share for margin, share in _TOLERATED.items())
-    return Range(training, joint_extent(signals), outside, left)
+    (lower, upper), joined = training, np.concatenate(signals)
+    x = np.abs(joined) if is_complex(joined) else joined
+    excess = np.maximum(lower - x, x - upper) - 1e-12 * max(abs(lower), abs(upper))
+    left = any(np.mean(excess > margin * (upper - lower)) > share for margin, share in _TOLERATED.items())
+    return Range(training, extent(joined), float(np.mean(excess > 0)), left)
 
 
 def range_finding(ranges: Mapping[str, Range]) -> str:

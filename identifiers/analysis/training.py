@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...blocks import Noise
 from ...blocks.arrays import Array, is_complex, rms
-from ...blocks.settings import UnknownName
+from ...blocks.settings import UnknownName, constants, flag, interval, real
+from ...graphs import Graph
+from ...graphs.derivatives.parameters import of_block
 from ...graphs.derivatives.sensitivity import Sensitivities, Start
 from ..core.objective import Objective
 from ..core.records import Record
 from ..core.whitening import Whitener
 from .ambiguity import conventions
-from .covariance import Covariance, Information, information
-from .form import form_errors, has_spline, normalised_moves, with_fine_splines
-from .noise import NoiseModel
+from .covariance import Covariance, Information, information, sandwich
+from .misfit import misfit_errors, with_fine_splines
 from .probes import Probed, curves_of
 from .ranges import extent
 
-KEPT_SAMPLES = 65536
-_NOISE_SAMPLES = 32768
-_TAP_SAMPLES = 4096
+KEPT_SAMPLES, _NOISE_SAMPLES, _TAP_SAMPLES = 65536, 32768, 4096
+"""The most that a fit holds of its records, of their residuals and of each tap."""
 
 
 class TapSummary(NamedTuple):
@@ -54,8 +54,8 @@ class Training:
             self._records = records.like([Record(record.u.copy(), record.y.copy()) for record in records])
         else:
             vars(self).update(_information=self._information, _taps=self._taps)
-            if self._information.about(~self._added()).is_ill_conditioned():
-                vars(self).update(noise_covariance=self.noise_covariance)
+            if self._information.about(self._is_fitted).is_ill_conditioned():
+                vars(self).update(_sandwich=self._sandwich)
             self._records, self._residuals = records.like([]), []
 
     def _runs(self, model: Sensitivities) -> Iterator[tuple[Record, int, list[Array]]]:
@@ -92,15 +92,18 @@ class Training:
         places = {name: place for place, name in enumerate(self._state_names)}
         states = self.values[len(self.parameters) :].reshape(len(self._records), len(places))
         states = states[:, [places[name] for name in objective.model.state_names]]
-        basis = None if moves is None else np.eye(objective.size)[:, ~self._added()] @ moves
-        noises = [
-            NoiseModel([whitener.whitened(e) for e, _ in own], [level for _, level in own], self._records.samples)
-            for whitener, own in zip(self._whiteners, self._residuals, strict=True)
-        ]
-        return information(objective, np.concatenate([self.probed.values(), *states]), noises, basis)
+        basis = None if moves is None else np.eye(objective.size)[:, self._is_fitted] @ moves
+        values = np.concatenate([self.probed.values(), *states])
+        return information(objective, values, self._residuals, self._is_fitted, basis)
 
-    @cached_property
-    def _met(self) -> dict[str, Array]:
+    @property
+    def _is_fitted(self) -> Array:
+        """Which of the unknowns do not belong to the probes."""
+        added = len(self.probed.parameters) - len(self.parameters)
+        return np.insert(np.ones(len(self.values), bool), len(self.parameters), np.zeros(added, bool))
+
+    @property
+    def _curve_inputs(self) -> dict[str, Array]:
         """Values of the input of each curve whose form the search chose."""
         curves = {} if self._forms_given else curves_of(self.model)
         return {path: self._taps[tap].samples for path, tap in curves.items()}
@@ -108,7 +111,7 @@ class Training:
     @cached_property
     def probed(self) -> Probed:
         """The model, with a fine spline of zeros beside each curve whose form the search chose."""
-        return with_fine_splines(self.model, self.parameters, self._met)
+        return with_fine_splines(self.model, self.parameters, self._curve_inputs)
 
     @cached_property
     def _taps(self) -> dict[str, TapSummary]:
@@ -138,34 +141,57 @@ class Training:
             raise UnknownName("the model has no tap", name, self._taps)
         return self._taps[name]
 
-    def _added(self) -> Array:
-        """Which of the unknowns belong to the probes."""
-        places = np.arange(len(self._information.moment))
-        return (places >= len(self.parameters)) & (places < len(self.probed.parameters))
-
     @cached_property
     def output_factor(self) -> Array:
         """A `Covariance.factor` that is right for the output, which no convention on gains and offsets changes."""
         nothing = np.empty((0, len(self.parameters)))
-        return Covariance(self._information.about(~self._added()), nothing, nothing).factor
+        return sandwich(self._information.about(self._is_fitted), nothing, nothing)[0].factor
 
     @cached_property
-    def noise_covariance(self) -> Covariance:
-        """The covariance of the parameters, if the model's form is right."""
-        samples = {name: summary.samples for name, summary in self._taps.items()}
-        held, spare = conventions(self.model, self.parameters, samples)
+    def _sandwich(self) -> tuple[Covariance, Array]:
+        """The covariance of the parameters if the model's form is right, and H⁻¹."""
+        held, spare = conventions(self.model, self.parameters, {name: it.samples for name, it in self._taps.items()})
         along = self._information_along if len(self._records) else None
-        return Covariance(self._information.about(~self._added()), held, spare, along)
+        return sandwich(self._information.about(self._is_fitted), held, spare, along)
 
     @cached_property
     def covariance(self) -> Covariance:
         """The mean square error of the parameters of `probed`."""
+        covariance, inverse = self._sandwich
         if not self.probed.columns:
-            return self.noise_covariance
-        moves = normalised_moves(self.model, self.probed, self._met)
-        inverse = self.noise_covariance.inverse
-        errors = form_errors(self._information, self._added(), moves, inverse, not has_spline(self.model))
-        return self.noise_covariance.widened(errors[: len(self.probed.parameters)])
+            return covariance
+        errors = misfit_errors(self.model, self.probed, self._curve_inputs, self._information, inverse)
+        return covariance.widened(errors[: len(self.probed.parameters)])
+
+    def saved(self) -> dict[str, Any]:
+        """What a file keeps: enough for the bands and for `validate`, and not the records."""
+        return self.covariance._asdict() | {
+            "parameters": [str(parameter) for parameter in self.parameters],
+            "forms_given": self._forms_given,
+            "output_factor": self.output_factor,
+            "samples": {name: tap.samples for name, tap in self._taps.items()},
+            "extents": {name: np.array(tap.extent) for name, tap in self._taps.items()},
+        }
+
+
+class SavedTraining(Training):
+    """A training from what was `saved` of one."""
+
+    def __init__(self, model: Graph, fields: dict[str, Any]) -> None:
+        blocks = model.blocks.items()
+        known = {str(it): it for path, block in blocks for it in of_block(model, path, block.named_parameters())}
+        self.model, self.parameters = model, [known[name] for name in fields["parameters"]]
+        self._forms_given = flag(fields["forms_given"], "forms_given")
+        samples = {name: constants(fields["samples"][name], name, 1) for name in model.taps}
+        self._taps = {
+            it: TapSummary(samples[it], tuple(interval(fields["extents"][it], it).tolist())) for it in samples
+        }
+        arrays = [np.array(fields[name], float) for name in ("factor", "flat", "scale", "output_factor")]
+        factor, flat, scale, self.output_factor = arrays
+        self.covariance = Covariance(factor, flat, scale, real(fields["freedom"], "freedom", above=0))
+        count = len(self.probed.parameters)
+        if [(it.ndim, len(it)) for it in arrays] != [(2, count), (2, count), (1, count), (2, len(self.parameters))]:
+            raise ValueError("its covariance does not have a row for each parameter")
 
 
 def _noise(residuals: list[Array], rmse: float) -> Noise:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...blocks import Gain
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import real
 from ...graphs import Graph
@@ -17,23 +18,12 @@ from ..core.lead import causal, causal_start, lead_of
 from ..core.predictors import predictors_for, uses_model
 from ..core.records import is_several, read_records
 from ..core.whitening import Whitener
-from .dependence import Dependence, least_of
-from .findings import CLOSED_LOOP, CONTROLLER, RUNAWAY, OutputTests, colour_finding, faults_in
-from .free_run import (
-    TESTED_SAMPLES,
-    FreeRun,
-    Scores,
-    forecast_run,
-    free_run,
-    longest_delay,
-    model_of,
-    silent_model,
-    stretches,
-)
+from .alternatives import Alternatives
+from .free_run import TESTED_SAMPLES, FreeRun, forecast_run, free_run, longest_delay, model_of, stretches
 from .probes import curves_of
-from .ranges import Range, compared, joint_extent, range_finding
+from .ranges import Range, compared, extent, range_finding
 from .residual import Residual
-from .suspects import Suspects
+from .score_tests import DYNAMICS, GAIN, NONLINEARITY, OutputTests, least_of
 from .training import Training
 
 _LEAST_SAMPLES = 20
@@ -45,6 +35,13 @@ _RUNAWAY = 10
 
 _EXACT = 0.01
 """Below this share, a residual may be the mere rounding of a controller's logs."""
+
+_CLOSED_LOOP = "The input answers the residual, so the data is from a closed loop. The tests allow for that."
+_DIVERGES = "The free run errs far more than y's mean does. If the model is unstable, simulate it inside its loop."
+_CONTROLLER = (
+    "Feedback seems to hide the plant: the model looks like the inverse of a controller, which fits a loop whose "
+    "setpoint rests whatever its plant. Move the setpoint, or add a test signal to the input."
+)
 
 
 class Verdict(NamedTuple):
@@ -147,17 +144,17 @@ def validate(
         predictors = fit._predictors() if isinstance(fit, Identifier) else predictors_for(model)
         ahead = [forecast_run(model, predictors, *it, steps) for it in zip(causal(records, lead), starts, strict=True)]
     if ahead and not uses_model(predictors):
-        model, kept, taps, runs = silent_model(model), None, list(model.inputs), ahead
+        model, kept, taps, runs = _silent(model), None, list(model.inputs), ahead
     else:
         records = causal(without_carrier(fit, records), lead)
         taps = list(dict.fromkeys([*model.inputs, *curves_of(model).values()]))
         runs = [free_run(model, *pair, taps, noise) for pair in zip(records, starts, strict=True)]
     scored = records.like([run.record._replace(y=run.error) for run in runs])
     scored.require_samples(_LEAST_SAMPLES, "validate, after the start that it leaves out,")
-    scores = Scores.of(runs)
-    outputs = _tested(model, kept, stretches(runs, longest_delay(model)), scores.rmse <= _ROUNDING * scores.spread)
+    rmse, spread = _sizes(runs)
+    outputs = _tested(model, kept, stretches(runs, longest_delay(model)), rmse <= _ROUNDING * spread)
     extents = _training_extents(model, kept, training, taps)
-    ranges = {tap: compared(extent, [run.taps[tap][run.skipped :] for run in runs]) for tap, extent in extents.items()}
+    ranges = {tap: compared(it, [run.taps[tap][run.skipped :] for run in runs]) for tap, it in extents.items()}
 
     def verdict(p_values: Sequence[float], tests: int) -> Verdict:
         p_value = least_of(min(p_values), len(outputs))
@@ -169,26 +166,31 @@ def validate(
     whiteness = verdict([tests.whiteness for tests in outputs.values()], 1)
     linear = verdict([min(tests.linear_parts()) for tests in outputs.values()], 2)
     nonlinear = verdict([tests.nonlinearity.p_value for tests in outputs.values()], 2)
-    skipped = sum(max(run.skipped - lead, 0) for run in runs)
     places = {name: f" in {name}" if len(outputs) > 1 else "" for name in outputs}
-    faults = [fault for name, tests in outputs.items() for fault in faults_in(tests, places[name], fails)]
+    faults = [fault for name, tests in outputs.items() for fault in tests.faults(places[name], fails)]
     kinds, findings = {kind for kind, _ in faults}, [sentence for _, sentence in faults]
-    if (scores.rmse > _RUNAWAY * scores.spread)[scores.spread > 0].any():
+    if (rmse > _RUNAWAY * spread)[spread > 0].any():
         linear = Verdict(0.0, False)
-        findings.insert(int("gain" in kinds), RUNAWAY)
-    is_exact = bool((scores.rmse <= _EXACT * scores.spread).all())
+        findings.insert(int(GAIN in kinds), _DIVERGES)
+    is_exact = bool((rmse <= _EXACT * spread).all())
     if hidden := getattr(fit, "hidden_by_feedback_", False) or (is_exact and _inverts_a_controller(model, runs)):
-        findings.insert(0, CONTROLLER)
-    is_closed = not findings and any(tests.closed_loop for tests in outputs.values())
-    findings = findings or ["No dynamics or nonlinearity remain: the residual does not depend on the input."]
-    findings += [CLOSED_LOOP] * is_closed
-    findings += [colour_finding(whiteness.passed, linear.passed and nonlinear.passed), range_finding(ranges)]
+        findings.insert(0, _CONTROLLER)
+    if not findings:
+        findings.append("No dynamics or nonlinearity remain: the residual does not depend on the input.")
+        findings += [_CLOSED_LOOP] * any(tests.closed_loop for tests in outputs.values())
+    excuse = ", so the noise is coloured; that is no fault of the model" * (linear.passed and nonlinear.passed)
+    findings += [f"The residual is {'white' if whiteness.passed else 'not white' + excuse}.", range_finding(ranges)]
+    skipped = sum(max(run.skipped - lead, 0) for run in runs)
     if ahead:
         findings.insert(0, _forecast_finding(ahead, int(steps or 1)))
-        scores, skipped = Scores.of(ahead), sum(run.skipped for run in ahead)
+        (rmse, spread), skipped = _sizes(ahead), sum(run.skipped for run in ahead)
     elif skipped and initial is None:
         findings.append(f"The data does not start at rest, so {skipped} samples of transient are left out.")
-    percent, rmse, nmse = scores.reported()
+    with np.errstate(all="ignore"):
+        ratio = np.where(rmse > 0, rmse / spread, 0)
+        percent, rmse, nmse = (
+            it if len(it) > 1 else it.item() for it in (100 * (1 - ratio), rmse, 20 * np.log10(ratio))
+        )
     return Validation(
         fit=percent,
         rmse=rmse,
@@ -197,8 +199,8 @@ def validate(
         whiteness=whiteness,
         linear=linear,
         nonlinear=nonlinear,
-        dynamics_remain="dynamics" in kinds,
-        nonlinearity_remains="nonlinearity" in kinds,
+        dynamics_remain=DYNAMICS in kinds,
+        nonlinearity_remains=NONLINEARITY in kinds,
         hidden_by_feedback=hidden,
         ranges=ranges,
         false_alarm=false_alarm,
@@ -209,6 +211,21 @@ def validate(
     )
 
 
+def _sizes(runs: list[FreeRun]) -> tuple[Array, Array]:
+    """For each output, the root mean square of the error, and y's standard deviation over the same samples."""
+    errors, outputs = np.hstack([run.error for run in runs]), np.hstack([run.record.y for run in runs])
+    scored = [y[~np.isnan(error)] for y, error in zip(outputs, errors, strict=True)]
+    return np.array([*map(rms, errors)]), np.array([rms(y - y.mean()) if len(y) else 0.0 for y in scored])
+
+
+def _silent(model: Graph) -> Graph:
+    """A graph with the model's ports, whose outputs are 0."""
+    zero = "z" * (1 + max(map(len, model.inputs + model.outputs)))  # a name that no port has
+    return Graph(model.inputs, dict.fromkeys(model.outputs, zero), model.sample_rate).add(
+        zero, Gain(0), model.inputs[0]
+    )
+
+
 def _forecast_finding(runs: list[FreeRun], steps: int) -> str:
     changes = np.hstack([(y - np.roll(y, steps, axis=1) + 0 * error) for (_, y), _, error, _ in runs])
     repeating = ", ".join(f"{rms(change):.4g}" for change in changes)
@@ -216,28 +233,17 @@ def _forecast_finding(runs: list[FreeRun], steps: int) -> str:
 
 
 def _tested(model: Graph, kept: Training | None, pieces: list[FreeRun], exact: Array) -> dict[str, OutputTests]:
-    factor = kept.output_factor if kept else np.empty((0, 0))
-
-    @cache
-    def rows(closed_loop: bool) -> list[Any]:
-        suspects = Suspects(model, kept.parameters if kept else [], pieces, closed_loop)
-        return list(zip(*map(suspects.rows, pieces), strict=True))
-
+    parameters, factor = (kept.parameters, kept.output_factor) if kept else ([], np.empty((0, 0)))
+    alternatives = cache(partial(Alternatives, model, parameters, pieces))
+    (u, y), _, longest, _ = max(pieces, key=lambda piece: piece.record.samples)
     found = {}
-    for number, name in enumerate(model.outputs):
-        errors = [piece.error[number] * (not exact[number]) for piece in pieces]
-        predicted = np.concatenate([piece.taps[name] for piece in pieces])
-        residual = Residual(errors, [piece.record.u for piece in pieces], predicted)
-        closed_loop = not exact[number] and _is_fed_back(max(pieces, key=lambda it: it.record.samples), number)
-        it = Dependence(residual, rows(closed_loop)[number], factor, closed_loop)
-        found[name] = OutputTests(
-            residual.whiteness(), it.gain, it.dynamics, it.echo, it.echo_lag, it.nonlinearity, closed_loop, residual
-        )
+    for i, name in enumerate(model.outputs):
+        errors, inputs = [it.error[i] * (not exact[i]) for it in pieces], [it.record.u for it in pieces]
+        residual = Residual(errors, inputs, np.concatenate([it.taps[name] for it in pieces]))
+        closed_loop = not exact[i] and any(reaction(row, longest[i].real, y[i].real) for row in u.real)
+        regressors = [alternatives(closed_loop).regressors(piece, i, residual) for piece in pieces]
+        found[name] = OutputTests(residual, regressors, factor, closed_loop)
     return found
-
-
-def _is_fed_back(run: FreeRun, output: int) -> bool:
-    return any(reaction(u, run.error[output].real, run.record.y[output].real) for u in run.record.u.real)
 
 
 def _inverts_a_controller(model: Graph, runs: list[FreeRun]) -> bool:
@@ -267,4 +273,4 @@ def _training_extents(
         raise ValueError(f"training must be the input to which the model was fitted: {error}") from None
     if not any(len(run[taps[0]]) for run in runs):
         raise ValueError("training must be the input to which the model was fitted, but is empty")
-    return {tap: joint_extent([run[tap] for run in runs]) for tap in taps}
+    return {tap: extent(np.concatenate([run[tap] for run in runs])) for tap in taps}

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ..analysis.bands import Band, curve_band, output_band, response_band
-from ..analysis.kept import summary_of
 from ..analysis.training import Training
 from ..core.dependence import inflation
 from ..core.identifier import Identifier
@@ -51,7 +50,7 @@ class GraphFit(Identifier):
         self.noise_: Any = dict(zip(self.model_.outputs, training.noise, strict=True)) if several else training.noise[0]
 
     def _saved_beside(self, bands: bool) -> dict[str, Any]:
-        return super()._saved_beside(bands) | ({"training": summary_of(self.training_)} if bands else {})
+        return super()._saved_beside(bands) | ({"training": self.training_.saved()} if bands else {})
 
     @property
     def standard_errors_(self) -> dict[str, float]:

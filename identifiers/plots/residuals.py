@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
-from ..analysis.findings import OutputTests, stated
+from ..analysis.score_tests import OutputTests, stated
 from ..analysis.validation import Validation, validate
 from .panels import legend, name_panel, panels
 from .traces import clock
@@ -32,7 +32,7 @@ def plot_residuals(fit: Any, u: Any = None, y: Any = None, initial: Any = None, 
     made = panels(3 * len(result.outputs), axes, columns=3)
     for row, (name, tests) in enumerate(result.outputs.items()):
         own, cross, curve = made[3 * row : 3 * row + 3]
-        limit = _limit(result.false_alarm, tests.residual.halves)
+        limit = _limit(result.false_alarm, tests.residual.parts)
         _autocorrelation(own, tests, limit, result.sample_rate)
         _cross_correlation(cross, tests, limit, result)
         _mean_by_prediction(curve, tests, limit)
@@ -43,11 +43,11 @@ def plot_residuals(fit: Any, u: Any = None, y: Any = None, initial: Any = None, 
     return made
 
 
-def _limit(false_alarm: float, halves: int) -> float:
+def _limit(false_alarm: float, parts: int) -> float:
     """The magnitude that a real or a complex standard normal number exceeds with this probability."""
     from scipy.special import chdtri
 
-    return float(np.sqrt(chdtri(halves, false_alarm) / halves))
+    return float(np.sqrt(chdtri(parts, false_alarm) / parts))
 
 
 def _against_chance(panel: "Axes", x: Array, values: Array, limit: Array | float, **style: Any) -> Any:
@@ -71,9 +71,9 @@ def _autocorrelation(panel: "Axes", tests: OutputTests, limit: float, sample_rat
 def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: Validation) -> None:
     """Over the first lags, or on past the strongest correlation if that stands out of them all."""
     residual, unit = tests.residual, tests.residual.count**-0.5
-    scores = [residual.cross_correlation(channel, residual.lags) for channel in range(len(result.inputs))]
+    scores = residual.cross_correlations(residual.white)
     strongest = np.abs(scores).max(axis=0)
-    stands_out = strongest.max() > _limit(0.01 * result.false_alarm / np.size(scores), residual.halves)
+    stands_out = strongest.max() > _limit(0.01 * result.false_alarm / np.size(scores), residual.parts)
     lags = np.arange(min(_LAGS + int(strongest.argmax()) * stands_out, residual.lags))
     lines = [
         _against_chance(panel, clock(result.sample_rate)(lags), unit * score[lags], unit * limit, label=name)

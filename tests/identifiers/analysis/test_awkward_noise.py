@@ -46,3 +46,14 @@ def test_bands_and_validation_keep_their_rates(noise):
     assert np.mean(held) >= 0.9
     assert np.mean(passed) >= 0.9
     assert all(caught)
+
+
+def test_faint_slow_noise_under_steps_is_allowed_for_although_the_fit_absorbs_most_of_it():
+    held = []
+    for random in map(np.random.default_rng, range(200)):
+        u = random.standard_normal(4).repeat(SAMPLES // 4)
+        clean = LAG.simulate(u)["y"]
+        y = clean + 0.05 * (random.standard_normal(SAMPLES) + 0.2 * stationary(random, 0.996))
+        band = OutputError(LAG, initial_state="rest").fit(u, y).output_band(u)
+        held.append(np.mean((band.lower <= clean) & (clean <= band.upper)))
+    assert np.mean(held) >= 0.9

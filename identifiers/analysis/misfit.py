@@ -9,6 +9,7 @@ Leaving φ out moves the fitted parameters by H⁻¹·B·φ, with B the curvatur
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ...blocks import Curve, Envelope, Spline
 from ...blocks.arrays import Array, is_complex
@@ -18,43 +19,41 @@ from ..core.least_squares import null_space
 from .covariance import Information
 from .probes import Probed, curve_probe, outside_feedback
 
-_KNOTS = 18
-_MOST_COEFFICIENTS = 240
+_KNOTS, _MOST_COEFFICIENTS = 18, 240
+"""Of each fine spline, and of them all together, which bounds the cost for a model of many curves."""
+
 _ABSORBED = 1e-7
+"""A move of φ that the fitted parameters undo, but for this share of its energy, is no misfit."""
 
 
-def with_fine_splines(model: Graph, parameters: Sequence[Parameter], met: Mapping[str, Array]) -> Probed:
-    """The model with a probe beside each fitted curve. `met` has values of the input of each block to probe."""
+def with_fine_splines(model: Graph, parameters: Sequence[Parameter], inputs: Mapping[str, Array]) -> Probed:
+    """The model with a probe beside each fitted curve. `inputs` has values of the input of each block to probe."""
     fitted = {parameter.path for parameter in parameters}
-    paths = [path for path in outside_feedback(model) if path in fitted and path in met]
+    paths = [path for path in outside_feedback(model) if path in fitted and path in inputs]
     paths = [path for path in paths if isinstance(model[path], Curve | Envelope)]
-    room = _MOST_COEFFICIENTS // max(sum(1 + is_complex(met[path]) for path in paths), 1)
+    room = _MOST_COEFFICIENTS // max(sum(1 + is_complex(inputs[path]) for path in paths), 1)
     count = int(np.clip(room - 2, 2, _KNOTS))
-    probes = {path: curve_probe(met[path], count, complex if is_complex(met[path]) else float) for path in paths}
+    probes = {path: curve_probe(inputs[path], count, complex if is_complex(inputs[path]) else float) for path in paths}
     return Probed(model, parameters, {path: probe for path, probe in probes.items() if probe is not None})
 
 
-def has_spline(model: Graph) -> bool:
-    """Whether a curve is a spline, which only ever approximates a real one."""
-    return any(isinstance(getattr(block, "curve", block), Spline) for block in model.blocks.values())
-
-
-def normalised_moves(model: Graph, probed: Probed, met: Mapping[str, Array]) -> Array:
+def _normalised_moves(model: Graph, probed: Probed, inputs: Mapping[str, Array]) -> Array:
     """A basis of the φ that leave each curve's value at 0 and its spread alone, as the normalisation does."""
-    held = []
-    for path, columns in probed.columns.items():
-        x = np.append(met[path], 0)
-        y, rows = model[path](x[:-1]), np.zeros((len(probed.parameters), len(x)), x.dtype)
-        rows[columns] = probed.curve_gradients(path, x)
+    blocks = []
+    for path in probed.columns:
+        y, rows = model[path](inputs[path]), probed.curve_gradients(path, np.append(inputs[path], 0))
         origin, spread = rows[:, -1], rows[:, :-1] @ np.conj(y - y.mean())
-        held += [origin.real, origin.imag, spread.real, spread.imag]
-    added = [column for columns in probed.columns.values() for column in columns]
-    return null_space(np.array([row[added] / (np.linalg.norm(row) or 1) for row in held]))
+        held = origin.real, origin.imag, spread.real, spread.imag
+        blocks.append(null_space(np.array([row / (np.linalg.norm(row) or 1) for row in held])))
+    return np.asarray(block_diag(*blocks))
 
 
-def form_errors(information: Information, added: Array, moves: Array, inverse: Array, may_be_exact: bool) -> Array:
-    """A factor of the second moment of the errors of all unknowns. `added` marks φ, and `inverse` is H⁻¹."""
-    curvature = information.curvature
+def misfit_errors(
+    model: Graph, probed: Probed, inputs: Mapping[str, Array], information: Information, inverse: Array
+) -> Array:
+    """A factor of the second moment of the errors of all unknowns, where `inverse` is H⁻¹ for those but φ."""
+    curvature, moves = information.curvature, _normalised_moves(model, probed, inputs)
+    added = np.isin(np.arange(len(curvature)), np.concatenate([*probed.columns.values()]))
     sizes = np.sqrt(np.einsum("ij,ij->j", moves, curvature[np.ix_(added, added)] @ moves))
     moves = moves / np.where(sizes > 1e-6 * sizes.max(initial=0.0), sizes, np.inf)
     errors = np.zeros((len(added), moves.shape[1]))
@@ -65,7 +64,8 @@ def form_errors(information: Information, added: Array, moves: Array, inverse: A
     noisy = variances > 1e-12 * variances.max(initial=0.0)
     errors, deviations = errors @ axes[:, noisy], np.sqrt(variances[noisy])
     scores = errors.T @ information.moment / deviations
-    share = _share_of_misfit(scores, may_be_exact)
+    has_spline = any(isinstance(getattr(block, "curve", block), Spline) for block in model.blocks.values())
+    share = _share_of_misfit(scores, may_be_exact=not has_spline)
     return np.asarray(errors * deviations @ np.column_stack([share * scores, np.sqrt(share) * np.eye(len(scores))]))
 
 

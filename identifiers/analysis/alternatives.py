@@ -5,7 +5,7 @@ beside the model's filters and curves.
 """
 
 from collections.abc import Sequence
-from itertools import combinations, compress, permutations
+from itertools import chain, combinations, permutations
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -17,32 +17,34 @@ from ...blocks.linear.response import Rational
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter
 from ...graphs.derivatives.sensitivity import Sensitivities
+from ..core.carrier import moved
 from ..core.normalisation import standardiser
 from ..core.regressors import lags_from_rest
 from .free_run import FreeRun
 from .probes import Probed, curve_probe, curves_of, outside_feedback, spread_knots
+from .residual import Residual
 
-_MOST_LAGS = 12
-_OUTPUT_LAGS = (1, 2, 3, 6, 12, 24)
-_KNOTS = 8
-_EARLY = 2
-"""Lags begin this many samples before the model responds."""
+_FEWEST_LAGS, _MOST_LAGS, _SAMPLES_PER_LAG = 3, 12, 25
+_OUTPUT_LAGS, _KNOTS = (1, 2, 3, 6, 12, 24), 8
+_EARLY, _NOTICEABLE = 2, 0.1
+"""Lags begin this many samples before a filter's coefficients reach this share of the largest."""
 
 _KINDS = _FITTED, _OF_FILTER, _OF_CURVE = range(3)
 
 
-class Rows(NamedTuple):
-    """Lists of signals over one stretch, for one output. `fitted[i]` is ∂ŷ/∂p for the parameter `columns[i]`."""
+class Regressors(NamedTuple):
+    """Signals over one stretch, for one output.
 
-    gain: list[Array]
-    dynamics: list[Array]
-    nonlinearity: list[Array]
-    fitted: list[Array]
+    The families for the gain, the dynamics and nonlinearity stop at `ends`. Then comes ∂ŷ/∂p for each of `columns`.
+    """
+
+    rows: Array
+    ends: Array
     columns: Array
 
 
-class Suspects:
-    """The suspects for one model, on the stretches of its free run. `parameters` are those that were fitted.
+class Alternatives:
+    """The regressors for one model, on the stretches of its free run. `parameters` are those that were fitted.
 
     In a `closed_loop` the input answers the noise at once, so a model that responds later is not tested at lag 0.
     """
@@ -53,7 +55,7 @@ class Suspects:
         self._closed_loop = closed_loop
         self._model, self._stretches, self._onsets = model, stretches, _onsets(model)
         samples = sum(stretch.record.samples - stretch.skipped for stretch in stretches)
-        self._lags = int(np.clip(samples // (25 * len(model.inputs)), 3, _MOST_LAGS))
+        self._lags = int(np.clip(samples // (_SAMPLES_PER_LAG * len(model.inputs)), _FEWEST_LAGS, _MOST_LAGS))
         probed = self._probed(parameters)
         self._values, self._kinds = probed.values(), np.full(len(probed.parameters), _FITTED)
         for path, columns in probed.columns.items():
@@ -70,47 +72,46 @@ class Suspects:
 
     def _probed(self, parameters: Sequence[Parameter]) -> Probed:
         """In a linear model the filters need no probes, since lags of the input do as well."""
-        curves, probes, waits = curves_of(self._model), dict[str, Block](), dict[str, Block]()
+        curves, probes, delays = curves_of(self._model), dict[str, Block](), dict[str, int]()
         for path in outside_feedback(self._model) if curves else ():
             block = self._model[path]
             if path in curves:
                 if (probe := curve_probe(self._joined(curves[path]), _KNOTS)) is not None:
                     probes[path] = probe
             elif isinstance(block, Rational) and not isinstance(block, Gain | Delay):
-                probes[path] = FIR(np.zeros(self._lags))
-                if wait := self._first_lag(_dead_time(block)):
-                    waits[path] = Delay(wait)
-        return Probed(self._model, parameters, probes, waits)
+                probes[path], delays[path] = FIR(np.zeros(self._lags)), self._first_lag(_dead_time(block))
+        return Probed(self._model, parameters, probes, delays)
 
     @np.errstate(all="ignore")
-    def _all_derivatives(self, stretch: FreeRun) -> list[Array]:
-        """For each output, a row for each parameter that reaches it, with 0 where that is not finite."""
-        samples, outputs = stretch.record.samples, zip(self._model.outputs, self._derivatives.columns, strict=True)
-        found = [np.empty((len(columns), samples), stretch.taps[name].dtype) for name, columns in outputs]
-        for chunks in self._derivatives.chunks(self._values, list(stretch.record.u), samples):
-            for into, (start, signal, _, rows) in zip(found, chunks, strict=True):
-                rows = rows if is_complex(into) else rows.real
-                finite = rows if np.isfinite(rows.sum()) else np.where(np.isfinite(rows), rows, 0)
-                into[:, start : start + len(signal)] = finite
-        return found
-
-    def rows(self, stretch: FreeRun) -> list[Rows]:
-        """The suspects over a stretch, for each output."""
-        every = self._all_derivatives(stretch)
-        inputs = [self._scalings[name](stretch.taps[name]) for name in self._model.inputs]
-        found = []
-        for number, name in enumerate(self._model.outputs):
-            columns, derivatives = self._derivatives.columns[number], every[number]
-            kinds = self._kinds[columns]
-            fitted, of_filters, of_curves = (list(compress(derivatives, kinds == kind)) for kind in _KINDS)
-            predicted = self._scalings[name](stretch.taps[name])
-            onsets = zip(inputs, self._onsets[number], strict=True)
-            delayed = [_lags(x, [self._first_lag(onset)])[0] for x, onset in onsets]
-            dynamics = self._linear_terms(delayed, predicted) + of_filters
-            nonlinearity = _shapes(predicted, self._knots[name]) + of_curves + self._products(delayed, predicted)
-            gain = [np.ones(len(predicted)), predicted]
-            found.append(Rows(gain, dynamics, nonlinearity, fitted, columns[kinds == _FITTED]))
-        return found
+    def regressors(self, stretch: FreeRun, output: int, residual: Residual) -> Regressors:
+        """Those for one output's residual, in all no more than three quarters as many as its samples."""
+        name, columns, dtype = self._model.outputs[output], self._derivatives.columns[output], residual.white[0].dtype
+        fitted, of_filters, of_curves = (np.flatnonzero(self._kinds[columns] == kind).tolist() for kind in _KINDS)
+        predicted, *inputs = (self._scalings[tap](stretch.taps[tap]) for tap in (name, *self._model.inputs))
+        delayed = [moved(x, self._first_lag(onset)) for x, onset in zip(inputs, self._onsets[output], strict=True)]
+        families: list[list[Any]] = [  # a number stands for that row of the derivatives
+            [np.ones(len(predicted)), predicted],
+            self._linear_terms(delayed, predicted) + of_filters,
+            _shapes(predicted, self._knots[name]) + of_curves + self._products(delayed, predicted),
+        ]
+        if dtype.kind != "c" and is_complex(inputs[0]):  # a real residual is tested against both parts
+            families = [
+                [part for x in family for part in (x.real, x.imag)[: 1 + np.iscomplexobj(x)]] for family in families
+            ]
+        families = [family[: residual.count // 4] for family in families]
+        signals = [*chain(*families), *fitted]
+        rows, derived = np.empty((len(signals), len(predicted)), dtype), {}
+        for row, signal in enumerate(signals):
+            if isinstance(signal, int):
+                derived[row] = signal
+            else:
+                rows[row] = signal
+        for chunks in self._derivatives.chunks(self._values, list(stretch.record.u), len(predicted)):
+            start, _, _, slopes = chunks[output]
+            slopes = slopes if np.isfinite(slopes.sum()) else np.nan_to_num(slopes, posinf=0, neginf=0)
+            for row, source in derived.items():
+                rows[row, start : start + slopes.shape[1]] = slopes[source] if is_complex(rows) else slopes[source].real
+        return Regressors(rows, np.cumsum([*map(len, families)]), columns[fitted])
 
     def _linear_terms(self, inputs: list[Array], predicted: Array) -> list[Array]:
         images = [x.conj() for x in inputs if is_complex(x)]  # of I/Q imbalance
@@ -151,7 +152,7 @@ def _dead_time(block: Block | Rational) -> int:
     """The samples before a block's response becomes noticeable."""
     if not isinstance(block, Rational):
         return 0
-    return sum(int(np.argmax(np.abs(b) >= 0.1 * np.abs(b).max())) for b, _ in block.factors())
+    return sum(int(np.argmax(np.abs(b) >= _NOTICEABLE * np.abs(b).max())) for b, _ in block.factors())
 
 
 def _onsets(model: Graph) -> list[list[int]]:
