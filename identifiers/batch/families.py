@@ -21,7 +21,7 @@ from ...blocks.arrays import Array
 from ..core.criterion import EXACT
 from ..curves.bases import basis, polynomial_over
 from ..curves.knots import FIRST_INTERVALS, INTERVALS, spline_like, thinned
-from .jumps import traced
+from .tracing import traced
 from .workbench import Candidate, Workbench, curves_of
 
 FAMILIES = {

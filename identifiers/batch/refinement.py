@@ -50,7 +50,7 @@ GAIN = 3.0
 def explored(records: Records, memory: int, screens: bool, time_scale: float = 1.0) -> Workbench:
     """A workbench on as much of the standardised records as choosing a model takes."""
     samples = max(_EXPLORED_SAMPLES // _worth(records), int(_EXPLORED_TIME_SCALES * time_scale))
-    bench = prepared(_excerpt(records, samples, memory), memory, screens, time_scale, GAIN)
+    bench = prepared(excerpt(records, samples, memory), memory, screens, time_scale, GAIN)
     return bench.but(dither=Dither.suiting(records, memory))
 
 
@@ -113,7 +113,7 @@ def finished(
             progress(f"fitting {samples:,} samples")
             is_uneven, bench = (
                 bench.weights is not None,
-                bench.on(_excerpt(records, samples, bench.memory)).but(at_rest=False),
+                bench.on(excerpt(records, samples, bench.memory)).but(at_rest=False),
             )
             best = bench.fit(bench.started(best), 0)
             bench, best = screened(bench, best) if screens else (bench, best)
@@ -171,7 +171,7 @@ def _worth(records: Records) -> int:
     return _COMPLEX_WORTH if records.is_complex else 1
 
 
-def _excerpt(records: Records, samples: int, skip: int) -> Records:
+def excerpt(records: Records, samples: int, skip: int) -> Records:
     """About this many samples of the records, in a few stretches that range from the liveliest input to the median."""
     if 2 * records.samples <= 3 * samples:
         return records

@@ -12,6 +12,10 @@ INTERVALS = (2, 3, 4, 6, 9, 13, 18, 25, 35, 50)
 """The sizes of spline that are tried."""
 
 _GRID, _LEAST_POINTS = 120, 8
+"""A curve's bends are read at so many points, and each interval of a condensed one holds at least so many samples."""
+
+_MOST_KNOTS, _SAMPLES_PER_KNOT = 160, 12
+"""Of a broken line that traces a curve. Choosing among the knots costs the cube of their number."""
 
 _END, _END_POINTS = 0.04, 5
 """A broken line's outer pieces go on for ever, so each spans this share of the range and rests on so many points."""
@@ -53,8 +57,9 @@ def condensed(curve: Curve, x: Array, noise: float) -> Curve:
     return min(scored, key=lambda it: it[0])[1]
 
 
-def fine_knots(x: Array, count: int) -> Array:
-    """About `count` knots over x for `supported` to choose from. In a long tail they are the points themselves."""
+def fine_knots(x: Array, samples: int) -> Array:
+    """Knots over x for `supported` to choose from, given so many samples. In a long tail they are points of x."""
+    count = max(min(_MOST_KNOTS, samples // _SAMPLES_PER_KNOT), 1)
     x, knots = np.sort(x), knots_over(x, count)
     if has_long_tails(x):
         knots = np.unique([*x[np.searchsorted(x[:-1], knots)], *x[: count // 4], *x[-count // 4 :]])
@@ -63,24 +68,15 @@ def fine_knots(x: Array, count: int) -> Array:
     return np.concatenate([x[:1], knots[(knots > low) & (knots < high)], x[-1:]])
 
 
-def located(knots: Array, x: Array) -> tuple[Array, Array, Array]:
-    """The interval that holds each x, how far along it x is, and its width."""
-    interval = np.searchsorted(knots[1:-1], x, side="right")
-    width = np.diff(knots)[interval]
-    return interval, (x - knots[interval]) / width, width
-
-
 def hats(knots: Array, x: Array) -> Array:
     """The matrix that turns values at the knots into values at x."""
-    (interval, along, _), matrix, each = located(knots, x), np.zeros((len(x), len(knots))), np.arange(len(x))
-    matrix[each, interval], matrix[each, interval + 1] = 1 - along, along
-    return matrix
+    return np.array([np.interp(x, knots, unit) for unit in np.eye(len(knots))]).T
 
 
-def supported(equations: NormalEquations, knots: Array, share: float, least: float = 0.0) -> tuple[Array, Array]:
+def supported(equations: NormalEquations, knots: Array, share: float) -> tuple[Array, Array]:
     """Backward elimination, given the equations for the values at the knots: the knots that stay, and their values.
 
-    Each bend must save this `share` of the cost with all the knots, and at `least` so much.
+    Each bend must save this `share` of the cost with all the knots.
     """
     least_saving = None
     while True:
@@ -89,7 +85,7 @@ def supported(equations: NormalEquations, knots: Array, share: float, least: flo
         bridging = 1e-6 * steps.T @ steps + 1e-14 * np.eye(len(knots))  # for intervals without points
         inverse = np.linalg.inv(equations.gram + bridging)
         values = inverse @ equations.moment
-        least_saving = max(share * equations.cost(values), least) if least_saving is None else least_saving
+        least_saving = share * equations.cost(values) if least_saving is None else least_saving
         saving = (bends @ values) ** 2 / np.einsum("ij,ij->i", bends @ inverse, bends)
         kept = ~np.pad((saving < least_saving) & _is_least_nearby(saving), 1)
         if kept.all():
@@ -98,7 +94,7 @@ def supported(equations: NormalEquations, knots: Array, share: float, least: flo
 
 
 def _is_least_nearby(saving: Array) -> Array:
-    """Dropping a knot makes its neighbours saving more, so only the least within two places may go at once."""
+    """Dropping a knot makes its neighbours save more, so only the least within two places may go at once."""
     padded = np.pad(saving, 2, constant_values=np.inf)
     before, after = np.minimum(padded[:-4], padded[1:-3]), np.minimum(padded[3:-1], padded[4:])
     return np.asarray((saving < before) & (saving <= after))

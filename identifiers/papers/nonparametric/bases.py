@@ -1,83 +1,65 @@
-"""Orthonormal bases. Each is a plain function that compiles, and that writes ψ₀(t), ψ₁(t), … into `psi`.
+"""Orthonormal bases. Each gives ψᵢ(t), with a row for each i of a column and a column for each t.
 
 The Hermite functions are orthonormal on the real line, the Laguerre functions on t ≥ 0, the others on [0, 1].
 """
 
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ....blocks import Affine
 from ....blocks.arrays import Array, as_signal
-from ....blocks.compiling import Function, Program, generated, kernel
+from ....blocks.compiling import kernel
 from ....blocks.settings import one_of, whole
 
 MAX_TERMS = 512
 
 
-def trigonometric(t: float, psi: Array) -> None:
+def trigonometric(i: Array, t: Array) -> Array:
     """1, then √2·sin(2πmt) and √2·cos(2πmt) for m = 1, 2, …"""
-    psi[0] = 1.0
-    for i in range(1, len(psi)):
-        angle = 2 * np.pi * ((i + 1) // 2) * t
-        psi[i] = np.sqrt(2.0) * (np.sin(angle) if i % 2 else np.cos(angle))
+    return np.asarray(np.sqrt(1 + (i > 0)) * np.cos(2 * np.pi * ((i + 1) // 2 * t - i % 2 / 4)))
 
 
-def cosine(t: float, psi: Array) -> None:
+def cosine(i: Array, t: Array) -> Array:
     """1, then √2·cos(πit)."""
-    psi[0] = 1.0
-    for i in range(1, len(psi)):
-        psi[i] = np.sqrt(2.0) * np.cos(np.pi * i * t)
+    return np.asarray(np.sqrt(1 + (i > 0)) * np.cos(np.pi * i * t))
 
 
-def legendre(t: float, psi: Array) -> None:
+def legendre(i: Array, t: Array) -> Array:
     """√(2i + 1)·Pᵢ(2t − 1)."""
-    before, now = 0.0, 1.0
-    for i in range(len(psi)):
-        psi[i] = np.sqrt(2.0 * i + 1) * now
-        before, now = now, ((2 * i + 1) * (2 * t - 1) * now - i * before) / (i + 1)
+    return np.asarray(np.sqrt(2 * i + 1) * np.polynomial.legendre.legvander(2 * t - 1, len(i) - 1).T)
 
 
-def hermite(t: float, psi: Array) -> None:
+def hermite(i: Array, t: Array) -> Array:
     """Hᵢ(t)·exp(−t²/2)/√(2ⁱ·i!·√π)."""
-    before, now = 0.0, np.pi**-0.25 * np.exp(-0.5 * t * t)
-    for i in range(len(psi)):
-        psi[i] = now
-        before, now = now, np.sqrt(2 / (i + 1)) * t * now - np.sqrt(i / (i + 1)) * before
+    first = np.pi**-0.25 * np.exp(-(t**2) / 2)
+    return _recurring(first, len(i), lambda n, now, before: (2**0.5 * t * now - n**0.5 * before) / (n + 1) ** 0.5)
 
 
-def laguerre(t: float, psi: Array) -> None:
+def laguerre(i: Array, t: Array) -> Array:
     """Lᵢ(t)·exp(−t/2)."""
-    before, now = 0.0, np.exp(-0.5 * t)
-    for i in range(len(psi)):
-        psi[i] = now
-        before, now = now, ((2 * i + 1 - t) * now - i * before) / (i + 1)
+    return _recurring(np.exp(-t / 2), len(i), lambda n, now, before: ((2 * n + 1 - t) * now - n * before) / (n + 1))
 
 
-def haar(t: float, psi: Array) -> None:
+def haar(i: Array, t: Array) -> Array:
     """1, then √n·H(n·t − l) for n = 1, 2, 4, … and l < n, where H is 1 on [0, ½) and −1 on [½, 1)."""
-    psi[0], n = 1.0, 1
-    for i in range(1, len(psi)):
-        n *= 1 + (i == 2 * n)
-        half = min(np.floor(2 * n * t), 2 * n - 1.0) - 2 * (i - n)
-        psi[i] = np.sqrt(n) * (1.0 if half == 0 else -1.0 if half == 1 else 0.0)
+    n = 2 ** np.floor(np.log2(i.clip(1)))
+    half = np.minimum(np.floor(2 * n * t), 2 * n - 1) - 2 * (i - n)
+    return np.where(i > 0, np.sqrt(n) * (half == 0) - np.sqrt(n) * (half == 1), 1)
+
+
+def _recurring(first: Array, count: int, following: Callable[[int, Array, Array], Array]) -> Array:
+    """A three-term recurrence on the functions themselves, since their polynomials would overflow."""
+    psi = [0 * first, first]
+    for n in range(count - 1):
+        psi.append(following(n, psi[-1], psi[-2]))
+    return np.array(psi[1:])
 
 
 BASES = {basis.__name__: basis for basis in (trigonometric, cosine, legendre, hermite, laguerre, haar)}
-_DOMAINS = {"hermite": (-np.inf, np.inf), "laguerre": (0.0, np.inf)}
-
-_TABULATE = """
-def run(t, low, high, table):
-    for k in range(len(t)):
-        if low <= t[k] <= high:
-            basis(t[k], table[k])
-"""
-
-
-@cache
-def _tabulator(basis: str) -> Function:
-    return Program(generated(_TABULATE, basis=BASES[basis])).compiled
+_DOMAINS = {"hermite": (-1e3, 1e3), "laguerre": (0.0, 1e4)}
+"""Beyond these, the functions of unbounded domains underflow."""
 
 
 def orthonormal_basis(basis: str, t: Any, terms: int) -> Array:
@@ -89,9 +71,8 @@ def orthonormal_basis(basis: str, t: Any, terms: int) -> Array:
     t = as_signal(t, "t")
     if np.iscomplexobj(t):
         raise ValueError("t must be real, but is complex")
-    table = np.zeros((len(t), whole(terms, "terms", 1, MAX_TERMS)))
-    _tabulator(basis)(t, low, high, table)
-    return table.T
+    i = np.arange(whole(terms, "terms", 1, MAX_TERMS))[:, np.newaxis]
+    return np.where((low <= t) & (t <= high), BASES[basis](i, t.clip(low, high)), 0.0)
 
 
 def onto_domain(basis: str, low: float, high: float, mean: float, std: float) -> Affine:

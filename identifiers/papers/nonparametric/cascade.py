@@ -24,7 +24,7 @@ from ...core.outliers import false_spikes, with_gaps
 from ...core.records import Records
 from ...curves.knots import condensed
 from .assumptions import dependence
-from .cells import pooled
+from .cells import points
 from .censoring import Window, censored_window
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
@@ -37,9 +37,14 @@ Chain = dict[str, Any]
 """Curves and filters in series, by name. A constant at the output is always implied."""
 
 _LONGEST_SHIFTED, _SHIFTED_ROWS = 64, 4096
+"""Each delay that is tried runs the stages, so only a filter up to this long is shifted, and on so many rows."""
 
-_TELLING_ERROR = 0.03
-"""The share of y's variance from which a residual that follows the input is worth a warning."""
+_TELLING_ERROR, _TELLING_SHARE, _BEYOND_CHANCE = 0.03, 0.04, 30
+"""A residual is worth a warning from this share of y's variance, if one lag of u explains this share of it, and so
+many times what chance would."""
+
+CORRELATED = 2**16
+"""The samples from which correlations are taken."""
 
 
 def through(chain: Chain, u: Array) -> Array:
@@ -149,9 +154,9 @@ class NonparametricCascade(Identifier):
         if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
             yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
         elif left > _TELLING_ERROR:
-            u, error = lags.u[: 2**16], lags.as_signal(errors - errors.mean())[: 2**16]
+            u, error = lags.u[:CORRELATED], lags.as_signal(errors - errors.mean())[:CORRELATED]
             strength = influences(u, error, np.arange(len(u))).max(axis=0)
-            if strength.max() > max(30 + 2 * np.log(len(u)), 0.04 * len(u)):
+            if strength.max() > max(_BEYOND_CHANCE + 2 * np.log(len(u)), _TELLING_SHARE * len(u)):
                 remedy = "give a longer filter or the delay" if self.refine else "set refine=True"
                 yield (
                     f"the model leaves {left:.0%} of y's variance, and that still depends on u at lag "
@@ -210,7 +215,7 @@ class NonparametricCascade(Identifier):
         For independent x, that regression is the best curve for the filter.
         """
         w, gamma = curve(x), linear.coefficients
-        errors = errors_of({"linear": linear}, lags.with_input(w))
+        errors = lags.outputs - lags.of_rows(response(linear, w))
         carried_back = response(linear, lags.as_signal(errors - errors.mean())[::-1])[::-1]
         return self._curve(lags.of_rows(x), lags.of_rows(w + carried_back / (gamma @ gamma or 1.0)))
 
@@ -222,7 +227,7 @@ class NonparametricCascade(Identifier):
         if isinstance(fit, StaticCurve):
             return fit.fit(x, y).curve_
         fit.outliers = False  # the cascade's own residual tells them
-        fit.fit_cells(pooled(x, y))
+        fit.fit_cells(points(x, y))
         return condensed(fit.curve_, x, fit.noise_.std**2)
 
 

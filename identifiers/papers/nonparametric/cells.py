@@ -4,17 +4,13 @@ An array of cells has a row for each, in order of x. Its columns are the number 
 their sums of products about those means. A point is a cell of its own, and tied points lose nothing in one.
 """
 
-from functools import cache
-
 import numpy as np
 
 from ....blocks import PiecewiseLinear
 from ....blocks.arrays import Array
-from ....blocks.compiling import Function, Program
+from ....blocks.compiling import Program
 
 COUNT, X, Y, XX, XY, YY = range(6)
-
-_POOLS = 4096
 
 
 def absorb(cell: Array, count: float, x: float, y: float) -> None:
@@ -44,17 +40,7 @@ def _merge(cells: Array, origin: float, width: float, into: Array) -> int:
     return last + 1
 
 
-def _pool(x: Array, y: Array, origin: float, density: float, cells: Array, apart: Array) -> None:
-    for k in range(len(x)):
-        place = int(min(max((x[k] - origin) * density, 0.0), len(cells) - 1.0))
-        apart[k] = place == 0 or place == len(cells) - 1
-        if not apart[k]:
-            absorb(cells[place], 1.0, x[k], y[k])
-
-
-@cache
-def _compiled(function: Function) -> Function:
-    return Program(function).compiled
+_compiled_merge = Program(_merge).compiled
 
 
 def points(x: Array, y: Array) -> Array:
@@ -64,21 +50,10 @@ def points(x: Array, y: Array) -> Array:
     return cells
 
 
-def pooled(x: Array, y: Array) -> Array:
-    """Few cells for very many points, without sorting them all. The outermost stay apart."""
-    low, high = np.quantile(x[:: len(x) // _POOLS + 1], [0.001, 0.999])
-    if len(x) <= 4 * _POOLS or low == high:
-        return points(x, y)
-    density, cells, apart = _POOLS / (high - low), np.zeros((_POOLS + 2, 6)), np.empty(len(x), bool)
-    _compiled(_pool)(x, y, low - 1 / density, density, cells, apart)
-    cells = np.concatenate([cells[cells[:, COUNT] > 0], points(x[apart], y[apart])])
-    return cells[np.argsort(cells[:, X], kind="stable")]
-
-
 def merged(cells: Array, width: float, origin: float = 0.0) -> Array:
     """The cells, joined wherever they share an interval of this width. Empty intervals take no room."""
     into = np.empty_like(cells)
-    return into[: _compiled(_merge)(cells, origin, width, into)].copy()
+    return into[: _compiled_merge(cells, origin, width, into)].copy()
 
 
 def ranks(cells: Array, shares: Array | list[float]) -> Array:

@@ -6,12 +6,15 @@ import numpy as np
 
 from ....blocks.arrays import Array
 from ...core.least_squares import NormalEquations
+from ...core.regressors import lags_from_rest
 from .lag_vectors import LagVectors
 
 _QUANTILES = (0.5, 0.35, 0.65, 0.2, 0.8)
-_ROWS_PER_UNKNOWN = 5
-_LEAST_LEVELS = 5
-_CHUNK = 2**15
+_ROWS_PER_UNKNOWN, _FEWEST_AVERAGED = 5, 30
+
+_LEAST_LEVELS, _OFF_CENTRE, _WIDEST = 5, 1 / 3, 0.65
+"""A window is local if the input has so many levels, one within this share of its radius from its centre, and no more
+than this share of its values inside."""
 
 _DECIMALS = 5
 """Distances are rounded, or the data's units would break the ties of a quantised input."""
@@ -19,20 +22,9 @@ _DECIMALS = 5
 
 def _nearest(lags: LagVectors, level: float, count: int, combine: np.ufunc) -> tuple[Array, float]:
     """The rows whose inputs' distances from the level, combined over the lags, are least, and the largest kept."""
-    rows, distances, bound = np.empty(0, int), np.empty(0), np.inf
-    for start in range(0, len(lags), step := max(_CHUNK, count)):
-        some = lags.rows[start : start + step]
-        single = np.abs(lags.u[some[0] - lags.length + 1 : some[-1] + 1] - level).round(_DECIMALS)
-        distance = single[lags.length - 1 :].copy()
-        for lag in range(1, lags.length):
-            combine(distance, single[lags.length - 1 - lag : -lag], out=distance)
-        distance = distance if len(distance) == len(some) else distance[some - some[0]]
-        near = np.flatnonzero(distance < bound)
-        rows, distances = np.append(rows, some[near]), np.append(distances, distance[near])
-        least = np.argpartition(distances, min(count, len(rows)) - 1)[:count]
-        rows, distances = rows[least], distances[least]
-        bound = distances.max()
-    return np.sort(rows), float(bound)
+    distances = lags.of_rows(combine.reduce(lags_from_rest(np.abs(lags.u - level).round(_DECIMALS), lags.length)))
+    nearest = np.argpartition(distances, min(count, len(lags)) - 1)[:count]
+    return np.sort(lags.rows[nearest]), float(distances[nearest].max())
 
 
 def censored_mean(lags: LagVectors, level: float) -> float:
@@ -40,7 +32,7 @@ def censored_mean(lags: LagVectors, level: float) -> float:
 
     It tends to the steady state of the whole system at that level, and not to the curve within it.
     """
-    count = max(30, round(len(lags) ** (4 / (lags.length + 4)) / 5))
+    count = max(_FEWEST_AVERAGED, round(len(lags) ** (4 / (lags.length + 4)) / 5))
     return float(lags.y[_nearest(lags, level, count, np.add)[0]].mean())
 
 
@@ -67,9 +59,9 @@ class Window(NamedTuple):
         inside = np.abs(lags.inputs - self.level).round(_DECIMALS) <= self.radius
         if lags.levels < _LEAST_LEVELS:
             return f"censoring needs an input that is dense near an operating point, but it has {lags.levels} levels"
-        if np.abs(lags.inputs - self.level).min() > self.radius / 3:
+        if np.abs(lags.inputs - self.level).min() > _OFF_CENTRE * self.radius:
             return "censoring needs an input that is dense near the operating point, but it has no samples there"
-        if inside.mean() > 0.65:
+        if inside.mean() > _WIDEST:
             return (
                 f"censoring leaves too few rows: to keep {len(self.rows)} of {len(lags)} with {lags.length} lags, "
                 f"its window takes in {inside.mean():.0%} of the input's values"

@@ -1,6 +1,6 @@
 """Kernel density estimation, by linear binning and convolution."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from ....blocks.static.kernels import KERNELS, Kernel
 from ...core.identifier import Estimator
 
 _STEPS_PER_BANDWIDTH = 20.5  # the half puts the uniform kernel's edge midway between two nodes
-_ONE_STRETCH = 2**17
-_MOST_NODES = 2**24
+_ONE_STRETCH, _MOST_NODES = 2**17, 2**24
+"""Over more nodes than the first, the samples are sorted, so that the empty stretches between them can be skipped."""
+
+_SAMPLED, _TIED = 4096, 0.02
+"""The spread of x is read from so many samples. It is quantised if this share of them is tied."""
 
 
 class Density(Estimator):
@@ -50,21 +53,9 @@ def _real(x: Array) -> Array:
     return x
 
 
-class _Lattice(NamedTuple):
-    """Values at nodes `step` apart, in stretches that skip what is empty.
-
-    Stretch i begins at the place starts[i], and has the nodes from firsts[i] up to firsts[i + 1].
-    """
-
-    values: Array
-    step: float
-    starts: Array
-    firsts: Array
-
-
 @compiled
 def _share_out(x: Array, stops: Array, weights: Array, step: float, starts: Array, firsts: Array) -> None:
-    """Share each sample between its two nodes. Stretch i takes the samples before stops[i]."""
+    """Share each sample between its two nodes. Stretch i has those before stops[i], and starts at node firsts[i]."""
     rate = 1 / step
     for i in range(len(starts)):
         start, nodes, samples = starts[i], weights[firsts[i] :], x[stops[i - 1] if i else 0 : stops[i]]
@@ -76,22 +67,8 @@ def _share_out(x: Array, stops: Array, weights: Array, step: float, starts: Arra
             nodes[node + np.uint32(1)] += share
 
 
-@compiled
-def _interpolate(x: Array, into: Array, values: Array, step: float, starts: Array, firsts: Array) -> None:
-    rate = 1 / step
-    for k in range(len(x)):
-        i, width = 0, len(starts)
-        while width > 1:
-            i += (width >> 1) * (x[k] >= starts[i + (width >> 1)])
-            width -= width >> 1
-        place = (x[k] - starts[i]) * rate
-        if 0 <= place < firsts[i + 1] - firsts[i] - 1:
-            node = firsts[i] + int(place)
-            into[k] = values[node] + (place - int(place)) * (values[node + 1] - values[node])
-
-
-def _binned(x: Array, step: float, margin: int) -> _Lattice:
-    """The samples' weights, with at least `margin` empty nodes at both ends of every stretch."""
+def _binned(x: Array, step: float, margin: int) -> tuple[Array, Array]:
+    """Nodes `step` apart and the samples' weights there, with `margin` empty nodes at both ends of every stretch."""
     lows, highs, stops = x.min(keepdims=True), x.max(keepdims=True), np.array([len(x)])
     if highs[0] - lows[0] > _ONE_STRETCH * step:
         x = np.sort(x)
@@ -101,9 +78,9 @@ def _binned(x: Array, step: float, margin: int) -> _Lattice:
     firsts = np.append(0, np.cumsum(np.ceil((highs - starts) / step) + margin + 2))
     if not firsts[-1] <= _MOST_NODES:
         raise ValueError(f"the bandwidth is too small for the spread of x: it needs over {_MOST_NODES:,} nodes")
-    lattice = _Lattice(np.zeros(int(firsts[-1])), step, starts, firsts.astype(np.int64))
-    _share_out(x, stops, *lattice)
-    return lattice
+    weights, firsts = np.zeros(int(firsts[-1])), firsts.astype(np.int64)
+    _share_out(x, stops, weights, step, starts, firsts)
+    return np.repeat(starts - step * firsts[:-1], np.diff(firsts)) + step * np.arange(len(weights)), weights
 
 
 def _sampled(kernel: Kernel, steps: Array | float, radius: int) -> Array:
@@ -118,7 +95,7 @@ def _left_out_scores(x: Array, kernel: Kernel, bandwidths: Array) -> Array:
 
     n, step = len(x), bandwidths[0] * np.sqrt(kernel.variance) / 3
     radius = int(kernel.reach * bandwidths[-1] / step)
-    weights = _binned(x, step, radius).values
+    weights = _binned(x, step, radius)[1]
     size = next_fast_len(len(weights), real=True)
     pairs = irfft(np.abs(rfft(weights, size)) ** 2, size)[: 2 * radius + 1]
     pairs[1:] *= 2  # each lag stands for its negative too
@@ -130,7 +107,7 @@ def _left_out_scores(x: Array, kernel: Kernel, bandwidths: Array) -> Array:
 
 
 def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
-    some = np.sort(x if len(x) <= 4096 else x[np.arange(4096) * 2654435761 % len(x)])
+    some = np.sort(x if len(x) <= _SAMPLED else x[np.arange(_SAMPLED) * 2654435761 % len(x)])
     if some[0] == some[-1]:
         some = np.sort(x)
     if some[0] == some[-1]:
@@ -140,7 +117,7 @@ def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
     reference, gaps = kernel.reference_bandwidth(std, len(x)), np.diff(some)
     if rule == "reference":
         return reference
-    if np.mean(gaps == 0) > 0.02:  # ties draw the score to 0, so keep above the distance between levels
+    if np.mean(gaps == 0) > _TIED:  # ties draw the score to 0, so keep above the distance between levels
         least = max(reference / 4, min(0.6 * np.median(gaps[gaps > 0]), std / 2) / np.sqrt(kernel.variance))
         grids = [np.geomspace(least, 2 * max(least, reference), 12)]
     else:
@@ -178,13 +155,9 @@ class KernelDensity(Density):
     def _fit(self, x: Array) -> None:
         kernel, given = KERNELS[self.kernel], self.bandwidth
         bandwidth = given if isinstance(given, float) else _chosen_bandwidth(x, kernel, given or "validated")
-        radius = int(kernel.reach * _STEPS_PER_BANDWIDTH)
-        lattice = _binned(x, bandwidth / _STEPS_PER_BANDWIDTH, radius)
-        weights = _sampled(kernel, _STEPS_PER_BANDWIDTH, radius) / (len(x) * lattice.step)
-        self._lattice = lattice._replace(values=np.convolve(lattice.values, weights, "same"))
-        self.bandwidth_ = bandwidth
+        step, radius = bandwidth / _STEPS_PER_BANDWIDTH, int(kernel.reach * _STEPS_PER_BANDWIDTH)
+        self.bandwidth_, (self._nodes, weights) = bandwidth, _binned(x, step, radius)
+        self._values = np.convolve(weights, _sampled(kernel, _STEPS_PER_BANDWIDTH, radius), "same") / (len(x) * step)
 
     def _pdf(self, x: Array) -> Array:
-        density = np.zeros(len(x))
-        _interpolate(x, density, *self._lattice)
-        return density
+        return np.asarray(np.interp(x, self._nodes, self._values, 0, 0))

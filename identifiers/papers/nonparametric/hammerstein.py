@@ -16,10 +16,13 @@ from ...core.records import Records
 from ...core.regressors import regression, with_whole_past
 from ...curves.knots import thinned
 from .assumptions import dependence
-from .cascade import MAX_LENGTH, Chain, NonparametricCascade, Regression
+from .cascade import CORRELATED, MAX_LENGTH, Chain, NonparametricCascade, Regression
 from .lag_vectors import LagVectors
 
-_COMPARED = 8192
+_COMPARED, _INSTRUMENT_ROUNDS = 8192, 3
+_NEARLY_EVEN = 0.2
+"""The correlation of a curve's input and output below which correlating with u finds little but noise."""
+
 _LONGEST_RESPONSE = 60
 """How much of an IIR filter's impulse response is estimated on the way to it."""
 
@@ -87,7 +90,7 @@ class NonparametricHammerstein(NonparametricCascade):
 
     def _stages(self, lags: LagVectors) -> list[Chain]:
         lags = self._for_stages(lags)
-        some = slice(start := lags.rows[0] - lags.length + 1, start + 2**16)
+        some = slice(start := lags.rows[0] - lags.length + 1, start + CORRELATED)
         strongest = influences(lags.u[some], lags.y[some], np.arange(lags.length)).max(axis=0).argmax()
         static = self._curve(lags.u[lags.rows - strongest], lags.outputs)
         linear = self._response(lags, static(lags.u))
@@ -106,7 +109,7 @@ class NonparametricHammerstein(NonparametricCascade):
 
         def solved(part: LagVectors, delay: int) -> IIR:
             linear: FIR | IIR = first
-            for _ in range(3):
+            for _ in range(_INSTRUMENT_ROUNDS):
                 linear = found = instrumental_variables(
                     part, w, response(linear, w[: len(part.u)]), delay, self.length, self.poles
                 )
@@ -151,5 +154,5 @@ class NonparametricHammerstein(NonparametricCascade):
         if lags.levels == 2:
             yield "the input has two levels, so the curve is known at two points only"
         u, w = taps["input_offset"], taps["static"]
-        if self.method == "input_correlation" and w.std() and abs(np.corrcoef(u, w)[0, 1]) < 0.2:
+        if self.method == "input_correlation" and w.std() and abs(np.corrcoef(u, w)[0, 1]) < _NEARLY_EVEN:
             yield "the curve is nearly even, so correlation with u says little; use method='least_squares'"

@@ -1,6 +1,5 @@
 """Kernel regression: a weighted mean, line or parabola through the points near each x."""
 
-import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -18,6 +17,9 @@ from .smoother import Smoother
 
 _STEP = 1.25
 """The ratio between the bandwidths that are tried."""
+
+_CELLS_PER_STD, _FEWEST_CELLS, _KNOTS_PER_CELL = 4, 64, 3
+"""Cells so much narrower than the kernel and the data hardly change a score. The curve itself is drawn more finely."""
 
 _WINDOW_SUMS = """
 def run(cells, at, bandwidth, first, stop, powers, moments):
@@ -64,7 +66,7 @@ def local_fits(cells: Array, at: Array, kernel: str, bandwidth: float) -> LocalF
 
 
 class _Validation:
-    """Leave-one-out errors at any bandwidth, on cells of a quarter of the kernel's standard deviation."""
+    """Leave-one-out errors at any bandwidth."""
 
     def __init__(self, cells: Array, kernel: str) -> None:
         scored = central(cells)
@@ -76,10 +78,12 @@ class _Validation:
         std = 6 * np.median(widths[widths > 0]) if widths.any() else self.span
         self.reference = KERNELS[kernel].reference_bandwidth(std, cells[:, COUNT].sum())
 
+    def cell_width(self, bandwidth: float) -> float:
+        return float(min(bandwidth * self.kernel_std / _CELLS_PER_STD, self.span / _FEWEST_CELLS))
+
     def errors(self, bandwidth: float) -> Array:
         """The mean squared error for each degree."""
-        width = min(bandwidth * self.kernel_std / 4, self.span / 64)
-        parts = [merged(part, width) for part in self.parts]
+        parts = [merged(part, self.cell_width(bandwidth)) for part in self.parts]
         return left_out_error(parts[1], *local_fits(np.concatenate(parts), parts[1][:, X], self.kernel, bandwidth))
 
     def search(self, degrees: list[int]) -> dict[float, Array]:
@@ -91,6 +95,13 @@ class _Validation:
             error = tried[bandwidth][degrees].min()
             bandwidth, least, idle = bandwidth / _STEP, min(least, error), 0 if error < least else idle + 1
         return tried
+
+
+class _Estimate(NamedTuple):
+    curve: PiecewiseLinear
+    error: float
+    degree: int
+    bandwidth: float
 
 
 class KernelRegression(Smoother):
@@ -107,7 +118,7 @@ class KernelRegression(Smoother):
         bandwidth: h, the standard deviation of the Gaussian kernel and the half-width of the others.
         kernel: "uniform", "triangular", "epanechnikov", "cosine" or "gaussian".
         degree: 0, 1 or 2. By default the better of 1 and 2; with a given bandwidth, 1.
-        outliers: Whether to leave out lone outputs that lie far beyond the others.
+        outliers: Whether to leave out the outputs that are false.
 
     Attributes:
         model_: The block "static" alone. It crosses stretches without data in a straight line, and is flat
@@ -119,9 +130,6 @@ class KernelRegression(Smoother):
         outliers_: For each record, the indices of the outputs that were left out.
     """
 
-    bandwidth_: float
-    degree_: int
-
     def __init__(
         self, bandwidth: float | None = None, kernel: str = "gaussian", degree: int | None = None, outliers: bool = True
     ) -> None:
@@ -130,33 +138,25 @@ class KernelRegression(Smoother):
         self.kernel = one_of(kernel, "kernel", KERNELS)
         self.degree = None if degree is None else whole(degree, "degree", 0, 2)
 
-    def _fit_points(self, cells: Array) -> Array:
-        stray = self.fit_cells(cells)
-        if self.bandwidth is None and self.degree is None:
-            self._try_jumps(cells[~stray])
-        return stray
+    def _smooth(self, cells: Array, may_jump: bool) -> tuple[PiecewiseLinear, float]:
+        best, self.jumps_, count = self._plain(cells), np.empty(0), len(cells)
+        if may_jump and self.bandwidth is None and self.degree is None and (stairs := staircase(*cells.T[X : Y + 1])):
+            (edges, levels), level = stairs, cells.copy()
+            level[:, Y] -= np.interp(cells[:, X], edges.ravel(), levels)
+            if (rest := self._plain(level)).error * count ** (JUMP_SIZE * len(edges) / count) < best.error:
+                knots, self.jumps_ = np.union1d(rest.curve.knots, edges), edges.mean(axis=1)
+                values = rest.curve(knots) + np.interp(knots, edges.ravel(), levels)
+                best = rest._replace(curve=PiecewiseLinear(knots, values))
+        curve, error, self.degree_, self.bandwidth_ = best
+        return curve, error
 
-    def _try_jumps(self, cells: Array) -> None:
-        """Smooth the points less their jumps, and keep that with the jumps put back if it pays for them."""
-        count, x = len(cells), cells[:, X]
-        if not (stairs := staircase(x, cells[:, Y])):
-            return
-        cells[:, Y] -= stairs(x)
-        twin = copy.copy(self)
-        rest, error = twin._smooth(cells)
-        if error * count ** (JUMP_SIZE * len(stairs.heights) / count) < self.noise_.std**2:
-            self.bandwidth_, self.degree_, self.jumps_ = twin.bandwidth_, twin.degree_, stairs.edges.mean(axis=1)
-            knots = np.union1d(rest.knots, stairs.edges)
-            self._keep(PiecewiseLinear(knots, rest(knots) + stairs(knots)), error)
-
-    def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
-        validation, self.jumps_ = _Validation(cells, self.kernel), np.empty(0)
+    def _plain(self, cells: Array) -> _Estimate:
+        validation = _Validation(cells, self.kernel)
         degrees = [self.degree] if self.degree is not None else [1] if self.bandwidth else [1, 2]
         tried = {self.bandwidth: validation.errors(self.bandwidth)} if self.bandwidth else validation.search(degrees)
-        error, self.degree_, self.bandwidth_ = min((tried[h][p], p, h) for h in tried for p in degrees)
-        width = min(self.bandwidth_ * validation.kernel_std, validation.span / 16)
-        at = np.r_[cells[0, X], merged(cells, width / 12)[:, X], cells[-1, X]]
-        # The uniform kernel's edge would cut through a cell.
-        summed = cells if self.kernel == "uniform" else merged(cells, width / 48)
-        fits = local_fits(summed, at, self.kernel, self.bandwidth_)
-        return joined_up(at, fits.value[self.degree_]), error
+        error, degree, bandwidth = min((tried[h][p], p, h) for h in tried for p in degrees)
+        step = validation.cell_width(bandwidth) / _KNOTS_PER_CELL
+        at = np.r_[cells[0, X], merged(cells, step)[:, X], cells[-1, X]]
+        summed = cells if self.kernel == "uniform" else merged(cells, step / 4)  # its edge would cut through a cell
+        curve = joined_up(at, local_fits(summed, at, self.kernel, bandwidth).value[degree])
+        return _Estimate(curve, error, degree, bandwidth)

@@ -7,11 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ....blocks.arrays import Array
+from ...batch.refinement import excerpt
 from ...core.least_squares import NormalEquations
+from ...core.records import Record, Records
 from ...core.regressors import regression
 
-_SAMPLED, _STRETCHES = 2**15, 16
-_CHUNK_ENTRIES = 2**18
+_SAMPLED, _ROWS_PER_LAG, _CHUNK_ENTRIES = 2**15, 200, 2**18
+
+_LONG_TAILS, _MOST_IN_TAILS = 8, 0.6
+"""Tails are long beyond this many interquartile ranges. They are kept if they reach into this share of the rows."""
 
 
 class LagVectors:
@@ -86,31 +90,22 @@ class LagVectors:
         """The same input with another output."""
         return LagVectors(self.u, y, self.length, self.ends)
 
-    def with_input(self, u: Array) -> "LagVectors":
-        """The same output with another input."""
-        return LagVectors(u, self.y, self.length, self.ends)
-
     def head(self, count: int) -> "LagVectors":
         """The first rows."""
         stop = self.rows[:count][-1] + 1
         return LagVectors(self.u[:stop], self.y[:stop], self.length, np.minimum(self.ends, stop))
 
-    def core(self) -> "LagVectors":
+    def without_tails(self) -> "LagVectors":
         """If the input has long tails, the rows whose inputs are all clear of them, provided those are many."""
         low, lower, upper, high = self.quantiles([0.04, 0.25, 0.75, 0.96])
-        if np.ptp(self.inputs) <= 8 * (upper - lower):
+        if np.ptp(self.inputs) <= _LONG_TAILS * (upper - lower):
             return self
         in_tail = np.convolve((self.u < low) | (self.u > high), np.ones(self.length))[: len(self.u)] > 0
-        return self.with_output(np.where(in_tail, np.nan, self.y)) if in_tail.mean() < 0.6 else self
+        return self.with_output(np.where(in_tail, np.nan, self.y)) if in_tail.mean() < _MOST_IN_TAILS else self
 
     @cached_property
     def sample(self) -> "LagVectors":
-        """A short record whole. Of a long one, stretches from all along it, and most where the input moves most."""
-        size = max(_SAMPLED, 200 * self.length) // _STRETCHES
-        if len(self) <= 2 * _STRETCHES * size:
-            return self
-        powers = self.of_rows(self.u)[: len(self) // size * size].reshape(-1, size).var(axis=1)
-        running = np.cumsum(powers + powers.mean() / 4)
-        firsts = size * np.unique(np.searchsorted(running, (np.arange(_STRETCHES) + 0.5) / _STRETCHES * running[-1]))
-        stretches = [slice(self.rows[i] - self.length + 1, self.rows[i + size - 1] + 1) for i in firsts]
-        return LagVectors.of([(self.u[it], self.y[it]) for it in stretches], self.length)
+        """A short record whole, and of a long one the stretches that the refinement would explore."""
+        whole = Records([Record(self.u[np.newaxis], self.y[np.newaxis])])
+        pieces = excerpt(whole, max(_SAMPLED, _ROWS_PER_LAG * self.length), self.length)
+        return self if pieces is whole or len(self) <= 2 * _SAMPLED else LagVectors.of(pieces.pairs(), self.length)

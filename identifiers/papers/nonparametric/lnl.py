@@ -1,8 +1,9 @@
 """A curve between two filters, by censoring and by splitting the combined response."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from math import comb
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,9 @@ from .cells import joined_up
 from .censoring import censored_mean
 from .lag_vectors import LagVectors
 
-MAX_SPLITS = 500
-_MOST_ROOTS = 32
+MAX_SPLITS, _MOST_ROOTS = 500, 32
 _SCORED, _DEGREE, _FINALISTS = 4000, 7, 3
+"""Each split is scored on so many rows with a polynomial of this degree, and so many go on to be refined."""
 
 
 def splits(combined: Array, first: int) -> Iterator[tuple[FIR, FIR]]:
@@ -30,20 +31,20 @@ def splits(combined: Array, first: int) -> Iterator[tuple[FIR, FIR]]:
     """
     roots = np.roots(unit_filter(combined).coefficients)
     singles, pairs = list(roots[roots.imag == 0].real), list(roots[roots.imag > 0])
-    for lone, paired, parted in [(singles, pairs, [])] + [
-        (singles, pairs[:i] + pairs[i + 1 :], [pair.real]) for i, pair in enumerate(pairs)
-    ]:
-        groups = [[root] for root in lone] + [[root, root.conjugate()] for root in paired]
+    options = [(pairs[:i] + pairs[i + 1 :], [pair.real]) for i, pair in enumerate(pairs)]
+    for paired, parted in [(pairs, []), *options]:
         wanted = first - 1 - len(parted)
         for doubles in range(wanted // 2 + 1):
-            for some in combinations(range(len(lone)), wanted - 2 * doubles):
-                for others in combinations(range(len(lone), len(groups)), doubles):
-                    sides = [[*parted], [*parted]]
-                    for i, group in enumerate(groups):
-                        sides[i not in some + others] += group
-                    if len(sides[0]) + len(sides[1]) == len(roots):
-                        one, two = (unit_filter(np.atleast_1d(np.poly(side)).real) for side in sides)
-                        yield one, two
+            for lone, whole_pairs in product(_parts(singles, wanted - 2 * doubles), _parts(paired, doubles)):
+                sides = ([*parted, *a, *b, *np.conj(b)] for a, b in zip(lone, whole_pairs, strict=True))
+                one, two = (unit_filter(np.atleast_1d(np.poly(side)).real) for side in sides)
+                yield one, two
+
+
+def _parts(roots: list[Any], count: int) -> Iterator[tuple[Array, Array]]:
+    """Each way to take so many of the roots, and leave the rest."""
+    for taken in map(list, combinations(range(len(roots)), count)):
+        yield np.array(roots)[taken], np.delete(roots, taken)
 
 
 def _with_curve(first: FIR, second: FIR, lags: LagVectors) -> tuple[float, Chain]:
@@ -113,7 +114,7 @@ class NonparametricLNL(CensoringCascade):
         lags = self._for_stages(lags)
         # Where censoring is starved of rows, the best linear approximation is the better start for refinement.
         responses = [self.combined_, lags.equations().solve()[:-1]] if self.refine else [self.combined_]
-        some = lags.head(_SCORED).core()
+        some = lags.head(_SCORED).without_tails()
         scored = [_with_curve(*pair, some) for combined in responses for pair in splits(combined, self.lengths[0])]
         best = [chain for _, chain in sorted(scored, key=lambda it: it[0])[: _FINALISTS if self.refine else 1]]
         for chain in best if self.refine or self.regression else ():

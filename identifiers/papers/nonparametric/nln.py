@@ -7,8 +7,9 @@ import numpy as np
 
 from ....blocks import FIR, Affine, Curve, Polynomial
 from ....blocks.arrays import Array, refuse_huge, refuse_tiny
-from ....blocks.settings import constants, sample_count, whole
+from ....blocks.settings import interval, sample_count, whole
 from ....graphs import Graph
+from ...core.criterion import Criterion
 from ...core.filters import response
 from ...core.influence import influences
 from ...core.normalisation import standardiser
@@ -20,9 +21,16 @@ from .compensator import noise_compensator
 from .kernel_regression import KernelRegression
 from .lag_vectors import LagVectors
 
-_SHORTEST_BINARY = 32
-_HIGHEST_DEGREE = 5
-_STIFF_INTERVALS, _SUPPLE_INTERVALS = 5, 13
+_SHORTEST_BINARY, _FEWEST_SWITCHES = 32, 8
+_HIGHEST_DEGREE, _STIFF_INTERVALS, _SUPPLE_INTERVALS = 5, 5, 13
+
+_RESOLVED = 0.04
+"""Inputs of η that are nearer than this share of their range are one pattern's, blurred by the error in γ."""
+
+_ROUGHER, _TELLING, _RISE = 3, 0.02, 0.7
+"""Worth a warning: errors so many times those on the binary record, and this share of y's spread; and an η whose
+rise is under this share of its travel."""
+
 _NARROW = 0.2
 """If the binary record spans less of y than this, η may mislead beyond it, so a straight η gives another start."""
 
@@ -34,7 +42,7 @@ def _binary_ending(u: Array) -> int:
         return 0
     third = others & (u[::-1] != u[::-1][np.argmax(others)])
     count = int(np.argmax(third)) if third.any() else len(u)
-    return count if count >= _SHORTEST_BINARY and np.count_nonzero(np.diff(u[-count:])) >= 8 else 0
+    return count if count >= _SHORTEST_BINARY and np.count_nonzero(np.diff(u[-count:])) >= _FEWEST_SWITCHES else 0
 
 
 def experiments(lags: LagVectors) -> tuple[LagVectors, LagVectors]:
@@ -119,12 +127,7 @@ class NonparametricNLN(CensoringCascade):
         """
         if not isinstance(graph, Graph) or (len(graph.inputs), len(graph.outputs)) != (1, 1):
             raise ValueError(f"conduct takes a graph with one input and one output, but got {graph!r}")
-        ends, samples = (
-            constants(limits, "limits", 1, real_only=True),
-            sample_count(samples, "samples", 50 * self.length + 200),
-        )
-        if len(ends) != 2 or ends[0] >= ends[1]:
-            raise ValueError(f"limits must be (lowest, highest), but got {limits!r}")
+        ends, samples = interval(limits, "limits"), sample_count(samples, "samples", 50 * self.length + 200)
         refuse_huge(ends, "limits")
         refuse_tiny([ends], "limits")
         random = np.random.default_rng(None if seed is None else whole(seed, "seed", 0))
@@ -182,7 +185,7 @@ class NonparametricNLN(CensoringCascade):
         fits = [(*self._output_curve(binary.of_rows(response(it, switch)), y), it) for it in filters]
         _, static2, linear = min(fits, key=lambda fit: fit[0])
         x = binary.of_rows(response(linear, switch))
-        return linear, static2, x, _noise(binary, switch, y - static2(x))
+        return linear, static2, x, y - static2(x)
 
     def _hammerstein_part(self, linear: FIR, inner: LagVectors) -> Chain:
         """Stage 4: μ and γ, from u to the inner signal."""
@@ -197,7 +200,7 @@ class NonparametricNLN(CensoringCascade):
         Least squares on the samples is that on the means of the input's patterns, (41) and (44), by their counts.
         """
         ordered = np.unique(x)
-        distinct = max(1 + int(np.count_nonzero(np.diff(ordered) > 0.04 * np.ptp(x))), len(ordered) // 4)
+        distinct = max(1 + int(np.count_nonzero(np.diff(ordered) > _RESOLVED * np.ptp(x))), len(ordered) // 4)
         if self.degree and self.degree >= distinct:
             raise ValueError(
                 f"degree is {self.degree}, but the binary input gives the output curve only {distinct} distinct "
@@ -206,7 +209,7 @@ class NonparametricNLN(CensoringCascade):
         degrees = [self.degree] if self.degree else range(1, max(min(distinct - 1, _HIGHEST_DEGREE), 1) + 1)
         fits = [(degree, *fitted(polynomial_over(x, degree), x, y)) for degree in degrees]
         sound = [fit for fit in fits if _is_monotonic(fit[1], x)] or fits[:1]
-        scored = [(len(x) * np.log(cost) + degree * np.log(len(x)), curve) for degree, curve, cost in sound]
+        scored = [(Criterion(len(x)).score(cost / len(x), degree), curve) for degree, curve, cost in sound]
         return min(scored, key=lambda it: it[0])
 
     def _kept_forms(self) -> list[str]:
@@ -219,20 +222,12 @@ class NonparametricNLN(CensoringCascade):
         if self._shortfall and not self.refine:
             yield f"{self._shortfall}; with refine=True the filter is also read from the binary record"
         rough, fine = (lags.as_signal(errors)[part.rows].std() for part in (continuous, binary))
-        if self.refine and rough > max(3 * fine, 0.02):
+        if self.refine and rough > max(_ROUGHER * fine, _TELLING):
             yield (
                 f"the model errs {rough / (fine or 1e-16):.3g} times as much on the continuous record as on the binary "
                 "one; unless the noise differs so, choose binary levels that span more of the output curve, or use "
                 "identify(u, y, 'nln')"
             )
         steps = np.diff(self.model_["static2"](np.quantile(taps["linear"], np.linspace(0.01, 0.99, 50))))
-        if abs(steps.sum()) < 0.7 * np.abs(steps).sum():
+        if abs(steps.sum()) < _RISE * np.abs(steps).sum():
             yield f"the output curve must be monotonic, but it turns back; {remedy}"
-
-
-def _noise(binary: LagVectors, switch: Array, errors: Array) -> Array:
-    """The errors about the mean of each input pattern, where patterns repeat enough; otherwise about their mean."""
-    if 2**binary.length > len(errors) / 10:
-        return np.asarray(errors - errors.mean())
-    patterns = response(FIR(2.0 ** np.arange(binary.length)), switch + 0.5)[binary.rows].round().astype(int)
-    return np.asarray(errors - (np.bincount(patterns, errors) / np.maximum(np.bincount(patterns), 1))[patterns])

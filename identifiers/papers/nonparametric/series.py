@@ -11,21 +11,22 @@ from .cells import COUNT, XX, YY, X, Y, central, joined_up, left_out_error, merg
 from .density import Density
 from .smoother import Smoother
 
-_CELLS = 4096
-_MOST_TRIED = 128
+_CELLS, _LEAST_TRIED, _MOST_TRIED = 4096, 40, 128
+_FENCE = 3
+"""An x is a far outlier beyond this many widths of the central 96 %. It would leave the basis no resolution."""
 
 
 def _tabulated(cells: Array, basis: str, terms: int | None) -> tuple[Array, Affine, Array]:
     """The cells without far outliers and merged, the map onto the basis's domain, and the basis at the cells."""
     low, high = cells[ranks(cells, [0.02, 0.98]), X]
-    fence = 3 * (high - low) or np.inf
+    fence = _FENCE * (high - low) or np.inf
     cells = cells[(cells[:, X] >= low - fence) & (cells[:, X] <= high + fence)]
     low, high = cells[[0, -1], X]
     mean, variance = moments(cells, X, XX)
     onto = onto_domain(basis, low, high, mean, np.sqrt(variance))
     cells = merged(cells, (high - low) / _CELLS * (1 + 1e-12), low) if len(cells) > _CELLS else cells
     count = int(cells[:, COUNT].sum())
-    most = min(_MOST_TRIED, count // 2 + 1, _MOST_TRIED if basis == "haar" else max(40, int(np.sqrt(count))))
+    most = min(_MOST_TRIED, count // 2 + 1, _MOST_TRIED if basis == "haar" else max(_LEAST_TRIED, int(np.sqrt(count))))
     return cells, onto, orthonormal_basis(basis, onto(cells[:, X]), terms or most)
 
 
@@ -72,7 +73,7 @@ class SeriesRegression(Smoother):
         self.terms = None if terms is None else whole(terms, "terms", 1, MAX_TERMS)
         self.basis, self.method = one_of(basis, "basis", BASES), one_of(method, "method", _METHODS)
 
-    def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
+    def _smooth(self, cells: Array, may_jump: bool) -> tuple[PiecewiseLinear, float]:
         cells, _, psi = _tabulated(cells, self.basis, self.terms)
         mean, scored = moments(cells, Y, YY)[0], central(cells) if self.method == "ratio" else slice(None)
         values, leverages = _METHODS[self.method](psi, cells[:, COUNT], cells[:, Y] - mean)

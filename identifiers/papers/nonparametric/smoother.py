@@ -6,11 +6,12 @@ from ....blocks import GaussianNoise, PiecewiseLinear
 from ....blocks.arrays import Array
 from ....graphs import series
 from ...core.identifier import Identifier
-from ...core.outliers import split_indices
+from ...core.outliers import outliers, screened, some_of, spikes, split_indices
 from ...core.records import Records
-from .cells import COUNT, YY, Y, points
+from .cells import X, Y, points
 
-_NEIGHBOURS = 11
+_COUNTS = 32
+"""An output with no more values than this is taken to count events, the rarest of which are no outliers."""
 
 
 class Smoother(Identifier):
@@ -21,39 +22,35 @@ class Smoother(Identifier):
     def _fit(self, records: Records) -> None:
         records.require_samples(2, type(self).__name__)
         x, y, known = records.points()
-        stray = self._fit_points(points(x, y))
-        indices = known[np.argsort(x)[stray]] if stray.any() else known[:0]
-        self.outliers_ = split_indices(indices, [record.samples for record in records])
+        order = np.argsort(x)
+        left_out = self.fit_cells(points(x, y), order)
+        self.outliers_ = split_indices(known[order[left_out]], [record.samples for record in records])
 
-    def _fit_points(self, cells: Array) -> Array:
-        """`fit_cells`, where each cell is one point."""
-        return self.fit_cells(cells)
+    def fit_cells(self, cells: Array, times: Array | None = None) -> Array:
+        """Learn from `cells`, and return which were left out as outliers. If they are points, these are their `times`.
 
-    def fit_cells(self, cells: Array) -> Array:
-        """Learn from points that are summarised as `cells`, and return which cells were left out as stray."""
-        stray = _is_stray(cells) if self.outliers else np.zeros(len(cells), bool)
-        self._keep(*self._smooth(cells[~stray] if stray.any() else cells))
-        return stray
+        The two outermost stay, since nothing beyond them could contradict them. Among counts and the means of cells
+        there is no usual error, so only `spikes` can go.
+        """
+        x, y = cells[:, X].copy(), cells[:, Y].copy()
+        is_inner = (x > x[0]) & (x < x[-1]) & self.outliers
+        spiky, by_time = is_inner & spikes(y), np.arange(len(x))
+        if times is not None:
+            by_time[times] = by_time.copy()
+        suspects = is_inner if times is not None and len(np.unique(some_of(y))) > _COUNTS else spiky
 
-    def _keep(self, curve: PiecewiseLinear, error: float) -> None:
-        self.curve_, self.model_, self.noise_ = curve, series(static=curve), GaussianNoise(np.sqrt(error))
+        def fit(left_out: Array) -> PiecewiseLinear:
+            self.curve_, error = self._smooth(cells[~left_out] if left_out.any() else cells, times is not None)
+            self.model_, self.noise_ = series(static=self.curve_), GaussianNoise(np.sqrt(error))
+            return self.curve_
 
-    def _smooth(self, cells: Array) -> tuple[PiecewiseLinear, float]:
-        """The curve, and its mean squared leave-one-out error."""
+        def judge(curve: PiecewiseLinear) -> Array:
+            wild = suspects.copy()
+            wild[by_time] &= wild.any() and outliers((y - curve(x))[by_time], y[by_time], x[np.newaxis, by_time])
+            return np.asarray(wild)
+
+        return screened(fit(spiky), fit, judge, y, spiky)[1]
+
+    def _smooth(self, cells: Array, may_jump: bool) -> tuple[PiecewiseLinear, float]:
+        """The curve, and its mean squared leave-one-out error. It `may_jump` only if each cell is one point."""
         raise NotImplementedError
-
-
-def _is_stray(cells: Array) -> Array:
-    """Which cells leave their neighbours by over twice the span of the central 95 % of all the outputs.
-
-    None is stray where the neighbours scatter widely themselves, or where several points in the cell agree.
-    """
-    count, y = cells[:, COUNT], cells[:, Y]
-    far = 2 * np.ptp(np.quantile(y, [0.025, 0.975]))
-    if not 0 < far < np.ptp(y):
-        return np.zeros(len(y), bool)
-    from scipy.ndimage import median_filter
-
-    miss = np.abs(y - median_filter(y, _NEIGHBOURS, mode="nearest"))
-    is_lone = cells[:, YY] >= 0.1 * count * (count - 1) * miss**2
-    return np.asarray(is_lone & (miss > np.maximum(far, 15 * median_filter(miss, _NEIGHBOURS, mode="mirror"))))

@@ -9,15 +9,18 @@ from ....blocks.settings import one_of, whole
 from ...batch.linear_regression import too_few_frequencies
 from ...core.filters import response
 from ...core.least_squares import NormalEquations, pseudo_inverse
-from ...core.regressors import principal_direction
+from ...core.regressors import hessian_direction, principal_direction
 from ...curves.bases import fitted, spline_over
 from .assumptions import dependence, non_gaussianity
 from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, unit_filter
 from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
-_COMPARED, _LONGEST_QUADRATIC = 8192, 16
-_INTERVALS = 12
+_LONGEST_QUADRATIC, _ROWS_PER_TERM, _MOST_ENTRIES = 16, 5, 2**24
+_NEARLY_EVEN = 0.3
+"""The correlation of a curve's input and output below which its mean slope is too faint to go by."""
+
+_COMPARED, _INTERVALS = 8192, 12
 """Directions are compared through a spline this stiff: for a discrete input, a supple one fits any direction."""
 _ANY_INPUT = "use method='least_squares', or leave it out so that the best is chosen"
 
@@ -35,22 +38,18 @@ def least_squares(lags: LagVectors) -> Array:
 def hessian(lags: LagVectors) -> Array:
     """The principal direction of the quadratic in φ that is nearest y, which finds λ behind an even curve (Li, 1992).
 
-    For a long filter the quadratic has too many terms, and Σ (y − mean y)·φ·φᵀ stands in for it.
+    For a long filter the quadratic has too many terms, and Li's own moments stand in for it.
     """
-    n, gram = lags.length, lags.equations().gram[:-1, :-1]
-    curvature, (i, j) = np.zeros((n, n)), np.triu_indices(n)
-    if n <= _LONGEST_QUADRATIC and len(lags) > 5 * len(i):
-        equations = NormalEquations(len(i) + n + 1)
-        for rows in lags.chunks():
-            phi = lags.at(rows)
-            equations.add(np.vstack([phi[i] * phi[j], phi, np.ones(len(rows))]), lags.y[rows])
-        curvature[i, j] = equations.solve()[: len(i)]
-        curvature = gram @ (curvature + curvature.T) @ gram
-    else:
-        y = lags.y - lags.outputs.mean()
-        for rows in lags.chunks():
-            curvature += (phi := lags.at(rows)) * y[rows] @ phi.T
-    return principal_direction(curvature, gram)
+    n, (i, j) = lags.length, np.triu_indices(lags.length)
+    if n > _LONGEST_QUADRATIC or len(lags) <= _ROWS_PER_TERM * len(i):
+        rows = lags.rows[: _MOST_ENTRIES // n]
+        return hessian_direction(lags.at(rows), lags.y[rows])
+    equations, curvature = NormalEquations(len(i) + n + 1), np.zeros((n, n))
+    for rows in lags.chunks():
+        phi = lags.at(rows)
+        equations.add(np.vstack([phi, phi[i] * phi[j], np.ones(len(rows))]), lags.y[rows])
+    curvature[i, j], gram = equations.solve()[n:-1], equations.gram[:n, :n]
+    return principal_direction(gram @ (curvature + curvature.T) @ gram, gram)
 
 
 def derivative(lags: LagVectors) -> Array:
@@ -145,7 +144,7 @@ class NonparametricWiener(CensoringCascade):
         if self.method == "censoring" and self._shortfall:
             yield f"{self._shortfall}; {_ANY_INPUT}"
         x, w = taps["linear"], taps["static"]
-        if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < 0.3:
+        if self.method in ("correlation", "least_squares") and w.std() and abs(np.corrcoef(x, w)[0, 1]) < _NEARLY_EVEN:
             yield f"{self.method!r} needs a mean slope, but the curve is nearly even; use method='hessian'"
         if pseudo_inverse(lags.sample.head(_COMPARED).equations().gram)[1] <= self.length:
             yield f"{too_few_frequencies(self.length)}; use noise"

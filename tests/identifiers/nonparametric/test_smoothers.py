@@ -277,3 +277,22 @@ def test_neither_bends_nor_heavy_tailed_noise_pass_for_jumps(shape, seed):
     random = np.random.default_rng(seed)
     x = random.uniform(-2, 2, 4000)
     assert not len(KernelRegression().fit(x, shape(x) + 0.01 * random.standard_t(3, 4000)).jumps_)
+
+
+@pytest.mark.parametrize("kind", [KernelRegression, SeriesRegression])
+def test_a_regression_finds_spikes_within_the_range_of_y_and_keeps_rare_counts(kind):
+    random = np.random.default_rng(0)
+    x, spiked = random.uniform(-2, 2, 1500), np.arange(25, 1500, 50)
+    y = np.tanh(x) + 0.02 * random.normal(size=1500)
+    y[spiked] += random.choice([-1, 1], 30)
+    assert kind().fit(x, y).outliers_[0].tolist() == spiked.tolist()
+    assert not len(kind().fit(x, random.poisson(0.05 + 0.01 * x)).outliers_[0])
+
+
+def test_a_narrow_peak_is_no_outlier():
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, 1500)
+    peak = 5 * np.exp(-((x / 0.01) ** 2))
+    assert (
+        np.std(KernelRegression().fit(x, peak + 0.02 * random.normal(size=1500)).predict(x) - peak) < 0.1 * peak.std()
+    )
