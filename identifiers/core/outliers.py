@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...blocks.arrays import Array, is_complex
+from ...blocks.arrays import Array, is_complex, rms
 from .records import Record, Records
 from .regressors import lags_from_rest
 
@@ -52,13 +52,36 @@ def spikes(y: Array) -> Array:
     return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
 
 
+def stuck(y: Array, inputs: Array) -> Array:
+    """Where a noisy output stands exactly still, and leaps there or back with no cause: a dead or frozen sensor.
+
+    A sensor's limit is reached without a leap. A plant goes on moving after one, or answers a move of its input.
+    """
+    from scipy.ndimage import maximum_filter1d
+
+    changes, found = np.abs(np.diff(y)), np.zeros(len(y), bool)
+    runs = np.flatnonzero(np.diff(changes == 0, prepend=False, append=False)).reshape(-1, 2)
+    is_long, moves = np.diff(runs)[:, 0] >= _NEIGHBOURS, changes[changes > 0]
+    if not is_long.any() or 2 * len(moves) < len(y) or _NEIGHBOURS * np.count_nonzero(~is_long) > len(moves):
+        return found  # an output that is rounded, or free of noise, repeats itself all the time
+    changes = np.pad(np.nan_to_num(changes), (1, 2))
+    around = np.maximum(np.roll(changes, 1), np.roll(changes, -1))
+    leaps = changes > np.maximum(_FAR * MEDIAN_TO_STD * np.median(moves), _ABOVE_NEIGHBOURS * around)
+    for steps in np.abs(np.diff(inputs, prepend=inputs[:, :1])):
+        lately = maximum_filter1d(steps, _ANSWER_LAGS, origin=_ANSWER_LAGS // 2 - 1)
+        leaps[: len(y)] &= lately <= _BY_CHANCE * rms(steps)
+    for first, last in runs[is_long]:
+        found[first : last + 1] = leaps[first] or leaps[last + 1]
+    return found
+
+
 def false_spikes(y: Array, inputs: Array) -> Array:
-    """The `spikes` that the inputs do not explain, which is all that can be told before there is a model."""
+    """The `spikes` that the inputs do not explain, and what is `stuck`: all that can be told without a model."""
     found = spikes(y)
     if found.any() and _follow(found, inputs):
         sizes = np.abs(y - np.nanmedian(y.real))
         found &= sizes > _ABOVE_NEIGHBOURS * np.median(sizes[found])
-    return found
+    return found | stuck(y, inputs)
 
 
 def outliers(residual: Array, y: Array, inputs: Array, inner: Iterable[Array] = ()) -> Array:
@@ -94,7 +117,7 @@ def outliers(residual: Array, y: Array, inputs: Array, inner: Iterable[Array] = 
     if suspect.any() and _follow(found, np.vstack([inputs, np.nan_to_num(y - residual)])):
         typical = np.median(np.append(size[suspect], np.zeros(_EXTREMES)))  # a few cannot vouch for each other
         found[known] &= size > max(2 * np.ptp(predicted), _ABOVE_NEIGHBOURS * typical)
-    return found
+    return found | stuck(y, inputs)
 
 
 def _follow(events: Array, signals: Array) -> bool:
