@@ -13,8 +13,15 @@ _PIECES = 6
 _WAVES = 3
 """A curve waves if it travels this many times its height. A hump travels twice."""
 
+_SLIVER = 0.01
+"""An outer piece with this share of the range is too short to say how the curve goes on."""
+
 _STRAYS = 0.1
 """The share of its height by which a curve may leave the chords of its points, or its course beyond them."""
+
+
+def _ends_in_a_sliver(curve: Spline | PiecewiseLinear) -> bool:
+    return bool(np.diff(curve.knots)[[0, -1]].min() < _SLIVER * np.ptp(curve.knots))
 
 
 def held_to_points(curve: Curve, x: Array) -> Curve:
@@ -23,7 +30,7 @@ def held_to_points(curve: Curve, x: Array) -> Curve:
     Those go on along the chords from the mean if the curve waves. Otherwise they take the gentler of its tangent
     and its outer sixth's chord, so that no slope rests on the last two points alone.
     """
-    if not isinstance(curve, Spline | PiecewiseLinear) or not has_long_tails(x):
+    if not isinstance(curve, Spline | PiecewiseLinear) or not (has_long_tails(x) or _ends_in_a_sliver(curve)):
         return curve
     y = curve(x := np.sort(x))
     ends, values = x[[0, -1]], y[[0, -1]]

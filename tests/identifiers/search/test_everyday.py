@@ -177,6 +177,21 @@ def test_a_coarse_sensor_is_not_taken_for_a_curve(step):
     assert fit.structure_ == "linear"
 
 
+@pytest.mark.parametrize("reading", [0, -9999, None], ids=["dead", "error code", "frozen"])
+def test_a_sensor_that_sticks(reading):
+    y = 10 + lfilter(*LAG_20, STEPS) + 0.01 * noise(1200)
+    y[390:470] = y[390] if reading is None else reading
+    fit = identify(STEPS, y)
+    assert set(range(391, 470)) <= set(fit.outliers_[0]) <= set(range(390, 470))
+    assert within(fit, TEST, 10 + lfilter(*LAG_20, TEST)) < 0.01
+
+
+@pytest.mark.parametrize("time_constant", [0.1, 2, 20])
+def test_a_sensor_at_its_limit_is_not_stuck(time_constant):
+    y = np.clip(2 * lag(STEPS, time_constant, 4) + 0.01 * noise(1200), -1, 1.7)
+    assert not len(identify(STEPS, y).outliers_[0])
+
+
 def test_faint_counts():
     """Screening first drops the largest counts, and then gives them back."""
     experiment = TIERS["counts"].draw(np.random.default_rng(20_015))
