@@ -222,6 +222,10 @@ def oversampled_tanh():
     return lambda x: signal.upfirdn(h / 4, np.tanh(signal.upfirdn(h, x, up=4)), down=4)[: len(x)]
 
 
+def process_loop():
+    return lfilter(SAMPLED.b, np.polynomial.polynomial.polyadd(SAMPLED.a, 0.2 * SAMPLED.b))
+
+
 def table_lookup():
     table = RegularGridInterpolator((KNOTS, KNOTS), np.outer(VALUES, KNOTS))
     return lambda x: table(np.column_stack([x, x]))
@@ -274,6 +278,7 @@ LAG, RESONATOR = bt.IIR([0, 0.5], [1, -0.5]), bt.IIR([0, 0.2, 0.1], [1, -1.2, 0.
 KNOTS, POLES = np.linspace(-4, 4, 40), np.linspace(-0.8, 0.8, 20)
 VALUES, POWERS, ECHO = np.sin(KNOTS), 1 / np.arange(1, 13), 0.005 * 0.99 ** np.arange(500)
 PROCESS = bt.Process(2, [10, 3], 3.3)
+SAMPLED = PROCESS.sampled()
 SECTIONS, STUDENT = signal.ellip(14, 0.5, 60, 0.3, output="sos"), stats.t(8)
 ROTATION = 0.9 * stats.ortho_group.rvs(30, random_state=0)
 
@@ -310,7 +315,7 @@ SYSTEMS = [
     *(fir(length) for length in (2, 7, 120, 400, 20_000)),
     *(iir(order) for order in (2, 12, 40, 300)),
     System("`IIR`, 7 sections", series(bt.IIR.from_sections(SECTIONS)), lambda: sosfilt(SECTIONS)),
-    System("`Process`, two lags", series(PROCESS), lambda: lfilter(PROCESS.sampled().b, PROCESS.sampled().a)),
+    System("`Process`, two lags", series(PROCESS), lambda: lfilter(SAMPLED.b, SAMPLED.a), real_only=True),
     state_space(ROTATION, np.ones(30), np.ones(30)),
     network(0.5 * np.eye(6), 10),
     System("`Drift` of a gain", series(bt.Drift(bt.Gain(1), bt.Gain(2), 0, 10**6)), lambda: drifting_gain(1, 2, 10**6)),
@@ -355,6 +360,7 @@ SYSTEMS = [
     stepped("`ODE`, a pendulum", series(bt.ODE(pendulum, 2), sample_rate=1000), runge_kutta, np.zeros(2)),
     curve(bt.LookupTable(KNOTS, KNOTS, np.outer(VALUES, KNOTS)), table_lookup(), ", 40 by 40"),
     System("`FractionalDelay`", series(bt.FractionalDelay(2.5)), lambda: convolution(np.array([0, -1, 9, 9, -1]) / 16)),
+    System("`Process` in a loop", feedback(PROCESS, bt.Gain(0.2)), process_loop, real_only=True),
     System("`Held` filter", series(bt.Held(LAG, 4)), held_lag),
     System("`Oversampled` curve", series(bt.Oversampled(bt.Tanh(), 4)), oversampled_tanh, real_only=True),
     looped("A user's stateful block", series(RateLimit(0.2)), rate_limit, real_only=True),

@@ -43,7 +43,10 @@ def _as_numpy(value: Any) -> Any:
 
 
 def _call(place: int, zero: Any, given: tuple[Any, ...]) -> Any:
-    return as_sample(_CALLED.get()[place](*_as_numpy(given)), _as_numpy(zero))
+    """Most functions take one real number and give one, which needs none of the slower conversions."""
+    function, is_plain = _CALLED.get()[place], len(given) == 1 and type(given[0]) is float
+    result = function(np.float64(given[0])) if is_plain else function(*_as_numpy(given))
+    return result if isinstance(result, type(zero)) else as_sample(result, _as_numpy(zero))
 
 
 def _real_result(place: int, given: tuple[Any, ...]) -> Any:

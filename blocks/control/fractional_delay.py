@@ -1,6 +1,7 @@
 """A delay that need not be whole samples."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,10 +31,11 @@ def _weight(p: Array, first: int, i: int) -> tuple[float, float]:
     return weight, slope
 
 
-def _weights(p: Array) -> tuple[int, Array, Array]:
-    """The first lag, and the weights from there on with their slopes."""
-    first = _first_lag(p)
-    weights, slopes = np.array([_weight(p, first, i) for i in range(int(p[1]) + 1)]).T
+@lru_cache(maxsize=256)
+def _weights(*settings: float) -> tuple[int, Array, Array]:
+    """For the entries of `p`: the first lag, and the weights from there on with their slopes."""
+    first = _first_lag(p := np.array(settings))
+    weights, slopes = np.array([_weight(p, first, i) for i in range(int(p[1]) + 1)]).T.copy()
     return first, weights, slopes
 
 
@@ -95,13 +97,15 @@ class FractionalDelay(History):
                 dx[0] = weight
 
     def run(self, p: Array, s: Array, x: Array, y: Array) -> bool:
-        first, weights, _ = _weights(p)
-        return convolution.convolve(np.pad(weights, (0, self.states + 1 - first - len(weights))), s, x, y)
+        first, weights, _ = _weights(*p.tolist())
+        needed = s[:, : first + self.order].copy()
+        s[:] = np.concatenate((x[:, : -self.states - 1 : -1], s), axis=1)[:, : self.states]
+        return convolution.convolve(weights, needed, x, y)
 
     def run_partials(self, p: Array, s: Array, x: Array, y: Array) -> Array:
-        first, _, slopes = _weights(p)
+        first, _, slopes = _weights(*p.tolist())
         return slopes[np.newaxis] @ lagged(s, x, first, len(slopes))
 
     def factors(self) -> list[tuple[Array, Array]]:
-        first, weights, _ = _weights(self.packed)
+        first, weights, _ = _weights(*self.packed.tolist())
         return [(np.pad(weights, (first, 0)), np.ones(1))]

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
-from ..block import Block, Equations, Part, split_state
+from ..block import Block, Equations, Part
 from ..compiling import as_sample, generated, port
 from ..linear.arithmetic import Wire
 from ..noise import Noise
@@ -24,12 +24,13 @@ def run(p, s, x{index}):
 
 _ADVANCE = """
 def run(p, s, x, y):
-    wait = int(s[len(s) - 1].real + 0.5)
-    if wait == 0:
+    wait = s[len(s) - 1].real
+    if wait <= 0.5:
         advance({inner}, y)
         for j in range({m}):
             s[j] = port(y, j)
-    s[len(s) - 1] = (wait if wait else p[len(p) - 1].real) - 1
+        wait = p[len(p) - 1].real
+    s[len(s) - 1] = wait - 1
 """
 
 # The inner block's derivatives by the conjugates, if it has any, are then moved to the second half of `ds`.
@@ -132,8 +133,7 @@ class Held(RateWrapper):
 
     def inherited_state(self, previous: Block, state: Array) -> Array:
         if not (self._is_whole and isinstance(previous, Held)):
-            pairs = zip(self.parts, previous.parts, split_state(state, previous.parts), strict=True)
-            return np.concatenate([new.block.inherited_state(old.block, piece) for new, old, piece in pairs])
+            return super().inherited_state(previous, state)
         outputs, inner, wait = np.split(state, [self.outputs, -1])
         return np.concatenate([outputs, self.inner.inherited_state(previous.inner, inner), wait])
 

@@ -80,13 +80,15 @@ def reading(p: Array, point: Point) -> float:
 
 
 def _point(p: Array, s: Array) -> Point:
-    v = int(p[_INTEGRATOR])
-    return s[0] if v else 0.0, s[v] if len(s) > v else 0.0, s[v + 1] if len(s) > v + 1 else 0.0
+    """The indices here and in `_store` are constants, which lets the state live in registers."""
+    kept = s[0] if len(s) > 0 else 0.0, s[1] if len(s) > 1 else 0.0, s[2] if len(s) > 2 else 0.0
+    return kept if p[_INTEGRATOR] else (0.0, kept[0], kept[1])
 
 
 def _store(p: Array, s: Array, point: Point) -> None:
+    kept = point if p[_INTEGRATOR] else (point[1], point[2], 0.0)
     for i in range(len(s)):
-        s[i] = point[i + 1 - int(p[_INTEGRATOR])]
+        s[i] = kept[i]
 
 
 def _unit(p: Array, i: int) -> Point:
@@ -115,14 +117,15 @@ def _cube(value: float) -> float:
     return value * value * value
 
 
-def _step(p: Array, at: int, t: float) -> Transition:
-    """The transition that is stored at this place, unless a fit or a drift has moved the parameters.
+def _step(p: Array, at: int) -> tuple[int, Transition]:
+    """The port that acts now, and the transition stored at this place, unless a fit or a drift has moved `p`.
 
     A drift moves all of `p` in a straight line, which a parameter and its cube do not follow together.
     """
-    if _cube(p[FIRST]) == p[_KEYS] and _cube(p[SECOND]) == p[_KEYS + 1] and _cube(p[DEAD_TIME]) == p[_KEYS + 2]:
-        return p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6]
-    return transition(p[_FORM], p[FIRST], p[SECOND], t)
+    if (_cube(p[FIRST]) == p[_KEYS]) & (_cube(p[SECOND]) == p[_KEYS + 1]) & (_cube(p[DEAD_TIME]) == p[_KEYS + 2]):
+        return int(p[_PORT]), (p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6])
+    port, t, _ = _held(p)
+    return port, transition(p[_FORM], p[FIRST], p[SECOND], t if at == _PART_STEP else p[_SAMPLE_TIME])
 
 
 def _slope(p: Array, entry: int, t: float, point: Point, u: float) -> Point:
@@ -173,12 +176,13 @@ class Lags(Block):
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
-        port, t, _ = _held(p)
-        return p[GAIN] * reading(p, moved(_step(p, _PART_STEP, t), _point(p, s), x[port]))
+        port, by = _step(p, _PART_STEP)
+        return p[GAIN] * reading(p, moved(by, _point(p, s), x[port]))
 
     @staticmethod
     def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
-        _store(p, s, moved(_step(p, _WHOLE_STEP, p[_SAMPLE_TIME]), _point(p, s), x[_held(p)[0]]))
+        port, by = _step(p, _WHOLE_STEP)
+        _store(p, s, moved(by, _point(p, s), x[port]))
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:

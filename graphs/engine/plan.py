@@ -8,7 +8,8 @@ import networkx as nx
 import numpy as np
 
 from ...blocks.arrays import Array
-from ...blocks.linear.history import History
+from ...blocks.linear.history import Delay, History
+from ...blocks.memoryless import Memoryless
 from ..attachments import Learner
 from ..progress import samples_at_once
 from ..wiring import Wiring
@@ -24,7 +25,7 @@ _CACHED_WIRES = 24
 """A graph with fewer wires takes longer chunks, and so spends less of its time between them."""
 
 _MOST_PARTS = 10
-"""The parts of a filter that share a loop. The numbers of more would not stay in registers."""
+"""The parts of a block that share a loop. The numbers of more would not stay in registers."""
 
 _SILENCE = np.zeros(2**20)
 
@@ -150,17 +151,24 @@ def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:
         if node.learner and not node.learns:  # a follower keeps step with its identifier
             flow.add_edges_from([(i, learner[node.learner]), (learner[node.learner], i)])
     if tuned:
-        flow.add_edges_from((b, a) for a, b in _filter_links(nodes))
+        flow.add_edges_from((b, a) for a, b in _part_links(nodes))
     condensed = nx.condensation(flow)
     members = {number: sorted(condensed.nodes[number]["members"]) for number in condensed}
     order = nx.lexicographical_topological_sort(condensed, key=lambda number: members[number][0])
     return [[nodes[i] for i in members[number]] for number in order]
 
 
-def _filter_links(nodes: list[Node]) -> Iterator[tuple[int, int]]:
-    """Neighbouring parts of a filter that share a loop, which overlaps their latencies."""
+def _part_links(nodes: list[Node]) -> Iterator[tuple[int, int]]:
+    """Neighbouring parts of a block that share a loop, which overlaps their latencies and saves passes."""
     for _, group in groupby(range(len(nodes)), lambda i: nodes[i].path):
         parts = list(group)
-        if all(isinstance(nodes[i].block, History) and not slides(nodes[i]) for i in parts):
+        if _suit_one_loop([nodes[i] for i in parts]):
             size = 2 * ceil(len(parts) / 2 / ceil(len(parts) / _MOST_PARTS))  # equal loops, of whole sections
             yield from (link for count, link in enumerate(pairwise(parts), 1) if count % size)
+
+
+def _suit_one_loop(parts: list[Node]) -> bool:
+    """Short filters do, and so do delays and blocks that need a loop anyway, as in a process or a held filter."""
+    if all(isinstance(node.block, History) for node in parts):
+        return not any(map(slides, parts))
+    return all(isinstance(node.block, Delay) or not isinstance(node.block, History | Memoryless) for node in parts)

@@ -16,6 +16,9 @@ from ...blocks.linear.history import FIR, REGISTER_STATES, Delay, History
 from .circuit import Circuit
 from .netlist import Node
 
+_COPIED_PARAMETERS = 32
+"""The compiler knows that a copy stays as it is, and so takes what depends on the parameters alone out of the loop."""
+
 
 def ports(expressions: Iterable[str]) -> str:
     """Source for a block's x or y: one sample, or a tuple of them."""
@@ -52,9 +55,9 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
     each = [f"v{i + 1} = x{i}[k]" for i in range(len(circuit.sources))]
     advances, after = [], []
 
-    def load(name: str, array: str, start: object, size: int) -> bool:
+    def load(name: str, array: str, start: object, size: int, most: int = REGISTER_STATES + 1) -> bool:
         """Bind `name` to a node's share of an array; True if it is a copy in registers."""
-        if size > REGISTER_STATES + 1:
+        if size > most:
             before.append(f"{name} = {array}[{start}:{start} + {size}]")
             return False
         before.append(f"{name} = registers({array}, {size})")
@@ -71,7 +74,8 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
         if i in supplied:
             before.append(f"p{i}, s{i} = learners[{list(supplied).index(i)}]")
         else:
-            load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", span.start, span.stop - span.start)
+            most = REGISTER_STATES + 1 if isinstance(node.block, History) else _COPIED_PARAMETERS
+            load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", span.start, span.stop - span.start, most)
             if slides(node):
                 size, state = f"size{i}", f"S[starts[{i}]:starts[{i + 1}]]"
                 before += [
