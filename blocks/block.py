@@ -203,6 +203,10 @@ class Block:
         given = (getattr(self, name, None) for name in ("partials", "advance_partials"))
         return self._complete(self.output, self.advance, *given)
 
+    def fixed_steps(self) -> tuple[Function, Function]:
+        """`output` and `advance`, in a form that may be faster since `p` is known to be `packed`."""
+        return self.equations()[:2]
+
     def shared_work(self) -> SharedWork | None:
         """Another form of the equations, for a block whose outputs and advance have much in common."""
         return None

@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 
 from .arrays import Array, Sample
-from .block import Block, Equations, SharedWork
+from .block import Equations, SharedWork
 from .compiling import Function, port
 from .linear.arithmetic import MAX_PORTS
-from .linear.state_space import StateSpace
+from .linear.state_space import InStateSpace, StateSpace
 from .settings import constants, whole
 
 
-class Network(Block):
+class Network(InStateSpace):
     """The nonlinear linear-fractional model, which can describe hysteresis, friction and coupled nonlinearities:
 
         s[k+1] = A·s + B·x + E·w + a
@@ -24,10 +24,6 @@ class Network(Block):
     state array is s followed by as many numbers of working space.
     """
 
-    A: Array
-    B: Array
-    C: Array
-    D: Array
     E: Array
     F: Array
     G: Array
@@ -49,25 +45,9 @@ class Network(Block):
         whole(max(m, p), "the number of Network's ports", 1, MAX_PORTS)
 
     @property
-    def inputs(self) -> int:
-        return int(self.D.shape[1])
-
-    @property
-    def outputs(self) -> int:
-        return len(self.D)
-
-    @property
     def curves(self) -> int:
         """The number of curves in the bank."""
         return len(self.F)
-
-    @property
-    def states(self) -> int:
-        return 2 * len(self.A)
-
-    @property
-    def dynamic_states(self) -> int:
-        return len(self.A)
 
     @property
     def feedthrough(self) -> Array:
@@ -88,12 +68,6 @@ class Network(Block):
 
     def shared_work(self) -> SharedWork:
         return SharedWork(self.curves, *_equations(self.inputs, self.outputs)[4:])
-
-    def admits(self, p: Array) -> bool:
-        return bool(np.abs(np.linalg.eigvals(p[: self.A.size].reshape(self.A.shape))).max() < 1)
-
-    def inherited_state(self, previous: Block, state: Array) -> Array:
-        return super().inherited_state(previous, state[: len(state) // 2])
 
 
 _Row = tuple[int, int, int, int]

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import sys
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
@@ -42,8 +43,10 @@ def names(value: Any, name: str) -> tuple[str, ...]:
 
 
 def _unwrapped(value: Any) -> Any:
-    """A NumPy scalar, or an array of no dimensions, as Python's own number."""
-    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+    """A NumPy scalar, or an array of no dimensions, as Python's own number. A time would lose its unit: it is text."""
+    if not isinstance(value, np.generic | np.ndarray) or value.ndim:
+        return value
+    return str(value) if value.dtype.kind in "mM" else value.item()
 
 
 def flag(value: Any, name: str) -> bool:
@@ -98,6 +101,21 @@ def one_of(value: T, name: str, options: Collection[T]) -> T:
     if not any(isinstance(value, type(option)) and value == option for option in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, but got {value!r}")
     return value
+
+
+def file_name(path: Any, name: str) -> str:
+    """`path` as text."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise ValueError(f"{name} must be a file's or a folder's name, but got {path!r}")
+    return os.fsdecode(path)
+
+
+def increasing(values: Any, name: str) -> Array:
+    """`values` as knots."""
+    knots = constants(values, name, 1, real_only=True)
+    if len(knots) < 2 or not (knots[1:] > knots[:-1]).all():
+        raise ValueError(f"{name} must be two or more increasing numbers, but got {knots}")
+    return knots
 
 
 def interval(values: Any, name: str) -> Array:

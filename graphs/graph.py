@@ -128,6 +128,12 @@ class Inverse(Graph):
     delay = 0
 
 
+class Predistorter(Inverse):
+    """A graph whose output drives an amplifier so that this gives `gain` times the input, `delay` samples late."""
+
+    gain: complex = 1
+
+
 def inverse(graph: Graph, over: Any = None, *, tolerance: float = 1e-6, regularisation: float = 0.0) -> Inverse:
     """The inverses of a cascade's blocks in reverse order: an equaliser after it, or a predistorter before it.
 
@@ -158,4 +164,4 @@ def load(path: str | PathLike[str], identifiers: Mapping[str, Any] | None = None
     given are left off with a warning, unless a block needs them. A file that is damaged, of a newer version or
     past the limits of size is refused with a ValueError that names it and the cause.
     """
-    return read_file(path, identifiers, (Graph, Inverse))
+    return read_file(path, identifiers, (Graph, Inverse, Predistorter))

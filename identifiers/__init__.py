@@ -1,8 +1,9 @@
 """Estimators of blocks and graphs, online and batch."""
 
 from ..graphs import load
+from ..graphs.graph import Predistorter
 from .amplifiers.measures import acpr, evm
-from .amplifiers.predistortion import Predistorter, predistorter
+from .amplifiers.predistortion import predistorter
 from .analysis import Band, Range, Validation, Verdict, validate
 from .batch.linear_regression import ARX, LeastSquaresFIR
 from .batch.output_error import OutputError

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..blocks.linear.history import MAX_DELAY
+from ..blocks.settings import whole
 from ..graphs import Graph
 from ..graphs.saving.files import reads_fits
 from .analysis.training import SavedTraining
@@ -43,6 +45,7 @@ def _restored(model: Graph, fields: dict[str, Any]) -> SavedFit:
     try:
         results = {name: it for name, it in fields["results"].items() if name.endswith("_") and name[0] != "_"}
         vars(fit).update(results, model_=model, _text="".join(fields["text"]), _identifier=fields["identifier"])
+        whole(results.get("lead_", 0), "its lead_", 0, MAX_DELAY)
         vars(fit).update(_slow_noise=fields.get("slow_noise", 0.0))
         if "predictors" in fields:
             vars(fit).update(_predictors_=(model.copy(), restored(model, fields["predictors"])))

@@ -24,12 +24,12 @@ def run(p, s, x{index}):
 
 _ADVANCE = """
 def run(p, s, x, y):
-    wait = s[len(s) - 1].real
-    if wait <= 0.5:
+    wait = s[len(s) - 1]
+    if wait.real <= 0.5:
         advance({inner}, y)
         for j in range({m}):
             s[j] = port(y, j)
-        wait = p[len(p) - 1].real
+        wait = p[len(p) - 1]
     s[len(s) - 1] = wait - 1
 """
 
@@ -48,7 +48,7 @@ _ADVANCE_PARTIALS = """
 def run(p, s, x, y, dp, ds, dx):
     last = len(s) - 1
     if s[last].real > 0.5:
-        for i in range(last):
+        for i in range(len(s)):
             ds[i, i] = 1.0
         return
     rows = ds[{m}:len(ds) - {skipped}]

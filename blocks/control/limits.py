@@ -28,6 +28,11 @@ class Limited(Block):
 
     real_only = True
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether the block is linear, as it is without limits."""
+        return vars(self)["limits"] is None
+
     def _check(self, *numbers: str) -> None:
         """Store the `limits`, and the fields that are any real number."""
         kind, given = type(self).__name__, vars(self)["limits"]

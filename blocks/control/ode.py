@@ -10,7 +10,7 @@ import numpy as np
 from .. import differences
 from ..arrays import Array, Sample
 from ..block import Block, Equations
-from ..compiling import Function, called_back_whole, generated, taking_nan
+from ..compiling import Function, called_back_whole, generated, registers, taking_nan
 from ..linear.arithmetic import MAX_PORTS
 from ..settings import constants, real, whole
 from .solver import MAX_STEPS, across_sample
@@ -32,7 +32,7 @@ class ODE(Block):
     that cannot be found becomes NaN, which stops the run.
 
     Args:
-        function: It gives one derivative for each state. `u` is a number, or a tuple for several inputs.
+        function: It gives one derivative for each state. `u` is a number, or an array for several inputs.
         states: The length of x.
         coefficients: `p`, which a fit can change.
         output: The index of a state, a function of (p, x, u) that gives one output or several, or a list of such.
@@ -83,7 +83,7 @@ class ODE(Block):
     def _entries(self, function: Function) -> list[str]:
         """The subscripts that take the function's result apart. They are found by calling it."""
         for shift in (0.0, 1.0):  # at rest, a function may be outside its domain
-            u = np.float64(shift) if self.inputs < 2 else (np.float64(shift),) * self.inputs
+            u = np.float64(shift) if self.inputs < 2 else np.full(self.inputs, shift)
             try:
                 with np.errstate(all="ignore"):
                     result = np.asarray(function(self.parameter_values(), self.rest() + shift, u))
@@ -126,20 +126,28 @@ class ODE(Block):
     def rest(self) -> Array:
         return np.zeros(self.states) if self.initial is None else self.initial.copy()
 
+    def _around_user(self, arguments: str, lines: list[str], **functions: Any) -> Function:
+        """A function of these lines, in which several inputs are an array, so that `B @ u` and `2 * u` hold."""
+        if self.inputs > 1:
+            entries = (f"u[{i}] = ports[{i}]" for i in range(self.inputs))
+            arguments = arguments.replace("u", "ports", 1)
+            lines = [f"u = registers(x, {self.inputs})", *entries, *lines]
+        source = "\n    ".join([f"def run({arguments}):", *lines])
+        return called_back_whole(taking_nan(generated(source, registers=registers, **functions)))
+
     @cached_property
     def _rates(self) -> Function:
         stores = "; ".join(f"out[{i}] = rates{entry}" for i, entry in enumerate(self._entries(self.function)))
-        source = f"def run(p, x, u, out): rates = f(p[:len(p) - 2], x, u); {stores}"
-        return called_back_whole(taking_nan(generated(source, f=self.function)))
+        return self._around_user("p, x, u, out", [f"rates = f(p[:len(p) - 2], x, u); {stores}"], f=self.function)
 
     @cached_property
     def _equations(self) -> Equations:
-        lines, functions = [f"def run(p, x, u{', index' * (self.outputs > 1)}):"], {}
+        lines, functions = [], {}
         for index, (reading, entry) in enumerate(self._readings):
             value = f"f{index}(p[:len(p) - 2], x, u){entry}" if callable(reading) else f"x[{reading % self.states}]"
             lines.append(f"if index == {index}: " * (index < self.outputs - 1) + f"return {value}")
             functions[f"f{index}"] = reading
-        output = called_back_whole(taking_nan(generated("\n    ".join(lines), **functions)))
+        output = self._around_user("p, x, u" + ", index" * (self.outputs > 1), lines, **functions)
         return self._complete(output, across_sample(self._rates, self.states))
 
     def equations(self) -> Equations:

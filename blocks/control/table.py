@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..memoryless import Memoryless
-from ..settings import constants
+from ..settings import constants, increasing
 from .limits import clipped
 
 
@@ -47,10 +47,7 @@ class LookupTable(Memoryless):
 
     def __post_init__(self) -> None:
         for name in ("rows", "columns"):
-            knots = constants(getattr(self, name), f"LookupTable's {name}", 1, real_only=True)
-            if len(knots) < 2 or not (knots[1:] > knots[:-1]).all():
-                raise ValueError(f"LookupTable's {name} must be two or more numbers that rise, but got {knots}")
-            self._set(**{name: knots})
+            self._set(**{name: increasing(getattr(self, name), f"LookupTable's {name}")})
         self._set(values=constants(self.values, "LookupTable's values", 2, real_only=True))
         if self.values.shape != (shape := (len(self.rows), len(self.columns))):
             raise ValueError(f"LookupTable's values must be rows by columns, {shape}, but got {self.values.shape}")

@@ -22,6 +22,11 @@ class RateWrapper(Block):
     block: Any
 
     def __post_init__(self) -> None:
+        if is_system(self.block) and not self.block.dt:
+            raise ValueError(
+                f"{type(self).__name__}'s block is a system with no sample time. Discretise it at its own rate, which "
+                "is not the outer graph's, with from_system(system, sample_rate)"
+            )
         block: Any = from_system(self.block) if is_system(self.block) else self.block
         if isinstance(block, type) or not (isinstance(block, Block) or is_graph(block) or callable(block)):
             raise ValueError(f"{type(self).__name__}'s block must be a block, a graph or a function, but got {block!r}")

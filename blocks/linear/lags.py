@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Sample
-from ..block import Block
+from ..block import Block, Equations
+from ..compiling import Function
 
 GAIN, FIRST, SECOND, LEAD, DEAD_TIME, _SAMPLE_TIME, _FORM, _INTEGRATOR, _NEAREST, _PORT = range(10)
 """The entries of `p`. FIRST and SECOND are the time constants, or the natural frequency and the damping."""
@@ -117,15 +118,35 @@ def _cube(value: float) -> float:
     return value * value * value
 
 
-def _step(p: Array, at: int) -> tuple[int, Transition]:
-    """The port that acts now, and the transition stored at this place, unless a fit or a drift has moved `p`.
+def _stored_step(p: Array, at: int) -> tuple[int, Transition]:
+    """The port that acts now, and the transition that is stored at this place."""
+    return int(p[_PORT]), (p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6])
+
+
+def _present_step(p: Array, at: int) -> tuple[int, Transition]:
+    """`_stored_step`, worked out anew if a fit or a drift has moved the parameters.
 
     A drift moves all of `p` in a straight line, which a parameter and its cube do not follow together.
     """
-    if (_cube(p[FIRST]) == p[_KEYS]) & (_cube(p[SECOND]) == p[_KEYS + 1]) & (_cube(p[DEAD_TIME]) == p[_KEYS + 2]):
-        return int(p[_PORT]), (p[at], p[at + 1], p[at + 2], p[at + 3], p[at + 4], p[at + 5], p[at + 6])
+    if _cube(p[FIRST]) == p[_KEYS] and _cube(p[SECOND]) == p[_KEYS + 1] and _cube(p[DEAD_TIME]) == p[_KEYS + 2]:
+        return _stored_step(p, at)
     port, t, _ = _held(p)
     return port, transition(p[_FORM], p[FIRST], p[SECOND], t if at == _PART_STEP else p[_SAMPLE_TIME])
+
+
+def _steps_by(step: Function) -> tuple[Function, Function]:
+    def output(p: Array, s: Array, x: Sample) -> Sample:
+        port, by = step(p, _PART_STEP)
+        return p[GAIN] * reading(p, moved(by, _point(p, s), x[port]))
+
+    def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
+        port, by = step(p, _WHOLE_STEP)
+        _store(p, s, moved(by, _point(p, s), x[port]))
+
+    return output, advance
+
+
+_FIXED_STEPS, _STEPS = _steps_by(_stored_step), _steps_by(_present_step)
 
 
 def _slope(p: Array, entry: int, t: float, point: Point, u: float) -> Point:
@@ -174,15 +195,11 @@ class Lags(Block):
         is_near = p[DEAD_TIME] < (2 * self.nearest + _REACH) * self.sample_time
         return bool(is_near and ((shape > LIMIT**-0.5) & (shape < LIMIT**0.5)).all())
 
-    @staticmethod
-    def output(p: Array, s: Array, x: Sample) -> Sample:
-        port, by = _step(p, _PART_STEP)
-        return p[GAIN] * reading(p, moved(by, _point(p, s), x[port]))
+    def equations(self) -> Equations:
+        return Equations(*_STEPS, self.partials, self.advance_partials)
 
-    @staticmethod
-    def advance(p: Array, s: Array, x: Sample, y: Sample) -> None:
-        port, by = _step(p, _WHOLE_STEP)
-        _store(p, s, moved(by, _point(p, s), x[port]))
+    def fixed_steps(self) -> tuple[Function, Function]:
+        return _FIXED_STEPS
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:

@@ -174,9 +174,8 @@ class Process(Block, LinearModel):
         """H(e^{2πjf/sample_rate}) of the sampled process, hold included. A process in no graph runs at this rate."""
         z, timed = unit_circle(frequencies, sample_rate), self if self.clock_rate else self.clocked(sample_rate)
         response = as_block(timed._undelayed()).frequency_response(frequencies, sample_rate)
-        return np.asarray(np.where(np.isinf(response), np.inf, np.nan_to_num(response, posinf=0) * z**-timed._delay))[
-            ()
-        ]
+        late = np.nan_to_num(response, posinf=0) * z**-timed._delay
+        return np.where(np.isinf(response), np.inf, late)[()]
 
     def impulse_response(self, samples: int = 100) -> Array:
         """The response to a pulse of height 1 that lasts for sample 0."""

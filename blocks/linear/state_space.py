@@ -14,32 +14,20 @@ from .model import LinearModel
 from .realisation import Matrices, balancing, eigenvalues, transmission_zeros
 from .response import MAX_RESPONSE, finite_response, unit_circle
 
+_ENTRIES_AT_ONCE = 2**20
+"""A frequency response solves for so many entries of matrices at a time, which bounds its memory."""
 
-class StateSpace(Block, LinearModel):
-    """s[k+1] = A·s[k] + B·x[k] and y[k] = C·s[k] + D·x[k].
 
-    A zero in D is structure: that output does not wait for that input, so it may be fed back to it. The
-    state array is s followed by as many numbers of working space.
+class InStateSpace(Block):
+    """A block whose next state is A·s + B·x + …, and whose outputs are C·s + D·x + …
+
+    The state array is s followed by as many numbers of working space.
     """
 
     A: Array
     B: Array
     C: Array
-    D: Array = np.float64(0.0)  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        A, B, C, D = (constants(value, f"StateSpace's {name}", 0, 1, 2) for name, value in self.fields().items())
-        A, B, C = np.atleast_2d(A), B.reshape(-1, 1) if B.ndim < 2 else B, np.atleast_2d(C)
-        shape = (len(C), B.shape[1])
-        if D.ndim < 2 and (D.size == np.prod(shape) or not D.any()):
-            D = np.resize(D, shape)
-        if A.shape != (len(B), C.shape[1]) or len(A) != A.shape[1] or D.shape != shape:
-            raise ValueError(
-                "StateSpace needs A of n×n, B of n×inputs, C of outputs×n and D of outputs×inputs, but got "
-                f"the shapes {A.shape}, {B.shape}, {C.shape} and {D.shape}"
-            )
-        whole(max(shape), "the number of StateSpace's ports", 1, MAX_PORTS)
-        self._set(**{name: constants(value, name) for name, value in zip("ABCD", (A, B, C, D), strict=True)})
+    D: Array
 
     @property
     def inputs(self) -> int:
@@ -57,6 +45,36 @@ class StateSpace(Block, LinearModel):
     def dynamic_states(self) -> int:
         return len(self.A)
 
+    def admits(self, p: Array) -> bool:
+        return bool(np.abs(eigenvalues(p[: self.A.size].reshape(self.A.shape))).max() < 1)
+
+    def inherited_state(self, previous: Block, state: Array) -> Array:
+        return super().inherited_state(previous, state[: len(state) // 2])
+
+
+class StateSpace(InStateSpace, LinearModel):
+    """s[k+1] = A·s[k] + B·x[k] and y[k] = C·s[k] + D·x[k].
+
+    A zero in D is structure: that output does not wait for that input, so it may be fed back to it. The
+    state array is s followed by as many numbers of working space.
+    """
+
+    D: Array = np.float64(0.0)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        A, B, C, D = (constants(value, f"StateSpace's {name}", 0, 1, 2) for name, value in self.fields().items())
+        A, B, C = np.atleast_2d(A), B.reshape(-1, 1) if B.ndim < 2 else B, np.atleast_2d(C)
+        shape = (len(C), B.shape[1])
+        if D.ndim < 2 and (D.size == np.prod(shape) or not D.any()):
+            D = np.resize(D, shape)
+        if A.shape != (len(B), C.shape[1]) or len(A) != A.shape[1] or D.shape != shape:
+            raise ValueError(
+                "StateSpace needs A of n×n, B of n×inputs, C of outputs×n and D of outputs×inputs, but got "
+                f"the shapes {A.shape}, {B.shape}, {C.shape} and {D.shape}"
+            )
+        whole(max(shape), "the number of StateSpace's ports", 1, MAX_PORTS)
+        self._set(**{name: constants(value, name) for name, value in zip("ABCD", (A, B, C, D), strict=True)})
+
     @property
     def feedthrough(self) -> Array:
         return np.not_equal(self.D, 0)
@@ -68,21 +86,19 @@ class StateSpace(Block, LinearModel):
     def equations(self) -> Equations:
         return Equations(*_equations(self.inputs, self.outputs))
 
-    def admits(self, p: Array) -> bool:
-        return bool(np.abs(eigenvalues(p[: self.A.size].reshape(self.A.shape))).max() < 1)
-
-    def inherited_state(self, previous: Block, state: Array) -> Array:
-        return super().inherited_state(previous, state[: len(state) // 2])
-
     def frequency_response(self, frequencies: Any, sample_rate: float = 1.0) -> Array:
         """C(zI − A)⁻¹B + D at z = e^{2πjf/sample_rate}; frequencies by outputs by inputs if there are several."""
-        z = unit_circle(frequencies, sample_rate)[..., np.newaxis, np.newaxis]
+        z = unit_circle(frequencies, sample_rate)
         less_one, identity = self._matrices().shifted(-1), np.eye(len(self.A))
         A, B, C, D = less_one.rescaled(balancing(less_one.A))
-        resolved = (z - 1) * identity - A
-        at_pole = (np.linalg.slogdet(resolved).sign == 0)[..., np.newaxis, np.newaxis]
-        response = C @ np.linalg.solve(np.where(at_pole, identity, resolved), B) + D
-        return self._squeezed(np.where(at_pole, np.inf, response))
+
+        def at(z: Array) -> Array:
+            resolved = (z - 1) * identity - A
+            at_pole = (np.linalg.slogdet(resolved).sign == 0)[..., np.newaxis, np.newaxis]
+            return np.where(at_pole, np.inf, C @ np.linalg.solve(np.where(at_pole, identity, resolved), B) + D)
+
+        batches = np.array_split(z.reshape(-1, 1, 1), 1 + z.size * A.size // _ENTRIES_AT_ONCE)
+        return self._squeezed(np.concatenate([*map(at, batches)]).reshape(*z.shape, *D.shape))
 
     def impulse_response(self, samples: int = 100) -> Array:
         """D, CB, CAB, …; samples by outputs by inputs if there are several."""

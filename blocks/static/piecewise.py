@@ -6,20 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..arrays import Array, Sample
-from ..settings import constants
+from ..settings import constants, increasing
 from .curve import IDENTITY, Affine, Curve
-
-
-def _checked_knots(knots: Any, name: str) -> Array:
-    knots = constants(knots, name, 1, real_only=True)
-    if len(knots) < 2 or not (knots[1:] > knots[:-1]).all():
-        raise ValueError(f"{name} must be two or more increasing numbers, but got {knots}")
-    return np.asarray(knots)
 
 
 def _cubic_knots(knots: Any, name: str) -> Array:
     """Knots whose distances can be cubed."""
-    checked = _checked_knots(knots, name)
+    checked = increasing(knots, name)
     if np.abs(checked).max() > 1e100 or np.diff(checked).min() < 1e-100:
         raise ValueError(f"{name} must be within ±1e100 and at least 1e-100 apart, but got {checked}; use other units")
     return checked
@@ -58,7 +51,7 @@ class PiecewiseLinear(Curve):
     real_only = True
 
     def __post_init__(self) -> None:
-        knots = _checked_knots(self.knots, "PiecewiseLinear's knots")
+        knots = increasing(self.knots, "PiecewiseLinear's knots")
         self._set(knots=knots, values=constants(self.values, "PiecewiseLinear's values", 1))
         if len(self.values) != len(knots):
             raise ValueError(f"PiecewiseLinear has {len(knots)} knots, but {len(self.values)} values")

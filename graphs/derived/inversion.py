@@ -16,7 +16,8 @@ from ...blocks.settings import real
 from ..engine.runnable import Runnable
 from ..wiring import chained
 from .curve_inversion import ENVELOPES, Span, inverse_curve, own_span
-from .linearisation import series_paths, time_invariant
+from .linearisation import series_paths
+from .operating_point import time_invariant
 
 _LONGEST_RESPONSE = 2**18
 _ZERO_RADIUS = 1 - 1e-9

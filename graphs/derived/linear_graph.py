@@ -5,7 +5,8 @@ from typing import Any
 from ...blocks.arrays import Array
 from ...blocks.linear.model import Continuous, LinearModel
 from .equilibrium import is_linear
-from .linearisation import linearise, time_invariant
+from .linearisation import linearise
+from .operating_point import time_invariant
 
 
 class NotLinear(ValueError, AttributeError):
@@ -17,8 +18,8 @@ def linear_model(graph: Any) -> LinearModel:
     for node in time_invariant(graph, "a linear model").plan().netlist.nodes:
         if not is_linear(node):
             raise NotLinear(
-                f"the graph is not linear: block {node.path!r} is {graph[node.path]!r}. Ask one of its linear blocks, "
-                "or graph.linearise(inputs), which is its linear model at an operating point"
+                f"the graph is not linear: block {node.path!r} is {graph[node.path]!r:.200}. Ask one of its linear "
+                "blocks, or graph.linearise(inputs), which is its linear model at an operating point"
             )
     return linearise(graph)
 

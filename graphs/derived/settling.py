@@ -22,7 +22,7 @@ _CYCLE_CHANGE = 1e-3
 _MOST_RECORDED = 2**18
 
 
-def watched_taps(plan: Plan) -> dict[str, int]:
+def _watched_taps(plan: Plan) -> dict[str, int]:
     """The outputs of the blocks that have a state, with their wires."""
     netlist = plan.netlist
     wires = {wire for node in netlist.nodes if netlist.blocks[node.path].states for wire in node.targets}
@@ -32,9 +32,9 @@ def watched_taps(plan: Plan) -> dict[str, int]:
 class Settling:
     """A run that goes on in stretches, each twice as long as the last. The end of each stretch is looked at."""
 
-    def __init__(self, graph: Runnable, state: Any, levels: Mapping[str, Any], taps: Mapping[str, int]) -> None:
-        self._graph, self._levels, self._taps = graph, levels, taps
-        self._state = state
+    def __init__(self, graph: Runnable, state: Any, levels: Mapping[str, Any]) -> None:
+        self._graph, self._levels, self._state = graph, levels, state
+        self._taps = taps = _watched_taps(graph.plan())
         self._piece = max(_MOST_RECORDED // len(taps), 1024)
         self._peaks = np.zeros(len(taps))
         self._ends = np.zeros((2, 2, len(taps)))  # the least and greatest of each tap's real and imaginary part

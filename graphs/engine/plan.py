@@ -37,7 +37,7 @@ class NotFinite(ValueError):
 class Plan:
     """A graph's stages. It never changes, so runs and threads share it.
 
-    A `tuned` plan is for long runs: it compiles each loop and each short recursive filter for its own sizes.
+    A `tuned` plan is for long runs, and not for fits: it compiles each loop and short recursion for its own sizes.
     """
 
     def __init__(self, netlist: Netlist, tuned: bool = False) -> None:

@@ -27,7 +27,10 @@ _MOST_UNROLLED = 48
 """Compiling straight-line code for more nodes than this takes longer than it saves."""
 
 _LONGEST_SHIFT = 256
+"""A table shifts a history at every sample. For a longer one than this, even a short run compiles a sliding window."""
+
 _INTERPRETED_WORK, _INTERPRETED_USER_WORK = 2500, 25_000
+"""The operations of a node that Python does sooner than code loads from the cache; or, for a user's code, compiles."""
 
 
 class Context:
@@ -85,10 +88,9 @@ class Stage(Circuit):
         if not is_complex(s) and "c" in [p.dtype.kind] + [wires[wire].dtype.kind for wire in self._given]:
             s = s.astype(complex)
         if self._real_only and is_complex(s):
-            node = self._real_only[0]
             raise ValueError(
-                f"block {node.path!r}, a {type(node.block).__name__}, is for real signals, but its signal or "
-                "its loop is complex; for baseband use Envelope"
+                f"block {self._real_only[0].path!r} is for real signals, but its signal or its loop is complex; a "
+                "curve for baseband goes in an Envelope"
             )
         for node in self._noisy:
             assert node.noise is not None
@@ -178,6 +180,7 @@ class LoopStage(Stage):
     def __init__(self, nodes: list[Node], tuned: bool, visible: Container[int]) -> None:
         super().__init__(nodes)
         long_history = any(isinstance(n.block, History) and n.block.states > _LONGEST_SHIFT for n in nodes)
+        self._tuned = tuned
         self._unroll = (tuned or long_history) and len(nodes) <= _MOST_UNROLLED
         if tuned and self._unroll:
             self.written = [wire for wire in self.targets if wire in visible]
@@ -271,7 +274,7 @@ class LoopStage(Stage):
             done += horizon
 
     def _unrolled_program(self, equations: Mapping[int, tuple[Function, Function]]) -> Program:
-        function, learns = unrolled(self, self.written, equations), bool(self._learning)
+        function, learns = unrolled(self, self.written, equations, self._tuned), bool(self._learning)
         # Merging a solver's or a burst's long code early takes long, and gains nothing.
         is_light = all(node.block.operations_per_sample <= len(node.block.packed) for node in self.nodes)
         return Program(function, inline=is_light and not learns, reorder=learns, updates=(1, 5))

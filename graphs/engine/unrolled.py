@@ -36,8 +36,10 @@ def slides(node: Node) -> bool:
     return has_dead_time or (isinstance(block, History) and block.states > REGISTER_STATES)
 
 
-def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tuple[Function, Function]]) -> Function:
-    """The loop, whose `targets` are the wires `written`.
+def unrolled(
+    circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tuple[Function, Function]], is_fixed: bool
+) -> Function:
+    """The loop, whose `targets` are the wires `written`. If it `is_fixed`, no fit will give it other parameters.
 
     The nodes in `supplied` use the equations given there, and take (p, s) from `learners`.
     `windows` has room for the state and a chunk of each node that `slides`. Node i's state begins at `starts[i]`.
@@ -65,7 +67,8 @@ def unrolled(circuit: Circuit, written: Sequence[int], supplied: Mapping[int, tu
         return True
 
     for i, node in enumerate(circuit.nodes):
-        names[f"output{i}"], names[f"advance{i}"] = supplied.get(i) or node.block.equations()[:2]
+        own = node.block.fixed_steps() if is_fixed else node.block.equations()[:2]
+        names[f"output{i}"], names[f"advance{i}"] = supplied.get(i, own)
         x, y = (
             ports(f"v{row}" for row in circuit.input_rows(node)),
             ports(f"v{circuit.row[w]}" for w in node.targets),

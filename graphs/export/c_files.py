@@ -1,6 +1,5 @@
 """Write a graph as a C header and source file, and measure what single precision loses."""
 
-import os
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from ...blocks import Envelope, Rapp
 from ...blocks.arrays import Array, is_complex, rms
-from ...blocks.settings import flag, one_of
+from ...blocks.settings import file_name, flag, one_of
 from ..engine.runnable import Runnable
 from ..run import read_inputs
 from .building import compiler, outputs_of
@@ -33,13 +32,6 @@ class Export(NamedTuple):
     loss: float | None
 
 
-def path_of(path: Any, role: str) -> Path:
-    """A checked path."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise ValueError(f"{role} must be a path, but got {path!r}")
-    return Path(os.fsdecode(path))
-
-
 def takes_complex(graph: Runnable, complex_inputs: bool | None) -> bool:
     """Whether the inputs are complex. Unless it is said, they are if the graph is made for baseband."""
     if complex_inputs is not None:
@@ -53,7 +45,7 @@ def takes_complex(graph: Runnable, complex_inputs: bool | None) -> bool:
 
 def export_c(graph: Runnable, folder: Any, name: str, precision: str, sample: Any, complex_inputs: Any) -> Export:
     """`Graph.export_c` describes it."""
-    place, name = path_of(folder, "folder"), checked_name(name)
+    place, name = Path(file_name(folder, "folder")), checked_name(name)
     single = one_of(precision, "precision", ("double", "float")) == "float"
     inputs = None if sample is None else read_inputs(sample, graph.inputs, None)[0]
     if inputs is not None and not len(inputs[0]):

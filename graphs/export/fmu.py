@@ -12,10 +12,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from xml.etree import ElementTree
 
+from ...blocks.settings import file_name
 from ..drawing.text import printable
 from ..engine.runnable import Runnable
 from .building import build, compiler
-from .c_files import path_of, takes_complex
+from .c_files import takes_complex
 from .fmi_interface import interface
 from .source import Source, translated
 
@@ -24,7 +25,7 @@ _PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32"
 
 def export_fmu(graph: Runnable, path: Any, complex_inputs: bool | None) -> Path:
     """`Graph.export_fmu` describes it."""
-    file = path_of(path, "path")
+    file = Path(file_name(path, "path"))
     if not graph.outputs:
         raise ValueError(f"an FMU needs an output, but got {graph!r}")
     name = re.sub("^(?![A-Za-z])|^(?=(?i:math|complex)$)", "model_", re.sub("[^A-Za-z0-9]", "_", file.stem))[:40]
@@ -45,6 +46,7 @@ def export_fmu(graph: Runnable, path: Any, complex_inputs: bool | None) -> Path:
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for member, data in contents.items():
             archive.writestr(member, data)
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(packed.getvalue())
     return file
 
@@ -92,12 +94,8 @@ def _description(source: Source, title: str, guid: str, period: float, is_late: 
             taken.add(name)
     structure, (inputs, outputs) = element(root, "ModelStructure"), source.widths
     for unknowns in (element(structure, "Outputs"), element(structure, "InitialUnknowns")):
+        known = {} if is_late and unknowns.tag != "Outputs" else {"dependencies": ""}
         for index in range(inputs + 1, inputs + outputs + 1):
-            element(
-                unknowns,
-                "Unknown",
-                index=index,
-                **({} if is_late and unknowns.tag != "Outputs" else {"dependencies": ""}),
-            )
+            element(unknowns, "Unknown", index=index, **known)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "UTF-8", xml_declaration=True))

@@ -180,7 +180,9 @@ class Model(Caller):
     def _equations(self, node: Node, kind: int) -> _Equations:
         block, dtype = node.block, complex if kind == COMPLEX else float
         if block.real_only and kind == COMPLEX:
-            raise NotPlain(f"a {type(block).__name__} is for real signals, but its signal or its loop is complex")
+            raise NotPlain(
+                f"a {type(self._holder(node)).__name__} is for real signals, but its signal or its loop is complex"
+            )
         if node.learner:
             return self._of_learner(node, node.learner, dtype)
         output, advance = block.equations()[:2]

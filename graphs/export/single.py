@@ -15,6 +15,7 @@ from ...blocks.block import Equations, Part, SharedWork
 from ...blocks.compiling import Function, copy_into, generated, registers
 from ...blocks.control.wrapper import RateWrapper, is_graph
 from ...blocks.linear.history import AllPole
+from ...blocks.linear.state_space import InStateSpace
 
 _MOST_ZEROS = 32
 """A longer numerator is an FIR filter in its own right, whose zeros are not worth finding."""
@@ -155,7 +156,6 @@ def for_single_precision(block: Block) -> Block:
                 places += islice(signals, piece.outputs)
             ends += places[-part.outputs :]
         return Sections(tuple(pieces), block)
-    if type(block).__module__.startswith("blocktap.") and "A" in block.parameters:
-        A = block.named_parameters()["A"]
-        return Incremental(block.replace(A=A - np.eye(len(A)))) if np.trace(A).real > len(A) / 2 else block
+    if isinstance(block, InStateSpace) and np.trace(block.A).real > len(block.A) / 2:  # its poles are nearer 1 than 0
+        return Incremental(block.replace(A=block.A - np.eye(len(block.A))))
     return block

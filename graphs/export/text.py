@@ -20,25 +20,7 @@ REAL_FUNCTIONS = frozenset(
     "fmod hypot lgamma log log10 log1p log2 pow rint sin sinh sqrt tan tanh tgamma trunc".split()
 )
 COMPLEX_FUNCTIONS = frozenset(
-    [
-        "abs",
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atanh",
-        "cos",
-        "cosh",
-        "exp",
-        "log",
-        "pow",
-        "sin",
-        "sinh",
-        "sqrt",
-        "tan",
-        "tanh",
-    ]
+    "abs acos acosh asin asinh atan atanh cos cosh exp log pow sin sinh sqrt tan tanh".split()  # noqa: SIM905
 )
 _TAKEN = {
     name + suffix

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...blocks.settings import file_name
 from ..engine.netlist import Netlist
 from ..wiring import Wiring
 from .reading import Kinds, Reader
@@ -27,7 +28,7 @@ class UnsavedIdentifierWarning(UserWarning):
 
 def save(graph: Wiring, path: str | os.PathLike[str], fit: dict[str, Any] | None = None) -> None:
     """Write the file of a graph, or of a fit whose model it is, after checking that it would load."""
-    name = _file_name(path)
+    name = file_name(path, "path")
     try:
         identifiers = {name: it.identifier for name, it in Netlist(graph).attachments.items()}
         contents = graph_text(graph, fit).encode(errors="backslashreplace")
@@ -46,7 +47,7 @@ def save(graph: Wiring, path: str | os.PathLike[str], fit: dict[str, Any] | None
 
 def read_file(path: str | os.PathLike[str], identifiers: Mapping[str, Any] | None, kinds: Kinds) -> Any:
     """The graph in a file, as one of these kinds, or the fit. `blocktap.graphs.load` describes it."""
-    name = _file_name(path)
+    name = file_name(path, "path")
     if identifiers is not None and not isinstance(identifiers, Mapping):
         raise ValueError(f"identifiers must map names to identifiers, as {{'rls': RLS(8)}}, but got {identifiers!r}")
     with open(name, "rb") as file:
@@ -74,12 +75,6 @@ def reads_fits(reader: FitReader) -> FitReader:
     """Have `load` make a fit from its model and its fields with this function. Graphs know no identifiers."""
     _FIT_READERS.append(reader)
     return reader
-
-
-def _file_name(path: Any) -> str:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise ValueError(f"path must be a file's name, but got {path!r}")
-    return os.fsdecode(path)
 
 
 def _read(contents: bytes, reader: Reader) -> Wiring:

@@ -12,7 +12,7 @@ from ...blocks import IIR, Block, StateSpace
 from ...blocks.arrays import Array
 from ...blocks.control.held import MAX_EVERY
 from ...blocks.linear.history import MAX_DELAY
-from ...blocks.settings import UnknownName, one_of, whole
+from ...blocks.settings import UnknownName, constants, one_of, whole
 from ..engine.netlist import Netlist
 from ..engine.runnable import Runnable
 from ..wiring import MAX_NESTING, Wiring
@@ -31,14 +31,14 @@ _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 T = TypeVar("T")
 
-Kinds = tuple[type[Wiring], type[Wiring]]
-"""The classes of an ordinary graph and of an inverse, which has a `delay`."""
+Kinds = tuple[type[Wiring], ...]
+"""The classes of an ordinary graph; of an inverse, which has a `delay`; and of a predistorter, with a `gain` too."""
 
 
 class Reader:
     """One reading of one file, with the identifiers to attach. `absent` lists those that were not given."""
 
-    def __init__(self, identifiers: Mapping[str, Any], kinds: Kinds = (Runnable, Runnable)) -> None:
+    def __init__(self, identifiers: Mapping[str, Any], kinds: Kinds = (Runnable,) * 3) -> None:
         self._kinds = kinds
         self.absent: dict[str, str] = {}
         self.fit: dict[str, Any] | None = None
@@ -83,15 +83,17 @@ class Reader:
 
     def _graph(self, value: Any, prefix: str) -> Wiring:
         whole(prefix.count("/"), "the nesting of graphs", 0, MAX_NESTING)
-        found = _members(value, "a graph", "inputs outputs blocks", "sample_rate every switches identifiers delay")
+        found = _members(value, "a graph", "inputs outputs blocks", "sample_rate every switches identifiers delay gain")
         outputs = [_members(item, "an output", "name tap") for item in self._list(found["outputs"], "outputs")]
         taps = _unique([(_text(item["name"], prefix), _text(item["tap"], prefix)) for item in outputs])
         inputs = _texts(self._list(found["inputs"], "inputs"), prefix)
         whole(len(inputs), "the number of a graph's inputs", 0, MAX_INPUTS)
-        graph = self._kinds["delay" in found](inputs, taps, found.get("sample_rate"))
+        graph = self._kinds[2 if "gain" in found else "delay" in found](inputs, taps, found.get("sample_rate"))
         graph._every = whole(found.get("every", 1), "a held graph's every", 1, MAX_EVERY)
         if "delay" in found:
             vars(graph)["delay"] = whole(found["delay"], "an inverse's delay", 0)
+        if "gain" in found:
+            vars(graph)["gain"] = constants(self._value(found["gain"], 0), "a predistorter's gain", 0).item()
         for item in _typed(found["blocks"], list, "blocks"):
             nested = isinstance(item, dict) and "graph" in item
             _members(item, "a block", "name sources graph" if nested else "name sources kind fields")

@@ -51,7 +51,8 @@ def _graph(graph: Wiring, prefix: str) -> dict[str, Any]:
         ],
     }
     delay = {"delay": graph.delay} if hasattr(graph, "delay") else {}
-    return lists | {key: value for key, value in optional.items() if value} | delay
+    gain = {"gain": _value(vars(graph)["gain"])} if "gain" in vars(graph) else {}
+    return lists | {key: value for key, value in optional.items() if value} | delay | gain
 
 
 def _block(block: Block, path: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """How far a transmission leaks into its neighbours' channels, and how far it is from what was meant."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from ..core.carrier import moved, strongest_lag
 
 _LEAST_SAMPLES = 64
 
-_BINS_IN_CHANNEL, _LEAST_SEGMENTS = 400, 4
-"""The window spreads a channel's edge over 4 bins, which is then 1 % of its width."""
+_BINS_IN_CHANNEL, _LEAST_BINS = 400, 40
+"""The window spreads a channel's edge over 4 bins, which is then 1 % of its width, and at worst 10 %."""
+
+_ALIGNED = 2**16
+"""The samples around the peak from which the EVM takes its fractional delay."""
 
 _EDGE = 0.05
 """The share of a record at each end that the EVM fades out, since a delay or a filter's start spoils it."""
@@ -26,12 +30,21 @@ def baseband(signal: Any, name: str) -> Array:
     return checked
 
 
+def around_peak(u: Array, samples: int) -> slice:
+    """A stretch of up to so many samples, which holds the greatest amplitude."""
+    first = int(np.clip(np.argmax(np.abs(u)) - samples // 2, 0, max(len(u) - samples, 0)))
+    return slice(first, first + samples)
+
+
 def spectrum(x: Array, bins: float) -> tuple[Array, Array]:
-    """Welch's two-sided estimate of the power density, at rising frequencies in cycles per sample."""
+    """Welch's two-sided estimate of the power density, at rising frequencies in cycles per sample.
+
+    The window is narrow, so segments overlap by three quarters, or some samples would hardly count.
+    """
     from scipy.signal import welch
 
-    length = int(min(bins, len(x) // _LEAST_SEGMENTS))
-    frequencies, power = welch(x, 1, "blackmanharris", length, detrend=False, return_onesided=False)
+    length = int(min(bins, len(x) // 2))
+    frequencies, power = welch(x, 1, "blackmanharris", length, 3 * length // 4, detrend=False, return_onesided=False)
     return np.fft.fftshift(frequencies), np.fft.fftshift(power)
 
 
@@ -50,8 +63,11 @@ def acpr(y: Any, bandwidth: float, spacing: float | None = None, *, sample_rate:
             f"half the sample rate, {rate / 2:g}; give sample_rate= in the unit of the bandwidth, or sample faster"
         )
     frequencies, power = spectrum(signal / rms(signal), _BINS_IN_CHANNEL / width)
-    if width * len(power) < _LEAST_SEGMENTS:
-        raise ValueError(f"{len(signal)} samples are too few for acpr to resolve {width:g} cycles per sample")
+    if width * len(power) < _LEAST_BINS:
+        raise ValueError(
+            f"{len(signal)} samples of y are too few for this bandwidth, {width:g} cycles per sample: acpr needs "
+            f"{2 * _LEAST_BINS / width:.0f} to tell the channel from its neighbours"
+        )
     edges, below = np.append(frequencies, 2 * frequencies[-1] - frequencies[-2]), np.cumsum(np.append(0, power))
     limits = np.add.outer([-step, 0, step], [-width / 2, width / 2])
     lower, own, upper = np.diff(np.interp(limits + 0.5 / len(power), edges, below)).ravel() + 1e-300
@@ -65,7 +81,6 @@ def evm(u: Any, y: Any, bandwidth: float | None = None, *, sample_rate: float = 
     the error in that channel counts, as it does in a receiver.
     """
     from scipy.optimize import minimize_scalar
-    from scipy.signal.windows import tukey
 
     meant, sent, rate = baseband(u, "u"), baseband(y, "y"), real(sample_rate, "sample_rate", above=0)
     width = 1.0 if bandwidth is None else real(bandwidth, "bandwidth", above=0, at_most=rate) / rate
@@ -74,6 +89,16 @@ def evm(u: Any, y: Any, bandwidth: float | None = None, *, sample_rate: float = 
     lag = strongest_lag(meant, sent)
     shared = slice(max(lag, 0), len(sent) + min(lag, 0))
     meant, sent = moved(meant, lag)[shared] / rms(meant), sent[shared] / rms(sent)
+    span = around_peak(meant, _ALIGNED)
+    error = _error_by_delay(meant[span], sent[span], width)
+    delay = minimize_scalar(error, bounds=(-1.5, 1.5), options={"xatol": 1e-8}).x
+    return float(100 * np.sqrt(_error_by_delay(meant, sent, width)(min(delay, 0, key=error))))
+
+
+def _error_by_delay(meant: Array, sent: Array, width: float) -> Callable[[float], float]:
+    """The relative power of the error in the channel, at the best gain, as a function of a fractional delay."""
+    from scipy.signal.windows import tukey
+
     edge = int(_EDGE * len(sent) / 4)
     meant = meant * tukey(len(sent), _EDGE / 2)  # a jump at its ends would ring under a fractional delay
     frequencies, window = np.fft.fftfreq(len(sent)), np.pad(tukey(len(sent) - 2 * edge - 4, 2 * _EDGE), edge + 2)
@@ -85,4 +110,4 @@ def evm(u: Any, y: Any, bandwidth: float | None = None, *, sample_rate: float = 
         reference *= np.vdot(reference, received) / (np.vdot(reference, reference) or 1)
         return (rms(received - reference) / (rms(reference) or 1e-100)) ** 2
 
-    return float(100 * np.sqrt(min(minimize_scalar(error, bounds=(-1.5, 1.5), options={"xatol": 1e-8}).fun, error(0))))
+    return error

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Gain, white
+from ...blocks import Block, Gain, white
 from ...blocks.arrays import Array, rms
 from ...blocks.settings import real
-from ...graphs import Graph, Inverse, series
+from ...graphs import Graph, series
+from ...graphs.graph import Predistorter
 from ...graphs.wiring import chained
 from ..analysis.free_run import model_of
 from ..batch.terms import prepared
@@ -15,6 +16,7 @@ from ..core.carrier import carrier_of, moved, strongest_lag
 from ..core.lead import lead_of
 from ..core.records import Record, Records, read_records
 from . import branches
+from .measures import around_peak, baseband
 
 _LEAST_SAMPLES, _FITTED_SAMPLES, _SETTLING = 1000, 8192, 200
 
@@ -28,16 +30,10 @@ _UNRELATED = 0.5
 """The share of y's power that the strongest lag of u may leave. Beyond it, y is no amplified copy."""
 
 
-class Predistorter(Inverse):
-    """A graph whose output drives an amplifier so that this gives `gain` times the input, `delay` samples late."""
-
-    gain: complex = 1
-
-
 def predistorter(amplifier: Any, signal: Any, *, gain: float | None = None) -> Predistorter:
     """The graph to put before an amplifier, so that the two are linear together.
 
-        predistorter(model, u)      from a graph or a fit, and a typical input
+        predistorter(model, u)      from a block, a graph or a fit, and a typical input
         predistorter(u, y)          from a capture, or from lists of them
 
     It is fitted by Levenberg-Marquardt to the error at the model's output (direct learning; Zhou and DeBrunner,
@@ -49,31 +45,28 @@ def predistorter(amplifier: Any, signal: Any, *, gain: float | None = None) -> P
             amplifier gave for u, and no more mean power.
     """
     wanted = None if gain is None else real(gain, "gain", above=0)
+    if isinstance(amplifier, Block) or callable(amplifier):
+        amplifier = series(amplifier=amplifier)
     if isinstance(amplifier, Graph) or hasattr(amplifier, "fit"):
         model, lead = model_of(amplifier), lead_of(amplifier)
         if len(model.inputs) != 1 or len(model.outputs) != 1:
             raise ValueError(f"predistorter needs an amplifier with one input and one output, but got {model!r}")
-        u = _checked(signal, signal).joined().u[0]
+        _checked(u := baseband(signal, "the input signal"), u)
     else:
         records = _checked(amplifier, signal)
         (model, lead), u = _stand_in(records), records[0].u[0]
-    return _learned(model, lead, u[_around_peak(u, _FITTED_SAMPLES)], wanted)
+    return _learned(model, lead, u[around_peak(u, _FITTED_SAMPLES)], wanted)
 
 
 def _checked(u: Any, y: Any) -> Records:
     records = read_records(u, y, "predistorter", accepts_complex=True)
     if not records.is_complex:
-        raise ValueError("predistorter is for complex baseband signals; for a real cascade, use its inverse()")
+        raise ValueError("predistorter is for complex baseband signals, but u is real; a real cascade has inverse()")
     for record in records:
         records.like([record]).require_samples(_LEAST_SAMPLES, "predistorter")
         records.like([record]).require_variation()
     records.require_substance("predistorter")
     return records
-
-
-def _around_peak(u: Array, samples: int) -> slice:
-    first = int(np.clip(np.argmax(np.abs(u)) - samples // 2, 0, max(len(u) - samples, 0)))
-    return slice(first, first + samples)
 
 
 def _passage(u: Array, y: Array) -> tuple[complex, int]:
@@ -92,7 +85,7 @@ def _stand_in(records: Records) -> tuple[Graph, int]:
     (gain, lag), size = _passage(*records.pairs()[0]), rms(records[0].u)
     pieces = []
     for u, y in records.pairs():
-        span = _around_peak(u, max(2 * _FITTED_SAMPLES // len(records), _LEAST_SAMPLES))
+        span = around_peak(u, max(2 * _FITTED_SAMPLES // len(records), _LEAST_SAMPLES))
         late = moved(y, branches.DELAY - lag, np.nan) / (gain * size)
         pieces.append(Record(u[np.newaxis, span] / size + 0j, late[np.newaxis, span]))
     reach = max(np.abs(piece.u).max() for piece in pieces)
@@ -114,5 +107,5 @@ def _learned(model: Graph, lead: int, u: Array, wanted: float | None) -> Predist
     pair = branches.fitted(pair, "drive/", records, [1.0, _DRIVE_WEIGHT], _SETTLING + max(lag, 0))
     blocks = {"before": Gain(1 / size), "branches": pair["drive"], "after": pair["level"]}
     result = chained(Predistorter, blocks, model.sample_rate)
-    result.gain, result.delay = share * gain, branches.DELAY + lag - lead
+    result.gain, result.delay = complex(share * gain), branches.DELAY + lag - lead
     return result

@@ -60,6 +60,7 @@ EXAMPLES = [
     B.Drift(B.IIR([1], [1, -0.5]), B.IIR([2], [1, 0.5]), 5, 20),
     B.Drift(B.Tanh(), B.Tanh(2), 0, 20),
     B.PID(2, 0.5, 0.3, limits=(-1, 2), setpoint_weight=0.7, derivative_weight=0.2).clocked(4),
+    B.PID(2, 0.5, 0.3, limits=(-1, 2), setpoint_weight=0.7, derivative_weight=0.2, initial=0.4),
     B.PID(-1, -3, 0.3, limits=(None, 1), filter_time=0.5, tracking_time=2),
     B.Integrator(2, limits=(0, 1)),
     B.RateLimit(0.5),

@@ -160,3 +160,19 @@ def test_finite_differences_tell_a_rounded_zero_from_small_units(function, x, sl
 def test_bad_settings_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_pid_that_is_given_its_initial_output_starts_with_no_bump_at_any_level():
+    pid, (r, y) = PID(2, 0.1, 3, setpoint_weight=0.5, derivative_weight=0.2), white(60, seed=0).reshape(2, -1)
+    y[0] = 0
+    assert_allclose(response(pid.replace(initial=40), 300 + r, 300 + y), 40 + response(pid, r, y))
+    at_rest, started = loop(pid), loop(pid.replace(initial=40))
+    assert started.steady_state(3)["c"] == pytest.approx(1.5)
+    assert_allclose(started.linearise(3).impulse_response(50), at_rest.linearise().impulse_response(50), atol=1e-12)
+
+
+def test_a_loop_with_no_limits_is_a_linear_graph():
+    assert loop(PID(1)).gain == pytest.approx(2 / 3) and loop(PID(1, 0.1)).to_control().dcgain() == pytest.approx(1)
+    assert feedback(Integrator(0.1), sample_rate=10).time_constants == pytest.approx([-0.1 / np.log(0.99)])
+    with pytest.raises(ValueError, match="not linear"):
+        loop(PID(1, limits=(0, 1))).to_scipy()

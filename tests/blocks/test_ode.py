@@ -136,3 +136,9 @@ def test_a_function_that_cannot_be_compiled_is_called_as_python():
 def test_equations_that_do_not_fit_their_settings_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         ODE(**{"function": oscillator, "states": 2, "coefficients": [9, 0, 0, 0, 1]} | arguments)
+
+
+def test_several_inputs_are_an_array():
+    block = ODE(lambda p, x, u: 2 * u - x, 2, output=lambda p, x, u: x[1] + (3 * u)[0], inputs=2)
+    y = Graph(["a", "b"]).add("y", block, "a", "b").simulate([[1, 5]] * 4)["y"]
+    assert_allclose(y, 3 + 10 * (1 - np.exp(-np.arange(4))), rtol=1e-7)

@@ -9,6 +9,7 @@ from compilations import compilations
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
+from blocktap import blocks
 from blocktap.blocks import FIR, IIR, Delay, Drift, Gain, GaussianNoise, Polynomial, Static, Sum, Tanh, white
 from blocktap.graphs import Follower, Graph, feedback, series
 from blocktap.graphs.engine import netlist
@@ -101,6 +102,20 @@ def test_an_identifier_learns_from_one_run_at_a_time(other_run):
     with pytest.raises(ValueError, match="another run has taken over the identifier 'rls'"):
         stream.push(U[:200])
     assert rls.coefficients_ == pytest.approx([5])
+
+
+def test_no_push_after_the_first_compiles_or_loads_for_control_blocks():
+    plant = series(blocks.RateLimit(2), blocks.FractionalDelay(1.5), blocks.Process(1, [5], 2.5))
+    graph = Graph("r").add("c", blocks.PID(0.3, 0.02, limits=(-1, 1)), "r", "y").add("y", plant, "c")
+    graph.add("late", blocks.FractionalDelay(40.5), "y").add("held", blocks.Held(Gain(2), 7), "late")
+    stream = graph.add("fast", blocks.Oversampled(Tanh(), 2), "held").stream()
+    stream.push(U[:1])
+    with compilations() as compiled:
+        for chunk in U.reshape(-1, 64):
+            stream.push(chunk)
+        stream.replace("c", blocks.PID(0.2, 0.01, 0.1))
+        stream.push(U)
+    assert not compiled
 
 
 @pytest.mark.parametrize("first", [0, 1, 64])

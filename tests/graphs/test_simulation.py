@@ -124,7 +124,7 @@ def test_the_earliest_fault_is_named_even_downstream():
         (lambda g: g.add("z", Sum("+-"), "u"), "'z', a Sum, takes 2 inputs, but got 1"),
         (lambda g: g.add("z", Tanh, "u"), "must be a block"),
         (lambda g: g.simulate([0, np.nan]), "'u' is NaN or masked at sample 1"),
-        (lambda g: g.simulate([1j]), "'static', a Tanh, is for real signals"),
+        (lambda g: g.simulate([1j]), "'static' is for real signals"),
         (lambda g: g.simulate({"v": U}), "no input 'v'"),
         (lambda g: g.simulate(U)["linear"], "taps asked for"),
         (lambda g: g.simulate(U, state={"linear": [1, 2]}), "has 1 states, but state gives 2"),

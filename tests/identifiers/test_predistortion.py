@@ -22,6 +22,13 @@ def test_acpr_is_that_of_the_worse_neighbour():
     assert acpr(white(100_000, dtype=complex, seed=0), 0.1) == pytest.approx(0, abs=0.2)
     with pytest.raises(ValueError, match="give sample_rate"):
         acpr(y, 20e6)
+    with pytest.raises(ValueError, match="needs 400"):
+        acpr(y[:300], 0.2)
+
+
+def test_acpr_counts_a_short_burst_alike_wherever_it_falls():
+    burst = np.pad(0.1 * tone(0.2, 100) * np.hanning(100), (3500, 4592))
+    assert np.ptp([acpr(tone(0.03) + np.roll(burst, shift), 0.2) for shift in range(0, 1000, 125)]) < 0.5
 
 
 @pytest.mark.parametrize("delay", [0, 7, -30, 2.4])
@@ -40,6 +47,7 @@ def test_a_parallel_model_is_linearised_at_the_gain_and_delay_that_are_stated(tm
     amplifier = series(Delay(5), parallel(wiener(FIR([3j, 0.4]), Rapp(1, 11, 1.5)), cubic))
     made = predistorter(amplifier, U)
     made.save(tmp_path / "predistorter.json")
+    assert load(tmp_path / "predistorter.json") == made and load(tmp_path / "predistorter.json").gain == made.gain
     y = amplifier.simulate(load(tmp_path / "predistorter.json").simulate(FRESH)["y"])["y"]
     error = (y[made.delay :] - made.gain * FRESH[: -made.delay])[100:]
     assert error.std() < 2e-3 * y.std() and acpr(y[100:], WIDTH) < acpr(amplifier.simulate(FRESH)["y"], WIDTH) - 15
@@ -59,12 +67,18 @@ def test_a_capture_with_a_lead_and_a_frequency_offset_linearises_an_amplifier_th
         ((U, FRESH[: len(U)]), "nothing like"),
         ((U, 0 * U), "nothing like"),
         ((np.where(np.arange(len(U)) == 9, np.nan, U), U), "9"),
-        ((Rapp(), U), "u"),
+        (("amplifier", U), "u"),
     ],
 )
 def test_what_cannot_be_linearised_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         predistorter(*arguments)
+
+
+def test_a_lone_block_is_linearised_and_a_long_record_has_the_evm_of_its_parts():
+    amplifier, u = Rapp(1, 1.5 * np.abs(U).max(), 1), np.tile(U[:1000], 100)
+    assert evm(u, amplifier(u)) == pytest.approx(evm(u[:20_000], amplifier(u[:20_000])), rel=0.01)
+    assert evm(u, amplifier(predistorter(amplifier, U[:1000]).simulate(u)["y"])) < evm(u, amplifier(u)) / 10
 
 
 def test_the_plots_show_the_curve_and_the_tones():

@@ -6,8 +6,10 @@ names is covered at once; for any other, the tests fail until `USUAL` or `SPECIA
 
 import copy
 import inspect
+import tempfile
 import warnings
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,14 +23,14 @@ from blocktap.graphs import study, wiener
 U = np.rint(np.concatenate([white(300, 20, seed=0), steps(100, [-20, 20], hold=1, seed=0)]))
 PLANT = wiener(FIR([1, 0.4, -0.2]), Tanh(100, 50), GaussianNoise(1))
 Y = np.rint(PLANT.simulate(U, seed=0)["y"])
+BASEBAND = np.rint(white(2000, 20, seed=0)).view(complex)
 RISING = np.array([-4.0, -2, -1, 0, 1, 2, 3, 5])
 FILTER = np.array([8.0, 1, 1, 1, 1, 1, 1, 1])
 
 PACKAGES = (blocks, graphs, identifiers)
 
-ABSTRACT = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier", "SavedFit"}
+ABSTRACT = {"Block", "Curve", "Noise", "Identifier", "OnlineIdentifier"}
 RESULTS = {
-    "Forecaster",
     "Band",
     "Export",
     "InnerSignal",
@@ -75,6 +77,13 @@ def fitted(name):
     with warnings.catch_warnings(action="ignore"):
         fit = constructed(name)
         return fit.fit(U) if hasattr(fit, "pdf") else fit.fit(U, Y)
+
+
+@cache
+def saved_fit():
+    with tempfile.TemporaryDirectory() as folder:
+        fitted("OutputError").save(path := Path(folder, "fit.json"))
+        return graphs.load(path)
 
 
 @graphs.register
@@ -132,6 +141,7 @@ SPECIAL = {
     "DistributionNoise": {"distribution": stats.t(5)},
     "Drift": {"first": Gain(1), "last": Gain(2), "start": 2, "stop": 9},
     "Follower": {"identifier": "rls"},
+    "Forecaster.step": {"u": 2.0, "latest": 3.0},
     "Graph": {"inputs": "u"},
     "Graph.add": {"name": "more", "sources": "u"},
     "Graph.attach": {"inputs": "u", "outputs": "y"},
@@ -164,6 +174,7 @@ SPECIAL = {
     "plot_run": {"run": {"u": U}},
     "register": {"code": trial, "name": "trial"},
     "series": {"blocks": Tanh()},
+    "predistorter": {"amplifier": BASEBAND, "signal": 2j * BASEBAND},
     "steps": {"levels": RISING},
     "study": {"experiment": trial, "seeds": 2},
     "*.curve_band": {"name": "static"},
@@ -173,13 +184,17 @@ SPECIAL = {
 }
 
 FILES = {"export_c", "export_fmu", "load", "save"}
-"""These take paths, and have tests of their own."""
+"""These take paths, and test_files.py has their tests."""
 
 COSTLY = {"predistorter"}
-"""A call that works takes seconds, so these have tests of their own too."""
+"""A call that works takes a second, so test_entry_points.py gives these their bad input with a shortened fit."""
+
+MADE_BY_OTHERS = {"Forecaster", "SavedFit", "Stream", "Study"}
 
 OWNERS = {
     "Graph": PLANT.copy,
+    "Forecaster": lambda: fitted("OutputError").forecaster(2),
+    "SavedFit": lambda: copy.deepcopy(saved_fit()),
     "Stream": lambda: PLANT.stream(seed=0),
     "Study": lambda: study(trial, 2),
 }
@@ -252,10 +267,11 @@ def _discovered():
         is_exception = isinstance(member, type) and issubclass(member, Exception)
         if is_exception or name in ABSTRACT | RESULTS | PLAIN_ARITHMETIC | COSTLY:
             continue
-        if name not in ("Stream", "Study"):  # `Graph.stream` and `study` make these
+        if name not in MADE_BY_OTHERS:
             yield Entry(name)
         if isinstance(member, type):
             yield from (Entry(name, method) for method in _methods(member))
 
 
 ENTRIES = [entry for entry in _discovered() if entry.parameters and (entry.method or entry.name) not in FILES]
+ENTRIES.remove(Entry("SavedFit", "fit"))  # it is always refused

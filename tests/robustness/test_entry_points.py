@@ -7,15 +7,17 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from robustness.entry_points import ENTRIES, PLANT, U, Y
+from robustness.entry_points import ENTRIES, PLANT, Entry, U, Y, constructed
 from robustness.kinds import EQUIVALENT, EXTREME, FLAWED, MISSHAPEN, SETTINGS, SHORT
 from robustness.outcomes import attempt, numbers_in, unclear
 
 from blocktap import identifiers
-from blocktap.blocks import Block
+from blocktap.blocks import Block, Rapp
+from blocktap.identifiers.amplifiers import branches
 
 # The other words by which messages know an argument.
 SYNONYMS = {"u": "input", "x": "input", "inputs": "input", "signals": "input", "y": "output", "sections": "a"}
+SYNONYMS |= {"latest": "output"}
 
 # These refusals are about a later stage, and name that.
 CONSEQUENCES = r"diverged at sample \d|does not follow|too rough|IIR's [ab]"
@@ -98,6 +100,30 @@ def test_bad_settings_give_a_finite_result_or_a_clear_refusal(entry):
                 pattern = rf"{naming(name, entry.name)}|{re.escape(repr(value))}|complex"
                 faults[f"{name}={value!r:.20}"] = fault(entry, {name: value}, pattern)
     assert_none(faults)
+
+
+def test_a_predistorter_is_finite_or_is_clearly_refused(monkeypatch):
+    monkeypatch.setattr(branches, "_ROUNDS", 1)
+    monkeypatch.setattr(branches, "_ITERATIONS", 1)
+    entry, faults = Entry("predistorter"), {}
+    spoilers = {kind: it for kind, it in (SHORT | FLAWED | EXTREME | MISSHAPEN).items() if kind != "pandas.NA"}
+    for kind, spoil in spoilers.items():
+        for name, array in arrays_of(entry).items():
+            faults[f"{name} {kind}"] = fault(entry, {name: spoil(array)}, naming("u", "y", "samples"))
+        faults[f"u {kind}"] = fault(entry, {"amplifier": Rapp(), "signal": spoil(array)}, naming("u", "samples"))
+    for value in SETTINGS:
+        faults[f"gain={value!r:.20}"] = fault(entry, {"amplifier": Rapp(), "gain": value}, "gain")
+    assert_none(faults)
+
+
+@pytest.mark.parametrize("name", sorted({entry.name for entry in ENTRIES if entry.method == "score"} - {"SavedFit"}))
+def test_a_setting_that_is_changed_later_is_checked_and_a_refusal_changes_nothing(name):
+    identifier = constructed(name)
+    before = identifier.get_params(deep=False)
+    for setting in ["unknown", *before]:
+        _, error = attempt(lambda setting=setting: identifier.set_params(**{setting: 1j}))
+        assert error and not unclear(error, rf"{setting}|1j|complex|Graph"), setting
+    assert identifier.get_params(deep=False) == before
 
 
 @each([entry for entry in ENTRIES if is_curve_call(entry)])
