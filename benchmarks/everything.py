@@ -13,6 +13,7 @@ from timing import chosen, rate, row, seconds, table
 
 # isort: split
 import numpy as np
+from cases.calls import CALLS
 from cases.estimators import ESTIMATORS, PROBE
 from cases.systems import SYSTEMS
 
@@ -38,7 +39,8 @@ with the result (8 / 16 for a signal).
 † The plain code was timed on a shorter stretch, and its time taken as proportional to the length.
 ≈ The plain code is a simpler estimator of the same model, and their outputs agree to within a tenth of their spread.
 ‡ blocktap does more. It finds the delay and a start, which the plain code is told, and the nonparametric methods choose
-the curve's bandwidth too. Kernel CCA also fits a forward model.
+the curve's bandwidth too. Kernel CCA also fits a forward model. A forecast weighs some twenty predictors, where the
+plain code has the one that is right, and `evm` finds a fractional delay.
 """
 
 
@@ -162,6 +164,15 @@ def estimator_figures(case, dtype):
     return figures
 
 
+def call_figures(name, make, samples, ours, plain):
+    usual, large = make(samples), make(10 * samples)
+    found, expected = (np.ravel(call(*usual)) for call in (ours, plain))
+    require_agreement(name, found, expected, 0.1)
+    times = [per_sample(ours, *signals) for signals in (usual, large)]
+    ratios = [per_sample(plain, *signals) / time for signals, time in zip((usual, large), times, strict=True)]
+    return f"{samples:,}", rate(1 / times[0]), *ratios, 10 * times[1] / times[0]
+
+
 def shown(column, value):
     return rate(value) if column == "Samples/s" else f"{value:.0f}" if value >= 9.95 else f"{value:.2g}"
 
@@ -172,7 +183,7 @@ def marked(case):
 
 
 def main():
-    names = chosen([case.name for case in SYSTEMS + ESTIMATORS])
+    names = chosen([case.name for case in SYSTEMS + ESTIMATORS] + [*CALLS])
     if missing := untimed_exports():
         raise SystemExit(f"no case times {', '.join(missing)}")
     warnings.simplefilter("ignore", identifiers.IdentificationWarning)
@@ -190,6 +201,10 @@ def main():
             cells = (" / ".join(shown(name, each[name]) for each in results if name in each) for name in columns)
             row(marked(case), *cells)
             slower += [case.name] * any(each["10⁶"] < 1 for each in results)
+    if calls := [name for name in CALLS if name in names]:
+        table("Call", "Samples", "Samples/s", "Over the plain code", "At ten times the samples", "×10")
+    for name in calls:
+        row(name, *call_figures(name, *CALLS[name]))
     print(f"{LEGEND}\nSlower than the plain code at 10⁶ samples: {'; '.join(slower) or 'none'}.")
 
 

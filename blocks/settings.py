@@ -106,7 +106,7 @@ def one_of(value: T, name: str, options: Collection[T]) -> T:
 def file_name(path: Any, name: str) -> str:
     """`path` as text."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise ValueError(f"{name} must be a file's or a folder's name, but got {path!r}")
+        raise ValueError(f"{name} must be a path, but got {path!r}")
     return os.fsdecode(path)
 
 

@@ -200,6 +200,14 @@ def pi_loop(state, r):
     return y, (integral + 0.5 * (r - y) + 0.25 * (u - demand), 0.5 * y + 0.5 * u)
 
 
+def held_pi_loop(state, r):
+    """A PI controller that runs at every fifth sample."""
+    k, integral, u, y = state
+    if k % 5 == 0:
+        u, integral = 0.5 * (r - y) + integral, integral + 0.1 * (r - y)
+    return y, (k + 1, integral, u, 0.5 * y + 0.5 * u)
+
+
 def pendulum(p, x, u):
     return x[1], u - 9 * np.sin(x[0]) - 0.4 * x[1]
 
@@ -211,15 +219,22 @@ def runge_kutta(x, u, h=1e-3):
     return x[0], x + h / 6 * (a + 2 * b + 2 * c + pendulum((), x + h * c, u))
 
 
+def oversampled_loop(u):
+    """The interpolator's past inputs, and the curve's past outputs at the fast rate."""
+    inputs, fast = np.zeros(44), np.zeros(4 * 44)
+    for x in u:
+        yield (y := LOWPASS[1:] / 4 @ fast[:-1])
+        inputs[1:], inputs[0] = inputs[:-1], x - y
+        fast[4:], fast[3::-1] = fast[:-4], 0.5 * np.tanh(inputs @ LOWPASS.reshape(-1, 4))
+
+
 def held_lag():
     lag = lfilter(LAG.b, LAG.a)
     return lambda x: np.repeat(lag(x[::4]), 4)[: len(x)]
 
 
 def oversampled_tanh():
-    h = np.append(0, signal.firwin(4 * 44 - 1, 0.9 / 4, window=("kaiser", signal.kaiser_beta(70)))).reshape(-1, 4)
-    h = (h / h.sum(axis=0)).ravel()
-    return lambda x: signal.upfirdn(h / 4, np.tanh(signal.upfirdn(h, x, up=4)), down=4)[: len(x)]
+    return lambda x: signal.upfirdn(LOWPASS / 4, np.tanh(signal.upfirdn(LOWPASS, x, up=4)), down=4)[: len(x)]
 
 
 def process_loop():
@@ -278,6 +293,8 @@ LAG, RESONATOR = bt.IIR([0, 0.5], [1, -0.5]), bt.IIR([0, 0.2, 0.1], [1, -1.2, 0.
 KNOTS, POLES = np.linspace(-4, 4, 40), np.linspace(-0.8, 0.8, 20)
 VALUES, POWERS, ECHO = np.sin(KNOTS), 1 / np.arange(1, 13), 0.005 * 0.99 ** np.arange(500)
 PROCESS = bt.Process(2, [10, 3], 3.3)
+PHASES = np.append(0, signal.firwin(4 * 44 - 1, 0.9 / 4, window=("kaiser", signal.kaiser_beta(70)))).reshape(-1, 4)
+LOWPASS = (PHASES / PHASES.sum(axis=0)).ravel()
 SAMPLED = PROCESS.sampled()
 SECTIONS, STUDENT = signal.ellip(14, 0.5, 60, 0.3, output="sos"), stats.t(8)
 ROTATION = 0.9 * stats.ortho_group.rvs(30, random_state=0)
@@ -363,6 +380,31 @@ SYSTEMS = [
     System("`Process` in a loop", feedback(PROCESS, bt.Gain(0.2)), process_loop, real_only=True),
     System("`Held` filter", series(bt.Held(LAG, 4)), held_lag),
     System("`Oversampled` curve", series(bt.Oversampled(bt.Tanh(), 4)), oversampled_tanh, real_only=True),
+    looped("`Oversampled` in a loop", feedback(bt.Oversampled(bt.Tanh(0.5), 4)), oversampled_loop, real_only=True),
+    stepped(
+        "`Held` controller in a loop",
+        Graph("u").add("c", bt.Held(bt.PID(0.5, 0.02), 5), "u", "y").add("y", LAG, "c"),
+        held_pi_loop,
+        (0, 0.0, 0.0, 0.0),
+    ),
+    stepped(
+        "`ODE` in a loop",
+        feedback(bt.ODE(pendulum, 2), sample_rate=1000),
+        lambda x, u: runge_kutta(x, u - x[0]),
+        np.zeros(2),
+    ),
+    stepped(
+        "`FractionalDelay` in a loop",
+        feedback(bt.FractionalDelay(1.5, 1), bt.Gain(0.5)),
+        lambda past, x: (y := (past[0] + past[1]) / 2, (x - 0.5 * y, past[0])),
+        (0.0, 0.0),
+    ),
+    stepped(
+        "`StateSpace` in a loop",
+        feedback(bt.StateSpace(ROTATION, np.ones(30), np.full(30, 0.002))),
+        lambda s, x: (y := 0.002 * s.sum(), ROTATION @ s + (x - y)),
+        np.zeros(30),
+    ),
     looped("A user's stateful block", series(RateLimit(0.2)), rate_limit, real_only=True),
     looped("`Follower` of an `NLMS`", follower_graph(), following),
 ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, first_nonfinite, is_complex
 from ...blocks.compiling import BecameComplex, Function, Program
-from ...blocks.linear.history import FIR, History
+from ...blocks.linear.history import FIR, REGISTER_STATES, History
 from ...blocks.memoryless import Memoryless
 from ..attachments import FOREVER, Learner
 from ..progress import samples_at_once
@@ -25,6 +25,9 @@ Wires = list[Array]
 
 _MOST_UNROLLED = 48
 """Compiling straight-line code for more nodes than this takes longer than it saves."""
+
+_MOST_LONG_FILTERS = 4
+"""More, as in an oversampled block, compile for half a second each, and run little faster than from a table."""
 
 _LONGEST_SHIFT = 256
 """A table shifts a history at every sample. For a longer one than this, even a short run compiles a sliding window."""
@@ -181,7 +184,8 @@ class LoopStage(Stage):
         super().__init__(nodes)
         long_history = any(isinstance(n.block, History) and n.block.states > _LONGEST_SHIFT for n in nodes)
         self._tuned = tuned
-        self._unroll = (tuned or long_history) and len(nodes) <= _MOST_UNROLLED
+        filters = sum(slides(node) and len(node.block.packed) > REGISTER_STATES for node in nodes)
+        self._unroll = ((tuned and filters <= _MOST_LONG_FILTERS) or long_history) and len(nodes) <= _MOST_UNROLLED
         if tuned and self._unroll:
             self.written = [wire for wire in self.targets if wire in visible]
         self._work = 4 + self.operations / len(nodes)  # for each node and sample, when interpreted

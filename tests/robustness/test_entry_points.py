@@ -1,7 +1,5 @@
 """Every entry point gives a finite result or a clear refusal, whatever it is given."""
 
-import copy
-import pickle
 import re
 
 import numpy as np
@@ -25,6 +23,11 @@ CONSEQUENCES = r"diverged at sample \d|does not follow|too rough|IIR's [ab]"
 
 def arrays_of(entry):
     return {name: value for name, value in entry.arguments(made=False).items() if isinstance(value, np.ndarray)}
+
+
+def contents(arrays):
+    """The numbers, types, flags and labels. A pickle would not do, since pandas caches figures in what is read."""
+    return [(np.asarray(it, float).tolist(), repr(it), repr(getattr(it, "flags", 0))) for it in arrays.values()]
 
 
 def each(entries):
@@ -69,11 +72,11 @@ def test_the_same_numbers_give_the_same_result_and_are_left_alone(entry):
     assert error is None
     for kind, held in EQUIVALENT.items():
         given = {name: held(array) for name, array in arrays_of(entry).items()}
-        before = pickle.dumps(copy.deepcopy(given))
+        before = contents(given)
         result, error = attempt(lambda given=given: numbers_in(entry.call(**given)))
         assert error is None, kind
         assert_allclose(result, expected, rtol=1e-9, atol=1e-12, err_msg=kind)
-        assert pickle.dumps(copy.deepcopy(given)) == before, kind
+        assert contents(given) == before, kind
 
 
 @each(WITH_ARRAYS)
