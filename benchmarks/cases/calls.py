@@ -46,7 +46,7 @@ def plain_sensor(u, y):
 
 
 def plain_acpr(_, y):
-    frequencies, power = signal.welch(y, 1, "blackmanharris", 2000, detrend=False, return_onesided=False)
+    frequencies, power = signal.welch(y, 1, "blackmanharris", 2000, 1500, detrend=False, return_onesided=False)
     lower, own, upper = (power[np.abs(frequencies - centre) < 0.1].sum() for centre in (-0.2, 0, 0.2))
     return 10 * np.log10(max(lower, upper) / own)
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks.arrays import Array, as_numbers
-from ...blocks.compiling import kernel
+from ...blocks.arrays import Array, as_numbers, first_nonfinite, in_one_piece
+from ...blocks.compiling import kernel, summing_kernel
 from ...blocks.settings import whole
 from ...graphs import Graph
 from ...graphs.run import read_signals
@@ -36,8 +36,11 @@ class _Laws(NamedTuple):
     """For each predictor: y[k] = drive[k] + Σ y[k − lag]·weights[lag], and from that, with h steps,
 
     y[k] = Σ drive[k − j]·response[j] over j < h, + Σ y[k − h − lag]·carried[lag].
+
+    The drive is the sum of past signals times `driving`. These four are predictors by outputs by lags and channels.
     """
 
+    driving: Array
     weights: Array
     orders: Array
     trials: Array  # what `scored` must exceed
@@ -47,7 +50,10 @@ class _Laws(NamedTuple):
 
 
 class _Past(NamedTuple):
-    """Rings that hold sample k at k modulo their length, and the account of each predictor's errors."""
+    """Rings that hold sample k at −k modulo their length, and the account of each predictor's errors.
+
+    The first three hold each sample twice, a length apart, so that any past is in one piece and its sums vectorise.
+    """
 
     signals: Array  # ŷ, u and 1
     drives: Array
@@ -72,46 +78,43 @@ def _impulse_responses(weights: Array, orders: Array, response: Array) -> None:
                             response[i, j, a, o] += response[i, j - lag, a, b] * weights[i, lag, b, o]
 
 
-@kernel
-def _filtered(weights: Array, count: int, first: int, ring: Array, k: int, o: int) -> Any:
-    """Σ ring[k − lag]·weights[lag][first:, o], over `count` lags."""
-    total, row = ring.dtype.type(0), k % len(ring)
-    for lag in range(count):
-        for c in range(ring.shape[1]):
-            total += ring[row, c] * weights[lag, first + c, o]
-        row = row - 1 if row else len(ring) - 1
+@summing_kernel
+def _filtered(weights: Array, i: int, o: int, lags: int, rings: Array, ring: int, row: int) -> Any:
+    """Σ weights[i, o]·rings[ring], over so many lags from a row on, and over all channels."""
+    total, channels = rings.dtype.type(0), rings.shape[2]
+    past, start = rings.flat, (ring * rings.shape[1] + row) * channels
+    for j in range(lags * channels):
+        total += weights[i, o, j] * past[np.uintp(start + j)]
     return total
 
 
-@kernel
-def _observe(laws: _Laws, past: _Past, k: int, steps: int, y: Array) -> None:
-    """Score the forecasts that were made of sample k, and remember that sample."""
-    row, memory = k % len(past.signals), max(_MEMORY, _HORIZONS * steps)
+@summing_kernel
+def _observe(laws: _Laws, past: _Past, row: int, steps: int, y: Array) -> None:
+    """Score the forecasts that were made of the sample in this row, and remember that sample."""
+    length, fading = past.forecasts.shape[1], 1 - 1 / max(_MEMORY, _HORIZONS * steps)
     for o in range(len(y)):
         is_gap = np.isnan(y[o])
         for i in range(len(laws.orders)):
-            past.outputs[i, row, o] = y[o]
+            value = y[o]
             if is_gap:
-                remembered = _filtered(laws.weights[i, 1:], laws.orders[i], 0, past.outputs[i], k - 1, o)
-                expected = past.drives[i, row, o] + remembered
-                past.outputs[i, row, o] = expected if np.isfinite(expected) else 0.0
+                value = past.drives[i, row, o] + _filtered(laws.weights, i, o, laws.orders[i], past.outputs, i, row + 1)
+                value = value if np.isfinite(value) else 0.0
             elif past.growths[i, row, o]:
-                squared = abs(y[o] - past.forecasts[i, row, o]) ** 2 / past.growths[i, row, o]
-                past.energy[i, o] += squared - past.energy[i, o] / memory
-                past.scored[i, o] += 1 - past.scored[i, o] / memory
+                squared = abs(value - past.forecasts[i, row, o]) ** 2 / past.growths[i, row, o]
+                past.energy[i, o] = fading * past.energy[i, o] + squared
+                past.scored[i, o] = fading * past.scored[i, o] + 1
+            past.outputs[i, row, o] = past.outputs[i, row + length, o] = value
         past.age[o] = past.age[o] + 1 if is_gap else 0
         past.known[o] += past.known[o] > 0 or not is_gap
 
 
-@kernel
-def _combined(laws: _Laws, past: _Past, k: int, steps: int, o: int, variances: Array) -> Any:
-    """The forecast of output o at sample k: the predictors' own, in shares by their expected errors."""
-    row, least = k % len(past.signals), np.inf
+@summing_kernel
+def _combined(laws: _Laws, past: _Past, row: int, seen: int, steps: int, o: int, variances: Array) -> Any:
+    """The forecast of output o in `row`, from y up to the row `seen`: each predictor's, in shares by their errors."""
+    least = np.inf
     for i in range(len(variances)):
-        driven = _filtered(laws.response[i], steps, 0, past.drives[i], k, o)
-        past.forecasts[i, row, o] = driven + _filtered(
-            laws.carried[i], laws.orders[i], 0, past.outputs[i], k - steps, o
-        )
+        driven = _filtered(laws.response, i, o, steps, past.drives, i, row)
+        past.forecasts[i, row, o] = driven + _filtered(laws.carried, i, o, laws.orders[i], past.outputs, i, seen)
         growth = laws.growth[i, min(past.age[o], _LONGEST_GAP), o]
         past.growths[i, row, o] = growth if past.known[o] >= laws.orders[i] else 0.0
         is_ready = past.growths[i, row, o] > 0 and past.scored[i, o] > laws.trials[i]
@@ -125,21 +128,26 @@ def _combined(laws: _Laws, past: _Past, k: int, steps: int, o: int, variances: A
     return total / shares if shares else past.forecasts[0, row, o]
 
 
-@kernel
+@summing_kernel
 def _forecast(laws: _Laws, past: _Past, first: int, steps: int, signals: Array, latest: Array, out: Array) -> None:
-    outputs, variances = out.shape[1], np.empty(len(laws.orders))
+    length, variances = past.forecasts.shape[1], np.empty(len(laws.orders))
     for n in range(len(out)):
-        k = first + n
-        row = k % len(past.signals)
+        row, seen = -(first + n) % length, (steps - first - n) % length
         for c in range(signals.shape[1]):
-            past.signals[row, c] = signals[n, c]
+            past.signals[0, row, c] = past.signals[0, row + length, c] = signals[n, c]
         for i in range(len(laws.orders)):
-            for o in range(outputs):
-                past.drives[i, row, o] = _filtered(laws.weights[i], laws.orders[i] + 1, outputs, past.signals, k, o)
-        if k >= steps:
-            _observe(laws, past, k - steps, steps, latest[n])
-        for o in range(outputs):
-            out[n, o] = _combined(laws, past, k, steps, o, variances)
+            for o in range(out.shape[1]):
+                drive = _filtered(laws.driving, i, o, laws.orders[i] + 1, past.signals, 0, row)
+                past.drives[i, row, o] = past.drives[i, row + length, o] = drive
+        if first + n >= steps:
+            _observe(laws, past, seen, steps, latest[n])
+        for o in range(out.shape[1]):
+            out[n, o] = _combined(laws, past, row, seen, steps, o, variances)
+
+
+def _by_output(weights: Array) -> Array:
+    """From predictors by lags by channels by outputs."""
+    return np.moveaxis(weights, 3, 1).reshape(len(weights), weights.shape[3], -1).copy()
 
 
 @np.errstate(all="ignore")  # an unstable predictor may overflow far ahead, and then gets no share
@@ -159,7 +167,10 @@ def _laws(predictors: Sequence[Predictor], steps: int) -> _Laws:
     # That holds for white errors, such as the best predictor's. Others' may add up in step.
     best = growth[variances.argmin(axis=0), :, np.arange(outputs)].T
     growth = np.where(is_fitted[:, np.newaxis, np.newaxis], np.fmax(growth, best), growth**2)[:, steps - 1 :].copy()
-    return _Laws(weights, orders, (2 * _TRIAL - 1) * is_fitted, response[:, :steps].copy(), carried, growth)
+    driving, own, response, carried = map(
+        _by_output, (weights[:, :, outputs:], weights[:, 1:, :outputs], response[:, :steps], carried)
+    )
+    return _Laws(driving, own, orders, (2 * _TRIAL - 1) * is_fitted, response, carried, growth)
 
 
 class Forecaster:
@@ -174,15 +185,15 @@ class Forecaster:
         self.steps = whole(steps, "steps", 1, MAX_STEPS)
         """How many samples old the newest measurement is."""
         self._model, self._sample, self._laws = model, 0, _laws(predictors, self.steps)
-        count, lags, size, outputs = self._laws.weights.shape
+        count, (_, size, outputs) = len(predictors), predictors[0].weights.shape
         self._stream = model.stream() if uses_model(predictors) else None
-        length, dtype = self.steps + lags, self._laws.weights.dtype
-        drives, measured, forecasts = np.zeros((3, count, length, outputs), dtype)
+        length, dtype = self.steps + max(self._laws.orders.max(), 1) + 1, self._laws.weights.dtype
+        drives, measured = np.zeros((2, count, 2 * length, outputs), dtype)
         self._past = _Past(
-            np.zeros((length, size - outputs), dtype),
+            np.zeros((1, 2 * length, size - outputs), dtype),
             drives,
             measured,
-            forecasts,
+            np.zeros((count, length, outputs), dtype),
             np.zeros((count, length, outputs)),
             _TRIAL * np.array([it.variance for it in predictors]),
             np.full((count, outputs), float(_TRIAL)),
@@ -233,7 +244,9 @@ def forecast(model: Graph, predictors: Sequence[Predictor], record: Record, step
 def _sample(values: Any, names: Sequence[str], role: str, gaps: bool) -> Array:
     """One sample of some channels, as a column."""
     if not hasattr(values, "keys"):
-        if (numbers := np.ravel(as_numbers(values, f"the {role}"))).size != len(names):
+        if (numbers := as_numbers(values, f"the {role}").reshape(-1, 1)).size != len(names):
             raise ValueError(f"step takes one number for each {role} of {list(names)}, but got {numbers.size}")
-        values = dict(zip(names, numbers, strict=True))
+        if first_nonfinite(in_one_piece(numbers[:, 0])) < 0:
+            return numbers
+        values = dict(zip(names, numbers[:, 0], strict=True))
     return np.array(read_signals({name: [value] for name, value in dict(values).items()}, names, role, gaps=gaps))
