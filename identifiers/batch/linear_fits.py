@@ -28,6 +28,9 @@ _BY_CHANCE = 0.8
 
 _COARSE_SAMPLES = 2000
 
+_JOINT_SAMPLES, _JOINT_RIDGE = 6000, 1e-4
+"""The slow lags of different inputs are much alike, and only the ridge keeps them from cancelling each other."""
+
 
 class LinearFit(NamedTuple):
     """A filter's coefficients, and its mean squared output error."""
@@ -106,6 +109,26 @@ def _numerator(x: Array, y: Array, a: Array, delay: int, length: int) -> LinearF
     b = weights[:-1] @ [[comb(n, k) * (-1) ** k for k in range(length)] for n in range(length)] * a.sum()
     b[0] = b[0] or 1e-9 * a.sum()
     return LinearFit(np.r_[np.zeros(delay), b], a, equations.cost(weights) / max(equations.samples, 1))
+
+
+def joint_shares(inputs: Array, y: Array) -> Array:
+    """Each input's part of y, by one regression on single and double lags of every octave of all the inputs.
+
+    Fitted alone, an input that steps would claim the answer to another's step, as a late one to its own.
+    """
+    poles = np.exp(-(2.0 ** -np.arange(np.log2(len(y) / 4))))
+    stride = len(y) // _JOINT_SAMPLES | 1
+
+    def bank(u: Array) -> Iterator[Array]:
+        for pole in poles:
+            yield (once := filtered([1 - pole], [1, -pole], u - u[0]))
+            yield filtered([1 - pole], [1, -pole], once)
+
+    rows = np.array([row[::stride] for u in inputs for row in bank(u)])
+    equations = NormalEquations(len(rows))
+    equations.add(rows - rows.mean(axis=1, keepdims=True), y[::stride] - np.nanmean(y))
+    weights = equations.solve_with_ridge(_JOINT_RIDGE).reshape(len(inputs), -1)
+    return np.array([sum(map(np.multiply, own, bank(u))) for own, u in zip(weights, inputs, strict=True)])
 
 
 def fir_fits(x: Array, y: Array, longest: int, delay: int) -> list[LinearFit]:

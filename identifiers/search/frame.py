@@ -6,7 +6,7 @@ import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array
-from ..batch.linear_fits import rational_fits, simplest
+from ..batch.linear_fits import joint_shares, rational_fits, simplest
 from ..core.delay import Lag, matched_lags, proposed_delays
 from ..core.filters import filtered
 from ..core.normalisation import standardiser
@@ -153,15 +153,16 @@ def _mapped(maps: list[Affine], rows: Array, kind: type) -> Array:
 
 def _delays_of_each(inputs: Array, y: Array) -> list[int]:
     """The delay from each input. A strong input hides a weak one, so each is sought again without the others."""
-    delays, shares = [0] * len(inputs), np.zeros(inputs.shape)
+    delays, shares = [0] * len(inputs), joint_shares(inputs, y)
     for _ in range(min(len(inputs), 3)):
         for i, u in enumerate(inputs):
             rest = y - shares.sum(axis=0) + shares[i]
             delays[i] = proposed_delays([(u, rest)])[-1]
             late = np.concatenate([np.zeros(max(delays[i] - MARGIN, 0)), u])[: len(u)]
-            shares[i] = 0
+            share = np.zeros(len(u))
             for x in (late, np.abs(late) - np.abs(late).mean()):
                 stop = max(delays[i], 0) + _MOST_REGRESSED
-                fit = simplest(rational_fits(x[:stop], (rest - shares[i])[:stop], 2), min(len(u), stop))
-                shares[i] += filtered(fit.b, fit.a, x)
+                fit = simplest(rational_fits(x[:stop], (rest - share)[:stop], 2), min(len(u), stop))
+                share += filtered(fit.b, fit.a, x)
+            shares[i] = min(shares[i], share, key=lambda it: np.nanvar(rest - it))
     return delays

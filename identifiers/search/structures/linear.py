@@ -7,6 +7,7 @@ import numpy as np
 
 from ....blocks.arrays import Array
 from ....graphs import Graph
+from ...batch.linear_fits import joint_shares
 from ...core.filters import Filter, filtered
 from ...core.influence import bridged
 from ..frame import TELLS
@@ -62,6 +63,8 @@ def backfitted(
     """
     inputs, y = search.signals
     shares, parts = np.zeros((len(inputs), *y.shape)), Parts({} if callable(first) else dict(first or {}), {}, {}, {})
+    if slow and len(inputs) > 1:
+        shares[:] = np.stack([joint_shares(inputs, row) for row in y], axis=1)
     for _ in range(_ROUNDS if len(inputs) > 1 else 1):
         for i, u in enumerate(inputs):
             paths = [search.path(j, i, rest) for j, rest in enumerate(y - shares.sum(axis=0) + shares[i])]
