@@ -25,7 +25,7 @@ from ..core.regressors import regression
 from .linear_fits import stable
 from .workbench import LONGEST, MOST_POLES, Candidate, Workbench
 
-_SLOW, _DWELL = 4, 12
+_SLOW, DWELL = 4, 12
 """A filter's time constant and its input's dwell, from which steps of one sample no longer find its delay."""
 
 _LEAPS = 8
@@ -44,7 +44,7 @@ def with_best_delays(bench: Workbench, candidate: Candidate) -> Candidate:
     says how far to leap, and a long one may be nothing but a delay.
     """
     for path in candidate.filters:
-        for _ in range(_LEAPS if _is_slow(candidate.graph[path]) and bench.input_dwell > _DWELL else 0):
+        for _ in range(_LEAPS if _is_slow(candidate.graph[path]) and bench.input_dwell > DWELL else 0):
             trials = (bench.fit(candidate.changed({path: it}), 10, 0.1) for it in _leaps(bench, candidate, path))
             if (better := bench.best(candidate, *trials)) is candidate:
                 break

@@ -32,6 +32,9 @@ residual that the input may still explain."""
 FEW_INDEPENDENT = 200
 """A model can follow a residual that is worth fewer samples than this. Faster noise only needs a weight at the end."""
 
+_ASTRAY = 2
+"""The most by which a drift that starts at 0 exceeds, as an RMS error, one that may start anywhere."""
+
 _FOLDS = 4
 
 TELLING = 0.2
@@ -82,18 +85,18 @@ def screened(bench: Workbench, leader: Candidate) -> Judged:
 def with_best_start(bench: Workbench, leader: Candidate, is_final: bool = False) -> Judged:
     """At rest, which takes no parameters, or from free states, whichever the criterion prefers.
 
-    Free states skip m samples. Each counts as a parameter while the states could make up for what the model lacks.
-    In the end they cost only what chance gives: their noise makes the two sums differ by √(2·m) variances.
+    Slow noise hides a false rest, as a drift that came all at once. So in the end, rest must also run well freely.
     """
     if not _may_rest(bench.records) or (bench.at_rest and _moves_early(bench)):
         return bench, leader
     other = bench.but(at_rest=not bench.at_rest)
     pairs = [(bench, leader), (other, with_own_noise(other, other.fit(other.started(leader), 8, 0.3)))]
-    (_, resting), (free, moving) = pairs if bench.at_rest else pairs[::-1]
+    (still, resting), (free, moving) = pairs if bench.at_rest else pairs[::-1]
     states = (len(moving.states) - len(resting.states)) * free.criterion.parameter_cost
-    skipped, cost = bench.memory * len(bench.records), np.log(free.count)
-    heads = (cost + (EVIDENT * np.sqrt(2 * skipped) if is_final else cost * skipped)) / free.count
-    rests = free.score(resting) <= free.score(moving) + states + heads
+    skipped = (bench.memory * len(bench.records) + 1) * np.log(free.count) / free.count
+    rests = free.score(resting) <= free.score(moving) + states + skipped
+    if is_final and rests:
+        rests = rms(still.residuals(resting)) < _ASTRAY * rms(free.residuals(moving))
     return pairs[0] if rests == bench.at_rest else pairs[1]
 
 
@@ -105,11 +108,17 @@ def with_own_noise(
         return bench.fit(candidate._replace(noise=()), 2 * iterations, 0.3) if candidate.noise else candidate
     for _ in range(alternations if np.isfinite(candidate.error) else 0):
         before = candidate
-        noise = _noise(bench.weighted_residuals(candidate), _NOISE_ORDER * bench.coloured, bench.at_rest)
+        residuals = np.insert(bench.weighted_residuals(candidate), _joins(bench), np.nan, axis=1)
+        noise = _noise(residuals, _NOISE_ORDER * bench.coloured, bench.noise_rests)
         candidate = bench.fit(candidate._replace(noise=noise), iterations, 0.3)
         if abs(bench.score(before) - bench.score(candidate)) < bench.criterion.parameter_cost:
             break
     return candidate
+
+
+def _joins(bench: Workbench) -> Array:
+    """Where each record but the first begins, with the records end to end."""
+    return np.cumsum([record.samples for record in bench.records])[:-1]
 
 
 def _noise(residuals: Array, order: int, from_rest: bool) -> list[Whitener]:
@@ -133,6 +142,7 @@ def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:
 def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = False) -> float:
     """The strongest evidence that a weighted and whitened residual depends on an input; or that its size does."""
     (inputs, outputs), residuals = bench.joined, bench.residuals(candidate)
+    residuals[:, _joins(bench) % outputs.shape[1]] = np.nan
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
     return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
@@ -151,8 +161,7 @@ def with_weights(bench: Workbench, leader: Candidate) -> Judged:
     white = [it.whitened(row) for it, row in zip(leader.noise, residuals, strict=True)] if leader.noise else residuals
     variances = np.array([_variances(*rows) for rows in zip(white, bench.joined.y - residuals, strict=True)])
     if (gain := np.log(variances).mean()) < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
-        ends = np.cumsum([record.samples for record in bench.records])[:-1]
-        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), ends, axis=1))
+        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), _joins(bench), axis=1))
         if input_dependence(weighted, leader) < max(EVIDENT, np.sqrt(_LITTLE * bench.count)):
             fitted = weighted.fit(leader, 6, 0.3)
             return weighted.but(weighted_at=fitted.error), fitted

@@ -203,6 +203,11 @@ class Workbench:
         """The samples at each record's start that do not count."""
         return 0 if self.at_rest else self.memory
 
+    @property
+    def noise_rests(self) -> bool:
+        """Whether a drift counts from the first sample. Between records, it has had time to move."""
+        return self.at_rest and len(self.records) == 1
+
     @cached_property
     def count(self) -> int:
         """The number of samples in the error."""
@@ -253,8 +258,9 @@ class Workbench:
         return Criterion(self.count, self.inflation, self.records.is_complex)
 
     def score(self, candidate: Candidate) -> float:
-        """Lower is better. The noise model's coefficients count too."""
-        return self.criterion.score(candidate.error, candidate.size + sum(it.order for it in candidate.noise))
+        """Lower is better. The noise model's coefficients count too, and so do the states that a loop needs at rest."""
+        beside = sum(it.order for it in candidate.noise) + self.at_rest * sum(bool(key[1]) for key in candidate.states)
+        return self.criterion.score(candidate.error, candidate.size + beside)
 
     def best(self, *candidates: Candidate) -> Candidate:
         """The candidate of lowest score; of equals, the first."""
@@ -266,9 +272,8 @@ class Workbench:
         if frozen is None:
             frozen = graph.blocks if rules.is_finished else rules.frozen
         parameters = _movable(graph, frozen)
-        whiteners = [
-            Whitener(it.table, self.at_rest) for it in candidate.noise or [Whitener.white(1.0)] * len(graph.outputs)
-        ]
+        noise = candidate.noise or [Whitener.white(1.0)] * len(graph.outputs)
+        whiteners = [Whitener(it.table, self.noise_rests) for it in noise]
         start: Start = "settled" if self.at_rest else "recursive"
         ramps = self.drifts and (self.at_rest or not candidate.integrates)
         objective = _Confined(graph, parameters, self.dithered, whiteners, start, ramps=ramps)

@@ -76,6 +76,10 @@ class Path:
         fast = fast._replace(error=self.ending(fast.block, x)[2] / max(self.count, 1))
         return simplest([fast, *self.slow_fits(x)], self.count).block
 
+    def lag_filter(self, x: Array) -> Filter:
+        """The best matched lag or, if none shows, a filter of first order."""
+        return next((fit.block for fit in slow_fits(x, self.y, self.at_rest)), None) or self.filter(x, 1)
+
     def curve(self, x: Array, y: Array, smoothing: float = 1e-6) -> tuple[Curve, float]:
         """The spline that takes x to y, and its cost."""
         return fitted(spline_over(thinned(x), int(np.clip(self.count // 40, 1, FIRST_INTERVALS))), x, y, smoothing)

@@ -175,7 +175,7 @@ class Scoreboard:
             self.offer(refined(self.bench, self.leader(), 1))
         else:
             self._weigh_drift()
-        if self.bench.coloured and self.bench.at_rest:  # slow noise can hide a step that came with the first sample
+        if self.bench.coloured and self.bench.at_rest:
             self._adopt(*terms.with_best_start(self.bench, self.leader(), True), 2)
         self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
         for it in self.contenders():

@@ -1,6 +1,7 @@
 """A curve, and then a filter."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,9 +31,10 @@ class Hammerstein(Cascade):
             return
         path, (u, *_) = search.path(), search.signals.u
         if effort:
-            starts = [backfitted(search, {0: path.curve(u, row)[0]}, 6) for row in features(u)[:2]]
+            longer = partial(Path.filter, most_order=6)
+            starts = [backfitted(search, longer, {0: path.curve(u, row)[0]}) for row in features(u)[:2]]
         else:
-            starts = [] if self.records.is_complex else [backfitted(search, rank_one_curve)]
+            starts = [] if self.records.is_complex else [backfitted(search, first=rank_one_curve)]
             if linear := search.best(Linear):
                 starts.append(with_input_curves(search, self.parts(linear)))
         yield from map(self.layout.graph, starts)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....blocks.arrays import Array
 from ....graphs import Graph
+from ...batch.forms import DWELL
 from ...batch.linear_fits import joint_shares
 from ...core.filters import Filter, filtered
 from ...core.influence import bridged
@@ -30,7 +31,12 @@ class Linear(Cascade):
         if effort:
             return
         if self.records.has_several_channels:
-            yield self.layout.graph(backfitted(search, slow=True))
+            if search.bench.input_dwell > DWELL:  # richer filters from so many slow inputs could follow any drift
+                simple = self.layout.graph(backfitted(search, Path.lag_filter, jointly=True))
+                if not search.found:
+                    search.sound_out(self, simple)
+                yield simple
+            yield self.layout.graph(backfitted(search, Path.any_filter, jointly=True))
             return
         path, (u,), (y,) = search.path(), *search.signals
         lags = path.slow_fits(u, search.frame.matched_lags(search.bench.at_rest))
@@ -53,17 +59,18 @@ class Linear(Cascade):
 
 def backfitted(
     search: Search,
+    fitted: Callable[[Path, Array], Filter] = Path.filter,
     first: Mapping[int, Any] | Callable[[list[Path], Array], Any] | None = None,
-    order: int = 4,
-    slow: bool = False,
+    jointly: bool = False,
 ) -> Parts:
     """Fit each input's filters, in turn and again, to what the other inputs leave (Hastie and Tibshirani, 1986).
 
-    `first` has the inputs' curves, or finds one from an input's paths and its signal.
+    `first` has the inputs' curves, or finds one from an input's paths and its signal. The first round may
+    start from what one regression gives each input, `jointly`.
     """
     inputs, y = search.signals
     shares, parts = np.zeros((len(inputs), *y.shape)), Parts({} if callable(first) else dict(first or {}), {}, {}, {})
-    if slow and len(inputs) > 1:
+    if jointly and len(inputs) > 1:
         shares[:] = np.stack([joint_shares(inputs, row) for row in y], axis=1)
     for _ in range(_ROUNDS if len(inputs) > 1 else 1):
         for i, u in enumerate(inputs):
@@ -72,6 +79,6 @@ def backfitted(
                 parts.first[i] = first(paths, u)
             x = parts.first[i](u) if parts.first else u
             for j, path in enumerate(paths):
-                parts.filters[j, i] = path.ending(path.any_filter(x, order) if slow else path.filter(x, order), x)[0]
+                parts.filters[j, i] = path.ending(fitted(path, x), x)[0]
                 shares[i, j] = path.response(parts.filters[j, i], x)
     return parts._replace(levels=dict(enumerate(np.nanmean(y - shares.sum(axis=0), axis=1))))

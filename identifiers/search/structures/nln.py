@@ -36,9 +36,9 @@ class NLN(Cascade):
                 inner = path.response(parts.filters[0, 0], parts.first[0](inputs[0]))
                 yield parts._replace(last={0: path.straight(inner)})
             return
-        guides = [self.parts(hammerstein) if hammerstein else backfitted(search, rank_one_curve)]
+        guides = [self.parts(hammerstein) if hammerstein else backfitted(search, first=rank_one_curve)]
         for shape in [features(inputs[0])[1]] + [inputs[0]] * (not wiener) if search.is_scalar else ():
-            guides.append(backfitted(search, {0: path.curve(inputs[0], shape / (shape.std() or 1))[0]}))
+            guides.append(backfitted(search, first={0: path.curve(inputs[0], shape / (shape.std() or 1))[0]}))
         for guide in guides:
             yield from self._behind(search, guide)
 
@@ -49,7 +49,7 @@ class NLN(Cascade):
         for shape in shapes:
             curve = path.curve(u, (shape - shape.mean()) / (shape.std() or 1))[0]
             guesses: list[Filters] = [{(0, 0): it} for it in path.guesses(curve(u), 1)] if effort > 1 else []
-            yield from self._behind(search, backfitted(search, {0: curve}), *guesses)
+            yield from self._behind(search, backfitted(search, first={0: curve}), *guesses)
 
     @staticmethod
     def _behind(search: Search, guide: Parts, *more: Filters) -> list[Parts]:

@@ -1,6 +1,7 @@
 """A filter, and then a curve."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...batch.workbench import Candidate
 from ...core.filters import Filter, scaled
 from ...core.least_squares import NormalEquations
 from ..matrix import Parts
+from ..paths import Path
 from ..search import POOR, Search
 from .cascade import Cascade, line_through
 from .linear import Linear, backfitted
@@ -41,8 +43,8 @@ class Wiener(Cascade):
                 yield self.layout.graph(self.parts(linear)._replace(last={0: last}))
                 return
             options.append(even_directions(search, list(inputs)))
-            if not search.is_scalar:
-                options.append(backfitted(search, order=1).filters)  # a strong curve suggests false modes
+            if not search.is_scalar:  # a strong curve suggests false modes
+                options.append(backfitted(search, partial(Path.filter, most_order=1)).filters)
         yield from map(self.layout.graph, with_output_curves(search, {}, options))
 
     def simplify(self, search: Search, best: Candidate) -> None:
