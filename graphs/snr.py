@@ -9,6 +9,9 @@ from ..blocks.arrays import Array, rms
 from ..blocks.settings import names
 from .engine.runnable import Runnable
 
+_FIRST_SHARE, _TRIALS, _TOLERANCE = 1e-3, 30, 1e-3
+"""The first trial is faint enough to pass curves as if they were straight, and the last is right to 0.01 dB."""
+
 R = TypeVar("R", bound=Runnable)
 
 
@@ -36,10 +39,10 @@ def with_snr(graph: R, snr: float, inputs: Any, samples: int | None, tap: str | 
     total = float(np.linalg.norm(levels)) or len(levels) ** 0.5
     if not switched and _all_added_at(graph.detached(), tap, noises):
         return scaled(wanted / total)
-    factor = 1e-3 * wanted / total
-    for _ in range(30):  # one step is enough where the noise passes through linear blocks only
+    factor = _FIRST_SHARE * wanted / total
+    for _ in range(_TRIALS):  # one step is enough where the noise passes through linear blocks only
         reached = _deviation(signal(scaled(factor)) - clean)
-        if abs(reached / wanted - 1) < 1e-3:
+        if abs(reached / wanted - 1) < _TOLERANCE:
             return scaled(factor)
         factor *= wanted / reached if reached else 10
     raise ValueError(

@@ -29,8 +29,15 @@ _SLIDING_STEPS = 256
 """The equal steps of a sample in which the state slides along a jump of f, where no step would be short enough."""
 
 _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.85, 0.1, 5.0
+"""The usual limits on the next step (Hairer and Wanner): a little under the ideal, and not far from the last."""
+
 _ROUNDING, _TINY = 1e-15, 1e-290
-_NUDGE, _HALVINGS = 1e-8, 30
+
+_NUDGE, _ABOVE_NOISE = 1e-8, 100
+"""A slope is taken over this share of a state, the root of the rounding error, and well above f's own rounding."""
+
+_HALVINGS = 30
+"""They narrow a change down to a billionth of a step, and what is left of it then is a jump."""
 
 
 def _noise(jacobian: Array, x: Array, i: int, h: float) -> float:
@@ -63,7 +70,7 @@ def _differentiator(rates: Function, n: int) -> Function:
         moved, g, least = registers(x, n), registers(x, n), registers(x, n)
         copy_into(moved, x)
         for j in range(n):
-            nudge = _NUDGE * (size[j] if size[j] else h * abs(f[j])) + 100 * _noise(jacobian, x, j, h)
+            nudge = _NUDGE * (size[j] if size[j] else h * abs(f[j])) + _ABOVE_NOISE * _noise(jacobian, x, j, h)
             for side in range(2):
                 moved[j] = x[j] - nudge if side else x[j] + nudge
                 rates(p, moved, u, g)

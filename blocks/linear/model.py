@@ -15,6 +15,9 @@ _AT_ORIGIN = 1e-12
 _SPLIT = 0.01
 """Rounding splits a repeated real pole into pairs. Up to this angle in s, where ζ = 0.99995, they count as real."""
 
+_TIME_CONSTANTS, _LONGEST_DECAY = 30, 1e6
+"""After so many time constants a response is down to rounding. It is followed for at most so many samples."""
+
 
 class Continuous(NamedTuple):
     """e^(−s·dead_time) times `system`, which is a `scipy.signal.lti`."""
@@ -53,7 +56,7 @@ class LinearModel:
         radius = np.abs(self.poles()).max(initial=0.0)
         if radius > 1:
             raise ValueError(f"{self!r} is unstable, with a pole at radius {radius:.6g}")
-        decay = min(-30 / np.log(np.clip(radius, 0.5, 1 - 1e-9)), 1e6) if radius else 0
+        decay = min(-_TIME_CONSTANTS / np.log(np.clip(radius, 0.5, 1 - 1e-9)), _LONGEST_DECAY) if radius else 0
         return self.impulse_response(self._length() + int(decay))
 
     def noise_gain(self) -> float:

@@ -1,6 +1,7 @@
 """The low-order model of process control, in seconds."""
 
 import math
+import sys
 from functools import cached_property
 from typing import Any, Self
 
@@ -78,7 +79,7 @@ class Process(Block, LinearModel):
     def _delay(self) -> int:
         """The dead time in samples, rounded up."""
         samples = self.dead_time / self.seconds_per_sample
-        return whole(math.ceil(min(samples, 2 * MAX_DELAY) - _ROUNDING), "Process's dead_time in samples", 0, MAX_DELAY)
+        return whole(math.ceil(min(samples, sys.maxsize) - _ROUNDING), "Process's dead_time in samples", 0, MAX_DELAY)
 
     @property
     def delay(self) -> int:

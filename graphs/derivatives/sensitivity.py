@@ -21,6 +21,8 @@ Start = Literal["rest", "settled", "recursive", "all"]
 that outlast the filters' finite memory; or every one."""
 
 _MOST_STATES = 256
+"""Of a longer history, only so many of the oldest samples are unknowns, since each costs a row of derivatives."""
+
 _CHUNK_ENTRIES = 48_000
 """Derivatives times samples in a chunk, so that one wire's stay in the processor's cache."""
 

@@ -25,6 +25,8 @@ Span = tuple[float, float]
 ENVELOPES = (Envelope, Saleh, Rapp)
 
 _GRID = 4001
+"""The points at which a curve is searched for a turn. Every hundredth is a knot of the first table."""
+
 _MARGIN = 100.0
 """The table goes on for up to this many times the range asked for, on each side."""
 
@@ -32,7 +34,10 @@ _SLOPES = (1e-4, 1e6)
 """In that margin it stops where the slope, relative to the mean slope, leaves these limits."""
 
 _MOST_KNOTS: dict[type, int] = {Spline: 600, PiecewiseLinear: 5000}
+"""A curve that needs a longer spline has kinks, and gets straight pieces. One that needs more of those is refused."""
+
 _HARD_LIMIT = 1e9
+"""The smoothness at which a `Rapp` block clips the amplitude."""
 
 
 def own_span(curve: Any) -> Span | None:

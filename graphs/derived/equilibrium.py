@@ -17,9 +17,11 @@ from ...blocks.linear.realisation import balancing
 from ..engine.netlist import Node
 from ..engine.stages import Stage
 
-_ITERATIONS = 60
-_HALVINGS = 30
-_LEAST_SHARE = 1e-10
+_ITERATIONS, _HALVINGS = 60, 30
+"""Enough for a double root, at which Newton's method gains only one bit a step; and to shorten a step a billionfold."""
+
+_LEAST_SHARE, _START_SHARE = 1e-10, 1e-4
+"""A number that tends to 0 keeps a scale: this share of the largest, and this share of its own start."""
 
 # The relative error in a block's slopes. It decides both what counts as standing still and what as an integrator.
 _FILTER_ERROR = 4 * np.finfo(float).eps
@@ -223,7 +225,7 @@ class Equilibrium:
             s, x = self._state[stage.state_spans[i]], z[stage.input_rows(node, index)]
             z[stage.row[node.targets[index]]] = _output(node, s, x, index)
         halves = 1 + is_complex(z)
-        free, floor = slice(halves * self._given, None), 1e-4 * np.repeat(np.abs(z), halves)
+        free, floor = slice(halves * self._given, None), _START_SHARE * np.repeat(np.abs(z), halves)
         for _ in range(_ITERATIONS):
             mismatch, (slopes, errors) = self._mismatch(z), self._slopes(z)
             values = np.repeat(np.abs(z), halves) + np.abs(mismatch) + floor

@@ -17,6 +17,9 @@ from ..run import ByName, State
 from .equilibrium import as_real, is_linear
 from .operating_point import OperatingPoint, time_invariant
 
+_SLOPE_ERROR = 1e-7
+"""Slopes that differ by less than this share are the same, as far as finite differences can tell."""
+
 _UNSTABLE = "this steady state is unstable: a run does not settle in it"
 
 
@@ -96,7 +99,7 @@ def _without_idle_states(system: Matrices) -> Matrices:
 def _analytic(matrix: Array) -> Array | None:
     """The complex matrix that acts as this real one does, if there is one."""
     direct = matrix[::2, ::2] + 1j * matrix[1::2, ::2]
-    close = np.abs(as_real(direct) - matrix) <= 1e-7 * np.kron(np.abs(direct), np.ones((2, 2)))
+    close = np.abs(as_real(direct) - matrix) <= _SLOPE_ERROR * np.kron(np.abs(direct), np.ones((2, 2)))
     return np.asarray(direct) if close.all() else None
 
 

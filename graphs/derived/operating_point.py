@@ -22,6 +22,9 @@ from .settling import Settling
 _LONGEST_PERIOD = 10_000
 """The stability of held blocks is followed over up to this many samples."""
 
+_ROUNDING, _ROUNDING_OF_LARGEST = 1e-9, 1e-12
+"""How far rounding may move a state or a pole: as a share of itself, and of the largest state beside it."""
+
 _NEAR = 1e-3
 """A run that can get no further, for rounding or for lack of time, has settled if it is this near, relatively."""
 
@@ -115,7 +118,7 @@ class OperatingPoint:
     def _is_near(self, memory: Mapping[str, Array]) -> bool:
         """Whether this state is the steady one, but for rounding."""
         pairs = zip(self.states, self.plan.states(memory), strict=True)
-        return all(np.allclose(a, b, 1e-9, 1e-12 * np.abs(b).max(initial=0.0)) for a, b in pairs)
+        return all(np.allclose(a, b, _ROUNDING, _ROUNDING_OF_LARGEST * np.abs(b).max(initial=0.0)) for a, b in pairs)
 
     def _solves(self, memory: Mapping[str, Array]) -> bool:
         try:
@@ -201,7 +204,10 @@ class OperatingPoint:
             if not finite_memory and 0 < len(stage.rest) <= MAX_STATES and stage.period <= _LONGEST_PERIOD:
                 with np.errstate(all="ignore"):
                     transition = self._over_a_period(number)
-                if not np.isfinite(transition).all() or np.abs(eigenvalues(transition)).max(initial=0.0) > 1 + 1e-9:
+                if (
+                    not np.isfinite(transition).all()
+                    or np.abs(eigenvalues(transition)).max(initial=0.0) > 1 + _ROUNDING
+                ):
                     return False
         return True
 

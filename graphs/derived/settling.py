@@ -19,7 +19,11 @@ _MOST_SAMPLES, _MOST_SECONDS = 2**27, 20
 _CYCLE_CHANGE = 1e-3
 """A swing that changes by less than this share from one stretch to the next is a lasting cycle."""
 
+_FIRST_STRETCH = 257
+"""Stretches are of odd lengths, so that a short cycle is seldom caught at the same phase twice."""
+
 _MOST_RECORDED = 2**18
+"""The numbers that are recorded at once, over all taps, which keeps the memory constant."""
 
 
 def _watched_taps(plan: Plan) -> dict[str, int]:
@@ -57,7 +61,7 @@ class Settling:
     def stretches(self) -> Iterator[Mapping[str, Array]]:
         """The state after each stretch. The first is long enough to empty every delay."""
         state = self._state
-        length, deadline = 257 + sum(map(len, state.values())), thread_time() + _MOST_SECONDS
+        length, deadline = _FIRST_STRETCH + sum(map(len, state.values())), thread_time() + _MOST_SECONDS
         while self.samples < _MOST_SAMPLES and thread_time() < deadline and not self.repeats:
             before, ends, pieces = state, self._ends.copy(), -(-length // self._piece)
             for _ in range(pieces):

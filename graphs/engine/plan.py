@@ -24,6 +24,9 @@ _CHUNK = 12_120
 _CACHED_WIRES = 24
 """A graph with fewer wires takes longer chunks, and so spends less of its time between them."""
 
+_HISTORIES = 16
+"""A history is copied for every chunk, so a chunk is at least so many times as long as the longest."""
+
 _MOST_PARTS = 10
 """The parts of a block that share a loop. The numbers of more would not stay in registers."""
 
@@ -74,9 +77,9 @@ class Plan:
         cached = len(_SILENCE) if self.single_pass else _CHUNK * max(_CACHED_WIRES // wires, 1)
         if any(node.noise for node in nodes):
             cached = min(cached, FULL_PAGE)  # so that no two pages of noise are joined
-        longest = max((node.block.states for node in nodes), default=0)  # its history is paid for in every chunk
+        longest = max((node.block.states for node in nodes), default=0)
         dearest = max((stage.operations for stage in self.stages), default=0)
-        return min(max(cached, 16 * longest), samples_at_once(dearest), len(_SILENCE))
+        return min(max(cached, _HISTORIES * longest), samples_at_once(dearest), len(_SILENCE))
 
     def states(self, memory: Mapping[str, Array]) -> list[Array]:
         """Each stage's state, from those of the blocks by path. A block that is not there is at rest."""
