@@ -1,7 +1,7 @@
 """Spectra, and an amplifier's amplitude and phase against its drive."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,7 @@ from ..core.carrier import moved, strongest_lag, without_carrier
 from ..core.identifier import simulate
 from ..core.lead import lead_of
 from ..core.records import read_records
-from .panels import legend, name_panel, panels
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .panels import Axes, legend, name_panel, panels
 
 _BINS, _POINTS = 1024, 4000
 
@@ -24,7 +21,7 @@ _FAINT = 0.05
 """Below this share of the largest amplitude, a sample's phase is mostly noise and memory, and is not drawn."""
 
 
-def plot_spectrum(signals: Any, *, sample_rate: float | None = None, axes: Any = None) -> "Axes":
+def plot_spectrum(signals: Any, *, sample_rate: float | None = None, axes: Any = None) -> Axes:
     """Plot the power spectra of a signal, or of a run or other mapping of names to signals. Returns the axes.
 
     The levels are in dB from the first signal's peak. Negative frequencies are shown if any signal is complex.
@@ -42,7 +39,7 @@ def plot_spectrum(signals: Any, *, sample_rate: float | None = None, axes: Any =
     return panel
 
 
-def _spectra(panel: "Axes", signals: Mapping[str, Array], rate: float | None) -> None:
+def _spectra(panel: Axes, signals: Mapping[str, Array], rate: float | None) -> None:
     size, lines, peak = max(map(rms, signals.values())), [], 0.0
     for name, signal in signals.items():
         frequencies, power = spectrum(signal / size, _BINS)
@@ -54,7 +51,7 @@ def _spectra(panel: "Axes", signals: Mapping[str, Array], rate: float | None) ->
     name_panel(panel, x=f"frequency ({'Hz' if rate else 'cycles per sample'})", y="power (dB)")
 
 
-def plot_amplifier(fit: Any, u: Any, y: Any, *, axes: Any = None) -> "list[Axes]":
+def plot_amplifier(fit: Any, u: Any, y: Any, *, axes: Any = None) -> list[Axes]:
     """Plot a capture beside a fit's or a graph's free run: AM/AM, AM/PM and the spectra. Returns the three axes.
 
     Each output is drawn against the input at the lag where the two are most alike, so memory shows as scatter.

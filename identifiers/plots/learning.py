@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +11,14 @@ from ...blocks.settings import UnknownName, names, whole
 from ...graphs import Graph, Study
 from ...graphs.derivatives.parameters import select
 from ..online.history import ParameterHistory
-from .panels import legend, name_panel, panels, time_label
-from .traces import clock, trace
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .panels import Axes, clock, legend, name_panel, panels, time_label, trace
 
 MAX_LINES = 256
 
 
 def plot_learning_curves(
     curves: Any, name: str | None = None, *, window: int = 1, sample_rate: float | None = None, axes: Any = None
-) -> "Axes":
+) -> Axes:
     """Plot squared errors against the sample, in dB, averaged over the last `window` samples. Returns the axes.
 
     `curves` is one array of squared errors, a mapping of labels to such arrays, or a study. Of a study, the result
@@ -88,7 +84,7 @@ def plot_history(
     truth: Any = None,
     sample_rate: float | None = None,
     axes: Any = None,
-) -> "Axes":
+) -> Axes:
     """Plot an online identifier's parameters against the sample. Returns the axes.
 
     `history` is an identifier on which `record_history` was called before it learned, or its `history_`.
@@ -106,11 +102,7 @@ def plot_history(
     columns = _columns(history, parameters)
     targets = _true_values(truth, [history.names[column] for column in columns])
     (panel,) = panels(1, axes, stacked=True)
-    lines, samples = [], history.samples
-
-    def time(row: Any) -> Any:
-        return seconds(samples[row])
-
+    lines, time = [], seconds(history.samples).__getitem__
     for column, target in zip(columns, targets, strict=True):
         values = np.ascontiguousarray(history.values[:, column])
         lines.append(line := trace(panel, values.real, time, label=history.names[column]))

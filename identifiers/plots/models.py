@@ -1,7 +1,7 @@
 """A model's blocks, one to a panel."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,18 @@ from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
 from ..analysis.bands import Band
 from ..analysis.free_run import model_of
-from ..analysis.portrait import networks_of
 from ..analysis.probes import input_tap, is_filter
+from ..analysis.sweeps import networks_of, operating_point
 from ..batch.graph_fit import GraphFit
 from ..core.records import is_several
 from .networks import plot_network
-from .panels import legend, name_panel, panels
+from .panels import Axes, legend, name_panel, panels
 from .truth import aligned
 from .views import View, is_shown
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_MOST_SAMPLES = 200_000
-_DECIBELS_SHOWN = 100
+_MOST_SAMPLES, _BINS, _DENSITY_HEIGHT = 200_000, 40, 0.3
+_DECIBELS_SHOWN, _DECIBELS_TO_NULL = 100, 200
+"""A response is shown this far below its peak. From the second depth it is an exact null, which is left out."""
 
 
 def plot_model(
@@ -36,7 +34,7 @@ def plot_model(
     part: str = "magnitude",
     level: float = 0.95,
     axes: Any = None,
-) -> "list[Axes]":
+) -> list[Axes]:
     """Plot each curve over the density of its input, and each filter's frequency response. Returns the axes.
 
     A network is shown by its poles, its static characteristic and its step responses at three levels.
@@ -56,16 +54,19 @@ def plot_model(
     if blocks is None and networks_of(model):
         if truth is not None:
             raise ValueError("a network has no blocks to compare with truth; compare their outputs with plot_output")
-        return plot_network(model, _signals_met(fit, model, u), axes)
+        return plot_network(model, _signals_seen(fit, model, u), axes)
     chosen = _chosen(model, blocks)
-    met = _signals_met(fit, model, u)
+    seen = _signals_seen(fit, model, u)
     views = {
-        path: View(block, met.get(input_tap(model, path)), model.sample_rate, part)
+        path: View(block, seen.get(input_tap(model, path)), model.sample_rate, part)
         for path, block in model.blocks.items()
         if is_shown(block)
     }
-    true_blocks, true_label = ({}, "") if truth is None else _true_blocks(model, truth, met, views)
-    bands = {path: _band(fit, path, views[path], level) for path in chosen}
+    true_blocks, true_label = ({}, "") if truth is None else _true_blocks(model, truth, seen, views)
+    bands = {}
+    for path in chosen if isinstance(fit, GraphFit) else ():
+        view = views[path]
+        bands[path] = (fit.response_band if view.is_response else fit.curve_band)(path, view.x, level, view.part)
     made = panels(len(chosen), axes)
     for panel, path in zip(made, chosen, strict=True):
         view, block = views[path], model[path]
@@ -75,10 +76,10 @@ def plot_model(
         if path in true_blocks:
             drawn += panel.plot(view.x, view.values(true_blocks[path]), "k--", lw=1, label=true_label)[:1]
         _fix_view(panel, view)
-        if band := bands[path]:
+        if band := bands.get(path):
             drawn.append(_shade(panel, view, band, f"{100 * level:g} % band"))
-        if view.met is not None and not view.is_response:
-            drawn.append(_density(panel, view.x, view.met))
+        if view.seen is not None and not view.is_response:
+            drawn.append(_density(panel, view.x, view.seen))
         name_panel(panel, title=f"{path}: {type(block).__name__}", x=view.x_label, y=view.y_label)
         legend(panel, drawn if len(drawn) > 1 else [])
     return made
@@ -95,7 +96,7 @@ def _chosen(model: Graph, blocks: str | Iterable[str] | None) -> list[str]:
     return chosen
 
 
-def _signals_met(fit: Any, model: Graph, u: Any) -> dict[str, Array]:
+def _signals_seen(fit: Any, model: Graph, u: Any) -> dict[str, Array]:
     """Values that each tap takes; nothing if there is no data."""
     if u is None:
         return {tap: fit.training_signal(tap) for tap in model.taps} if isinstance(fit, GraphFit) else {}
@@ -112,13 +113,15 @@ def _signals_met(fit: Any, model: Graph, u: Any) -> dict[str, Array]:
 
 
 def _true_blocks(
-    model: Graph, truth: Any, met: dict[str, Array], views: dict[str, View]
+    model: Graph, truth: Any, seen: dict[str, Array], views: dict[str, View]
 ) -> tuple[dict[str, Block], str]:
     if not isinstance(truth, Graph):
         raise ValueError(f"truth must be a graph, but got {truth!r}")
     curves = {path: view.x for path, view in views.items() if not view.is_response}
     if len(model.inputs) == 1:
-        u = met[model.inputs[0]] if met else _typical_input(model, curves)
+        reach = next((np.ptp(x) / 2 for path, x in curves.items() if not isinstance(model[path], Offset)), 1.0)
+        typical = operating_point(model) + reach * np.linspace(-1, 1, 101)  # any input gives both one normalisation
+        u = seen[model.inputs[0]] if seen else typical
         if found := aligned(model, truth, u, curves):
             return found, "truth"
     named = {
@@ -131,22 +134,7 @@ def _true_blocks(
     return named, "truth, as given"
 
 
-def _typical_input(model: Graph, curves: dict[str, Array]) -> Array:
-    """A stand-in for the training input. Any input gives the model and the truth one normalisation."""
-    centre = -model["input_offset"].offset if "input_offset" in model else 0.0
-    reach = next((np.ptp(x) / 2 for path, x in curves.items() if not isinstance(model[path], Offset)), 1.0)
-    return np.asarray(centre + reach * np.linspace(-1, 1, 101))
-
-
-def _band(fit: Any, path: str, view: View, level: float) -> Band | None:
-    if not isinstance(fit, GraphFit):
-        return None
-    if view.is_response:
-        return fit.response_band(path, view.x, level, view.part)
-    return fit.curve_band(path, view.x, level, view.part)
-
-
-def _fix_view(panel: "Axes", view: View) -> None:
+def _fix_view(panel: Axes, view: View) -> None:
     """Frame the lines, before a band that may be infinite is added, and leave out the depths of notches."""
     if view.is_response and view.x[0] > 0:
         panel.set_xscale("log")
@@ -155,12 +143,12 @@ def _fix_view(panel: "Axes", view: View) -> None:
     values = np.concatenate([np.asarray(line.get_ydata(), float) for line in panel.lines])
     values = values[np.isfinite(values)]
     if view.is_response and view.part == "magnitude" and len(values):
-        least = max(values[values > values.max() - 200].min(), values.max() - _DECIBELS_SHOWN)
+        least = max(values[values > values.max() - _DECIBELS_TO_NULL].min(), values.max() - _DECIBELS_SHOWN)
         panel.set_ylim(least - 3, values.max() + 3)
     panel.set_ylim(panel.get_ylim())
 
 
-def _shade(panel: "Axes", view: View, band: Band, label: str) -> Any:
+def _shade(panel: Axes, view: View, band: Band, label: str) -> Any:
     lower, upper = (np.clip(view.in_units(limit), *panel.get_ylim()) for limit in (band.lower, band.upper))
     pairs = zip(lower.T, upper.T, panel.lines, strict=False)
     shades = [
@@ -169,10 +157,10 @@ def _shade(panel: "Axes", view: View, band: Band, label: str) -> Any:
     return shades[0]
 
 
-def _density(panel: "Axes", x: Array, met: Array) -> Any:
+def _density(panel: Axes, x: Array, seen: Array) -> Any:
     """A histogram along the bottom of the panel."""
-    counts, edges = np.histogram(np.abs(met) if np.iscomplexobj(met) else met, 40, (x[0], x[-1]))
-    heights, along_bottom = 0.3 * counts / max(counts.max(), 1), panel.get_xaxis_transform()
+    counts, edges = np.histogram(np.abs(seen) if np.iscomplexobj(seen) else seen, _BINS, (x[0], x[-1]))
+    heights, along_bottom = _DENSITY_HEIGHT * counts / max(counts.max(), 1), panel.get_xaxis_transform()
     return panel.stairs(
         heights, edges, fill=True, color="0.85", zorder=0, transform=along_bottom, label="input density"
     )

@@ -1,17 +1,14 @@
 """A network's poles, its static characteristic and its responses at a few levels."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...blocks.arrays import Array
 from ...graphs import Graph
-from ..analysis.portrait import networks_of, own_range, poles_at_rest, swept
-from .panels import MAX_PANELS, legend, name_panel, panels, time_label
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ..analysis.sweeps import networks_of, own_range, poles_at_rest, swept
+from .panels import MAX_PANELS, Axes, legend, name_panel, panels, time_label
 
 _LEVELS, _SHOWN_LEVELS = 21, (2, 10, 18)
 
@@ -19,7 +16,7 @@ _ARRIVED = 0.02
 """Responses are drawn until they stay within this share of their largest value from their last."""
 
 
-def plot_network(model: Graph, met: Mapping[str, Array], axes: Any) -> "list[Axes]":
+def plot_network(model: Graph, seen: Mapping[str, Array], axes: Any) -> list[Axes]:
     """A panel of poles, then two for each pair of an input and an output, for as many pairs as fit."""
     pairs = [*np.ndindex(len(model.inputs), len(model.outputs))][: (MAX_PANELS - 1) // 2]
     made = panels(1 + 2 * len(pairs), axes)
@@ -28,7 +25,7 @@ def plot_network(model: Graph, met: Mapping[str, Array], axes: Any) -> "list[Axe
     for (i, j), static, dynamic in zip(pairs, made[1::2], made[2::2], strict=True):
         u, y = model.inputs[i], model.outputs[j]
         if i not in sweeps:
-            sweeps[i] = swept(model, i, (met[u].min(), met[u].max()) if u in met else own_range(model, i), _LEVELS)
+            sweeps[i] = swept(model, i, (seen[u].min(), seen[u].max()) if u in seen else own_range(model, i), _LEVELS)
         levels, steady, steps = sweeps[i]
         static.plot(levels, steady[:, j], ".-")
         name_panel(static, title="static characteristic", x=u, y=f"{y}, where it settles")
@@ -43,7 +40,7 @@ def plot_network(model: Graph, met: Mapping[str, Array], axes: Any) -> "list[Axe
     return made
 
 
-def _plot_poles(panel: "Axes", model: Graph) -> None:
+def _plot_poles(panel: Axes, model: Graph) -> None:
     circle, lines = np.exp(2j * np.pi * np.linspace(0, 1, 201)), []
     panel.plot(circle.real, circle.imag, color="0.7", lw=1)
     for path, block in networks_of(model).items():

@@ -1,21 +1,29 @@
-"""Axes to plot on, and their titles and legends."""
+"""Axes to plot on, their titles and legends, and lines of any length."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...blocks.settings import whole
+from ...blocks.arrays import Array
+from ...blocks.settings import real, whole
 from ...graphs.drawing.canvas import literally, pyplot
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
+else:
+    Axes = Any  # Matplotlib is optional
 
-MAX_PANELS = 36
-_MOST_IN_LEGEND = 12
+MAX_PANELS, _MOST_IN_LEGEND = 36, 12
+_STRETCHES = 2000
+"""A long line is drawn from so many stretches, which is about as many as a screen has pixels."""
+
+Clock = Callable[[Any], Any]
+"""From a sample's index to its place on the horizontal axis."""
 
 
-def panels(count: int, axes: Any, *, stacked: bool = False, columns: int | None = None) -> "list[Axes]":
+def panels(count: int, axes: Any, *, stacked: bool = False, columns: int | None = None) -> list[Axes]:
     """The given axes, checked, or those of a new figure: side by side, or `stacked` over one time axis."""
     plt = pyplot()
     if axes is not None:
@@ -35,14 +43,14 @@ def panels(count: int, axes: Any, *, stacked: bool = False, columns: int | None 
     return list(made.flat[:count])
 
 
-def name_panel(panel: "Axes", *, title: str | None = None, x: str | None = None, y: str | None = None) -> None:
+def name_panel(panel: Axes, *, title: str | None = None, x: str | None = None, y: str | None = None) -> None:
     """Set a panel's texts, which may hold users' names."""
     for setter, text in ((panel.set_title, title), (panel.set_xlabel, x), (panel.set_ylabel, y)):
         if text is not None:
             literally(setter(""), text)
 
 
-def legend(panel: "Axes", artists: Sequence[Any], *, outside: bool = False) -> None:
+def legend(panel: Axes, artists: Sequence[Any], *, outside: bool = False) -> None:
     """A legend of the artists' labels, unless they are too many to read."""
     if 0 < len(artists) <= _MOST_IN_LEGEND:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if outside else {"loc": "best"}
@@ -54,3 +62,41 @@ def legend(panel: "Axes", artists: Sequence[Any], *, outside: bool = False) -> N
 def time_label(sample_rate: float | None) -> str:
     """The label of a time axis."""
     return "time (s)" if sample_rate else "sample"
+
+
+def clock(sample_rate: float | None, start: int = 0) -> Clock:
+    """Seconds if there is a sample rate, and samples if not."""
+    rate = 1 if sample_rate is None else real(sample_rate, "sample_rate", at_least=1e-100)
+    return lambda index: (start + index) / rate
+
+
+def extremes(signal: Array) -> tuple[Array, Array, Array]:
+    """Where each of up to `_STRETCHES` stretches starts, and its least and greatest value. NaN is passed over."""
+    starts = np.unique(np.linspace(0, len(signal), _STRETCHES, endpoint=False).astype(int))
+    return starts, np.fmin.reduceat(signal, starts), np.fmax.reduceat(signal, starts)
+
+
+def _outline(signal: Array, first: int, stop: int) -> tuple[Array, Array]:
+    """Points whose line covers the same pixels as that of signal[first:stop]."""
+    if stop - first <= 2 * _STRETCHES:
+        return np.arange(first, stop), signal[first:stop]
+    starts, least, greatest = extremes(signal[first:stop])
+    pairs = np.column_stack([least, greatest])
+    pairs[1::2] = pairs[1::2, ::-1]  # down where the last stretch went up, which halves the ink
+    return np.append(first + starts.repeat(2), stop - 1), np.append(pairs, signal[stop - 1])
+
+
+def trace(panel: Axes, signal: Array, time: Clock, **style: Any) -> Any:
+    """Plot a real signal. A long one is drawn by its extremes, which are found again when the view changes."""
+    indices, values = _outline(signal, 0, len(signal))
+    (line,) = panel.plot(time(indices), values, linewidth=0.9, **style)
+
+    def zoom(panel: Axes) -> None:
+        first, last = (bisect_left(range(len(signal)), limit, key=time) for limit in sorted(panel.get_xlim()))
+        indices, values = _outline(signal, max(first - 1, 0), min(last + 1, len(signal)))
+        line.set_data(time(indices), values)
+
+    if len(indices) < len(signal):
+        panel.callbacks.connect("xlim_changed", zoom)
+    panel.margins(x=0)
+    return line

@@ -1,23 +1,19 @@
 """The residual tests of a validation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...blocks.arrays import Array, is_complex
 from ..analysis.score_tests import OutputTests, stated
 from ..analysis.validation import Validation, validate
-from .panels import legend, name_panel, panels
-from .traces import clock
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .panels import Axes, clock, legend, name_panel, panels
 
 _LAGS = 40
 _BINS = 20
 
 
-def plot_residuals(fit: Any, u: Any = None, y: Any = None, initial: Any = None, *, axes: Any = None) -> "list[Axes]":
+def plot_residuals(fit: Any, u: Any = None, y: Any = None, initial: Any = None, *, axes: Any = None) -> list[Axes]:
     """Plot the tests of `validate`, in a row of three panels for each output. Returns the axes.
 
     The panels show the residual's autocorrelation, its correlation with each input once both are whitened, and
@@ -50,7 +46,7 @@ def _limit(false_alarm: float, parts: int) -> float:
     return float(np.sqrt(chdtri(parts, false_alarm) / parts))
 
 
-def _against_chance(panel: "Axes", x: Array, values: Array, limit: Array | float, **style: Any) -> Any:
+def _against_chance(panel: Axes, x: Array, values: Array, limit: Array | float, **style: Any) -> Any:
     upper = np.broadcast_to(limit, x.shape)
     if not panel.collections:
         panel.fill_between(x, 0 if is_complex(values) else -upper, upper, color="0.85", lw=0, zorder=0)
@@ -61,14 +57,14 @@ def _lag_label(sample_rate: float | None) -> str:
     return "lag (s)" if sample_rate else "lag (samples)"
 
 
-def _autocorrelation(panel: "Axes", tests: OutputTests, limit: float, sample_rate: float | None) -> None:
+def _autocorrelation(panel: Axes, tests: OutputTests, limit: float, sample_rate: float | None) -> None:
     lags = max(min(_LAGS, tests.residual.count // 4), 2)
     correlations, variances = tests.residual.autocorrelation(lags)
     _against_chance(panel, clock(sample_rate)(np.arange(1, lags + 1)), correlations, limit * np.sqrt(variances))
     name_panel(panel, x=_lag_label(sample_rate), y="autocorrelation")
 
 
-def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: Validation) -> None:
+def _cross_correlation(panel: Axes, tests: OutputTests, limit: float, result: Validation) -> None:
     """Over the first lags, or on past the strongest correlation if that stands out of them all."""
     residual, unit = tests.residual, tests.residual.count**-0.5
     scores = residual.cross_correlations(residual.white)
@@ -83,7 +79,7 @@ def _cross_correlation(panel: "Axes", tests: OutputTests, limit: float, result: 
     name_panel(panel, x=_lag_label(result.sample_rate), y="correlation with the input")
 
 
-def _mean_by_prediction(panel: "Axes", tests: OutputTests, limit: float) -> None:
+def _mean_by_prediction(panel: Axes, tests: OutputTests, limit: float) -> None:
     """A complex residual is turned to the prediction's phase, so that AM/AM and AM/PM errors do not average out."""
     error, predicted = tests.residual.unit * np.concatenate(tests.residual.centred), tests.residual.predicted
     if is_complex(predicted):

@@ -1,7 +1,7 @@
 """Signals against time: runs, and measured against simulated outputs."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,10 @@ from ..core.carrier import without_carrier
 from ..core.identifier import simulate, starts_of
 from ..core.lead import lead_of
 from ..core.records import read_records
-from .panels import legend, name_panel, panels, time_label
-from .traces import clock, extremes, trace
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .panels import Axes, clock, extremes, legend, name_panel, panels, time_label, trace
 
 
-def plot_run(run: Mapping[str, Any], taps: str | Iterable[str] | None = None, *, axes: Any = None) -> "list[Axes]":
+def plot_run(run: Mapping[str, Any], taps: str | Iterable[str] | None = None, *, axes: Any = None) -> list[Axes]:
     """Plot a run's taps, by default all that it recorded, one above another. Returns the axes, one for each.
 
     `run` may be any mapping of names to signals. A complex signal shows its real and imaginary parts.
@@ -47,7 +43,7 @@ def plot_run(run: Mapping[str, Any], taps: str | Iterable[str] | None = None, *,
 
 def plot_output(
     fit: Any, u: Any, y: Any, initial: Any = None, *, level: float | None = None, axes: Any = None
-) -> "list[Axes]":
+) -> list[Axes]:
     """Plot the measured output, the model's free-running output and their difference. Returns the axes.
 
     `fit` is a fitted identifier or a graph, and `initial` is as for `predict`; the error in the title leaves

@@ -1,20 +1,17 @@
 """Step responses."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Offset
+from ...blocks import Block
 from ...blocks.arrays import Array, is_complex
 from ...blocks.settings import constants, real, whole
 from ...graphs import Graph
 from ..analysis.free_run import model_of
-from .panels import legend, name_panel, panels, time_label
-from .traces import clock, trace
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ..analysis.sweeps import operating_point
+from .panels import Axes, clock, legend, name_panel, panels, time_label, trace
 
 _LEAST_SAMPLES, _MOST_SAMPLES = 20, 2 * 10**7
 _DECAYS, _GROWTHS = 6, 3
@@ -33,7 +30,7 @@ def plot_step(
     duration: float | None = None,
     truth: Graph | None = None,
     axes: Any = None,
-) -> "list[Axes]":
+) -> list[Axes]:
     """Plot the response to a step at time 0, with a panel for each output and input. Returns the axes.
 
     Args:
@@ -48,7 +45,7 @@ def plot_step(
     model, size = _as_graph(fit), real(size, "size")
     if not (model.inputs and model.outputs):
         raise ValueError(f"a step response needs inputs and outputs, but fit is {model!r}")
-    levels = _operating_point(model) if at is None else constants(at, "at", 1)
+    levels = operating_point(model) if at is None else constants(at, "at", 1)
     if len(levels) != len(model.inputs):
         raise ValueError(f"at must give one value for each of the inputs {list(model.inputs)}, but got {at!r}")
     if truth is not None and (not isinstance(truth, Graph) or _ports(truth) != _ports(model)):
@@ -84,12 +81,6 @@ def _as_graph(fit: Any) -> Graph:
     inputs = [f"u{i}" for i in range(fit.inputs)] if fit.inputs != 1 else ["u"]
     outputs = [f"y/{i}" for i in range(fit.outputs)] if fit.outputs != 1 else ["y"]
     return model_of(Graph(inputs, outputs, fit.clock_rate).add("y", fit, *inputs))
-
-
-def _operating_point(model: Graph) -> Array:
-    """The inputs that an offset at the input brings to 0."""
-    offsets = {sources[0]: block.offset for block, sources in model.entries.values() if isinstance(block, Offset)}
-    return np.array([0.0 - offsets.get(name, 0.0) for name in model.inputs])
 
 
 def _responses(model: Graph, levels: Array, size: float, samples: int) -> Array:

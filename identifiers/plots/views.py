@@ -21,21 +21,21 @@ def is_shown(block: Any) -> bool:
 
 
 class View:
-    """A response or a curve at the points `x`. `met` holds values of the block's input, if any are known.
+    """A response or a curve at the points `x`. `seen` holds values of the block's input, if any are known.
 
     `part` is "real" for a real curve. A complex curve is shown against its input's amplitude.
     """
 
-    def __init__(self, block: Block, met: Array | None, sample_rate: float | None, part: str) -> None:
-        self.met, self.is_response, self._rate = met, is_filter(block), sample_rate or 1.0
+    def __init__(self, block: Block, seen: Array | None, sample_rate: float | None, part: str) -> None:
+        self.seen, self.is_response, self._rate = seen, is_filter(block), sample_rate or 1.0
         envelope = isinstance(block, ENVELOPES)
-        on_complex = is_complex(block.packed) or (envelope if met is None else is_complex(met))
+        on_complex = is_complex(block.packed) or (envelope if seen is None else is_complex(seen))
         self.part = part if self.is_response or on_complex else "real"
         if self.is_response:
             self.x = _frequencies(block, on_complex) * self._rate
             self.x_label = f"frequency ({'Hz' if sample_rate else 'cycles per sample'})"
         else:
-            lower, upper = _own_range(block) if met is None else extent(met)
+            lower, upper = _own_range(block) if seen is None else extent(seen)
             lower, upper = (lower, upper) if lower < upper else (lower - 1, upper + 1)
             amplitudes = on_complex and (envelope or lower == 0)
             self.x = np.linspace(upper / _POINTS if amplitudes else lower, upper, _POINTS)  # 0 has no phase

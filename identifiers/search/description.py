@@ -8,7 +8,7 @@ import numpy as np
 from ...blocks import StateSpace
 from ...blocks.arrays import Array
 from ...graphs import Graph
-from ..analysis.portrait import networks_of, poles_at_rest, swept
+from ..analysis.sweeps import networks_of, poles_at_rest, swept
 
 _LEVELS, _MOST_PAIRS, _WIDTH = 5, 9, 100
 

@@ -10,8 +10,9 @@ from .features import Features, Kernel, argument
 
 STRUCTURES = ("wiener", "hammerstein")
 
-_SEARCHED = 8192
-_MOST_WINDOWS = 24
+_SEARCHED, _MOST_WINDOWS = 8192, 24
+_WIDE, _NODES, _ROUGHLY = Kernel(1.0), 64, 1e-3
+"""A kernel that is too wide to match a wrong delay, the points that span it, and its tolerance and ridge."""
 
 
 def sides(structure: str, pairs: Pairs) -> Pairs:
@@ -42,13 +43,10 @@ class CoarseFits:
 
     def __init__(self, structure: str, pairs: Pairs, length: int, delays: range) -> None:
         pairs, self._length = sides(structure, pairs), length
-        limits = [
-            (np.fmin.reduce(z, initial=np.nan), np.fmax.reduce(z, initial=np.nan))
-            for z in (argument(z) for _, z in pairs)
-        ]
-        features = Features(Kernel(1.0), np.linspace(np.nanmin(limits), np.nanmax(limits), 64), 1e-3)
+        limits = [side.reduce(argument(z), initial=np.nan) for _, z in pairs for side in (np.fmin, np.fmax)]
+        features = Features(_WIDE, np.linspace(np.nanmin(limits), np.nanmax(limits), _NODES), _ROUGHLY)
         earliest, columns = min(first_lag(structure, delay) for delay in delays), len(delays) + length - 1
-        sums = summed(pairs, earliest, columns, features.rows, about=max(_SEARCHED, 20 * length))
+        sums = summed(pairs, earliest, columns, features, about=max(_SEARCHED, 20 * length))
         self._scatter = Scatter.of(sums, columns)
         self._columns = {delay: first_lag(structure, delay) - earliest for delay in delays}
         self._unknowns = length + len(features.centres)
@@ -59,7 +57,7 @@ class CoarseFits:
         scatter = self._scatter
         if delay is not None:
             scatter = scatter.window(slice(self._columns[delay], self._columns[delay] + self._length))
-        h, w = canonical_pair(scatter, 1e-3)
+        h, w = canonical_pair(scatter, _ROUGHLY)
         unexplained = max(1 - correlation(scatter.products(h, w)) ** 2, 1e-12)
         chance = (10 + 2 * np.sqrt(2 * self._length)) / scatter.samples
         return CoarseFit(np.log(unexplained) + 2 * self._unknowns / scatter.samples, chance, h)

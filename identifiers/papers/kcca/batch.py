@@ -1,6 +1,6 @@
 """Kernel canonical correlation analysis of whole records."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,14 +24,18 @@ from .alignment import STRUCTURES, best_delay, first_lag, sides
 from .canonical import Pairs, Scatter
 from .features import Expansion, Features, Kernel, KernelSettings, argument, dictionary
 from .forward import Forward
-from .grids import Grid
 from .models import Equaliser, InnerSignal, Match
 
 MAX_LENGTH = 512
 MAX_DENSE_SAMPLES = 2000
 
-_FOLDS = 4
-_FILLING_ROUNDS = 4
+_FOLDS, _FILLING_ROUNDS = 4, 4
+
+_PLAIN, _SAMPLES_PER_UNKNOWN = 0.9, 10
+"""A correlation this high on so many samples is trusted. A few far samples, which no other fold has seen, can spoil
+the held-out correlation of a sound match."""
+
+_CLEARLY_WORSE, _HELD_OUT_RIDGE = 0.9, 1e-3
 
 
 class KCCA(Identifier, KernelSettings):
@@ -211,8 +215,8 @@ class KCCA(Identifier, KernelSettings):
                 model.rest, np.concatenate([r[model.transient - 1 :] for r in model.inner])
             )
         errors = np.concatenate([error[model.transient - 1 :] for error in model.errors])
-        # A few far samples, which no other fold has seen, can spoil the held-out correlation of a sound match.
-        is_plain = self.correlation_ > 0.9 and len(errors) > 10 * (self.length + len(g.parameter_values()))
+        unknowns = self.length + len(g.parameter_values())
+        is_plain = self.correlation_ > _PLAIN and len(errors) > _SAMPLES_PER_UNKNOWN * unknowns
         agreement = self.correlation_ if is_plain else self.held_out_correlation_
         messages = diagnosis.weak_evidence(self.structure, agreement, errors, lag) or messages
         predicted = [np.where(np.arange(len(it)) < model.transient - 1, np.nan, it) for it in model.outputs]
@@ -227,19 +231,14 @@ class KCCA(Identifier, KernelSettings):
                 f"{self!r} needs at least {self.length + 10} samples whose {self.length} lags, at the delay "
                 f"{self.delay_}, are all in the record, but got {len(z)}; give more data or a shorter filter"
             )
-        kernel = self._kernel(gain)
-        grid = Grid(z, width) if Grid.suits(z, width := min(kernel.width, self._usual_width)) else None
-        features = Features(kernel, grid.nodes if grid else z)
-        if grid:
-            folds = canonical.summed_on_grid(pairs, first, self.length, grid, features(grid.nodes), _FOLDS)
-        else:
-            folds = canonical.summed(pairs, first, self.length, features.rows, folds=_FOLDS)
+        features = Features(self._kernel(gain), z)
+        folds = canonical.summed(pairs, first, self.length, features, _FOLDS)
         scatter = Scatter.of(folds, self.length)
         excited = scatter.whitener().shape[1]
         if not excited:
             raise ValueError("the filter's signal is constant wherever y is measured, so nothing can be learned")
         ridge = canonical.suitable_ridge(scatter)
-        self.held_out_correlation_ = canonical.held_out_correlation(folds, self.length, max(ridge, 1e-3))
+        self.held_out_correlation_ = canonical.held_out_correlation(folds, self.length, max(ridge, _HELD_OUT_RIDGE))
         self.regularisation_ = (self.regularisation or ridge) if self.method == "l2" else 0.0
         self.iterations_ = 0
         if self.constraint == "norm":
@@ -249,7 +248,7 @@ class KCCA(Identifier, KernelSettings):
             self.correlation_ = canonical.correlation(scatter.products(h, w))
             g = features.curve(w, scatter.x_mean @ h - scatter.f_mean @ w)
         messages = diagnosis.poor_excitation(self.structure, excited, self.length, z)
-        if self.correlation_ < 0.9 * self.held_out_correlation_:
+        if self.correlation_ < _CLEARLY_WORSE * self.held_out_correlation_:
             messages.append(
                 f"{self!r} reaches a correlation of {self.correlation_:.2f}, where the default settings reach "
                 f"{self.held_out_correlation_:.2f}"
@@ -276,10 +275,7 @@ class KCCA(Identifier, KernelSettings):
         return h, basis @ w
 
     def _fixed_norm(self, pairs: Pairs, first: int, kernel: Kernel, centres: Array) -> tuple[Array, Expansion]:
-        def rows(z: Array, start: int, stop: int) -> Array:
-            return kernel.columns(centres, z[start:stop])
-
-        scatter = Scatter.of(canonical.summed(pairs, first, self.length, rows), self.length)
+        scatter = Scatter.of(canonical.summed(pairs, first, self.length, partial(kernel.columns, centres)), self.length)
         h, alpha = canonical.fixed_norm(scatter)
         self.correlation_ = canonical.correlation(scatter.products(h, alpha))
         offset = scatter.x_mean @ h - scatter.f_mean @ alpha

@@ -8,14 +8,16 @@ import numpy as np
 from ....blocks.arrays import Array, is_complex
 from ...core.identifier import warn
 from ...core.least_squares import NormalEquations
-from ...core.regressors import lags
-from .grids import Grid
+from ...core.regressors import lags, with_whole_past
 from .smoothing import likeliest_ridge
 
 Pairs = list[tuple[Array, Array]]
 
-_CHUNK, _GRID_CHUNK = 1024, 8192
-_ITERATIONS = 10_000
+_CHUNK, _STRETCHES_PER_FOLD = 1024, 3
+_ITERATIONS, _SETTLED = 10_000, 1e-10
+
+_FIRST_RIDGE = 1e-2
+"""Large enough to keep any kernel from matching noise, which is all that a first h needs."""
 
 
 class Scatter(NamedTuple):
@@ -67,79 +69,35 @@ class Scatter(NamedTuple):
         return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
 
 
+def _spans(pairs: Pairs, first: int, length: int) -> list[tuple[Array, Array, int, int]]:
+    """Each record, with the start and the stop of the rows whose lags are all in it."""
+    start = max(first + length - 1, 0)
+    return [(x, z, start, max(len(z) + min(first, 0), start)) for x, z in pairs]
+
+
 def summed(
-    pairs: Pairs,
-    first: int,
-    length: int,
-    rows: Callable[[Array, int, int], Array],
-    *,
-    past: int = 0,
-    folds: int = 1,
-    about: int | None = None,
+    pairs: Pairs, first: int, length: int, features: Callable[[Array], Array], folds: int = 1, about: int | None = None
 ) -> list[NormalEquations]:
     """The products of [X, F] for pairs (x, z), shared in stretches among `folds` sums. Rows with a gap are left out.
 
-    X holds `length` lags of x from `first` on. `rows(z, start, stop)` gives Fᵀ, and reads `past` earlier samples.
-    If there are many more than `about` samples, evenly spread stretches of them are used.
+    X holds `length` lags of x from `first` on, and Fᵀ is `features(z)`. If there are many more than `about` samples,
+    evenly spread stretches of them are used.
     """
-    chunks = _chunks(pairs, first, length, past, folds, _CHUNK)
-    total = sum(stop - start for *_, start, stop in chunks)
-    size = length + len(rows(np.zeros(past + 1), past, past + 1))
-    sums = [NormalEquations(size, pairs[0][0].dtype.type) for _ in range(folds)]
-    for number, (x, z, start, stop) in enumerate(chunks[:: max(total // (about or total or 1), 1)]):
-        both = np.concatenate([lags(x, first, length, start, stop), rows(z, start, stop)])
+    spans = _spans(pairs, first, length)
+    total = max(sum(stop - start for *_, start, stop in spans), 1)
+    step = _CHUNK if folds == 1 else int(np.clip(total // (_STRETCHES_PER_FOLD * folds), 1, _CHUNK))
+    chunks = [(x, z, k, min(k + step, stop)) for x, z, start, stop in spans for k in range(start, stop, step)]
+    sums = [NormalEquations(length + len(features(np.zeros(1))), pairs[0][0].dtype.type) for _ in range(folds)]
+    for number, (x, z, start, stop) in enumerate(chunks[:: max(total // (about or total), 1)]):
+        both = np.concatenate([lags(x, first, length, start, stop), features(z[start:stop])])
         sums[number % folds].add(both, 1 + 0 * both.sum(axis=0))  # regressing 1 on the columns sums them
     return sums
 
 
-def summed_on_grid(
-    pairs: Pairs, first: int, length: int, grid: Grid, table: Array, folds: int
-) -> list[NormalEquations]:
-    """The same, where F is a column of `table` for each node: X is summed node by node, and then meets F."""
-    size = len(grid.nodes)
-    squares, totals, counts = (
-        np.zeros((folds, length, length)),
-        np.zeros((folds, length, size)),
-        np.zeros((folds, size)),
-    )
-    for number, (x, z, start, stop) in enumerate(_chunks(pairs, first, length, 0, folds, _GRID_CHUNK)):
-        rows, z, fold = lags(x, first, length, start, stop).copy(), z[start:stop], number % folds
-        if np.isnan(z.sum() + x[start - first - length + 1 : stop - first].sum()):
-            is_whole = ~np.isnan(z + rows.sum(axis=0))
-            rows, z = rows[:, is_whole], z[is_whole]
-        nodes = grid.nearest(z)
-        squares[fold] += rows @ rows.T
-        totals[fold] += [np.bincount(nodes, row, size) for row in rows]
-        counts[fold] += np.bincount(nodes, minlength=size)
-    sums = [NormalEquations(length + len(table)) for _ in range(folds)]
-    for equations, xx, total, count in zip(sums, squares, totals, counts, strict=True):
-        xf = total @ table.T
-        equations.gram = np.block([[xx, xf], [xf.T, table * count @ table.T]])
-        equations.moment, equations.samples = np.append(total.sum(axis=1), table @ count), int(count.sum())
-    return sums
-
-
-def _chunks(
-    pairs: Pairs, first: int, length: int, past: int, folds: int, most: int
-) -> list[tuple[Array, Array, int, int]]:
-    """Each record with the start and stop of stretches of its rows, at least three for each of several folds."""
-    spans = [(x, z, max(first + length - 1, past), len(z) + min(first, 0)) for x, z in pairs]
-    total = sum(max(stop - start, 0) for *_, start, stop in spans)
-    step = most if folds == 1 else min(max(total // (3 * folds), 1), most)
-    return [(x, z, k, min(k + step, stop)) for x, z, start, stop in spans for k in range(start, stop, step)]
-
-
 def matchable(pairs: Pairs, first: int, length: int) -> Array:
     """The samples of z whose rows `summed` keeps. A curve is known only over their range."""
-    kept = []
-    for x, z in pairs:
-        start, stop = max(first + length - 1, 0), max(len(z) + min(first, 0), 0)
-        if (missing := np.isnan(x)).any():
-            k, gaps = np.arange(start, stop), np.concatenate([[0], np.cumsum(missing)])
-            kept.append(z[k[gaps[k - first + 1] == gaps[k - first + 1 - length]]])
-        else:
-            kept.append(z[start:stop])
-    z = np.concatenate(kept)
+    spans = _spans(pairs, first, length)
+    z = np.concatenate([z[i:j] + 0 * with_whole_past(x, length - 1)[i - first : j - first] for x, z, i, j in spans])
     return np.asarray(z[~np.isnan(z)])
 
 
@@ -173,7 +131,7 @@ def coupled_least_squares(scatter: Scatter, ridge: float) -> tuple[Array, Array,
         previous, h, w = h, (h + h_from_w @ w) / 2, (w_from_h @ h + w_from_w @ w) / 2
         beta = np.linalg.norm(h)
         h, w = h / beta, w / beta
-        if rounds > 2 and np.linalg.norm(h - previous) < 1e-10:
+        if rounds > 2 and np.linalg.norm(h - previous) < _SETTLED:
             break
     else:
         warn(f"the coupled regressions had not settled after {_ITERATIONS} rounds; use solver='direct'")
@@ -197,7 +155,7 @@ def fixed_norm(scatter: Scatter) -> tuple[Array, Array]:
 
 def suitable_ridge(scatter: Scatter) -> float:
     """The likeliest ridge for the regression of X·h on F, with h from a first solution."""
-    h, _ = canonical_pair(scatter, 1e-2)
+    h, _ = canonical_pair(scatter, _FIRST_RIDGE)
     eigenvalues, vectors = np.linalg.eigh(scatter.ff)
     moments, energy = np.abs(h.conj() @ scatter.xf @ vectors), np.vdot(h, scatter.xx @ h).real
     return likeliest_ridge(eigenvalues, moments, float(energy), scatter.samples)[0]

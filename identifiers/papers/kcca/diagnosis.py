@@ -12,30 +12,27 @@ from .canonical import Pairs
 from .features import argument
 from .models import filtered
 
-_LEAST_CORRELATION = 0.25
+_LEAST_CORRELATION, _CHANCE, _ENOUGH = 0.25, 3.5, 0.7
+"""A match needs this correlation, and so many standard errors; but on the shortest records no more than the last."""
+
+_CLOSE, _ROUGH, _USELESS = 0.95, 0.3, 0.98
+"""A lead matters below this correlation or above this error, and from the last a model explains nothing."""
 
 _NO_INVERSE = "KCCA needs a Wiener curve that has an inverse; identify(u, y, 'wiener') does not"
 
 
-def weak_match(structure: str, held_out: float, samples: int) -> list[str]:
-    """Warn of a match whose correlation on held-out samples is low, or no more than chance."""
-    if held_out >= max(_LEAST_CORRELATION, min(3.5 / np.sqrt(samples), 0.7)):
-        return []
+def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
+    """Warn of a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
+    if lag < 0 and (held_out < _CLOSE or rms(errors) > _ROUGH):
+        lead = f"{-lag} sample{'s' * (lag < -1)}"
+        return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
+    if held_out >= max(_LEAST_CORRELATION, min(_CHANCE / np.sqrt(max(len(errors), 1)), _ENOUGH)):
+        message = "the model explains next to none of y, which may be unrelated to u; try identify(u, y)"
+        return [message] if rms(errors) > _USELESS else []
     found = f"on held-out samples the two estimates of the inner signal have a correlation of only {held_out:.2f}"
     if structure == "wiener":
         return [f"{found}: the curve has no inverse, or y is mostly unrelated to u. {_NO_INVERSE}"]
     return [f"{found}: y is mostly unrelated to u, or the system has another structure; try identify(u, y)"]
-
-
-def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
-    """Warn of a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
-    if lag < 0 and (held_out < 0.95 or rms(errors) > 0.3):
-        lead = f"{-lag} sample{'s' * (lag < -1)}"
-        return [f"y leads u by {lead}, which no causal model can follow; shift y, or swap u and y"]
-    messages = weak_match(structure, held_out, max(len(errors), 1))
-    if not messages and rms(errors) > 0.98:
-        return ["the model explains next to none of y, which may be unrelated to u; try identify(u, y)"]
-    return messages
 
 
 def is_echoed(u: Array, y: Array, lag: int) -> bool:

@@ -151,10 +151,6 @@ class Features:
         """A row for each feature."""
         return np.asarray(self._inverse @ self.kernel.columns(self.centres, z))
 
-    def rows(self, z: Array, start: int, stop: int) -> Array:
-        """The features of a stretch of z."""
-        return self(z[start:stop])
-
     def curve(self, weights: Array, offset: float) -> Expansion:
         """The block offset + weightsᵀ·φ(·)."""
         return self.kernel.curve(self.centres, weights @ self._inverse, offset, self.limits)

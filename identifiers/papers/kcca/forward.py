@@ -10,14 +10,14 @@ from ...batch.linear_regression import arx_equations
 from ...core.dependence import EVIDENT, dependence
 from ...core.least_squares import NormalEquations
 from .canonical import Pairs
-from .grids import evaluated
-from .models import Match, delayed, filtered
+from .models import Match, delayed, excerpt_of, filtered
 from .smoothing import kernel_ridge
 
-_MAX_CHANNEL = 512
-_STRETCH = 2**15
-_BINS_PER_DEVIATION = 16
-_LEAST_NOISE = 1e-8
+_MAX_CHANNEL, _SEARCHED, _ROOMY = 512, 2**15, 0.75
+"""A channel's lags are chosen on so many samples. More are tried until it needs only this share of them."""
+
+_BINS_PER_DEVIATION, _LEAST_NOISE, _LONE_BIN = 16, 1e-8, 30
+"""A curve's errors are averaged in bins. The last is what one bin with a far sample may add to their χ²."""
 
 
 class Forward(NamedTuple):
@@ -41,9 +41,9 @@ class Forward(NamedTuple):
             inner, start = [match.filtered_input(u) for u, _ in pairs], match.delay + len(match.h) - 1
             r, y = (np.concatenate([it[start:] for it in side]) for side in (inner, [y for _, y in pairs]))
             rest, level = kernel_ridge(r, y), 0.0
-            outputs = [evaluated(rest, r) for r in inner]
+            outputs = [rest(r) for r in inner]
         else:
-            inner, resting = [evaluated(match.g, u) for u, _ in pairs], match.g(0.0)
+            inner, resting = [match.g(u) for u, _ in pairs], match.g(0.0)
             rest, level = _channel([(r, y) for r, (_, y) in zip(inner, pairs, strict=True)], len(match.h), match.delay)
             b, start = rest.coefficients, len(rest.coefficients) - 1
             outputs = [filtered(b, r - resting) + (level + resting * b.sum()) for r in inner]
@@ -80,7 +80,7 @@ def _curve_misfits(x: Array, error: Array) -> bool:
     filled = np.flatnonzero(counts)
     excess = np.sum(sums[filled] ** 2 / counts[filled]) / max(error.var(), _LEAST_NOISE) - len(filled)
     return bool(
-        np.diff(filled).max(initial=0) > _BINS_PER_DEVIATION or excess > EVIDENT * np.sqrt(2 * len(filled)) + 30
+        np.diff(filled).max(initial=0) > _BINS_PER_DEVIATION or excess > EVIDENT * np.sqrt(2 * len(filled)) + _LONE_BIN
     )
 
 
@@ -90,17 +90,14 @@ def _channel(pairs: Pairs, length: int, delay: int) -> tuple[FIR, float]:
     Its first and last lags are chosen by the Bayesian criterion, so it may be much longer than its inverse.
     """
     first = max(delay - 2 * length, 0)
-    longest = max(pairs, key=lambda pair: len(pair[0]))
-    start = max(len(longest[0]) - first - _STRETCH, 0) // 2
-    middle = slice(start, start + first + _STRETCH)
-    searched = [(longest[0][middle], longest[1][middle])] if start else pairs
+    searched = excerpt_of(pairs, _SEARCHED + 3 * first, first)
     measured = sum(int(np.count_nonzero(~np.isnan(y[first:]))) for _, y in searched)
-    most = max(min(max(_MAX_CHANNEL, 3 * length), measured // 4, (len(longest[0]) - first) // 2), 1)
+    most = max(min(max(_MAX_CHANNEL, 3 * length), measured // 4, (max(len(r) for r, _ in searched) - first) // 2), 1)
     size = min(delay - first + length, most)
     while True:
         equations = arx_equations(searched, 0, size, first)
         stop = _worthwhile(equations, np.arange(size))
-        if stop <= 0.75 * size or size == most:
+        if stop <= _ROOMY * size or size == most:
             break
         size = min(2 * size, most)
     count = _worthwhile(equations, np.arange(stop)[::-1])

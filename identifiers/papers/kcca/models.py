@@ -7,11 +7,14 @@ import numpy as np
 from ....blocks import FIR, Affine, Curve, Envelope, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
+from ...batch.refinement import excerpt
 from ...core.filters import signed_gain
 from ...core.identifier import warn
+from ...core.least_squares import pseudo_inverse
 from ...core.normalisation import cascade
-from ...core.regressors import lags
-from .canonical import Scatter, summed
+from ...core.records import Record, Records
+from ...core.regressors import regression
+from .canonical import Pairs
 from .smoothing import kernel_ridge
 
 _MOST_UNEXPLAINED = 0.2
@@ -56,6 +59,11 @@ def delayed(coefficients: Array, delay: int) -> FIR:
 def filtered(h: Array, x: Array) -> Array:
     """h∗x from rest, for as long as x lasts. A gap in x spreads no further than h reaches."""
     return np.convolve(x, h)[: len(x)] if len(x) else x
+
+
+def excerpt_of(pairs: Pairs, samples: int, skip: int) -> Pairs:
+    """The `excerpt` of records that are given as pairs."""
+    return excerpt(Records([Record(x[np.newaxis], y[np.newaxis]) for x, y in pairs]), samples, skip).pairs()
 
 
 class Match(NamedTuple):
@@ -114,24 +122,20 @@ class Match(NamedTuple):
         samples = sum(int(np.count_nonzero(~np.isnan(r))) for r in from_output)
         length = max(min(2 * len(self.h) + 15, samples // 10), 1)
         delays = length + len(self.h) - 1
-
-        def recent(r: Array, start: int, stop: int) -> Array:
-            return lags(r, 0, length, start, stop)
-
         # A gap takes the value that the input predicts, or scattered gaps would leave no row whole.
         pairs = [
             (u, np.where(np.isnan(r), self.filtered_input(u), r)) for u, r in zip(inputs, from_output, strict=True)
         ]
-        scatter = Scatter.of(summed(pairs, self.delay, delays, recent, past=length - 1, about=_STRETCH), delays)
-        filters = scatter.regression(scatter.fx, 1e-9 * scatter.samples)
-        costs = (scatter.xx.diagonal() - np.sum(scatter.xf.T * filters, axis=0)).real
+        pairs = excerpt_of(pairs, _STRETCH + 3 * self.delay, self.delay + delays)
+        gram = sum(regression(u, (u, self.delay, delays), (r, 0, length)).gram for u, r in pairs)
+        filters = pseudo_inverse(gram[delays:, delays:])[0] @ gram[delays:, :delays]  # each ends in its level
+        energies = gram.diagonal()[:delays].real
+        costs = energies - np.sum(gram[:delays, delays:].T * filters, axis=0).real
         best = int(np.argmin(costs))
-        graph = series(
-            static=self.g.transformed(self.of_y),
-            linear=FIR(filters[:, best] * back.gain),
-            output_offset=Offset(back(scatter.x_mean[best] - scatter.f_mean @ filters[:, best])),
-        )
-        return Equaliser(graph, self.delay + best, costs[best] / (scatter.xx[best, best].real or 1))
+        linear, offset = FIR(filters[:-1, best] * back.gain), Offset(back(filters[-1, best]))
+        graph = series(static=self.g.transformed(self.of_y), linear=linear, output_offset=offset)
+        spread = energies[best] - abs(gram[best, -1]) ** 2 / (gram[-1, -1].real or 1)
+        return Equaliser(graph, self.delay + best, costs[best] / (spread or 1))
 
 
 def _centring(standardiser: Affine) -> Offset:

@@ -7,7 +7,7 @@ from ....blocks.compiling import kernel
 from .features import Expansion, Features, Kernel, argument
 
 _WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)
-_BINS_PER_DEVIATION = 50
+_BINS_PER_DEVIATION, _MOST_WIDTHS = 50, 100
 
 
 @kernel
@@ -41,11 +41,8 @@ def kernel_ridge(x: Array, y: Array) -> Expansion:
     bins, powers = ((x - x.min()) * (_BINS_PER_DEVIATION / deviation)).astype(int), np.abs(carrier) ** 2
     counts, products = np.bincount(bins, powers), carrier.conj() * y
     sums = np.bincount(bins, products.real) + (1j * np.bincount(bins, products.imag) if is_complex(y) else 0)
-    sites, sums, counts = (
-        np.bincount(bins, powers * x)[counts > 0] / counts[counts > 0],
-        sums[counts > 0],
-        counts[counts > 0],
-    )
+    filled = counts > 0
+    sites, sums, counts = np.bincount(bins, powers * x)[filled] / counts[filled], sums[filled], counts[filled]
     fits: list[tuple[float, Features, Array]] = []
     for width in _WIDTHS:
         features = Features(Kernel(width * deviation), sites, 1e-8)
@@ -53,7 +50,7 @@ def kernel_ridge(x: Array, y: Array) -> Expansion:
         eigenvalues, vectors = np.linalg.eigh((rows * counts) @ rows.T)
         moments = rows @ sums @ vectors
         ridge, score = likeliest_ridge(eigenvalues, np.abs(moments), float(np.vdot(y, y).real), len(y))
-        if fits and (score > fits[-1][0] or np.ptp(x) > 100 * width * deviation):
+        if fits and (score > fits[-1][0] or np.ptp(x) > _MOST_WIDTHS * width * deviation):
             break
         fits.append((score, features, vectors @ (moments / (eigenvalues + ridge))))
     _, features, weights = fits[-1]

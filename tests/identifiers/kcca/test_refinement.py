@@ -1,4 +1,4 @@
-"""`KCCA` where matching an inverse is not enough, and on records long enough for its grid."""
+"""`KCCA` where matching an inverse is not enough, and on long records."""
 
 import numpy as np
 import pytest
@@ -7,9 +7,8 @@ from scipy.signal import lfilter
 from seeds import on_seeds
 
 from blocktap.identifiers import KCCA, AdaptiveKCCA, IdentificationWarning
-from blocktap.identifiers.papers.kcca import grids
 
-from .setups import MINIMUM_PHASE, RECORDS, nmse, noisy, wiener_record
+from .setups import MINIMUM_PHASE, RECORDS, nmse, noisy, soft, wiener_record
 
 pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.IdentificationWarning")
 
@@ -73,12 +72,12 @@ def test_the_papers_experiment_needs_no_refinement():
 
 
 @pytest.mark.parametrize("structure", RECORDS)
-def test_the_grid_gives_what_the_samples_themselves_do(structure, monkeypatch):
-    u, *_, y = RECORDS[structure](0, 70_000, channel=MINIMUM_PHASE)
-    y[5000:5100] = np.nan
-    records = [u[:69_000], u[69_000:]], [y[:69_000], y[69_000:]]
-    gridded = KCCA(8, structure, refine=False).fit(*records)
-    monkeypatch.setattr(grids, "LONG", np.inf)
-    exact = KCCA(8, structure, refine=False).fit(*records)
-    assert gridded.correlation_ == pytest.approx(exact.correlation_, abs=1e-5)
-    assert nmse(gridded.predict(u), exact.predict(u)) < 1e-8
+def test_long_records_that_are_idle_for_the_most_part_give_a_model_and_an_equaliser(structure):
+    u, *_, y = RECORDS[structure](0, 70_000, channel=MINIMUM_PHASE, curve=soft, snr=40)
+    idle, y[5000:5100] = np.zeros(80_000), np.nan
+    fit = KCCA(8, structure, refine=False).fit([idle, u], [idle, y])
+    assert_allclose(
+        fit.coefficients_[:4] / fit.coefficients_[0], np.divide(MINIMUM_PHASE, MINIMUM_PHASE[0]), atol=0.005
+    )
+    recovered = fit.equaliser_.simulate(y[:5000])["y"][fit.equaliser_delay_ :]
+    assert nmse(recovered[50:], u[50 : len(recovered)]) < 0.01

@@ -41,8 +41,8 @@ def poles_at_rest(block: Network) -> Array:
 
 def operating_point(model: Graph) -> Array:
     """The inputs that the model's first blocks subtract; 0 where they do not."""
-    offsets = {sources[0]: block for block, sources in model.entries.values() if isinstance(block, Offset)}
-    return np.array([-offsets[name].offset.real if name in offsets else 0.0 for name in model.inputs])
+    offsets = {sources[0]: block.offset for block, sources in model.entries.values() if isinstance(block, Offset)}
+    return np.array([0.0 - offsets.get(name, 0.0) for name in model.inputs])
 
 
 def own_range(model: Graph, source: int) -> tuple[float, float]:
