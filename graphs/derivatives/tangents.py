@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...blocks import Block
 from ...blocks.arrays import Array
 from ...blocks.compiling import Function, Program, borrowed, generated
 from ...blocks.linear.history import History
@@ -151,10 +152,12 @@ class Tangents:
     from `v`, writes the other wires to `v` and their derivatives to T, and advances both states.
     """
 
-    def __init__(self, circuit: Circuit, unknowns: Sequence[Unknown], incoming: int = 0) -> None:
+    def __init__(
+        self, circuit: Circuit, unknowns: Sequence[Unknown], incoming: int = 0, spare: Sequence[Block] = ()
+    ) -> None:
         self._circuit, self._unknowns, self._incoming = circuit, unknowns, incoming
         self.width = incoming + len(unknowns)
-        self._table = Table(circuit)
+        self._table = Table(circuit, spare)
         self._nodes = np.array([(0, 0, n.parameter_count, len(n.sources)) for n in circuit.nodes])
         own_width = [0] * len(circuit.nodes)
         for column, unknown in enumerate(unknowns, incoming):

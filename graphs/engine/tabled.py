@@ -3,7 +3,7 @@
 One compilation serves every circuit that is made of the same kinds of block, however large.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,14 +29,18 @@ class Branch(NamedTuple):
 
 
 class Table:
-    """A circuit's steps as `rows` of integers, and the `branches` of code that they select."""
+    """A circuit's steps as `rows` of integers, and the `branches` of code that they select.
 
-    def __init__(self, circuit: Circuit) -> None:
+    There are branches for the `spare` blocks too, so that all circuits of those kinds share one compilation.
+    """
+
+    def __init__(self, circuit: Circuit, spare: Sequence[Block] = ()) -> None:
         nodes = circuit.nodes
         steps: list[tuple[int, int | None]] = [*circuit.order]
         steps += [(i, None) for i, node in enumerate(nodes) if node.block.states]
         keys = [_kind(node.block) for node in nodes]
-        examples = {(keys[i], index is None): nodes[i].block for i, index in steps}
+        examples = {(_kind(it), advances): it for it in spare for advances in {False, it.states > 0}}
+        examples |= {(keys[i], index is None): nodes[i].block for i, index in steps}
         ordered = sorted(examples, key=lambda kind: (kind[1], kind[0][:-1]))
         numbers = {kind: number for number, kind in enumerate(ordered)}
         self.branches = [_branch(number, examples[kind], kind[1]) for kind, number in numbers.items()]

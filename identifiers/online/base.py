@@ -15,7 +15,7 @@ from ...graphs.attachments import FOREVER, Recursion
 from ...graphs.derivatives.parameters import Parameter, select
 from ..core.identifier import NotFitted, simulate, warn
 from ..core.records import Records, is_several, read_records
-from .excitation import FAINT, is_failing, is_worse_than_nothing
+from .excitation import FAILING, FAINT, is_worse_than_nothing
 from .history import ParameterHistory, Tape, taping
 from .learner import MAX_CHANNELS, RECENT, Learner
 from .loops import LEARN_SAMPLE, loop
@@ -250,7 +250,7 @@ class OnlineIdentifier(Learner):
         ):
             return
         u, y, predictions, _ = stretch = self._latest()
-        if not self._runs_model or (self._memory() < FOREVER and is_failing(self._unexplained(stretch))):
+        if not self._runs_model or (self._memory() < FOREVER and self._unexplained(stretch) > FAILING):
             predictions = simulate(self._model(), u.T).reshape(y.T.shape).T
         later = np.s_[:, -min(u.shape[1] // 2, RECENT) :]
         for name, measured, predicted in zip(self._names[1], y[later], predictions[later], strict=True):

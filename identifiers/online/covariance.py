@@ -7,10 +7,10 @@ from ...blocks.compiling import kernel
 from .struct import Struct
 from .vectors import add_conjugate, dot, energy
 
-_CEILING = 1e5
-"""The most that a variance may be, over the regressor's peak power."""
+_CEILING, _BOUNDING_NOISE = 1e5, 0.01
+"""The most that a variance may be, over the regressor's peak power, and the share that one beyond it returns to."""
 
-_ROUNDING, _OUTGROWN = 1e13, 1e8
+ROUNDING, _OUTGROWN = 1e13, 1e8
 """The variance of a prediction, over the noise's, at which the covariance starts again: where rounding would take over,
 and once it has settled, where all the input so far is nothing beside this one."""
 
@@ -86,7 +86,7 @@ def recursive_least_squares(
     ceiling = _CEILING * len(x) / settings.peak_energy
     spread = variance_along(P, x, work)
     is_settled, correction = settings.steps > 2 * len(x), error
-    if not 0 <= spread < (_OUTGROWN if is_settled else _ROUNDING):
+    if not 0 <= spread < (_OUTGROWN if is_settled else ROUNDING):
         restart(P, ceiling)
         y = error + dot(weights, x)
         if abs(error) > abs(y):  # they were fitted to noise, under a far fainter input
@@ -100,5 +100,5 @@ def recursive_least_squares(
     add_conjugate(weights, correction * scale, work)
     downdate(P, work, 1 / forgetting)
     if forgetting < 1 and is_settled:
-        bound(P, work, ceiling, 0.01 * ceiling)
+        bound(P, work, ceiling, _BOUNDING_NOISE * ceiling)
     return float((error * scale * (error * scale).conjugate()).real)

@@ -20,15 +20,14 @@ FAINT = 0.1
 CLEARLY_BETTER = 0.8
 """The ratio of two sums of squared errors at which one estimate replaces another."""
 
-_FAILING = 0.5
-_LEAST_JUDGED = 32
-_WORSE, _SIGNIFICANT = 1.05, 3.0
-"""Errors are worse than none if their squares are this many times larger, and by this many standard errors."""
+FAILING = 0.5
+"""An estimate that leaves more than this share of y's power has little to lose."""
 
-_MOVE = 0.1
-"""The least change of an input that counts as a move, in its standard deviations."""
+_WORSE, _SIGNIFICANT, _LEAST_JUDGED = 1.05, 3.0, 32
+"""Errors are worse than none if their squares are so many times larger, by so many standard errors, on so many."""
 
-_FADING = 1 - 1 / 1024
+MOVE, _FADING = 0.1, 1 - 1 / 1024
+"""The least change of an input that counts as a move, in its standard deviations, and how that fades in a sample."""
 
 
 @summing_kernel
@@ -70,7 +69,7 @@ class Rest(Struct):
 
 def new_rest(u: Array) -> Array:
     """A `Rest` for a signal like u."""
-    tolerance = _MOVE * u.std() if len(u) else 0.0
+    tolerance = MOVE * u.std() if len(u) else 0.0
     return Rest.new(largest_tolerance=tolerance, tolerance=tolerance)
 
 
@@ -78,7 +77,7 @@ def is_acting(rest: Rest, u: float, memory: int) -> bool:
     """Take note of u, and say whether it has moved within `memory` samples: otherwise a filter acts as a level."""
     move = abs(u - rest.anchor)
     rest.anchor, rest.samples = (u, 0) if move > rest.tolerance else (rest.anchor, rest.samples + 1)
-    rest.tolerance = min(max(_FADING * rest.tolerance, _MOVE * move, 1e-300), rest.largest_tolerance)
+    rest.tolerance = min(max(_FADING * rest.tolerance, MOVE * move, 1e-300), rest.largest_tolerance)
     return rest.samples < memory
 
 
@@ -107,15 +106,8 @@ def unexplained(y: Array, predictions: Array, centred: bool) -> float:
         known = ~np.isnan(measured)
         errors, none = (measured - predicted)[known], measured[known]
         none = none - centred * none.sum() / max(len(none), 1)
-        shares.append(
-            float(np.vdot(errors, errors).real) / power if (power := float(np.vdot(none, none).real)) else 1.0
-        )
+        shares.append(np.vdot(errors, errors).real / power if (power := np.vdot(none, none).real) else 1.0)
     return float(sum(shares) / len(shares))
-
-
-def is_failing(share: float) -> bool:
-    """Whether an estimate that leaves this share `unexplained` has little to lose."""
-    return share > _FAILING
 
 
 def is_worse_than_nothing(y: Array, predictions: Array, centred: bool) -> bool:

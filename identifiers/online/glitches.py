@@ -11,19 +11,28 @@ from ...blocks.compiling import port
 from ..core.outliers import glitchy_lead
 from ..core.regressors import lags_from_rest
 from .struct import Struct
+from .vectors import distance
 
 _FAR = 2.0
+"""A sample is suspect beyond this many times the envelope. Gaussian samples never leap so far."""
+
 _BURST = 16
 """So many far samples are a change of the input. One is forgotten in as many samples."""
 
 _FADING, _LEVEL_GAIN, _ERROR_GAIN = 1 - 1 / 4096, 1 / 256, 0.02
+"""The rates of the envelope, the mean and the usual error."""
+
 _UNUSUAL = 4.0
 """An error this many times the usual one shows that a suspect input still acts."""
+
+_IMPATIENCE, _LEAST_ERROR = 1.01, 1e-6
+"""Meanwhile the usual error grows by this factor, and this share of the envelope, so that no suspicion lasts."""
 
 _TINY = 1e-300
 """It keeps a figure from fading into the subnormal numbers, which are slow."""
 
 _FEW, _LEAST_SAMPLES, _MOST_LAGS = 8, 32, 256
+"""So few far samples of a warm-up may be false. The filter that tells needs so many samples, and has so many lags."""
 
 
 class Port(Struct):
@@ -35,7 +44,6 @@ class Port(Struct):
     far_samples: float  # a fading count
     suspect: float  # the distance of the farthest sample that is neither believed nor rejected
     acts_for: int  # the samples for which that will yet act
-    since_false: float  # the samples since one was rejected
     usual_error: float  # an output's mean absolute error
 
 
@@ -50,7 +58,7 @@ def _false_lead(u: Array, y: Array) -> int:
     centre, is_known = np.median(u.real), ~np.isnan(y)
     if (lead := glitchy_lead(u, y)) or is_known.sum() < _LEAST_SAMPLES:
         return lead
-    distances = _distance(u, centre)
+    distances = distance(u, centre)
     farthest = np.sort(distances)[::-1][: _FEW + 1]
     if not len(leaps := np.flatnonzero(farthest[:-1] > _FAR * farthest[1:])):
         return 0
@@ -71,29 +79,25 @@ def _unexplained(u: Array, y: Array) -> float:
 def new_screen(u: Array, y: Array, memory: int, is_on: bool) -> Array:
     """A screen from a warm-up, for a model in which an input acts for `memory` samples."""
     u, y = np.atleast_2d(u, y)
-    screen = Port.new(len(u) + len(y), since_false=np.inf, far_samples=0 if u.size else _BURST + 1)
+    screen = Port.new(len(u) + len(y), far_samples=0 if u.size else _BURST + 1)
     screen["memory"][: len(u)] = memory
     for figures, signal in zip(screen, [*u, *y], strict=True):
         if len(signal := signal[~np.isnan(signal)]):
             figures.level = np.median(signal.real)
-            distances = _distance(signal, figures.level)
+            distances = distance(signal, figures.level)
             figures.envelope = min(distances.max(), _FAR * np.quantile(distances, 0.95))
     if not is_on:
         screen["envelope"] = np.inf
     return screen
 
 
-def _distance(x: Sample, centre: float) -> Sample:
-    return abs(x.real - centre) + abs(x.imag)
-
-
 def _track(signal: Port, x: Sample) -> None:
-    signal.envelope = max(_distance(x, signal.level), _FADING * signal.envelope, _TINY)
+    signal.envelope = max(distance(x, signal.level), _FADING * signal.envelope, _TINY)
     signal.level += _LEVEL_GAIN * (x.real - signal.level) + _TINY
 
 
 def _is_far(signal: Port, x: Sample) -> bool:
-    return bool(_distance(x, signal.level) > _FAR * signal.envelope)
+    return bool(distance(x, signal.level) > _FAR * signal.envelope)
 
 
 def believable(signal: Port, u: Sample) -> Sample:
@@ -105,8 +109,6 @@ def settle(signal: Port, is_true: bool) -> None:
     """End any suspicion of an input. If the samples were true, it is known to go so far."""
     if is_true:
         signal.envelope = max(signal.envelope, signal.suspect)
-    elif signal.suspect:
-        signal.since_false = 0
     signal.suspect, signal.acts_for = 0, 0
 
 
@@ -116,7 +118,7 @@ def note_input(signal: Port, u: Sample) -> int:
     if not _is_far(signal, u):
         _track(signal, u)
         return signal.acts_for
-    signal.suspect, signal.acts_for = max(signal.suspect, _distance(u, signal.level)), signal.memory
+    signal.suspect, signal.acts_for = max(signal.suspect, distance(u, signal.level)), signal.memory
     signal.far_samples = min(signal.far_samples + 1, _BURST + 1)
     if signal.far_samples > _BURST:
         settle(signal, True)
@@ -131,11 +133,10 @@ def is_suspect(screen: Array, inputs: int, x: Sample, prediction: Sample) -> boo
     is_answered = is_unusual = suspected = False
     for c in range(inputs, len(x)):
         is_answered |= _is_far(screen[c], x[c])
-        is_unusual |= _distance(x[c] - port(prediction, c - inputs), 0.0) > _UNUSUAL * screen[c].usual_error
+        is_unusual |= distance(x[c], port(prediction, c - inputs)) > _UNUSUAL * screen[c].usual_error
     for c in range(inputs):
         signal = screen[c]
         left = note_input(signal, x[c])
-        signal.since_false += 1
         if left and is_answered:
             settle(signal, True)
         elif left and is_unusual:
@@ -144,15 +145,10 @@ def is_suspect(screen: Array, inputs: int, x: Sample, prediction: Sample) -> boo
             settle(signal, False)
         suspected |= left > 0 and not is_answered
     for c in range(inputs, len(x)):
-        signal, error = screen[c], _distance(x[c] - port(prediction, c - inputs), 0.0)
-        if suspected and is_unusual:  # so that no suspicion lasts for ever
-            signal.usual_error = 1.01 * signal.usual_error + 1e-6 * signal.envelope + _TINY
+        signal, error = screen[c], distance(x[c], port(prediction, c - inputs))
+        if suspected and is_unusual:
+            signal.usual_error = _IMPATIENCE * signal.usual_error + _LEAST_ERROR * signal.envelope + _TINY
         elif x[c] == x[c] and not suspected:
             _track(signal, x[c])
             signal.usual_error += _ERROR_GAIN * (min(error, signal.envelope) - signal.usual_error) + _TINY
     return suspected
-
-
-def is_trusted(screen: Array, samples: int) -> bool:
-    """Whether so many of the latest inputs have all been believed."""
-    return bool(screen["since_false"].min() >= samples and not screen["acts_for"].any())

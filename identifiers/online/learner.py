@@ -13,7 +13,7 @@ from ...graphs.attachments import FOREVER, Estimate, Recursion
 from ...graphs.progress import samples_at_once
 from ..core.identifier import Identifier, withheld_warnings
 from ..core.records import real_only
-from .excitation import CLEARLY_BETTER, FAINT, GROWTH, RICHER, Excitation, input_powers, is_failing, unexplained
+from .excitation import CLEARLY_BETTER, FAILING, FAINT, GROWTH, RICHER, Excitation, input_powers, unexplained
 from .glitches import false_lead
 from .loops import LEARN_CHUNK, WATCH, WarmUp, buffer_sample, loop, predict_nothing
 from .watch import Stretch, Watch, empty_ring, latest, recent_jump
@@ -264,32 +264,33 @@ class Learner(Identifier):
     def _review(self) -> None:
         """Try a new start on the latest samples, if their input has outgrown the last start's in size or in band.
 
-        The ring leaves out silence, so a sparse input grows too, as its events gather there. An estimate that fails
-        is also retried now and then, if it has never worked or if the input has become far fainter.
+        The ring leaves out silence, so a sparse input grows too, as its events gather there. Now and then, a start is
+        also tried if the last was on a burst, or if the estimate fails and has never worked or the input is faint.
         """
         known, kept, powers = self._excitation, int(self._watch["kept"][0]), self._latest_powers()
         energy, total = powers * min(kept, self.warm_up), known.total + powers * max(kept - known.kept, 0)
-        has_grown = bool((energy > GROWTH * known.at_start)[0].any())
-        is_due = has_grown or (energy > RICHER * known.at_start)[1].any()
-        is_faint, needs_defaults = (energy < FAINT * known.at_start)[0].any(), has_grown
+        has_grown, is_faint = (energy > GROWTH * known.at_start)[0].any(), (energy < FAINT * known.at_start)[0].any()
+        is_due, was_burst = has_grown or (energy > RICHER * known.at_start)[1].any(), False
         if self.samples_ >= known.next_retrial and (is_faint or not known.has_worked):
-            fails = is_failing(self._unexplained(self._latest()))
-            began_with_burst = (total * self.warm_up < 2 * len(self._ring) * known.at_start)[0].all()
-            is_due |= fails and kept > self.warm_up
-            needs_defaults |= bool(is_faint and began_with_burst and not fails)
+            fails = self._unexplained(self._latest()) > FAILING
+            was_burst = (
+                is_faint and not fails and (total * self.warm_up < 2 * len(self._ring) * known.at_start)[0].all()
+            )
+            is_due |= (fails and kept > self.warm_up) or (was_burst and not self._inherits)
             wait = max(len(self._ring), self.samples_ // 4)
             known = known._replace(has_worked=known.has_worked or not fails, next_retrial=self.samples_ + wait)
-        if is_due or (needs_defaults and self._inherits):
-            stretch = self._latest()
-            if np.isnan(stretch.y).mean() > _MOST_GAPS or (self.outliers and false_lead(stretch.u, stretch.y)):
-                total = known.total
-            else:
-                outweighs = has_grown and bool((2 * powers * stretch.u.shape[1] > total)[0].any())
-                is_new = is_due and self._reconsider(stretch, outweighs)
-                is_new = is_new or (needs_defaults and self._inherits and self._renew_defaults(stretch))
-                at_start = energy if is_new and not has_grown else np.maximum(energy, known.at_start)
-                known = known._replace(at_start=at_start, has_worked=known.has_worked and not is_new)
+        renews = self._inherits and (has_grown or was_burst)
+        if (is_due or renews) and not self._can_start_on(stretch := self._latest()):
+            total = known.total
+        elif is_due or renews:
+            outweighs = bool(has_grown and (2 * powers * stretch.u.shape[1] > total)[0].any())
+            is_new = (is_due and self._reconsider(stretch, outweighs)) or (renews and self._renew_defaults(stretch))
+            at_start = energy if is_new and not has_grown else np.maximum(energy, known.at_start)
+            known = known._replace(at_start=at_start, has_worked=known.has_worked and not is_new)
         self._excitation = known._replace(total=total, kept=int(self._watch["kept"][0]))
+
+    def _can_start_on(self, stretch: Stretch) -> bool:
+        return np.isnan(stretch.y).mean() <= _MOST_GAPS and not (self.outliers and false_lead(stretch.u, stretch.y))
 
     def _reconsider(self, stretch: Stretch, outweighs: bool) -> bool:
         """Take a new start on the stretch if that predicts it clearly better, and say whether it was taken.
@@ -300,7 +301,7 @@ class Learner(Identifier):
         with withheld_warnings():
             is_sound = fresh._start_again(stretch)
         is_better = is_sound and fresh._unexplained(fresh._latest()) < CLEARLY_BETTER * min(present, 1)
-        if is_taken := is_better or (is_sound and outweighs and is_failing(present)):
+        if is_taken := is_better or (is_sound and outweighs and present > FAILING):
             self.__dict__ = vars(fresh)
         return is_taken
 

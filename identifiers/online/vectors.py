@@ -5,6 +5,11 @@ import numpy as np
 from ...blocks.arrays import Array, Sample
 
 
+def distance(x: Sample, centre: Sample) -> Sample:
+    """|x − centre|, or for complex numbers up to √2 times that, which needs no square root."""
+    return abs((x - centre).real) + abs((x - centre).imag)
+
+
 def dot(a: Array, b: Array) -> Sample:
     """Σ a[i]·b[i], with no conjugate."""
     total = a.dtype.type(0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, Sample
 from .struct import Struct
+from .vectors import distance
 
 _DIVERGED = 1e9
 """A prediction this many times the largest output so far means divergence."""
@@ -43,15 +44,11 @@ class Stretch(NamedTuple):
     """How many of the first outputs answer inputs from before the stretch."""
 
 
-def _magnitude(x: Sample) -> Sample:
-    return abs(x.real) + abs(x.imag)
-
-
 def observe(watch: Watch, ring: Array, x: Sample, predictions: Sample) -> bool:
     """Take note of the sample x = (inputs, outputs) and return True, unless the predictions have diverged."""
     inputs, moved = len(x) - len(predictions), False
     for c in range(inputs):
-        size, largest = _magnitude(x[c]), watch.largest_u
+        size, largest = distance(x[c], 0.0), watch.largest_u
         moved |= x[c] != ring[watch.newest_row, c]
         if size > largest:
             watch.largest_u = size
@@ -59,10 +56,10 @@ def observe(watch: Watch, ring: Array, x: Sample, predictions: Sample) -> bool:
                 watch.jump_sample, watch.jump_size, watch.jump_from = watch.seen, size, largest
                 watch.largest_u = 2 * largest  # so that a second glitch is one too
     for c in range(len(predictions)):
-        if _magnitude(x[inputs + c]) > watch.largest_y:
-            watch.largest_y = _magnitude(x[inputs + c])
+        if distance(x[inputs + c], 0.0) > watch.largest_y:
+            watch.largest_y = distance(x[inputs + c], 0.0)
     for c in range(len(predictions)):
-        size = _magnitude(predictions[c])
+        size = distance(predictions[c], 0.0)
         if not (size <= _DIVERGED * watch.largest_y or (watch.largest_y == 0 and size < np.inf)):
             return False
     watch.seen += 1

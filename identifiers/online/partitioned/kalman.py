@@ -23,8 +23,9 @@ class PartitionedKalman(OnlineIdentifier):
     """A partitioned frequency-domain Kalman filter, for echoes and other long responses of real signals.
 
     G. Enzner and P. Vary, "Frequency-domain adaptive Kalman filter for acoustic echo control in hands-free
-    telephones", Signal Processing 86(6), 2006, in the partitioned form of F. Kuech, E. Mabande and G. Enzner,
-    "State-space architecture of the partitioned-block-based acoustic echo controller", ICASSP 2014.
+    telephones", Signal Processing 86(6), 1140–1156, 2006, in the partitioned form of F. Kuech, E. Mabande and
+    G. Enzner, "State-space architecture of the partitioned-block-based acoustic echo controller", ICASSP,
+    1295–1299, 2014.
 
     For each partition of B ≈ √(32·length) coefficients and each frequency, with X the input's spectrum, E that of a
     block's errors, and Ψ the recent mean of |E|²:

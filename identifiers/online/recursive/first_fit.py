@@ -15,19 +15,30 @@ from ...core.objective import Objective, Penalty
 from ...core.outliers import bulk_of
 from ...core.records import Record, Records
 from ...core.whitening import Whitener
-from ..excitation import acting
+from ..excitation import CLEARLY_BETTER, acting
 from .gauss_newton import Scales
 
 _ROUNDS, _FEW_STATES = 3, 16
+"""The rounds of fitting and screening, and the most states that are all estimated."""
+
+_QUIET, _LONG_LEAD = 0.02, 0.1
+"""An input is quiet until it makes this share of its largest move, which matters beyond this share of the samples."""
+
+_PRIOR_VARIANCE = 0.05
+"""How far a parameter may go in a round: a third of the change that moves the output by its spread."""
+
+_SIGNIFICANT = 3.0
+"""In standard deviations of the χ² that parameters explain by chance."""
+
 _OUTLIER = 9
 """An error of this many median errors is six standard deviations."""
 
 
 def quiet_lead(u: Array) -> int:
-    """The number of samples before any input makes 2 % of its largest move, if they are over a tenth of all."""
+    """The number of samples for which all inputs are quiet, if they are many."""
     moves = np.abs(np.atleast_2d(u - u[..., :1]))
-    lead = int(np.argmax((moves > 0.02 * moves.max(axis=1, keepdims=True)).any(axis=0))) - 1
-    return lead if lead > moves.shape[1] // 10 else 0
+    lead = int(np.argmax((moves > _QUIET * moves.max(axis=1, keepdims=True)).any(axis=0))) - 1
+    return lead if lead > _LONG_LEAD * moves.shape[1] else 0
 
 
 def bulk_while(acts: Array, y: Array) -> Array:
@@ -87,11 +98,12 @@ class FirstFit:
         if restated is not None:
             own, objective.penalty = self._values, None
             self._values = self._started(restated)
-            if not self._screened() < 0.9 * median:
+            if not self._screened() ** 2 < CLEARLY_BETTER * median**2:
                 self._values = own
                 self._screened()
         if objective.counted() > 4 * len(start):
-            explained, chance = self._explained(), (1.5 * len(start) + 10) / objective.counted()
+            chance = (len(start) + _SIGNIFICANT * np.sqrt(2 * len(start))) / objective.counted()
+            explained = self._explained()
             self._values = start if abs(explained) <= chance else self._values
             self.is_useless = explained <= chance
 
@@ -102,7 +114,7 @@ class FirstFit:
             self._objective.penalty = Penalty(np.diag(self._powers() / variance), self._values)
             self._values = minimise(self._objective, self._values, iterations=25, tolerance=1e-3).values
             median = self._screened()
-            variance = np.clip(0.05 / median**2, 1, 1e8)  # a third of a unit, over the noise
+            variance = np.clip(_PRIOR_VARIANCE / median**2, 1, 1e8)  # over the noise's
         return median
 
     def _standard_fit(self, graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:

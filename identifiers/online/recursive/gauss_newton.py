@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....blocks import Block
 from ....blocks.arrays import Array, Sample
 from ....blocks.compiling import Program, borrowed, generated, port
 from ....graphs import Graph
@@ -18,16 +19,16 @@ from ....graphs.derivatives.sensitivity import in_order, locate
 from ....graphs.derivatives.tangents import Tangents
 from ....graphs.engine.circuit import Circuit
 from ....graphs.engine.tabled import Table, tabled
-from ..covariance import bound, downdate, restart, variance_along
+from ..covariance import ROUNDING, bound, downdate, restart, variance_along
 from ..glitches import believable, is_suspect, new_screen
 from ..learner import State
-from ..vectors import dot, energy
+from ..vectors import distance, dot, energy
 from . import guards
-from .guards import Output, Settings, excess, is_credible, is_excited, note_error, swing
+from .guards import Output, Settings, huber_weight, is_credible, is_excited, note_error
 from .soundness import load, load_soundly, places_of, rules_of
 
 # The state's arrays. Those from SIGNALS on are complex if the signals are.
-VALUES, _COVARIANCE, _VECTORS, _INPUTS, _OUTPUTS, SCREEN, _PLACES, _RULES, _PARAMETERS = range(9)
+VALUES, _COVARIANCE, _VECTORS, _INPUTS, _OUTPUTS, _SCREEN, _PLACES, _RULES, _PARAMETERS = range(9)
 _STEPS, _NODES, _WIDTHS, _ENTRIES, SIGNALS = range(9, 14)
 _DIRECTIONS, _REST, _STATES, _WIRES, _TANGENTS, _VECTOR, _MATRIX = range(SIGNALS, SIGNALS + 7)
 
@@ -38,8 +39,13 @@ _RUNAWAY = 1e3
 """An error this many times the output's largest swing means that the model has gone unstable."""
 
 _TRUST = 0.1
-_CHECKPOINT_SAMPLES = 128
-_MOST_FALLBACKS = 20
+"""The relative error above which a parameter's variance is at most the noise's: see `_greatest_variance`."""
+
+_RESTARTED = 1e4
+"""A covariance that starts again gives the present sample at most this many times the greatest variance."""
+
+_CHECKPOINT_SAMPLES, _LOST, _MOST_FALLBACKS = 128, 2, 20
+"""After so many returns with no new checkpoint between them, the estimate is lost, and then it has diverged."""
 
 
 class Scales(NamedTuple):
@@ -62,11 +68,6 @@ def _greatest_variance(median_error: float) -> float:
     return _TRUST / min(median_error, _TRUST)
 
 
-def usual_errors(state: State) -> Array:
-    """Each output's running median of the absolute error, and at least a thousandth of its spread."""
-    return np.asarray(np.maximum(state[_OUTPUTS]["median_error"], 1e-3) * state[_OUTPUTS]["spread"])
-
-
 def clear_signals(state: State) -> None:
     """Put the model and its sensitivities at rest."""
     S, T = state[_STATES], state[_TANGENTS]
@@ -80,7 +81,7 @@ def clear_signals(state: State) -> None:
 def _fall_back(s: Settings, state: State) -> None:
     """Return to an earlier estimate, at rest; failing that, to the origin; failing that, show the divergence."""
     values, vectors = state[VALUES], state[_VECTORS]
-    s.is_lost |= s.fallbacks >= 2
+    s.is_lost |= s.fallbacks >= _LOST
     earlier = vectors[_ORIGIN if s.is_lost else _OLDER_CHECKPOINT]
     for c in range(len(values)):
         values[c] = vectors[_NEWER_CHECKPOINT, c] = vectors[_OLDER_CHECKPOINT, c] = earlier[c]
@@ -105,11 +106,12 @@ def _measure(s: Settings, output: Output, state: State, error: float, forgetting
     values, P, vectors = borrowed(state[VALUES]), borrowed(state[_COVARIANCE]), borrowed(state[_VECTORS])
     units, gradient, gain = vectors[_UNITS], vectors[_GRADIENT], vectors[_GAIN]
     variance, noise = variance_along(P, gradient, gain), (output.median_error / least_error) ** 2
-    if not 0 <= variance < 1e13:  # rounding has taken over, as when the input grows a thousandfold
+    if not 0 <= variance < ROUNDING:  # as when the input grows a thousandfold
         ceiling = _greatest_variance(least_error)
-        restart(P, min(ceiling, 1e4 * ceiling / (1 + energy(gradient))))
+        restart(P, ceiling * min(1, _RESTARTED / (1 + energy(gradient))))
         return
-    scale = 1 / np.sqrt(forgetting * noise * excess(s, output, error, variance / noise, len(values)) + variance)
+    weight = huber_weight(output, error, variance / noise) if s.screens else 1.0
+    scale = 1 / np.sqrt(forgetting * noise / weight + variance)
     for c in range(len(values)):
         gain[c] *= scale
         values[c] += units[c] * gain[c] * (scale * error)
@@ -125,16 +127,16 @@ def _carry_states(S: Array, T: Array, widths: Array, first: int, step: Array) ->
 def _advance(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
     """One step, from the sensitivities that `output` left. A complex sample counts as two real ones."""
     s, inputs, outputs = borrowed(settings)[0], borrowed(state[_INPUTS]), borrowed(state[_OUTPUTS])
-    values, vectors, screen = borrowed(state[VALUES]), borrowed(state[_VECTORS]), borrowed(state[SCREEN])
+    values, vectors, screen = borrowed(state[VALUES]), borrowed(state[_VECTORS]), borrowed(state[_SCREEN])
     suspected, held, excited = is_suspect(screen, len(inputs), x, prediction), s.held > 0 or s.is_lost, False
     for i in range(len(inputs)):
-        excited |= is_excited(s, inputs[i], believable(screen[i], x[i]))
+        excited |= is_excited(inputs[i], believable(screen[i], x[i]))
     s.held, measured, least_error = max(s.held - 1, 0), 0, np.inf
     for j in range(len(outputs)):
         output, y, predicted = outputs[j], x[len(inputs) + j], port(prediction, j)
         is_measured = not suspected and is_credible(s, output, y, predicted)
-        output.peak = max(output.peak, swing(output, y)) if is_measured else output.peak
-        if not swing(output, predicted) <= _RUNAWAY * output.peak:
+        output.peak = max(output.peak, distance(y, output.centre)) if is_measured else output.peak
+        if not distance(predicted, output.centre) <= _RUNAWAY * output.peak:
             if suspected:  # the input is to blame, not the estimate
                 clear_signals(state)
             else:
@@ -182,7 +184,7 @@ def _prediction(state: State, index: int) -> Sample:
     """An output of the model, kept finite."""
     wires, output = state[_WIRES], state[_OUTPUTS][index]
     prediction, most = wires[output.row], _RUNAWAY**2 * output.peak
-    return prediction if abs(prediction.real) + abs(prediction.imag) < most else wires[0] + most
+    return prediction if distance(prediction, 0.0) < most else wires[0] + most
 
 
 # The model runs when its first output is asked for.
@@ -218,9 +220,9 @@ def run(p, s, x):
 
 
 class GaussNewton:
-    """The equations for one graph, and the arrays that they start from."""
+    """The equations for one graph, and the arrays that they start from. They also hold the code of `spare` blocks."""
 
-    def __init__(self, graph: Graph, parameters: Sequence[Parameter]) -> None:
+    def __init__(self, graph: Graph, parameters: Sequence[Parameter], spare: Sequence[Block] = ()) -> None:
         self._plan = plan = graph.plan()
         self._circuit = circuit = Circuit([node for stage in plan.stages for node in stage.nodes])
         self._rows = [circuit.row.get(plan.netlist.wire(tap), 0) for tap in graph.inputs]  # 0 if no block reads it
@@ -230,11 +232,11 @@ class GaussNewton:
         self.parameters = [parameters[index] for index in self._order]
         """The parameters, in the order of the state's `VALUES`."""
         self.names = tuple(map(str, self.parameters))
-        self._tangents = Tangents(circuit, self._unknowns)
+        self._tangents = Tangents(circuit, self._unknowns, spare=spare)
         self.output = self._tangents.around_step(_OUTPUT, prediction=_prediction)
         self.advance = Program(_advance, reorder=True).compiled
         """Compiled apart from `output`, since it is the same for every graph."""
-        follow = generated(_FOLLOW, simulate=tabled(Table(circuit)), borrowed=borrowed, np=np)
+        follow = generated(_FOLLOW, simulate=tabled(Table(circuit, spare)), borrowed=borrowed, np=np)
         self.estimate = Estimate(follow, no_advance, len(circuit.row) + len(circuit.rest) + 1)
 
     def start(

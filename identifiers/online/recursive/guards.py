@@ -4,12 +4,16 @@ import numpy as np
 
 from ....blocks.arrays import Array, Sample
 from ..struct import Struct
+from ..vectors import distance
 
 _OUTLIER = 6.0
 """An error beyond this many median errors is weighted down."""
 
 _GROSS, _PATIENCE = 6.0, 1000
 """An error this many times the output's size is a gap, until such errors outnumber the others by this many."""
+
+_GAIN_ERROR = 0.5
+"""That size counts this share of the prediction's own, since a curve is least known where its output is large."""
 
 _GAIN = 0.02
 """The step of the running means and medians."""
@@ -49,15 +53,12 @@ class Output(Struct):
     peak: float  # the farthest that it has gone from the centre
     median_error: float  # over the spread
     gross_errors: int
-    common_outliers: float  # their share, where the input often goes
-    rare_outliers: float
 
 
 def input_figures(rows: list[int], u: Array) -> Array:
     """An `Input` for each row of a warm-up."""
     signals = np.pad(u.real + u.imag, ((0, 0), (0, not u.size)))
     activity = np.abs(np.diff(signals)).sum(axis=1) / max(u.shape[1] - 1, 1)
-    activity = np.where(activity, activity, 1e-30)
     return Input.new(len(u), row=rows, last=signals[:, 0], activity=activity, usual_activity=activity)
 
 
@@ -71,18 +72,10 @@ def output_figures(rows: list[int], y: Array, spreads: Array, median_errors: Arr
     return outputs
 
 
-def swing(output: Output, y: Sample) -> Sample:
-    """The distance from the output's centre."""
-    return abs(y.real - output.centre) + abs(y.imag)
-
-
-def is_excited(s: Settings, signal: Input, u: Sample) -> bool:
-    """Whether the input has lately been moving by 1 % of what is usual. A far louder input is a fresh start."""
+def is_excited(signal: Input, u: Sample) -> bool:
+    """Whether the input has lately been moving enough to learn from."""
     move, signal.last = abs(u.real + u.imag - signal.last), u.real + u.imag
     signal.activity += _GAIN * (move - signal.activity)
-    if signal.activity > 30 * signal.usual_activity:
-        signal.usual_activity *= 1.1
-        s.extra_forgetting = 2 / s.stretch
     return bool(signal.activity > _IDLE * signal.usual_activity)
 
 
@@ -90,8 +83,8 @@ def is_credible(s: Settings, output: Output, y: Sample, prediction: Sample) -> b
     """Whether y is neither a gap nor a sensor's fault."""
     if y != y or not s.screens:
         return bool(y == y)
-    usual = output.spread * (1 + _OUTLIER * output.median_error) + 0.5 * swing(output, prediction)
-    gross = abs((y - prediction).real) + abs((y - prediction).imag) > _GROSS * usual
+    usual = output.spread * (1 + _OUTLIER * output.median_error) + _GAIN_ERROR * distance(prediction, output.centre)
+    gross = distance(y, prediction) > _GROSS * usual
     output.gross_errors = max(output.gross_errors + (1 if gross else -1), 0)
     if output.gross_errors > _PATIENCE:
         output.gross_errors = 2 * _PATIENCE if gross else output.gross_errors
@@ -105,17 +98,7 @@ def note_error(output: Output, error: Sample) -> None:
     output.median_error = max(output.median_error * (1 + _GAIN if grows else 1 / (1 + _GAIN)), 1e-9)
 
 
-def excess(s: Settings, output: Output, error: float, variance: float, parameters: int) -> float:
-    """How many times the error exceeds what is credible, and at least 1.
-
-    Outliers fall anywhere. If a tracker's large errors gather where the input seldom goes, the plant has changed there.
-    The rarity of a sample is the variance of its prediction over the mean one.
-    """
-    times = abs(error) / (_OUTLIER * output.median_error * np.sqrt(1 + variance))
-    rarity = variance / (parameters * (1 - s.forgetting)) if s.forgetting < 1 else 0.0
-    if rarity > 1:
-        output.rare_outliers += 0.1 * ((times > 1) + 1e-30 - output.rare_outliers)
-        times /= rarity**2 if output.rare_outliers > 0.15 + 2 * output.common_outliers else 1.0
-    else:
-        output.common_outliers += 0.01 * ((times > 1) + 1e-30 - output.common_outliers)
-    return float(max(times, 1.0)) if s.screens else 1.0
+def huber_weight(output: Output, error: float, variance: float) -> float:
+    """1, or less for an error beyond what the noise and a prediction of this relative variance explain."""
+    limit = _OUTLIER * output.median_error * np.sqrt(1 + variance)
+    return float(limit / max(abs(error), limit))

@@ -13,27 +13,25 @@ from ....blocks.settings import flag, names, real, whole
 from ....graphs import Graph
 from ....graphs.attachments import Estimate
 from ....graphs.derivatives.parameters import Parameter, select, with_values
-from ...batch.approach import spread
 from ...core.identifier import Identifier, warn
-from ...core.outliers import bulk_of
 from ...core.preparation import fittable, free_parameters, stabilised
 from ...core.records import Record, Records
 from ...search import StructureSearch
 from ..base import OnlineIdentifier
 from ..excitation import GROWTH
-from ..glitches import is_trusted
 from ..learner import MAX_CHANNELS, RECENT, State
 from ..watch import Stretch
 from .first_fit import FirstFit, quiet_lead
-from .gauss_newton import SCREEN, SIGNALS, VALUES, GaussNewton, clear_signals, usual_errors
-from .review import Errors, fits_better
+from .gauss_newton import SIGNALS, VALUES, GaussNewton, clear_signals
+from .repertoire import repertoire
+from .review import WORSE, error_levels, fits_better
 from .self_start import SelfStart, mean_model
 
 MAX_PARAMETERS = 1024
 _SEARCHED_SAMPLES = 1000
 
-_CHANGED = 0.15
-"""A spread that has moved by this share shows new signals, on which a failed search is worth repeating."""
+_TRIES = 2
+"""Batch fits for a risen error before it is accepted as noise. The first one's samples may straddle the change."""
 
 
 class RecursiveOutputError(OnlineIdentifier):
@@ -42,14 +40,13 @@ class RecursiveOutputError(OnlineIdentifier):
         g = P·ψ/(λ + ψᵀ·P·ψ)        θ ← θ + g·(y − ŷ)        P ← (P − g·ψᵀ·P)/λ
 
     This is the recursive prediction-error method (Ljung, System Identification, 1999), for real or complex signals.
-    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down, unless
-    with forgetting they gather where the input seldom goes. Those beyond six times the output's size are skipped
-    unless they persist for 1000 samples. Nothing is forgotten while the input is still, P is bounded so that steps
-    stay within reach of the linearisation, and a step that would make a filter unstable is halved. Each step also
-    moves the model's state along its sensitivities.
+    It starts from a batch fit to the warm-up. Errors beyond six times their running median are weighted down. Those
+    beyond six times the output's size are skipped unless they persist for 1000 samples. Nothing is forgotten while the
+    input is still, P is bounded so that the linearisation holds over a step, and a step that would make a filter
+    unstable is halved. Each step also moves the model's state along its sensitivities.
 
-    If the input grows by half or, with forgetting, if the error nearly doubles and stays up, the batch fit is repeated
-    on the latest samples, and replaces the estimate if it is clearly better.
+    If the input grows by half or, with forgetting, if the error does, the batch fit is repeated on the latest
+    samples, and replaces the estimate if it is clearly better.
 
     Args:
         graph: The start: a graph with any inputs and outputs, or a fitted identifier. Or a structure's name, as
@@ -69,11 +66,11 @@ class RecursiveOutputError(OnlineIdentifier):
     _graph: Graph
     _free: list[Parameter]
     _first_input: Array
-    _errors: Errors
+    _least_errors: Any = np.inf
+    """Each output's lowest level of error at a review."""
+    _tries = 0
     _found: Graph | None = None
     """A graph that already fits the samples which `_start` is about to get."""
-    _idle_spread: Array | None = None
-    """The output's spread where a search found nothing, until that spread changes."""
 
     def __init__(
         self,
@@ -113,8 +110,11 @@ class RecursiveOutputError(OnlineIdentifier):
         super().connect(inputs, outputs)
 
     def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> Self | None:
-        """A search's equations cannot be known beforehand."""
-        return None if self._search else super().rehearse(inputs, outputs, complex_signals)
+        """A search may need the code of blocks that the rehearsal's own samples do not call for."""
+        if self._search and not complex_signals:
+            u = np.random.default_rng(0).standard_normal(self.warm_up)
+            FirstFit(repertoire(), select(repertoire()), u, u, self.outliers).scales()
+        return super().rehearse(inputs, outputs, complex_signals)
 
     def _read(self, u: Any, y: Any) -> Records:
         """A complex graph makes all signals complex."""
@@ -125,7 +125,7 @@ class RecursiveOutputError(OnlineIdentifier):
 
     def reset(self) -> None:
         super().reset()
-        self._found, self._idle_spread = None, None
+        self._found, self._least_errors, self._tries = None, np.inf, 0
         if not self._search:
             self._names = tuple(self.graph.inputs), tuple(self.graph.outputs)
 
@@ -142,18 +142,7 @@ class RecursiveOutputError(OnlineIdentifier):
         return not self._search or self._found is not None
 
     def _useless_lead(self, u: Array, y: Array) -> int:
-        if (lead := quiet_lead(u)) or not self._search or self._found:
-            return lead
-        spreads = np.array([spread(bulk_of(row) if self.outliers else row) for row in np.atleast_2d(y)])
-        if self._idle_spread is None:
-            if found := self._search.found(self._record(u, y)):
-                self._found = found
-                return 0
-            warn(f"y does not depend on u in the warm-up of {self!r}, which waits until y changes")
-            self._idle_spread = spreads
-        elif (abs(spreads - self._idle_spread) > _CHANGED * spreads).any():
-            self._idle_spread = None
-        return self.warm_up
+        return quiet_lead(u)
 
     def _record(self, u: Array, y: Array) -> Records:
         return Records([Record(*np.atleast_2d(u, y))], *self._names)
@@ -161,7 +150,7 @@ class RecursiveOutputError(OnlineIdentifier):
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
         graph, free, frozen = self._found or self._fresh_fit(u, y), self.free, self.frozen
         if graph is None:
-            warn(f"y does not depend on u in the samples that {self!r} has seen, so the model is y's mean alone")
+            warn(f"y does not depend on u in the samples that {self!r} has seen, so for now the model is y's mean")
             graph, free, frozen = mean_model(self._record(u, y)), None, ()
             free = tuple(graph.output_taps.values())
         elif self._search:
@@ -172,9 +161,7 @@ class RecursiveOutputError(OnlineIdentifier):
         vars(self).pop("_method", None)
         origin = np.array([it.value for it in (self._free if self._search else select(self.graph, free, frozen))])
         scales = FirstFit(graph, self._free, u, y, self.outliers).scales()
-        settings, state = self._method.start(u, y, scales, origin, self.forgetting, self.warm_up, self.outliers)
-        self._errors = Errors(usual_errors(state), usual_errors(state))
-        return settings, state
+        return self._method.start(u, y, scales, origin, self.forgetting, self.warm_up, self.outliers)
 
     def _fresh_fit(self, u: Array, y: Array) -> Graph | None:
         """A batch fit that owes nothing to the recursion; None if a search finds no system."""
@@ -195,23 +182,28 @@ class RecursiveOutputError(OnlineIdentifier):
         return period - self.samples_ % period
 
     def _review(self) -> None:
-        """Start again, besides, if the estimate has run away, or if a tracker's error has risen and stays up."""
-        errors, settings = usual_errors(self._state), self._settings
-        is_stuck, self._errors = self.forgetting < 1 and self._errors.are_stuck(errors), self._errors.then(errors)
-        is_driven = (GROWTH * self._latest_powers() * self.warm_up > self._excitation.at_start)[0].any()
-        is_due = settings[0].is_lost or (is_stuck and is_driven and is_trusted(self._state[SCREEN], self.warm_up))
-        if is_due and self._watch[0].kept >= self.warm_up:
-            self._reconsider(self._latest(), False)
+        """Start again, besides, if the estimate has run away, or if the error has risen while the input is as usual.
+
+        Without forgetting, a risen error counts only until the estimate has worked, as when a plant is connected late.
+        """
+        stretch, has_risen = self._latest(), False
+        if (GROWTH * self._latest_powers() * self.warm_up > self._excitation.at_start)[0].any():
+            errors = error_levels(stretch.y, stretch.predictions)
+            self._least_errors = np.fmin(errors, self._least_errors if self._tries < _TRIES else np.inf)
+            has_risen = (errors > WORSE * self._least_errors).any()
+        is_due = has_risen and (self.forgetting < 1 or not self._excitation.has_worked) and self._can_start_on(stretch)
+        if (is_due or self._settings[0].is_lost) and self._watch[0].kept >= self.warm_up:
+            self._tries += not self._reconsider(stretch, False)
         else:
+            self._tries = 0
             super()._review()
 
     def _reconsider(self, stretch: Stretch, outweighs: bool) -> bool:
         """The batch fit is judged before its recursion is made, which may have to be compiled."""
-        (u, y, *_), is_lost, errors = stretch, self._settings[0].is_lost, usual_errors(self._state)
-        fresh, present, self._errors = None, self._model(), Errors(errors, errors)
+        fresh, present, is_lost = None, self._model(), self._settings[0].is_lost
         with suppress(ValueError):  # these samples may not suit a batch fit, and there is a model to go on with
-            fresh = self._fresh_fit(u, y)
-        better = fresh if fresh and fits_better(fresh, present, u, y, errors + np.where(is_lost, np.inf, 0)) else None
+            fresh = self._fresh_fit(stretch.u, stretch.y)
+        better = fresh if fresh and fits_better(fresh, present, stretch, is_lost) else None
         if better or is_lost:
             with self._all_or_nothing():
                 self._found = better or present
@@ -221,7 +213,10 @@ class RecursiveOutputError(OnlineIdentifier):
 
     @cached_property
     def _method(self) -> GaussNewton:
-        return GaussNewton(self._graph, self._free)
+        """Searched models of real signals all share one compilation."""
+        is_shared = self._search and not is_complex(self._first_input)
+        spare = [node.block for node in repertoire().plan().netlist.nodes] if is_shared else []
+        return GaussNewton(self._graph, self._free, spare)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_method"}

@@ -1,56 +1,46 @@
 """Tell when a tracker has lost its plant, and whether a fresh batch fit does better."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ....blocks.arrays import Array
+from ....blocks.arrays import Array, rms
 from ....graphs import Graph
 from ...core.identifier import simulate
 from ..excitation import CLEARLY_BETTER
+from ..watch import Stretch
 
-_WORSE = 1.7
-"""A median error that has grown by this factor is three times the variance: more than chance or tracking adds."""
+WORSE = 1.5
+"""An error that has grown by this factor has over twice the variance: more than chance or tracking adds."""
 
-_FALLING = 0.5
-"""An error under this share of the last review's is still falling, so the recursion needs no help."""
+_CLIPPED = 10.0
+"""In median errors. A few outliers then count little, and a curve that is wrong in its tails still counts."""
 
-_MATCHES = 1.3
-"""How many times the recursion's median error a new model may have, since its run starts at rest."""
-
-
-class Errors(NamedTuple):
-    """Each output's least median error that has lasted since the last batch fit, and that of the last stretch."""
-
-    least: Array
-    last: Array
-
-    def are_stuck(self, errors: Array) -> bool:
-        """Whether with the present ones, an error has risen and is not falling."""
-        return bool(((np.minimum(errors, self.last) > _WORSE * self.least) & (errors > _FALLING * self.last)).any())
-
-    def then(self, errors: Array) -> "Errors":
-        """The figures after another stretch."""
-        return Errors(np.minimum(self.least, np.maximum(errors, self.last)), errors)
+_PRECISE = 1e-3
+"""An error under this share of y's spread needs no help, however it has grown."""
 
 
-def _errors(graph: Graph, u: Array, y: Array) -> Array:
-    try:
-        return np.asarray(np.abs(y - simulate(graph, u.T).T))
-    except ValueError:  # it overflows
-        return np.where(np.isnan(y), np.nan, np.inf)
+def error_levels(y: Array, predictions: Array) -> Array:
+    """Each output's clipped root-mean-square error over the later half of the samples; NaN if that is all gaps."""
+    levels, later = np.full(len(y), np.nan), np.s_[:, y.shape[1] // 2 :]
+    for number, (measured, errors) in enumerate(zip(y[later], np.abs(y - predictions)[later], strict=True)):
+        if (known := ~np.isnan(measured)).any():
+            clipped = np.minimum(errors[known], _CLIPPED * np.median(errors[known]))
+            levels[number] = max(rms(clipped), _PRECISE * measured[known].std(), 1e-300)
+    return levels
 
 
-def fits_better(new: Graph, old: Graph, u: Array, y: Array, running_errors: Array) -> bool:
-    """Whether the new model's error is clearly the smaller, without outliers.
+def fits_better(new: Graph, old: Graph, stretch: Stretch, is_lost: bool) -> bool:
+    """Whether the new model's error is clearly the smaller.
 
-    Both start at rest, which is unfair to a slow model, so the new one must also match the recursion's median error.
+    Both start at rest, which is unfair to a slow model, so the new one must also match a recursion that is not lost.
     """
-    ratios, later = [], np.s_[:, u.shape[1] // 5 :]
-    for running, *both in zip(running_errors, _errors(new, u, y)[later], _errors(old, u, y)[later], strict=True):
-        errors = np.array(both)[:, ~np.isnan(both[0])]
-        if not errors.size or not np.median(errors[0]) < _MATCHES * running:
-            return False
-        new_cost, old_cost = np.sum(np.minimum(errors, 10 * np.median(errors[0])) ** 2, axis=1)
-        ratios.append(new_cost / old_cost if old_cost else 1.0)
-    return bool(np.prod(ratios) < CLEARLY_BETTER)
+    levels, running = _levels_of(new, stretch), error_levels(stretch.y, stretch.predictions)
+    is_finite = np.isfinite(levels).all()
+    is_better = is_finite and np.prod(levels / _levels_of(old, stretch)) ** 2 < CLEARLY_BETTER
+    return bool(is_better and (is_lost or (levels < WORSE * running).all()))
+
+
+def _levels_of(graph: Graph, stretch: Stretch) -> Array:
+    try:
+        return error_levels(stretch.y, simulate(graph, stretch.u.T).T)
+    except ValueError:  # it overflows
+        return np.full(len(stretch.y), np.inf)

@@ -19,8 +19,12 @@ from ...search import StructureSearch
 from ...search.structures import STRUCTURES
 
 _LEAST_SAMPLES = 40
-_INTERVALS = 10
-_SPARE_COEFFICIENTS = 2
+
+_INTERVALS, _SPARE_COEFFICIENTS = 10, 2
+"""The room that a tracker gets: a spline's intervals, or twice as many straight pieces, and more of each FIR filter."""
+
+_SLIVER, _CROWDED = 0.01, 0.3
+"""Knots all but coincide within this share of their range, and one is too near a kink within this share of a piece."""
 
 
 class SelfStart:
@@ -99,7 +103,7 @@ def mean_model(records: Records) -> Graph:
 
 def _without_slivers(curve: PiecewiseLinear) -> Curve:
     """Drop knots that all but coincide: the least change of value between them would be a cliff."""
-    knots = curve.knots[np.append(True, np.diff(curve.knots) > 0.01 * np.ptp(curve.knots))]
+    knots = curve.knots[np.append(True, np.diff(curve.knots) > _SLIVER * np.ptp(curve.knots))]
     return PiecewiseLinear(knots, curve(knots))
 
 
@@ -108,7 +112,7 @@ def _flexible(curve: Curve, x: Array) -> Curve:
     if isinstance(curve, Saturation | DeadZone | PiecewiseLinear):
         kinks = curve.knots[1:-1] if isinstance(curve, PiecewiseLinear) else np.array([curve.lower, curve.upper])
         grid = knots_over(x, 2 * _INTERVALS)
-        apart = np.abs(grid[:, np.newaxis] - kinks).min(axis=1, initial=np.inf) > 0.3 * np.diff(grid).min()
+        apart = np.abs(grid[:, np.newaxis] - kinks).min(axis=1, initial=np.inf) > _CROWDED * np.diff(grid).min()
         knots = np.union1d(kinks, grid[apart])
         return PiecewiseLinear(knots, curve(knots))
     return curve if isinstance(curve, Spline) and len(curve.knots) > _INTERVALS else spline_like(curve, x, _INTERVALS)

@@ -6,12 +6,14 @@ from ....blocks import Affine
 from ....blocks.arrays import Array, rms
 from ....blocks.settings import flag, one_of, real, whole
 from ....graphs import Graph
-from ....graphs.attachments import Estimate
+from ....graphs.attachments import FOREVER, Estimate
 from ...core.delay import peak_lag
 from ...core.identifier import warn
 from ...core.outliers import without_spikes
 from ...core.records import Records
-from ...core.regressors import lags
+from ...core.regressors import lags, lags_from_rest
+from ...curves.bases import fitted, spline_over
+from ...curves.knots import FIRST_INTERVALS
 from ...online.covariance import Forgetting
 from ...online.excitation import acting, new_rest
 from ...online.glitches import new_screen
@@ -191,6 +193,8 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
                 delay = best_delay(self.structure, pairs, length, lag)
             if (coarse := CoarseFits(self.structure, pairs, length, range(delay, delay + 1))).is_determined:
                 h = coarse.at(delay).h
+            if wiener and h.any() and not self._is_coupled:
+                h = _better_forwards(h, lags_from_rest(u, delay + length)[delay:], y)
         signal = u if wiener else np.nan_to_num(y)
         rows = lags(signal, 0, length, length - 1, len(signal)) if len(signal) > 2 * length else np.eye(length)
         covariance = rows @ rows.T / rows.shape[1] + 1e-6 * np.eye(length)
@@ -202,6 +206,11 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         rows[0, :-1] = weights
         return Forgetting.new(factor=self._forgetting), _FIRST_COVARIANCE * np.eye(length + 1), rows
 
+    def _review(self) -> None:
+        """Once the model works, its delay can be trusted, and the latest samples need hold no long silence."""
+        super()._review()
+        self._watch["memory"] = 2 * self._settings[0].memory if self._excitation.has_worked else FOREVER
+
     def _fit(self, records: Records) -> None:
         records.require_variation()
         super()._fit(records)
@@ -211,23 +220,22 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
                 self._judged_at = self.samples_  # this says more than the general verdict would
 
     def _warnings(self) -> list[str]:
-        """The reasons to doubt the present model, given the recent samples."""
-        (of_u, of_y), model, start = self._units(), self._model(), self.delay_ + 2 * self.length
-        u, y, *_ = self._recent(start + self._window)
-        run = model.simulate(of_u.inverse()(u), taps="linear")
-        errors = (y - of_y(run["y"]))[start:]
-        if np.isnan(errors).all():
+        """The reasons to doubt the present model, given the last window of samples that were learned from."""
+        (of_u, of_y), model, (u, y, _, inner) = self._units(), self._model(), self._recent()
+        start = self.delay_ + 2 * self.length
+        if not len(learned := start + np.flatnonzero(~np.isnan(inner + y)[start:])[-self._window :]):
             return []
-        errors, (u, y, *_) = errors / (np.nanstd(y) or 1e-9), self._recent()
+        run, errors = model.simulate(of_u.inverse()(u), taps="linear"), np.full(len(u), np.nan)
+        errors[learned] = (y - of_y(run["y"]))[learned] / (y[learned].std() or 1e-9)
         lag = peak_lag([(u, y)]) or 0
-        messages = diagnosis.weak_evidence(self.structure, self.correlation_, errors, lag)
+        messages = diagnosis.weak_evidence(self.structure, self.correlation_, errors[learned], lag)
         if messages and lag >= len(model["linear"].coefficients) and diagnosis.is_echoed(u, y, lag):
             return [f"y responds to u after {lag} samples, which the filter does not reach; give a delay near that"]
         if self.structure == "wiener" and not messages:
-            messages = diagnosis.turns_back(model["static"], run["linear"][start:])
+            messages = diagnosis.turns_back(model["static"], run["linear"][learned])
             if not messages and self._is_coupled:
-                slopes = model["static"].slope(run["linear"][start:])
-                messages = diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors)
+                slopes = model["static"].slope(run["linear"][learned[0] :])
+                messages = diagnosis.biased_filter(u, self.delay_, self.length, slopes, errors[learned[0] :])
         rows = lags(u, 0, self.length, self.length - 1, len(u))
         excited = np.linalg.matrix_rank(np.atleast_2d(np.cov(rows)), rtol=1e-12, hermitian=True)
         return messages or diagnosis.poor_excitation(self.structure, int(excited), self.length, u)
@@ -314,3 +322,14 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
         if self.structure == "hammerstein":  # whose inverse filter would spread each gap over its length
             y = np.where(np.isnan(y), match.of_y(self.predict(match.of_u.inverse()(u))), y)
         return match.equaliser([u], [match.inner(u, y).from_output])
+
+
+def _better_forwards(h: Array, rows: Array, y: Array) -> Array:
+    """h or the linear regression, whichever leaves less of y after a curve.
+
+    Where the inner signal comes in clusters, as from pulses, CCA may match a g that is flat but for one of them.
+    """
+    rows, y = rows[:, ~np.isnan(y)], y[~np.isnan(y)]
+    regression = np.linalg.lstsq((rows - rows.mean(axis=1, keepdims=True)).T, y)[0]
+    costs = [fitted(spline_over(r, FIRST_INTERVALS), r, y)[1] for r in (h @ rows, regression @ rows)]
+    return regression if costs[1] < costs[0] else h

@@ -22,6 +22,12 @@ from .recursions import Filter, evaluate, learn, slope_of_line
 _LARGEST_INNER = 1e4
 _ERROR_GAIN, _MOMENT_GAIN = 0.03, 0.01
 
+_OWN_PULL = 0.1
+"""How far a broken line g may draw its own target from the filter's output, or it would keep a wrong extrapolation."""
+
+_MEAN_TO_STD = 1.25
+"""A Gaussian's standard deviation over its mean distance from the centre."""
+
 _UNRELIABLE = 1 / 6
 """The share of y's variance in the errors, at which the forward curve's slopes count for nothing."""
 
@@ -132,13 +138,15 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
     u, y, prediction = standardised(s.of_u, x[0]), standardised(s.of_y, x[1]), standardised(s.of_y, prediction)
     suspected = is_suspect(screen, 1, (u, y), y)
     acts = is_acting(s.rest, u, s.memory)
-    y = y if suspected or not (s.screens and acts) else _screened(s, y, prediction)
+    y = y if suspected or not (s.screens and acts) else _screened(s, past[0], u, y, prediction)
     _remember(s, past, ring, u, believable(screen[0], u), y, 0.0 if suspected else prediction)
     weights, metric, refines = rls[2][0], borrowed(state[_METRIC]), s.refines
     wiener, delay, length = s.wiener, s.delay, len(weights) - 1
     needed = length + delay if wiener else max(length, delay + 1)
     if suspected or y != y or s.age < needed or not acts:
         return
+    if curve[0][0].is_line and np.isnan(ring[(s.seen - 1 - _main_tap(weights[:length])) % len(ring), 1]):
+        return  # the filter's main tap holds a prediction, from which g would only learn itself
     row, z = (past[0, delay:], y) if wiener else (past[1], past[0, delay])
     s.steps += 1
     if not refines:
@@ -161,9 +169,18 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
     for second in range(2 - wiener):
         step = (channel, inner, 0.0, 1.0, y) if second else (rls, row, s.centre, slope, slope * target + error)
         _regress(*step)
+    if curve[0][0].is_line:
+        target = min(max(target, linear - _OWN_PULL), linear + _OWN_PULL)
     for second in range(1 + wiener):
         learn(forward_curve if second else curve, linear if second else z, y if second else target)
     s.beta = 1.0 if leading else _norm(weights[:length], metric)
+
+
+def _main_tap(weights: Array) -> int:
+    main = 0
+    for i in range(len(weights)):
+        main = i if abs(weights[i]) > abs(weights[main]) else main
+    return main
 
 
 def _tangent(s: Settings, curve: Filter, inner: float, y: float, prediction: float) -> tuple[float, float]:
@@ -192,9 +209,15 @@ def _towards(mean: float, sample: float, gain: float) -> float:
     return mean + gain * (sample + 1e-30 - mean)
 
 
-def _screened(s: Settings, y: float, prediction: float) -> float:
-    """y, or a gap if it is an outlier. Each outlier raises the limit by a fifth, so a lasting change gets through."""
-    error, limit = abs(y - prediction), largest_error(1.25 * s.usual_error, abs(prediction), 1.0)
+def _screened(s: Settings, earlier: Array, u: float, y: float, prediction: float) -> float:
+    """y, or a gap if it is an outlier. Each outlier raises the limit by a fifth, so a lasting change gets through.
+
+    y may swing as far as u and the `earlier` inputs have, or the answers to rare pulses could never be learned.
+    """
+    peak = abs(u)
+    for i in range(len(earlier)):
+        peak = max(peak, abs(earlier[i]))
+    error, limit = abs(y - prediction), largest_error(_MEAN_TO_STD * s.usual_error, abs(prediction), max(peak / 2, 1.0))
     if y == y:
         s.usual_error += _ERROR_GAIN * (min(error, limit) - s.usual_error)
     return y if error <= limit else np.nan

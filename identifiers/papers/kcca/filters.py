@@ -6,10 +6,9 @@ from ....blocks import Affine, Curve
 from ....blocks.arrays import Array, Sample
 from ....blocks.settings import flag, whole
 from ....graphs import Graph, series
-from ....graphs.attachments import Estimate, Recursion, no_advance
+from ....graphs.attachments import Estimate, no_advance
 from ...core.normalisation import standardiser
 from ...online.base import OnlineIdentifier
-from ...online.excitation import acting
 from ...online.glitches import is_suspect, new_screen
 from ...online.learner import State
 from ...online.struct import Struct
@@ -19,8 +18,9 @@ from .recursions import Filter, dictionary_filter, evaluate, expansion, learn, w
 MAX_WINDOW = 1_000_000
 
 _LARGEST = 1e12
-_UNBROKEN = 2048
-"""The most samples in one call of compiled code, which Ctrl-C cannot stop."""
+
+_LEVELS = 1000
+"""Samples of u within 1/this of its range count once towards its spread, or a level that it rests at would decide."""
 
 
 class Standardiser(Struct):
@@ -50,10 +50,6 @@ def restored(units: Standardiser, sample: float) -> float:
 
 class OnlineKernelIdentifier(OnlineIdentifier, KernelSettings):
     """An identifier that holds a kernel RLS filter, and whose settings are `Units`."""
-
-    def recursion(self, complex_signals: bool) -> tuple[Recursion, int]:
-        equations, samples = super().recursion(complex_signals)
-        return equations, min(samples, _UNBROKEN)
 
     def _standardisers(self, u: Array, y: Array) -> tuple[Affine, Affine]:
         of_u, of_y = (Affine() if np.isnan(signal).all() else standardiser(signal) for signal in (u, y))
@@ -94,8 +90,8 @@ class KernelRLS(OnlineKernelIdentifier):
         return self.method == "ald" and self.width is None
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        acts = acting(u, 1)
-        of_u, of_y = self._standardisers(u[acts], y[acts])
+        levels = np.unique(np.rint((u - u[:1]) * _LEVELS / (np.ptp(u) or 1.0)), return_index=True)[1] if len(u) else []
+        of_u, of_y = self._standardisers(u[levels], y)
         state = *self._kernel_filter(of_u.gain, self.window), new_screen(u, y, 1, self.outliers)
         return Units.new(of_u=tuple(of_u), of_y=tuple(of_y)), state
 
@@ -140,7 +136,7 @@ class SlidingWindowKRLS(KernelRLS):
 
     It is solved among fixed features, so that a step costs the same for any window. The level is the window's mean
     output. It, the default width and the default regularisation (that of greatest marginal likelihood) are renewed
-    every few hundred samples.
+    every few hundred samples. With the default width, a u that rests enters the window only after 1, 2, 4, … samples.
     The default Gaussian kernel widens to 1/11 of the window's range, but not beyond 0.75 standard deviations, and any
     is widened while the window spans more than 45 widths. See `KernelRLS` for the rest.
     """

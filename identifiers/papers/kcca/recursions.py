@@ -16,6 +16,7 @@ from ....blocks import Curve
 from ....blocks.arrays import Array
 from ....blocks.compiling import borrowed
 from ....blocks.static.expansion import continuation, similarity
+from ...online.excitation import MOVE, Rest, is_acting
 from ...online.struct import Struct
 from ...online.vectors import dot
 from .features import Kernel
@@ -53,6 +54,7 @@ class Figures(Struct):
     seen: int
     next_rebuild: int
     features_of: float  # the z whose features the table holds
+    rest: Rest
 
 
 # The table's rows. P and G take `CAPACITY` each.
@@ -69,6 +71,8 @@ _WIDTHS_IN_RANGE, _WIDEST = 11, 0.75
 """A default kernel widens with the range, up to these deviations, or it would sag between the samples of a tail."""
 
 _LEAST_KEPT = 200
+"""A broken line's window drops its first samples only while it holds so many, and has room for so many."""
+
 _LONGEST_SCAN = 2048
 """A longer window's range shrinks only when it is rebuilt, since a ramp would have it scanned at every sample."""
 
@@ -119,8 +123,10 @@ def slope_of_line(state: Filter, z: float) -> float:
 
 
 def learn(state: Filter, z: float, target: float) -> None:
-    """Take in a sample."""
+    """Take in a sample. While z rests, a default window takes ever fewer, which would only push the curve out of it."""
     f, table, pairs = borrowed(state[0])[0], borrowed(state[1]), borrowed(state[2])
+    if f.relative_width and not is_acting(f.rest, z, 1) and f.rest.samples & (f.rest.samples - 1):  # no power of 2
+        return
     if f.is_line and f.next_rebuild <= f.seen and _LEAST_KEPT < f.seen < len(pairs) - _LEAST_KEPT:
         _drop_oldest(f, pairs)
     seen = f.seen
@@ -290,7 +296,7 @@ def _survey(f: Figures, pairs: Array) -> None:
         margin = _MARGIN * _SPACING * width
         f.origin, f.features = low - margin, int((high - low) / (_SPACING * width)) + 2 * _MARGIN + _SPAN
     f.covers_from, f.covers_to = low - margin, high + margin
-    f.width, f.level = width, level
+    f.width, f.level, f.rest.largest_tolerance = width, level, MOVE * np.sqrt(variance)
 
 
 def _principal_axes(gram: Array, moment: Array) -> tuple[Array, Array, Array]:

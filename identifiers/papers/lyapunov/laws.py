@@ -17,19 +17,15 @@ from ...online.glitches import is_suspect
 from ...online.learner import State
 from ...online.struct import Struct
 from ...online.vectors import add_conjugate, dot, energy, shift
-from .chebyshev import TAME_DEGREE, Interval, restate, terms, value_and_slope
 
-_LARGEST_OUTPUT = 1e6
-"""In standard deviations. Beyond it the input has outgrown the warm-up's, and a new start is due."""
+_OUTGROWN = 1e6
+"""A limit on x and ŷ, in standard deviations. Past it the input has outgrown the warm-up's, and a new start is due."""
 
 _FILTER_FLOOR = 4.0
 """What the scale-free law adds to UᵀU, so that a small regressor makes no large step."""
 
-_SPARE_RANGE = 0.05
-"""When x leaves the curve's range, that is widened by this share more, so that it is seldom restated."""
-
-_WIDEST = 3.0
-"""A curve above a cubic is straight beyond this x, over four deviations out, or one long tail would set its range."""
+_EARLY = 250
+"""The scale-free law's nth sample has the weight (1 + n/this)³, since the first x came from a poorer filter."""
 
 
 class Learning(NamedTuple):
@@ -42,12 +38,14 @@ class Learning(NamedTuple):
     """U, and then x."""
     X: Array
     screen: Array
+    factor: Array
+    """Σ weight·X·Xᵀ = Rᵀ·D·R, with D on the diagonal and the unit triangle R above it."""
 
 
 class Settings(Struct):
     """The constants of a law, and its running figures."""
 
-    is_chebyshev: bool
+    is_scale_free: bool
     poles: int
     step: float
     curve_step: float
@@ -60,7 +58,8 @@ class Settings(Struct):
     input_shift: float
     output_gain: float
     output_shift: float
-    interval: Interval
+    low: float  # with `high`, the range of x
+    high: float
     rest: Rest
     learned: int
     last_inner: float
@@ -69,9 +68,11 @@ class Settings(Struct):
 
 
 def _curve(s: Settings, C: Array, x: float) -> Sample:
-    if s.is_chebyshev:
-        return min(max(value_and_slope(C, s.interval, x)[0], -_LARGEST_OUTPUT), _LARGEST_OUTPUT)
-    return _value(C, C, x)
+    """The polynomial. The scale-free law's is straight beyond the range of x."""
+    if not s.is_scale_free:
+        return _value(C, C, x)
+    inside = min(max(x, s.low), s.high)
+    return min(max(_value(C, C, inside) + _slope(C, inside) * (x - inside), -_OUTGROWN), _OUTGROWN)
 
 
 def _predict(s: Settings, parameters: Array, signals: Array, u: float) -> Sample:
@@ -97,9 +98,11 @@ def follow(p: tuple[Array, State], s: Array, x: Sample) -> Sample:
 
 def _parts(state: State) -> tuple[Array, Array, Array, Array, float]:
     """K, U, C, X and x."""
-    parameters, signals = borrowed(state[0]), borrowed(state[2])
-    size = len(signals) - 1
-    return parameters[:size], signals[:size], parameters[size:], borrowed(state[3]), signals[size]
+    parameters, signals, X = borrowed(state[0]), borrowed(state[2]), borrowed(state[3])
+    size, X[0] = len(signals) - 1, 1.0
+    for i in range(1, len(X)):
+        X[i] = signals[size] * X[i - 1]
+    return parameters[:size], signals[:size], parameters[size:], X, signals[size]
 
 
 def _step_filter(K: Array, U: Array, poles: int, factor: float) -> None:
@@ -109,14 +112,14 @@ def _step_filter(K: Array, U: Array, poles: int, factor: float) -> None:
         add_conjugate(K, -factor, U)
 
 
-def _conclude(s: Settings, state: State, y: float) -> None:
+def _conclude(s: Settings, state: State, K: Array, U: Array, C: Array, y: float) -> None:
     """Recompute x and e with the new parameters, and add those to their mean, weighted by the cube of time."""
-    (K, U, C, _, _), parameters, mean = _parts(state), borrowed(state[0]), borrowed(state[1])
+    parameters, mean = borrowed(state[0]), borrowed(state[1])
     state[2][-1] = x = dot(K, U)
-    s.last_error, s.last_output = _curve(s, C, x) - y, y
+    s.last_error, s.last_output, s.low, s.high = _curve(s, C, x) - y, y, min(s.low, x), max(s.high, x)
     s.learned += 1
     share = 4 / (s.learned + 3) if s.averages else 1.0
-    for i in range(len(mean)):
+    for i in range(len(K) if s.is_scale_free and s.averages else len(mean)):
         mean[i] += share * (parameters[i] - mean[i])
 
 
@@ -126,14 +129,11 @@ def _equation_11(s: Settings, state: State, y: float, error: float, input_change
         s.last_error = np.nan
         return
     K, U, C, X, x = _parts(state)
-    slope, X[0] = _slope(C, x), 1.0
-    for i in range(1, len(X)):
-        X[i] = x * X[i - 1]
+    slope = _slope(C, x)
     gain = s.step / slope if abs(slope) > s.threshold else s.step * np.sign(slope)
     _step_filter(K, U, s.poles, -gain * error / (1e-12 + energy(U)))
     add_conjugate(C, -((s.curve_step - gain * slope) * error + input_change) / energy(X), X)
-    _conclude(s, state, y)
-    s.interval.low, s.interval.high = min(s.interval.low, state[2][-1]), max(s.interval.high, state[2][-1])
+    _conclude(s, state, K, U, C, y)
 
 
 def paper_law(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
@@ -158,28 +158,50 @@ def backpropagation_law(settings: Array, state: State, x: Sample, prediction: Sa
     _equation_11(settings[0], state, x[1], prediction - x[1], 0.0)
 
 
+def _least_squares_gain(factor: Array, X: Array, weight: float) -> float:
+    """Add weight·X·Xᵀ to the Gram matrix G, replace X by the gain weight·G⁻¹·X, and return the leverage gainᵀ·X.
+
+    These are Givens rotations without square roots, which the scales of the powers do not trouble.
+    """
+    leverage, left = 0.0, 1.0
+    for i in range(len(X)):
+        term, diagonal = X[i], factor[i, i] + left * weight * X[i] ** 2
+        cosine, X[i] = factor[i, i] / diagonal, left * weight * term / diagonal
+        factor[i, i], leverage, left = diagonal, leverage + left * X[i] * term, left * cosine
+        for j in range(i + 1, len(X)):
+            factor[i, j], X[j] = cosine * factor[i, j] + X[i] * X[j], X[j] - term * factor[i, j]
+    for i in range(len(X) - 2, -1, -1):
+        X[i] -= dot(factor[i, i + 1 :], X[i + 1 :])
+    return leverage
+
+
+def _credible(s: Settings, y: float, predicted: float) -> float:
+    """y, but no farther from a prediction than `largest_error` times its size, or times y's deviation."""
+    limit = s.largest_error * max(abs(predicted), 1.0)
+    return min(max(y, predicted - limit), predicted + limit)
+
+
 def scale_free_law(settings: Array, state: State, x: Sample, prediction: Sample) -> None:
-    """Back-propagation on standardised signals, with g = η_K·sign(f′)/max(|f′|, δ), Chebyshev terms, and ‖b‖ fixed."""
+    """Back-propagation on standardised signals, with g = η_K·sign(f′)/max(|f′|, δ), ‖b‖ fixed, and X whitened.
+
+    The curve takes at least the step of least squares, so a rare large x is learned at once. Its mean takes just that.
+    """
     s, (K, U, C, X, inner) = settings[0], _parts(state)
+    y, predicted = s.output_gain * x[1] + s.output_shift, s.output_gain * prediction + s.output_shift
     acts = is_acting(s.rest, U[s.poles], len(U) + 1) or s.poles > 0
-    if is_suspect(borrowed(state[4]), 1, x, prediction) or x[1] != x[1] or not acts:
+    is_sound = s.low <= inner <= s.high or (abs(inner) < _OUTGROWN and _credible(s, y, predicted) == y)
+    if is_suspect(borrowed(state[4]), 1, x, prediction) or y != y or not (acts and is_sound):
         s.last_error = np.nan
         return
-    interval, error = s.interval, s.output_gain * (prediction - x[1])
-    if not interval.low <= inner <= interval.high and (len(C) <= TAME_DEGREE + 1 or abs(inner) < _WIDEST):
-        spare = _SPARE_RANGE * (interval.high - interval.low)
-        low, high = (inner - spare, interval.high) if inner < interval.low else (interval.low, inner + spare)
-        for row in range(2):
-            restate(state[1][len(K) :] if row else C, interval, low, high, X)
-        interval.low, interval.high = low, high
-        error = value_and_slope(C, interval, inner)[0] - (s.output_gain * x[1] + s.output_shift)
-    error = min(max(error, -s.largest_error), s.largest_error)
-    slope = value_and_slope(C, interval, inner)[1]
+    slope, error = _slope(C, min(max(inner, s.low), s.high)), min(max(predicted - y, -s.largest_error), s.largest_error)
     gain = s.step * np.sign(slope) / max(abs(slope), s.threshold)
-    terms(interval, inner, X)
     _step_filter(K, U, s.poles, -gain * error / (_FILTER_FLOOR + energy(U)))
-    add_conjugate(C, -(s.curve_step - gain * slope) * error / energy(X), X)
     factor = s.norm / np.sqrt(energy(K[s.poles :]))
     for i in range(s.poles, len(K)):
         K[i] *= factor
-    _conclude(s, state, s.output_gain * x[1] + s.output_shift)
+    leverage = _least_squares_gain(borrowed(state[5]), X, (1 + s.learned / _EARLY) ** 3)
+    for curve, step in ((C, s.curve_step - gain * slope), (borrowed(state[1])[len(K) :], 0.0)):
+        error = _value(curve, curve, inner) - _credible(s, y, _curve(s, curve, inner))
+        add_conjugate(curve, -max(step / leverage, 1.0) * error, X)
+    s.low, s.high = min(s.low, inner), max(s.high, inner)
+    _conclude(s, state, K, U, C, y)

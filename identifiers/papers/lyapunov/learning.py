@@ -1,8 +1,6 @@
 """Lyapunov learning of a Wiener model: x = (B/A)·u, y = Σ c[i]·xⁱ."""
 
 import numpy as np
-from numpy.polynomial import Chebyshev
-from numpy.polynomial import Polynomial as Powers
 
 from ....blocks import FIR, IIR, Affine, Polynomial
 from ....blocks.arrays import Array
@@ -19,8 +17,7 @@ from ...online.glitches import new_screen
 from ...online.learner import State
 from ...online.recursive.first_fit import bulk_while, quiet_lead
 from . import laws
-from .chebyshev import Interval
-from .wiener_start import wiener_start
+from .wiener_start import curve_start, wiener_start
 
 _LAWS = {
     "scale-free": laws.scale_free_law,
@@ -31,6 +28,9 @@ _LAWS = {
 
 _INNER_SIZE, _LARGEST_ERROR = 0.7, 3.0
 """The scale-free law's standard deviation of x, and its limit on e in standard deviations of y."""
+
+_FIRST_COEFFICIENT = 0.45
+"""The b[0] from which the paper's laws start."""
 
 _SCALE_FREE_RATES, _EXAMPLE_1_RATES = (0.03, 0.05, 2.0), (0.02, 0.05, 0.2)
 """The default step, curve_step and threshold."""
@@ -52,8 +52,9 @@ class LyapunovWiener(OnlineIdentifier):
     change of error that the new input alone would cause, and `method` says how it is used:
 
     - "scale-free" learns the system in any units. It has ε = 0 and g = step·sign(f′)/max(|f′|, threshold), on
-      standardised signals, with e limited to ±3, ‖b‖ held fixed, and a constant added to UᵀU. X holds Chebyshev
-      polynomials on the range of x. It starts from a fit to a warm-up of max(500, 20·length) samples.
+      standardised signals, with outliers limited, ‖b‖ held fixed, and a constant added to UᵀU. X holds the polynomials
+      that are orthonormal on the x so far, and the curve's step is at least that of least squares. It starts from a
+      fit to a warm-up of max(500, 20·length) samples.
     - "paper" has the whole of ε, and e from after the last update. That error then shrinks by 1 − curve_step each
       sample, as the paper's theorem says, but only because the curve is bent through each noisy sample. **It tracks
       the output and does not identify the system.**
@@ -71,7 +72,8 @@ class LyapunovWiener(OnlineIdentifier):
         step, curve_step, threshold: The paper's η_K, η_c and δ.
         limit: The largest ε of the "clipped" law.
         average: Whether `model_` is a mean over the estimates so far, weighted by the cube of time, which removes
-            most of their jitter. Turn it off to follow a plant that changes.
+            most of their jitter. The "scale-free" curve is then the least-squares one under those weights. Turn it
+            off to follow a plant that changes.
         outliers: False makes the "scale-free" law take every sample as it is. The others always do.
     """
 
@@ -110,9 +112,9 @@ class LyapunovWiener(OnlineIdentifier):
         return laws.output, _LAWS[self.method]
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        K, C, of_u, of_y = np.zeros(self.poles + self.length), np.zeros(self.degree + 1), Affine(), Affine()
+        K, of_u, of_y = _FIRST_COEFFICIENT * np.eye(1, self.poles + self.length, self.poles)[0], Affine(), Affine()
         is_scale_free, screen = self.method == "scale-free", new_screen(u, y, len(K), self.outliers)
-        K[self.poles], low, high = 0.45, -1.0 * is_scale_free, 1.0 * is_scale_free
+        inner = outputs = np.empty(0)
         if is_scale_free and not np.isnan(y).all():
             acts = acting(u, len(K) + 1)
             y = bulk_while(acts, y) if self.outliers else y
@@ -120,21 +122,15 @@ class LyapunovWiener(OnlineIdentifier):
             of_u, of_y = standardiser(u[acts]), standardiser(y[acts])
             y = y if self.poles else np.where(acts, y, np.nan)
             sizes = self.poles, self.length, self.degree
-            K, curve = wiener_start(of_u(u), of_y(y), *sizes, _INNER_SIZE, self.outliers)
-            (low, high), C = curve.domain, np.asarray(curve.coef, float)
-        given, usual = (
-            (self.step, self.curve_step, self.threshold),
-            _SCALE_FREE_RATES if is_scale_free else _EXAMPLE_1_RATES,
-        )
-        step, curve_step, threshold = (
-            default if rate is None else rate for rate, default in zip(given, usual, strict=True)
-        )
+            K, inner, outputs = wiener_start(of_u(u), of_y(y), *sizes, _INNER_SIZE, self.outliers)
+        C, factor = curve_start(inner, outputs, self.degree)
+        step, curve_step, threshold = _SCALE_FREE_RATES if is_scale_free else _EXAMPLE_1_RATES
         settings = laws.Settings.new(
-            is_chebyshev=is_scale_free,
+            is_scale_free=is_scale_free,
             poles=self.poles,
-            step=step,
-            curve_step=curve_step,
-            threshold=threshold,
+            step=step if self.step is None else self.step,
+            curve_step=self.curve_step or curve_step,
+            threshold=self.threshold or threshold,
             limit=self.limit,
             largest_error=_LARGEST_ERROR if self.outliers else np.inf,
             averages=self.average,
@@ -143,11 +139,12 @@ class LyapunovWiener(OnlineIdentifier):
             input_shift=of_u.shift,
             output_gain=of_y.gain,
             output_shift=of_y.shift,
-            interval=Interval.new(low=low, high=high),
+            low=inner.min(initial=0),
+            high=inner.max(initial=0),
             rest=new_rest(of_u(u)),
             last_error=np.nan,
         )
-        return settings, (*laws.Learning(np.append(K, C), np.append(K, C), np.zeros(len(K) + 1), 0 * C, screen),)
+        return settings, (np.append(K, C), np.append(K, C), np.zeros(len(K) + 1), 0 * C, screen, factor)
 
     def _forget_signals(self) -> None:
         laws.Learning(*self._state).signals[:], self._settings["last_error"] = 0, np.nan
@@ -168,10 +165,9 @@ class LyapunovWiener(OnlineIdentifier):
 
     def _model(self) -> Graph:
         s, state = self._settings[0], laws.Learning(*self._state)
-        (a, b, C), limits = np.split(state.mean, [self.poles, self.poles + self.length]), np.array(s.interval.item())
+        a, b, C = np.split(state.mean, [self.poles, self.poles + self.length])
         a = a if is_stable(a) else state.parameters[: self.poles]  # a mean of stable filters need not be stable
-        powers = Chebyshev(C, limits).convert(kind=Powers).coef if s.is_chebyshev else C
-        curve = Polynomial(np.pad(powers, (0, len(C) - len(powers))), polynomial_over(limits, self.degree).limits)
+        curve = Polynomial(C, polynomial_over(np.array([s.low, s.high]), self.degree).limits)
         of_u, of_y = Affine(s.input_gain, s.input_shift), Affine(s.output_gain, s.output_shift)
         linear = IIR(b, np.append(1, a)) if self.poles else FIR(b)
         return cascade(np.array([of_u.inverse().shift]), of_u, of_y.inverse(), linear=linear, static=curve)

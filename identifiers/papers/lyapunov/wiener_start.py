@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.polynomial.chebyshev import Chebyshev, chebvander
-from numpy.polynomial.polyutils import mapdomain
 
 from ....blocks import IIR, Polynomial
 from ....blocks.arrays import Array, rms
@@ -16,7 +14,12 @@ from ...curves.bases import fitted
 from ...online.recursive.first_fit import FirstFit
 
 _POLES = (0.0, 0.8, -0.6, 0.95)
+"""The first poles that an IIR filter is tried with."""
+
 _SAMPLES_A_TERM = 10
+
+_RIDGE = 0.1
+"""It keeps the powers that a few samples leave undetermined small, and is soon outweighed."""
 
 
 def _filtered(pole: float, u: Array) -> Array:
@@ -42,27 +45,23 @@ def _candidates(u: Array, y: Array, poles: int, length: int, degree: int) -> Ite
                 yield cost, wiener(IIR(b, np.append(1, -pole * np.eye(1, poles))), curve)
 
 
-def _supported_curve(x: Array, y: Array, degree: int, most: int) -> Chebyshev:
-    """The regression, up to the `most`th degree, of least Bayesian information criterion. Its tails are the tamest."""
-    domain = [min(x.min(), -1e-3), max(x.max(), 1e-3)]
-    terms = chebvander(mapdomain(x, domain, [-1, 1]), most)
-    fits = [np.linalg.lstsq(terms[:, :count], y)[0] for count in range(2, most + 2)]
-    costs = [len(x) * np.log(rms(y - terms[:, : len(c)] @ c) ** 2 + 1e-24) + len(c) * np.log(len(x)) for c in fits]
-    best = fits[np.argmin(costs)]
-    return Chebyshev(np.pad(best, (0, degree + 1 - len(best))), domain)
-
-
 def wiener_start(
     u: Array, y: Array, poles: int, length: int, degree: int, size: float, outliers: bool
-) -> tuple[Array, Chebyshev]:
-    """K = (a, b) and the polynomial for standardised signals, with an inner signal of this `size`."""
+) -> tuple[Array, Array, Array]:
+    """K = (a, b) for standardised signals, and the pairs of x, which has this `size`, and y that are no outliers."""
     most = max(min(degree, int(np.count_nonzero(y == y)) // _SAMPLES_A_TERM), 1)
     _, graph = min(_candidates(u, y, poles, length, most), key=lambda it: it[0], default=(0, None))
     if graph is None:
-        return size * np.eye(1, poles + length, poles)[0], Chebyshev(np.zeros(degree + 1))
+        return size * np.eye(1, poles + length, poles)[0], np.empty(0), np.empty(0)
     fit = FirstFit(graph, select(graph), u, y, outliers)
     fit.improve()
     linear, known = fit.graph["linear"], ~np.isnan(fit.screened_outputs[0])
     x = series(linear).simulate(u)["y"][known]
     gain = size / (rms(x) or 1.0)
-    return np.append(linear.a[1:], gain * linear.b), _supported_curve(gain * x, y[known], degree, most)
+    return np.append(linear.a[1:], gain * linear.b), gain * x, y[known]
+
+
+def curve_start(x: Array, y: Array, degree: int) -> tuple[Array, Array]:
+    """The polynomial's coefficients by ridge regression, and the `Learning.factor` of that regression."""
+    Q, R = np.linalg.qr(np.vstack([np.vander(x, degree + 1, increasing=True), _RIDGE * np.eye(degree + 1)]))
+    return np.linalg.solve(R, y @ Q[: len(y)]), np.triu(R / R.diagonal()[:, np.newaxis], 1) + np.diag(R.diagonal() ** 2)

@@ -6,6 +6,7 @@ from ....blocks.arrays import Array, Sample, rms
 from ....blocks.compiling import borrowed
 from ....blocks.settings import one_of, real, whole
 from ...core.outliers import MEDIAN_TO_STD
+from ...core.regressors import lags
 from ...online.channels import all_mixed
 from ...online.excitation import Rest, acting, is_acting, new_rest
 from ...online.filters import MAX_LENGTH, AdaptiveFIR, take_inputs
@@ -18,7 +19,16 @@ _METHODS = ("wilcoxon", "sign", "sign-sign")
 _RANK, _SIGN, _SIGN_SIGN = range(3)
 
 ROOT_12 = 12**0.5
-_LEAST_SHARE = 1 / 200
+
+_SIGN_SIGN_STEP, _STEP, _LEAST_SHARE = 0.12, 0.035, 1 / 200
+"""The largest steps, which move the prediction by about an eighth of the output's size, and the least share."""
+
+_PEAK_FADING = 0.9999
+"""The input's peak power sizes the step, or a quiet passage would amplify the noise."""
+
+_FAINTEST = 0.01
+"""A direction of the regressor with this share of the strongest one's size is left out of a new start."""
+
 _MEDIAN_GAIN = 0.02
 """The relative step of the running medians: the offset, and the size of the errors."""
 
@@ -55,18 +65,18 @@ def _rank_score(s: _Settings, errors: Array, error: float) -> float:
 
 
 def _step_for_sizes(s: _Settings, power: float, direction: Array, filtered: float) -> float:
-    """A step that moves the prediction by about an eighth of the output's size, in any units."""
+    """The largest step, in the signals' units."""
     length = len(direction)
     rate = 1 / (64 + 2 * length)
     s.power += rate * (power - s.power)
     s.output_power += rate * (filtered * filtered - s.output_power)
-    s.peak_power = max(0.9999 * s.peak_power, s.power, s.first_power)
+    s.peak_power = max(_PEAK_FADING * s.peak_power, s.power, s.first_power)
     unexplained = MEDIAN_TO_STD * min(s.median_error, s.first_median_error)
     size = np.sqrt(s.output_power + unexplained * unexplained)
     usual_energy = max(length * s.peak_power, 0.25 * energy(direction))
     if s.method == _SIGN_SIGN:
-        return float(0.12 * size / np.sqrt(length * usual_energy))
-    return float(0.035 * size / usual_energy)
+        return float(_SIGN_SIGN_STEP * size / np.sqrt(length * usual_energy))
+    return float(_STEP * size / usual_energy)
 
 
 def _varied_share(s: _Settings, score: float, direction: Array, trend: Array) -> float:
@@ -82,6 +92,18 @@ def _varied_share(s: _Settings, score: float, direction: Array, trend: Array) ->
         cosine = agreement / max(np.sqrt(size) * np.sqrt(trend_size), abs(agreement))
         s.share = min(max(s.share * (1 + s.growth * cosine), _LEAST_SHARE), 1.0)
     return s.share
+
+
+def _least_squares(z: Array, y: Array, length: int) -> Array | None:
+    """The weights and the offset, unless the samples are too few, or outliers have made them worse than no filter."""
+    known = length + np.flatnonzero(~np.isnan(y[length:]))
+    if len(known) < 2 * len(z) * length:
+        return None
+    rows = np.stack([lags(row, 0, length, length, len(y)) for row in z], axis=1).reshape(len(z) * length, -1)
+    columns, y = rows.T[known - length], y[known]
+    weights = np.linalg.lstsq(columns - columns.mean(axis=0), y - y.mean(), _FAINTEST)[0]
+    offset = np.median(errors := y - columns @ weights)
+    return np.append(weights, offset) if np.abs(errors - offset).sum() < np.abs(y - np.median(y)).sum() else None
 
 
 class Wilcoxon(AdaptiveFIR):
@@ -104,6 +126,7 @@ class Wilcoxon(AdaptiveFIR):
     With no `step`, four more things are added. The largest step follows the signals' sizes. θ is measured from the
     sum of about `length` earlier updates. Only the offset learns while the input rests. And x is whitened, across
     several inputs and by a running autoregressive model, or the step would shrink long before the filter is right.
+    A new start begins from least squares, since to ranks the rare answers to a sparse input look like outliers.
 
     Args:
         length: The number of coefficients for each input.
@@ -141,6 +164,8 @@ class Wilcoxon(AdaptiveFIR):
         weights[-1], regressor[-1] = np.median(y[known]) if known.any() else 0.0, 1.0
         errors = np.abs(y[known & acts] - weights[-1])
         error, power = (np.median(errors) or errors.mean() if len(errors) else 0.0) or 1.0, rms(z[:, acts]) ** 2 or 1.0
+        if not self._warming and (fitted := _least_squares(z, y, self.length)) is not None:
+            weights[:] = fitted
         varies = self.step is None if self.variable_step is None else self.variable_step
         growth, momentum = (0.2, 0.0) if self.step else (0.22 / size**0.3, 1 - 1 / size)
         settings = _Settings.new(

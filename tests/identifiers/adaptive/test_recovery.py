@@ -9,6 +9,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.testing import assert_allclose
 from scipy.linalg import toeplitz
 from scipy.signal import fftconvolve, lfilter
+from seeds import on_seeds
 
 from blocktap.blocks import FIR, Polynomial
 from blocktap.graphs import Graph, wiener
@@ -16,10 +17,15 @@ from blocktap.identifiers import (
     LMS,
     NLMS,
     RLS,
+    AdaptiveHammerstein,
     AdaptiveKCCA,
     IdentificationWarning,
     LyapunovWiener,
+    OnlineRegression,
+    PartitionedKalman,
+    PrincipalKRLS,
     RecursiveOutputError,
+    SlidingWindowKRLS,
     SparseKRLS,
     Wilcoxon,
 )
@@ -45,51 +51,74 @@ def error(fit, plant, u=FRESH):
     return np.sqrt(np.mean((fit.predict(u) - plant(u))[10:] ** 2)) / plant(u).std()
 
 
+def saturated(u):
+    return np.tanh(0.6 * linear(u))
+
+
+def distorted(u):
+    return lfilter([1, 0.4], 1, np.tanh(u))
+
+
+# With each plant, the most error that a sparse input may leave: there are only 200 pulses, and a window holds fewer.
 CASES = {
-    "LMS": (LMS(3), linear),
-    "NLMS": (NLMS(3), linear),
-    "Wilcoxon": (Wilcoxon(3), linear),
-    "Lyapunov": (LyapunovWiener(3, 2), quadratic),
-    "KCCA": (AdaptiveKCCA(3), lambda u: np.tanh(0.6 * linear(u))),
-    "dictionary": (SparseKRLS(), np.tanh),
+    "LMS": (LMS(3), linear, 0.02),
+    "NLMS": (NLMS(3), linear, 0.02),
+    "RLS": (RLS(3, 0.99), linear, 0.02),
+    "Wilcoxon": (Wilcoxon(3), linear, 0.02),
+    "long Wilcoxon": (Wilcoxon(32), linear, 0.03),
+    "Kalman": (PartitionedKalman(64), linear, 0.03),
+    "Hammerstein": (AdaptiveHammerstein(64), distorted, 0.05),
+    "Lyapunov": (LyapunovWiener(3, 2), quadratic, 0.02),
+    "Lyapunov of degree 7": (LyapunovWiener(3, 7), quadratic, 0.02),
+    "output error": (RecursiveOutputError(wiener(FIR([1, 0.1, 0.1]), Polynomial([0, 1, 0]))), quadratic, 0.02),
+    "Wiener KCCA": (AdaptiveKCCA(3), saturated, 0.05),
+    "Hammerstein KCCA": (AdaptiveKCCA(8, "hammerstein"), distorted, 0.05),
+    "window": (SlidingWindowKRLS(), np.tanh, 0.08),
+    "components": (PrincipalKRLS(), np.tanh, 0.08),
+    "dictionary": (SparseKRLS(), np.tanh, 0.05),
+    "cells": (OnlineRegression(), np.tanh, 0.03),
 }
-STARTS = {
-    "dither": np.where(SAMPLE < 8000, 1e-5 * U, U),
-    "another level": np.where(SAMPLE < 5000, 3 + 0.01 * U, U),
-    "one tone": np.where(SAMPLE < 5000, np.sin(0.05 * SAMPLE), U),
+UNLUCKY = {
+    "silence first": lambda u: u * (SAMPLE > 5000),
+    "dither first": lambda u: np.where(SAMPLE < 8000, 1e-5 * u, u),
+    "another level first": lambda u: np.where(SAMPLE < 5000, 3 + 0.01 * u, u),
+    "one tone first": lambda u: np.where(SAMPLE < 5000, np.sin(0.05 * SAMPLE), u),
+    "a burst first": lambda u: np.where(SAMPLE < 100, 100 * u, u),
+    "a constant stretch": lambda u: np.where(abs(SAMPLE - 10_000) < 6000, 0.7, u),
+    "a constant end": lambda u: np.where(SAMPLE > 6000, 0.7, u),
+}
+RARE = {
+    "pulses": lambda random: random.standard_normal(N) * (random.random(N) < 0.01),
+    "one-sided pulses": lambda random: (1 + abs(random.standard_normal(N))) * (random.random(N) < 0.01),
+    "long tails": lambda random: random.standard_t(3, N) / 1.7,
 }
 
 
-@pytest.mark.parametrize("start", STARTS)
+def learned_error(name, u, fresh, random):
+    identifier, plant, _ = CASES[name]
+    fit = identifier.fit(u, plant(u) + 0.01 * random.standard_normal(N))
+    return error(fit, plant, fresh.clip(u.min(), u.max()))
+
+
+@pytest.mark.parametrize("kind", UNLUCKY)
 @pytest.mark.parametrize("name", CASES)
-def test_an_uninformative_start_is_outgrown(name, start):
-    (identifier, plant), u = CASES[name], STARTS[start]
-    assert error(identifier.fit(u, plant(u) + 0.01 * NOISE), plant) < 0.02
+@pytest.mark.filterwarnings("ignore:the graph explains nothing")
+@on_seeds(2, of=3)
+def test_an_uninformative_stretch_does_no_lasting_harm(name, kind, seed):
+    random = np.random.default_rng(seed)
+    assert learned_error(name, UNLUCKY[kind](random.standard_normal(N)), FRESH, random) < 0.02
 
 
-@pytest.mark.parametrize("name", ["LMS", "NLMS", "Wilcoxon", "Lyapunov", "KCCA"])
-def test_a_loud_start_does_not_freeze_the_steps(name):
-    (identifier, plant), u = CASES[name], np.where(SAMPLE < 100, 100 * U, U)
-    assert error(identifier.fit(u, plant(u) + 0.01 * NOISE), plant) < 0.02
-
-
-@pytest.mark.parametrize("pulses", [U, 1 + abs(U)], ids=["two-sided", "one-sided"])
-@pytest.mark.parametrize(
-    ("identifier", "plant"),
-    [
-        CASES["Wilcoxon"],
-        CASES["Lyapunov"],
-        (RecursiveOutputError(wiener(FIR([1, 0.1, 0.1]), Polynomial([0, 1, 0]))), quadratic),
-    ],
-    ids=["Wilcoxon", "Lyapunov", "output error"],
-)
-def test_an_input_that_is_zero_99_per_cent_of_the_time_is_learned_from(identifier, plant, pulses):
-    u = pulses * PULSES
-    assert error(identifier.fit(u, plant(u) + 0.01 * NOISE), plant, u[::-1]) < 0.03
+@pytest.mark.parametrize("kind", RARE)
+@pytest.mark.parametrize("name", CASES)
+@on_seeds(4, of=5)
+def test_rare_events_are_learned_from(name, kind, seed):
+    random = np.random.default_rng(seed)
+    assert learned_error(name, RARE[kind](random), RARE[kind](random), random) < CASES[name][2]
 
 
 def test_new_starts_do_not_depend_on_the_chunks():
-    u = STARTS["dither"][6000:10_000]
+    u = UNLUCKY["dither first"](U)[6000:10_000]
     y, single, attached = linear(u) + 0.01 * NOISE[:4000], Wilcoxon(3), Wilcoxon(3)
     predictions = [single.update(*sample) for sample in zip(u, y, strict=True)]
     stream = Graph(["u", "y"], "it/prediction").attach(attached, "u", "y", "it").stream()

@@ -75,11 +75,11 @@ def test_a_search_can_be_told_more_and_a_history_is_that_of_the_model():
     assert miss(fit) < 0.3
 
 
-@on_seeds(3, of=10)
+@on_seeds(15, of=16)
 def test_a_curve_that_changes_only_in_its_tails_is_followed(seed):
     u, noise = np.random.default_rng(seed).standard_normal((2, 6000))
     r = lfilter([0.8, 0.5, -0.3], 1, u)
     r[2000:] = r[2000:].clip(-1.8, 1.8)
     clean = r + 0.05 * r**3
     predictions = RecursiveOutputError("wiener", forgetting=0.998).learn(u, clean + NOISE * noise)
-    assert np.std((predictions - clean)[3000:]) < 2 * NOISE
+    assert np.std((predictions - clean)[3000:]) < NOISE
