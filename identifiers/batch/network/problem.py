@@ -15,6 +15,9 @@ _CHUNK = 1024
 _LANES = 8
 """Rows of sensitivities are padded to whole vector registers."""
 
+_NUDGE = 1e-12
+"""It parts the eigenvectors of repeated poles."""
+
 _STIFFNESS, _STIFFENING = 0.003, 8
 """At first a pole on the unit circle adds about 5 % to the squared error. A stiffer penalty stalls the fit."""
 
@@ -87,28 +90,24 @@ class RealisationProblem:
     def _add_record(self, total: NormalEquations, model: Realisation, record: int) -> None:
         span, n, count = self.data.spans[record], model.states, self._shared.shape[1]
         signals, predicted = model.run(self.data.u[span], model.starts[record])
-        errors, gaps = self.data.y[span] - predicted, ~self.data.measured[span]
+        errors, measured = self.data.y[span] - predicted, self.data.measured[span].T.copy()
         moving = -(-(count + n) // _LANES) * _LANES
         carried = np.zeros((2, -(-n // recursion.GROUP) * recursion.GROUP, moving))
         carried[0, :n, count : count + n] = np.eye(n)
         width = moving + max(map(len, self._own)) + 1  # the last column takes the error, to be whitened alike
-        jacobian = np.zeros((model.outputs, min(len(signals), _CHUNK), width))
+        jacobian = np.empty((model.outputs, min(len(signals), _CHUNK), width))
         grams = np.zeros((model.outputs, width, width))
-        pasts: list[tuple[Array, int] | None] = [None] * model.outputs
+        histories, known = [np.empty((it.order + 1, width)) for it in self.whiteners], [0] * model.outputs
         for first in range(0, len(signals), _CHUNK):
             chunk = slice(first, first + _CHUNK)
             recursion.differentiate(model.matrix, model.curves, signals[chunk], self._shared, carried, jacobian)
             carried[np.abs(carried) < 1e-100] = 0.0  # denormal numbers are slow
             for i, (own, whitener) in enumerate(zip(self._own, self.whiteners, strict=True)):
-                rows, missing = jacobian[i, : len(errors[chunk])], gaps[chunk, i]
+                rows = jacobian[i, : len(errors[chunk])]
                 rows[:, moving : moving + len(own)] = signals[chunk, self._entries[1][own]]
-                rows[:, -1] = errors[chunk, i]
-                if whitener.order:
-                    white, pasts[i] = whitener.apply(rows.T, missing, pasts[i])
-                    grams[i] += white @ white.T
-                else:
-                    rows = rows[~missing] if missing.any() else rows
-                    grams[i] += rows.T @ rows * whitener.weight**2
+                rows[:, moving + len(own) :] = errors[chunk, i, np.newaxis]
+                known[i] = recursion.whiten(whitener.table, measured[i, chunk], rows, histories[i], known[i])
+                grams[i] += rows.T @ rows
         first_state = len(self._entries[0]) + record * n
         for gram, own in zip(grams, self._own, strict=True):
             pieces = [(0, 0, count), (count, first_state, n), (moving, own[0] if len(own) else 0, len(own))]
@@ -132,5 +131,5 @@ class RealisationProblem:
         residuals, slopes = self._pole_costs(poles)
         i, j = (index[self._of_poles] for index in self._entries)
         rows = np.zeros((self.size, len(poles)))
-        rows[self._of_poles] = (np.linalg.pinv(right).T[i] * right[j] * np.sign(poles).conj()).real * slopes
+        rows[self._of_poles] = (np.linalg.inv(right + _NUDGE * np.eye(len(A))).T[i] * right[j] * np.sign(poles).conj()).real * slopes
         return rows * self._spread[:, np.newaxis], -residuals

@@ -77,3 +77,20 @@ def differentiate(matrix: Array, curves: int, signals: Array, entries: Array, ca
         for i in range(n):
             for q in range(size):
                 carried[0, i, q] = carried[1, i, q]
+
+
+@summing_kernel
+def whiten(table: Array, measured: Array, rows: Array, history: Array, known: int) -> int:
+    """`Whitener.apply` in place, for a row a sample. It returns how many rows of `history`, a ring, are `known`."""
+    length, size = history.shape
+    for k in range(len(rows)):
+        past, newest = min(known, length - 1), known % length
+        for q in range(size):
+            history[newest, q] = rows[k, q]
+            rows[k, q] = table[past, 0] * rows[k, q] if measured[k] else 0.0
+        for lag in range(1, past + 1 if measured[k] else 0):
+            weight, earlier = table[past, lag], (known - lag) % length
+            for q in range(size):
+                rows[k, q] += weight * history[earlier, q]
+        known = known + 1 if measured[k] else 0
+    return known

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from ....blocks.arrays import Array
 from ...core.whitening import Whitener
+from . import recursion
 from .model import Realisation
 
 FOLDS = 4
@@ -109,11 +110,10 @@ class TrainingSet:
 
     def whitened(self, errors: Array, whiteners: Sequence[Whitener]) -> Array:
         """Each output's errors through its whitener."""
-        white = errors * [whitener.weight for whitener in whiteners]
-        for i, whitener in enumerate(whiteners):
-            for span in self.spans if whitener.order else ():
-                white[span, i] = whitener.apply(errors[np.newaxis, span, i], ~self.measured[span, i])[0]
-        return np.asarray(white)
+        white, measured = errors.T.copy()[..., np.newaxis], self.measured.T.copy()
+        for (i, whitener), span in product(enumerate(whiteners), self.spans):
+            recursion.whiten(whitener.table, measured[i, span], white[i, span], np.empty((whitener.order + 1, 1)), 0)
+        return np.asarray(white[..., 0].T)
 
     @np.errstate(all="ignore")
     def variances(self, errors: Array, where: Array | None = None) -> Array:
