@@ -14,10 +14,11 @@ from ..batch.network.assembly import Assembly
 from ..batch.network.linear import LEAST_INDEPENDENT
 from ..batch.workbench import MOST_POLES, Candidate, Workbench, curves_of
 from ..core.criterion import EXACT
+from ..core.dependence import TINGED
 from ..core.starting_state import starts_quietly
 from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names
 from .frame import Units
-from .search import CLOSE, Search, Structure, moves_once
+from .search import CLOSE, LAST_EFFORT, Search, Structure, moves_once
 
 MOST_FILTERS, MOST_CHANNELS = 64, 48
 """Cascades take up to this many inputs times outputs, and challengers up to this many inputs plus outputs."""
@@ -27,6 +28,10 @@ _FEW_FILTERS, _POLES_PER_FILTER = 4, 4
 
 _CLEAR = 0.1
 """By how much a challenger's expected loss must be lower, beyond chance: 5 % of the RMS error."""
+
+_FORESEEN = 0.3
+"""By how much its prediction loss must be lower too, if the cascade takes its own error for noise. Following a drift
+or a controller improves a free run at will, but this loss by no more than about 0.25."""
 
 
 class Proposal(NamedTuple):
@@ -97,8 +102,11 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
     expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
     bench, winner, to_beat, lead = contest.bench, cascade, expected if cascade and is_open else np.inf, 0.0
+    to_foresee = _foresight(search, rival) - _FORESEEN if is_open and cascade else np.inf
     for structure in field:
         search.progress(structure.name)
+        if to_foresee < np.inf and not (structure.is_linear or contest.shows_curves(rival)):
+            continue
         if not (proposal := structure.proposal(contest, to_beat)):
             continue
         candidate = bench.started(Candidate(structure, proposal.graph, size=proposal.size))
@@ -106,9 +114,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
         if not (cascade or _is_evident(trial, rival, proposal, contest)):
             continue
         loss, margin = trial.expected_loss(proposal.optimism), _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
-        behind = loss + margin - to_beat
-        if search.feedback and is_open and trial.prediction_loss >= rival.prediction_loss:
-            behind = max(behind, _CLEAR)  # a controller can explain a free run, but not the next sample
+        behind = max(loss + margin - to_beat, trial.prediction_loss - to_foresee)
         score = lead + behind if to_beat < np.inf else 0.0
         standings = [*standings, (structure.name, proposal.size, trial.rmse, score)]
         if behind < 0 or to_beat == np.inf:
@@ -122,18 +128,20 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
 
 
 def _leaves_nothing(contest: Contest) -> bool:
-    """Whether the best cascade leaves white noise, or next to nothing, or drift that ignores the input.
+    """Whether the best cascade leaves white noise, or next to nothing. An integrator's swing would hide a poor one."""
+    search, (_, _, rmse, _) = contest.search, contest.search.standings[0]
+    is_white = not (search.bench.coloured or search.bench.inflation > TINGED or search.is_worth(LAST_EFFORT))
+    return is_white or (rmse**2 < CLOSE and not contest.integrates)
 
-    What passes for drift may be the plant's own after a single step, under feedback, or if the free
-    run does worse than y's mean. An integrator hides a poor model behind its own large swing.
+
+def _foresight(search: Search, cascade: Trial) -> float:
+    """The prediction loss of a cascade that takes its error for noise, and else infinity.
+
+    That claim is not heard from one that is worse than y's mean, or after a single step, whose tail is any drift.
     """
-    search = contest.search
-    if not (search.bench.coloured or search.is_worth(1)):
-        return True
-    _, _, rmse, _ = search.standings[0]
-    is_plain = rmse < 1 and not (search.feedback or moves_once(search.records))
-    is_drift = search.bench.coloured and is_plain and not search.is_worth(2)
-    return (is_drift or rmse**2 < CLOSE) and not contest.integrates
+    if not (search.feedback or (search.bench.coloured and cascade.rmse < 1 and not moves_once(search.records))):
+        return np.inf
+    return min(cascade.prediction_loss, cascade.left.prediction_loss(np.nan_to_num(cascade.left.y)))
 
 
 def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:

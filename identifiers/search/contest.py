@@ -13,6 +13,7 @@ from ..batch.network.integrating import Increments
 from ..batch.network.linear import ORDERS, LinearSearch
 from ..batch.network.model import Realisation
 from ..batch.network.race import Race
+from ..batch.network.seeds import shows_curves
 from ..batch.network.training_set import TrainingSet, correlation_time
 from ..batch.terms import prepared
 from ..batch.workbench import Candidate, Workbench
@@ -49,7 +50,9 @@ class Trial(NamedTuple):
     loss: float
     """When `predict` runs it on each half of the records. A fitted start or ramp is then of no help."""
     prediction_loss: float
-    """Of the errors of those runs, whitened."""
+    """Of the whitened errors of those runs."""
+    left: TrainingSet
+    """The inputs, with the errors from the fitted states as outputs."""
     correlation_time: float
     samples: int
 
@@ -93,8 +96,13 @@ class Contest:
     @cached_property
     def _increments(self) -> Increments:
         pairs = self.records.records()
-        late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
+        late = [self._late(u) for u, _ in pairs]
         return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self.integrates))
+
+    def _late(self, u: Array) -> Array:
+        return np.column_stack(
+            [np.r_[np.full(lag, x[0]), x][: len(x)] for x, lag in zip(u.T, self._delays, strict=True)]
+        )
 
     @cached_property
     def linear(self) -> LinearSearch:
@@ -109,6 +117,10 @@ class Contest:
     def race(self) -> Race:
         """The race of networks that start from them."""
         return Race(self.linear, adds_states=not self.search.knowledge.order("linear"))
+
+    def shows_curves(self, trial: Trial) -> bool:
+        """Whether a network could explain some of what a model has left."""
+        return bool(self.linear.orders) and shows_curves(self.linear.predictor, trial.left, self.linear.feedback)
 
     def graph(self, members: list[Realisation]) -> Graph:
         """The mean of some of their models, as a graph on the search's signals."""
@@ -125,11 +137,11 @@ class Contest:
         noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals])
         errors = [self._run(candidate.graph, u, y, noise) if candidate else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
-        fitted = TrainingSet([heads.joined.u.T], [self._increments.of_errors(residuals.T)])
+        fitted = TrainingSet([self._late(heads.joined.u.T)], [self._increments.of_errors(residuals.T)])
         left, known = (np.where(it.measured, it.y, 0.0) for it in (fitted, runs))
         losses = fitted.loss(left), runs.loss(known), runs.prediction_loss(known)
         worth = correlation_time(np.nan_to_num(left, posinf=0.0, neginf=0.0))
-        return Trial(float(np.exp(np.log(sizes).mean())), *losses, worth, runs.samples)
+        return Trial(float(np.exp(np.log(sizes).mean())), *losses, fitted, worth, runs.samples)
 
     def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
@@ -150,7 +162,3 @@ class Contest:
 def channel_names(inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """A model of one input and one output calls them u and y, as a cascade does."""
     return (("u",), ("y",)) if len(inputs) == len(outputs) == 1 else (inputs, outputs)
-
-
-def _delayed(u: Array, samples: int) -> Array:
-    return np.concatenate([np.full(samples, u[0]), u])[: len(u)]

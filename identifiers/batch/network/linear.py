@@ -7,12 +7,10 @@ simulator goes on to minimise the free run's error, which is better where that e
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.dependence import EVIDENT, TINGED, dependence
 from ...core.least_squares import minimise
 from .coordinates import MOST_COUPLED, modal, spreads, whitened
 from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
@@ -177,15 +175,6 @@ class LinearSearch:
     def drifts(self) -> bool:
         """Whether its error is so slow that the records hold few independent samples of it."""
         return self.records.samples < LEAST_INDEPENDENT * correlation_time(self.data.errors(self.predictor))
-
-    def leaves_more_than_noise(self) -> bool:
-        """Whether its error is coloured, or it or its size depends on an input."""
-        errors, y = self.data.errors(self.predictor), self.data.y
-        if correlation_time(errors) > TINGED:
-            return True
-        pairs = list(zip((errors + 0 * y).T, (y - errors).T, strict=True))
-        tests = product(pairs, self.data.u.T, (False, True))
-        return any(dependence(error, u, predicted, of_size) > EVIDENT for (error, predicted), u, of_size in tests)
 
     def risks(self) -> list[float]:
         """The loss that each order's simulator may be expected to have on fresh data.

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.dependence import TINGED
 from .coordinates import MOST_COUPLED, whitened
 from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
 from .linear import LinearSearch, Order, restarted, slowest_allowed
 from .model import Realisation
-from .seeds import with_curves, with_lags
+from .seeds import shows_curves, with_curves, with_lags
 from .trainee import Terms, Trainee
 from .training_set import FOLDS, TrainingSet, correlation_time
 
@@ -100,7 +101,11 @@ class Race:
     @property
     def is_promising(self) -> bool:
         """Whether the records may show more than a linear model explains, and a network of that size can be fitted."""
-        return self._has_starts and self._linear.leaves_more_than_noise() and self._scouts[1] > _SOME_GAIN
+        linear, data = self._linear, self._linear.data
+        errors = data.errors(linear.predictor)
+        is_tinged = correlation_time(errors) > TINGED
+        may_bend = is_tinged or shows_curves(linear.predictor, data.with_outputs(errors), linear.feedback)
+        return self._has_starts and may_bend and self._scouts[1] > _SOME_GAIN
 
     def run(self, rival: float = np.inf) -> Committee | None:
         """The committee; None as soon as it is plain that none will come near the `rival` loss."""

@@ -40,7 +40,7 @@ class Trainee:
     def __init__(self, model: Realisation, data: TrainingSet, terms: Terms) -> None:
         self.data, self.terms, self.spent = data, terms, 0.0
         self.held = data.measured if terms.fold is None else data.held_out(terms.fold)
-        seen = data if terms.fold is None else data.without(self.held)
+        seen = data if terms.fold is None else data.with_outputs(np.where(self.held, np.nan, data.y))
         self._problem = RealisationProblem(model, spreads(model, data), seen)
         self._problem.radius, self.size = terms.radius, self._problem.size
         self._values, self._errors, self._idle = np.zeros(self.size), data.errors(model), 0

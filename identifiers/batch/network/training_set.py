@@ -89,9 +89,9 @@ class TrainingSet:
         """The state at every sample."""
         return np.concatenate([signals[:, model.x] for signals, _ in self.runs(model)])
 
-    def without(self, held_out: Array) -> "TrainingSet":
-        """The same records with gaps at these samples."""
-        y = np.where(held_out, np.nan, self.y)
+    def with_outputs(self, y: Array) -> "TrainingSet":
+        """The same inputs and gaps, with these outputs."""
+        y = np.where(self.measured, y, np.nan)
         return TrainingSet([self.u[span] for span in self.spans], [y[span] for span in self.spans])
 
     def whiteners(self, errors: Array, most_order: int = 0) -> list[Whitener]:
