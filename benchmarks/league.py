@@ -1,22 +1,34 @@
 """`identify` on 15 records of many kinds, beside least-squares ARX and jax-sysid. Run it twice: the first run compiles.
 
 python benchmarks/league.py [--arx] [--jax] [--structure network] [record ...]
+python benchmarks/league.py --cores 2 [--structure network] [record ...]
 """
 
 import argparse
 import csv
 import time
 import warnings
+from unittest.mock import patch
 
-import timing  # noqa: F401 (one thread for all)
+from timing import row, table
 
 # isort: split
+import numba
 import numpy as np
 from measured import FOLDER
 
 from blocktap.identifiers import identify
+from blocktap.identifiers.batch.network.race import Race
 
 ARX_ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+
+TARGETS = {
+    "bouc_wen": (1e6, "µm", "7 / 7", "3 / 3"),
+    "coupled_drives": (1, "", "0.074 / 0.074", "0.045 / 0.045"),
+    "emps": (1e3, "mm", "4", "2.6"),
+    "tanks": (1, "V", "0.35", "0.25"),
+}
+"""For the records that are also scored test by test: the factor to the unit, the unit, the target and the aim."""
 
 
 class Record:
@@ -28,14 +40,16 @@ class Record:
         self.u, self.y, self.test_u, self.test_y = ([file[k] for k in sorted(file) if part in k] for part in parts)
         self.initial = int(file["initial"])
 
+    def errors(self, predict, u=None, y=None):
+        """Each test's free-run errors, after the first outputs."""
+        pairs, first = zip(u or self.test_u, y or self.test_y, strict=True), self.initial
+        return [(b - np.reshape(predict(a, b[:first]), b.shape))[first:] for a, b in pairs]
+
     def error(self, predict, u=None, y=None):
-        """The free run's RMS error after the first outputs, in percent of y's deviation, averaged over the outputs."""
-        u, y, first = u or self.test_u, y or self.test_y, self.initial
-        errors = [(b - np.reshape(predict(a, b[:first]), b.shape))[first:] for a, b in zip(u, y, strict=True)]
-        spread = np.concatenate([b[first:] for b in y]).std(axis=0)
-        return float(
-            np.nan_to_num(100 * np.mean(np.sqrt(np.mean(np.concatenate(errors) ** 2, 0)) / spread), nan=np.inf)
-        )
+        """Their RMS, in percent of y's deviation, averaged over the outputs."""
+        errors = np.concatenate(self.errors(predict, u, y))
+        spread = np.concatenate([b[self.initial :] for b in y or self.test_y]).std(axis=0)
+        return float(np.nan_to_num(100 * np.mean(np.sqrt(np.mean(errors**2, 0)) / spread), nan=np.inf))
 
 
 def arx(record):
@@ -99,23 +113,36 @@ def jax_sysid(record, states=4, neurons=10):
     return [fitted(seed) for seed in range(3)]
 
 
-def timed(call):
-    start = time.process_time()
-    return call(), time.process_time() - start
+def timed(call, clock=time.process_time):
+    start = clock()
+    return call(), clock() - start
 
 
-def main():
-    with open(FOLDER / "league" / "peers.tsv") as file:
-        peers = {row["record"]: row for row in csv.DictReader(file, delimiter="\t")}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("records", nargs="*", default=list(peers))
-    parser.add_argument("--structure")
-    parser.add_argument("--arx", action="store_true", help="run ARX here, in place of its recorded error")
-    parser.add_argument("--jax", action="store_true", help="run jax-sysid here, in place of its recorded figures")
-    options, ratios, speeds = parser.parse_args(), [], []
-    warnings.simplefilter("ignore")
-    print("| Record | ARX | jax-sysid | Seconds | `identify` | Seconds | Structure | Over the better peer |")
-    print("|---|---|---|---|---|---|---|---|")
+def on_cores(record, structure, cores):
+    """The model, and the seconds on the wall clock for the whole call and for the networks' starts."""
+    heat, heats = Race._heat, []
+
+    def timed_heat(*arguments):
+        field, seconds = timed(lambda: heat(*arguments), time.perf_counter)
+        heats.append(seconds)
+        return field
+
+    with patch.object(numba.config, "NUMBA_NUM_THREADS", cores), patch.object(Race, "_heat", timed_heat):
+        fit, seconds = timed(lambda: identify(record.u, record.y, structure), time.perf_counter)
+    return fit.model_, np.array([seconds, sum(heats) or np.nan])
+
+
+def compare_cores(options):
+    table("Record", "Seconds on one core", f"Speed-up on {options.cores}", "Of the starts alone", "Same model")
+    for name in options.records:
+        runs = [on_cores(Record(name), options.structure, cores) for cores in (options.cores, 1, options.cores)]
+        _, (model, slow), (other, fast) = runs  # the first one compiles
+        row(name, slow[0], *(slow / fast), model == other)
+
+
+def compare_peers(options, peers):
+    ratios, speeds, scored = [], [], []
+    table("Record", "ARX", "jax-sysid", "Seconds", "`identify`", "Seconds", "Structure", "Over the better peer")
     for name in options.records:
         record = Record(name)
         plain, neural, neural_seconds = (float(peers[name][key]) for key in ("arx", "jax_sysid", "jax_seconds"))
@@ -128,10 +155,34 @@ def main():
         error = record.error(fit.predict)
         ratios.append(error / np.nanmin([plain, neural]))
         speeds.append(seconds / neural_seconds)
-        cells = f"{plain:.2f} | {neural:.2f} | {neural_seconds:.1f} | {error:.2f} | {seconds:.1f} | {fit.structure_}"
-        print(f"| {name} | {cells} | {ratios[-1]:.2f} |".replace(" nan ", " "), flush=True)
-    print(f"\nError over the better peer's: geometric mean {np.exp(np.log(ratios).mean()):.2f}, most {max(ratios):.2f}")
+        cells = ("" if np.isnan(it) else it for it in (plain, neural, neural_seconds, error, seconds))
+        row(name, *cells, fit.structure_, f"{ratios[-1]:.2f}")
+        if name in TARGETS:
+            factor, unit, *targets = TARGETS[name]
+            each = " / ".join(f"{factor * np.sqrt(np.mean(it**2)):.3g}" for it in record.errors(fit.predict))
+            scored.append((name, f"{each} {unit}".strip(), *targets))
+    print(f"\nError over the better peer's: geometric mean {np.exp(np.log(ratios).mean()):.3f}, most {max(ratios):.2f}")
     print(f"Time over jax-sysid's: geometric mean {np.exp(np.nanmean(np.log(speeds))):.2f}")
+    table("Record", "RMS error of each test", "Target", "Aim")
+    for cells in scored:
+        row(*cells)
+
+
+def main():
+    with open(FOLDER / "league" / "peers.tsv") as file:
+        peers = {line["record"]: line for line in csv.DictReader(file, delimiter="\t")}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("records", nargs="*", default=list(peers))
+    parser.add_argument("--structure")
+    parser.add_argument("--arx", action="store_true", help="run ARX here, in place of its recorded error")
+    parser.add_argument("--jax", action="store_true", help="run jax-sysid here, in place of its recorded figures")
+    parser.add_argument("--cores", type=int, help="compare the time on this many cores with that on one")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if options.cores:
+        compare_cores(options)
+    else:
+        compare_peers(options, peers)
 
 
 if __name__ == "__main__":

@@ -107,6 +107,7 @@ class RealisationProblem:
                 rows[:, moving : moving + len(own)] = signals[chunk, self.entries[1][own]]
                 rows[:, moving + len(own) :] = errors[chunk, i, np.newaxis]
                 known[i] = recursion.whiten(whitener.table, measured[i, chunk], rows, histories[i], known[i])
+                rows = rows[: np.count_nonzero(measured[i, chunk])]
                 grams[i] += rows.T @ rows
         first_state = len(self.entries[0]) + record * n
         for gram, own in zip(grams, self._own, strict=True):

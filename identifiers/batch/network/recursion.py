@@ -81,16 +81,21 @@ def differentiate(matrix: Array, curves: int, signals: Array, entries: Array, ca
 
 @summing_kernel
 def whiten(table: Array, measured: Array, rows: Array, history: Array, known: int) -> int:
-    """`Whitener.apply` in place, for a row a sample. It returns how many rows of `history`, a ring, are `known`."""
-    length, size = history.shape
+    """`Whitener.apply` in place, for a row a sample, with the measured ones moved to the front.
+
+    `history` is a ring of the last rows, and the result says how many are `known` for the next chunk.
+    """
+    (length, size), kept = history.shape, 0
     for k in range(len(rows)):
-        past, newest = min(known, length - 1), known % length
-        for q in range(size):
-            history[newest, q] = rows[k, q]
-            rows[k, q] = table[past, 0] * rows[k, q] if measured[k] else 0.0
-        for lag in range(1, past + 1 if measured[k] else 0):
-            weight, earlier = table[past, lag], (known - lag) % length
+        if measured[k]:
+            past, newest = min(known, length - 1), known % length
             for q in range(size):
-                rows[k, q] += weight * history[earlier, q]
-        known = known + 1 if measured[k] else 0
+                history[newest, q] = rows[k, q]
+            for q in range(size):
+                rows[kept, q] = table[past, 0] * history[newest, q]
+            for lag in range(1, past + 1):
+                weight, earlier = table[past, lag], (known - lag) % length
+                for q in range(size):
+                    rows[kept, q] += weight * history[earlier, q]
+        kept, known = (kept + 1, known + 1) if measured[k] else (kept, 0)
     return known

@@ -110,10 +110,12 @@ class TrainingSet:
 
     def whitened(self, errors: Array, whiteners: Sequence[Whitener]) -> Array:
         """Each output's errors through its whitener."""
-        white, measured = errors.T.copy()[..., np.newaxis], self.measured.T.copy()
+        white = np.zeros_like(errors)
         for (i, whitener), span in product(enumerate(whiteners), self.spans):
-            recursion.whiten(whitener.table, measured[i, span], white[i, span], np.empty((whitener.order + 1, 1)), 0)
-        return np.asarray(white[..., 0].T)
+            rows, measured = errors[span, i : i + 1].copy(), self.measured[span, i].copy()
+            recursion.whiten(whitener.table, measured, rows, np.empty((whitener.order + 1, 1)), 0)
+            white[span, i][measured] = rows[: np.count_nonzero(measured), 0]
+        return white
 
     @np.errstate(all="ignore")
     def variances(self, errors: Array, where: Array | None = None) -> Array:
