@@ -29,9 +29,9 @@ _FEW_FILTERS, _POLES_PER_FILTER = 4, 4
 _CLEAR = 0.1
 """By how much a challenger's expected loss must be lower, beyond chance: 5 % of the RMS error."""
 
-_FORESEEN = 0.3
+_FORESEEN = 0.2
 """By how much its prediction loss must be lower too, if the cascade takes its own error for noise. Following a drift
-or a controller improves a free run at will, but this loss by no more than about 0.25."""
+or a controller improves a free run at will, but this loss by little."""
 
 
 class Proposal(NamedTuple):
@@ -102,10 +102,10 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
     expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
     bench, winner, to_beat, lead = contest.bench, cascade, expected if cascade and is_open else np.inf, 0.0
-    to_foresee = _foresight(search, rival) - _FORESEEN if is_open and cascade else np.inf
+    to_foresee = rival.prediction_loss - _FORESEEN if is_open and cascade and _leaves_noise(search, rival) else np.inf
     for structure in field:
         search.progress(structure.name)
-        if to_foresee < np.inf and not (structure.is_linear or contest.shows_curves(rival)):
+        if to_foresee < np.inf and not (structure.is_linear or contest.scouts_reach(to_foresee + _FORESEEN / 2)):
             continue
         if not (proposal := structure.proposal(contest, to_beat)):
             continue
@@ -134,14 +134,12 @@ def _leaves_nothing(contest: Contest) -> bool:
     return is_white or (rmse**2 < CLOSE and not contest.integrates)
 
 
-def _foresight(search: Search, cascade: Trial) -> float:
-    """The prediction loss of a cascade that takes its error for noise, and else infinity.
+def _leaves_noise(search: Search, cascade: Trial) -> bool:
+    """Whether the cascade takes its error for noise, as it must in a closed loop.
 
     That claim is not heard from one that is worse than y's mean, or after a single step, whose tail is any drift.
     """
-    if not (search.feedback or (search.bench.coloured and cascade.rmse < 1 and not moves_once(search.records))):
-        return np.inf
-    return min(cascade.prediction_loss, cascade.left.prediction_loss(np.nan_to_num(cascade.left.y)))
+    return search.feedback or (search.bench.coloured and cascade.rmse < 1 and not moves_once(search.records))
 
 
 def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:

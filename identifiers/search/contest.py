@@ -13,13 +13,14 @@ from ..batch.network.integrating import Increments
 from ..batch.network.linear import ORDERS, LinearSearch
 from ..batch.network.model import Realisation
 from ..batch.network.race import Race
-from ..batch.network.seeds import shows_curves
-from ..batch.network.training_set import TrainingSet, correlation_time
+from ..batch.network.training_set import NOISE_ORDER, TrainingSet, correlation_time
 from ..batch.terms import prepared
 from ..batch.workbench import Candidate, Workbench
 from ..core.dependence import inflation
 from ..core.identifier import simulate
 from ..core.objective import MAX_UNKNOWNS
+from ..core.outliers import with_gaps
+from ..core.whitening import Whitener
 from .search import POOR, Search
 
 _LONG_LAG = 8
@@ -28,11 +29,17 @@ _LONG_LAG = 8
 _LEAK, _ORDERS_BESIDE_INTEGRATOR = 0.25, 6
 """A mode that loses less than this share over the records is an integrator, and so few orders are tried beside it."""
 
+_EXTRA_WORK = 2.0
+"""Short records gain most from more starts. They get this much more work where the cascades were searched too."""
+
 JUDGED_SAMPLES = 16_384
 """Of long records, about this many samples judge a model."""
 
 _INITIAL, _SAMPLES_PER_INITIAL = 20, 100
 """A trial run starts from this many outputs, or from one in so many of a long record's."""
+
+_RESOLUTION = 0.003
+"""Predictions are compared down to this share of y's deviation. Any smooth error can be predicted to nothing."""
 
 _MOST_ALIKE = 25
 """The most samples of those that count as one."""
@@ -50,9 +57,7 @@ class Trial(NamedTuple):
     loss: float
     """When `predict` runs it on each half of the records. A fitted start or ramp is then of no help."""
     prediction_loss: float
-    """Of the whitened errors of those runs."""
-    left: TrainingSet
-    """The inputs, with the errors from the fitted states as outputs."""
+    """Of what the errors' own past does not predict of them, from whichever of the two starts leaves less."""
     correlation_time: float
     samples: int
 
@@ -77,6 +82,9 @@ class Contest:
         search, bench = self.search, self.search.bench
         if bench.records.samples < search.records.samples:
             bench = prepared(search.records, bench.memory, search.knowledge.screens, bench.time_scale)
+        elif search.found:
+            residuals, gaps = bench.residuals(search.leader(), True), np.isnan(bench.records.joined().y)
+            bench = bench.but(records=with_gaps(bench.measured, np.array([*map(_abrupt, residuals, gaps)])))
         return bench.but(at_rest=False, coloured=False, drifts=False, weights=None)
 
     @cached_property
@@ -96,13 +104,8 @@ class Contest:
     @cached_property
     def _increments(self) -> Increments:
         pairs = self.records.records()
-        late = [self._late(u) for u, _ in pairs]
+        late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
         return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self.integrates))
-
-    def _late(self, u: Array) -> Array:
-        return np.column_stack(
-            [np.r_[np.full(lag, x[0]), x][: len(x)] for x, lag in zip(u.T, self._delays, strict=True)]
-        )
 
     @cached_property
     def linear(self) -> LinearSearch:
@@ -116,11 +119,13 @@ class Contest:
     @cached_property
     def race(self) -> Race:
         """The race of networks that start from them."""
-        return Race(self.linear, adds_states=not self.search.knowledge.order("linear"))
+        knowledge = self.search.knowledge
+        return Race(self.linear, not knowledge.order("linear"), _EXTRA_WORK * (knowledge.structure is None))
 
-    def shows_curves(self, trial: Trial) -> bool:
-        """Whether a network could explain some of what a model has left."""
-        return bool(self.linear.orders) and shows_curves(self.linear.predictor, trial.left, self.linear.feedback)
+    def scouts_reach(self, prediction_loss: float) -> bool:
+        """Whether a few quick networks predict as well as this."""
+        is_promising = bool(self.linear.orders) and self.race.is_promising
+        return is_promising and _prediction_loss(self.race.scouting.left) < prediction_loss
 
     def graph(self, members: list[Realisation]) -> Graph:
         """The mean of some of their models, as a graph on the search's signals."""
@@ -137,11 +142,11 @@ class Contest:
         noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals])
         errors = [self._run(candidate.graph, u, y, noise) if candidate else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
-        fitted = TrainingSet([self._late(heads.joined.u.T)], [self._increments.of_errors(residuals.T)])
+        fitted = TrainingSet([heads.joined.u.T], [self._increments.of_errors(residuals.T)])
         left, known = (np.where(it.measured, it.y, 0.0) for it in (fitted, runs))
-        losses = fitted.loss(left), runs.loss(known), runs.prediction_loss(known)
+        losses = fitted.loss(left), runs.loss(known), min(map(_prediction_loss, (fitted, runs)))
         worth = correlation_time(np.nan_to_num(left, posinf=0.0, neginf=0.0))
-        return Trial(float(np.exp(np.log(sizes).mean())), *losses, fitted, worth, runs.samples)
+        return Trial(float(np.exp(np.log(sizes).mean())), *losses, worth, runs.samples)
 
     def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
@@ -162,3 +167,25 @@ class Contest:
 def channel_names(inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """A model of one input and one output calls them u and y, as a cascade does."""
     return (("u",), ("y",)) if len(inputs) == len(outputs) == 1 else (inputs, outputs)
+
+
+def _prediction_loss(errors: TrainingSet) -> float:
+    if np.isinf(errors.y).any():
+        return np.inf
+    rows = errors.y.T + _RESOLUTION * np.random.default_rng(0).standard_normal(errors.y.T.shape)
+    whiteners = [Whitener.estimated([row[span] for span in errors.spans], NOISE_ORDER) for row in rows]
+    return float(-2 * np.log([it.table[-1, 0] for it in whiteners]).mean())
+
+
+def _abrupt(residual: Array, gaps: Array) -> Array:
+    """The runs of gaps in which a cascade's residual jumps. One that swells smoothly is the cascade's own fault."""
+    from scipy.ndimage import label, maximum
+
+    runs, count = label(gaps)
+    sizes = np.nan_to_num(np.abs([np.diff(residual, prepend=0), residual / 2]), nan=np.inf)
+    step, half = (maximum(size, runs, np.arange(count + 1)) for size in sizes)
+    return np.asarray(gaps & (step >= half)[runs])
+
+
+def _delayed(u: Array, samples: int) -> Array:
+    return np.concatenate([np.full(samples, u[0]), u])[: len(u)]

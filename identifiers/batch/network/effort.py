@@ -30,13 +30,12 @@ def allowance(data: TrainingSet) -> float:
     return min(float(np.sqrt(data.count / 500)), _MOST_WORK)
 
 
-def step_work(model: Realisation, data: TrainingSet, noise_order: int = 0) -> float:
+def step_work(model: Realisation, data: TrainingSet) -> float:
     """The work of one Levenberg-Marquardt step: the Gram matrix, the sensitivities, the runs and the solutions."""
     n, p, h = model.states, model.outputs, model.curves
     own = n + data.inputs + 1 + h
     shared = couplings(n).sum() + n * (data.inputs + 2 + h) + h * (n + data.inputs + 1)
     each_sample = 2.5e-11 * p * (shared + own) ** 2 + 1e-10 * shared * (n + p) * (n + 4 if h else 8) + 2.5e-7 * p
-    each_sample += 3e-9 * p * (shared + own) * (noise_order > 0)
     solving = 3e-11 * (shared + p * own + n * len(data.spans)) ** 3
     return float(data.samples * each_sample + solving + 2e-4 * len(data.spans) + 3e-4)
 

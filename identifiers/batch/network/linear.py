@@ -7,10 +7,12 @@ simulator goes on to minimise the free run's error, which is better where that e
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from ...core.dependence import EVIDENT, TINGED, dependence
 from ...core.least_squares import minimise
 from .coordinates import MOST_COUPLED, modal, spreads, whitened
 from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
@@ -176,6 +178,15 @@ class LinearSearch:
         """Whether its error is so slow that the records hold few independent samples of it."""
         return self.records.samples < LEAST_INDEPENDENT * correlation_time(self.data.errors(self.predictor))
 
+    def leaves_more_than_noise(self) -> bool:
+        """Whether its error is coloured, or it or its size depends on an input."""
+        errors, y = self.data.errors(self.predictor), self.data.y
+        if correlation_time(errors) > TINGED:
+            return True
+        pairs = list(zip((errors + 0 * y).T, (y - errors).T, strict=True))
+        tests = product(pairs, self.data.u.T, (False, True))
+        return any(dependence(error, u, predicted, of_size) > EVIDENT for (error, predicted), u, of_size in tests)
+
     def risks(self) -> list[float]:
         """The loss that each order's simulator may be expected to have on fresh data.
 
@@ -224,7 +235,7 @@ def refined(model: Realisation, data: TrainingSet, work: float, noise_order: int
     problem = RealisationProblem(model, spreads(model, data), data)
     problem.radius = radius
     values, damping = np.zeros(problem.size), 1e-4
-    steps = int(np.clip(work / step_work(model, data, noise_order) / _ROUNDS, 1, _STEPS))
+    steps = int(np.clip(work / step_work(model, data) / _ROUNDS, 1, _STEPS))
     for _ in range(_ROUNDS):
         errors = data.errors(model)
         problem.whiteners = data.whiteners(errors, noise_order)

@@ -37,17 +37,17 @@ class RealisationProblem:
         # An output's own row reaches no state, so its sensitivities are just the signals.
         is_own = (rows >= origin.y.start) & (rows < origin.y.stop)
         order = np.argsort(is_own, kind="stable")
-        self.entries = rows[order], columns[order]
+        self._entries = rows[order], columns[order]
         self._shared = np.array([rows[~is_own], columns[~is_own]], np.uint32)
         self._own = [np.flatnonzero(rows[order] == row) for row in np.r_[origin.y]]
-        self._of_poles = np.flatnonzero(np.maximum(*self.entries) < origin.states)
-        self._spread = np.concatenate([spread[self.entries], np.ones(origin.starts.size)])
+        self._of_poles = np.flatnonzero(np.maximum(*self._entries) < origin.states)
+        self._spread = np.concatenate([spread[self._entries], np.ones(origin.starts.size)])
         self.size = len(self._spread)
 
     def model(self, values: Array) -> Realisation:
         """The model at these values."""
-        matrix, moves, count = self.origin.matrix.copy(), values * self._spread, len(self.entries[0])
-        matrix[self.entries] += moves[:count]
+        matrix, moves, count = self.origin.matrix.copy(), values * self._spread, len(self._entries[0])
+        matrix[self._entries] += moves[:count]
         starts = self.origin.starts + moves[count:].reshape(self.origin.starts.shape)
         return replace(self.origin, matrix=matrix, starts=starts)
 
@@ -104,12 +104,12 @@ class RealisationProblem:
             carried[np.abs(carried) < 1e-100] = 0.0  # denormal numbers are slow
             for i, (own, whitener) in enumerate(zip(self._own, self.whiteners, strict=True)):
                 rows = jacobian[i, : len(errors[chunk])]
-                rows[:, moving : moving + len(own)] = signals[chunk, self.entries[1][own]]
+                rows[:, moving : moving + len(own)] = signals[chunk, self._entries[1][own]]
                 rows[:, moving + len(own) :] = errors[chunk, i, np.newaxis]
                 known[i] = recursion.whiten(whitener.table, measured[i, chunk], rows, histories[i], known[i])
                 rows = rows[: np.count_nonzero(measured[i, chunk])]
                 grams[i] += rows.T @ rows
-        first_state = len(self.entries[0]) + record * n
+        first_state = len(self._entries[0]) + record * n
         for gram, own in zip(grams, self._own, strict=True):
             pieces = [(0, 0, count), (count, first_state, n), (moving, own[0] if len(own) else 0, len(own))]
             places = [(slice(a, a + length), slice(b, b + length)) for a, b, length in pieces]
@@ -130,7 +130,7 @@ class RealisationProblem:
         """Rows and targets for those residuals, by ∂λ/∂Aᵢⱼ = leftᵢ·rightⱼ."""
         poles, right = np.linalg.eig(A)
         residuals, slopes = self._pole_costs(poles)
-        i, j = (index[self._of_poles] for index in self.entries)
+        i, j = (index[self._of_poles] for index in self._entries)
         rows = np.zeros((self.size, len(poles)))
         rows[self._of_poles] = (
             np.linalg.inv(right + _NUDGE * np.eye(len(A))).T[i] * right[j] * np.sign(poles).conj()

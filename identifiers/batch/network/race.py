@@ -10,19 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.dependence import TINGED
 from .coordinates import MOST_COUPLED, whitened
 from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
 from .linear import LinearSearch, Order, restarted, slowest_allowed
 from .model import Realisation
-from .seeds import shows_curves, with_curves, with_lags
+from .seeds import with_curves, with_lags
 from .trainee import Terms, Trainee
 from .training_set import FOLDS, TrainingSet, correlation_time
 
 _RACED_SAMPLES, _SAMPLES_PER_STATE = 4096, 400
 """The first heats run on an excerpt of at least this many samples."""
 
-_CURVES, _MORE_CURVES, _VALUES_PER_PARAMETER = (4, 5, 6, 8), 3, 25
+_CURVES, _MORE_CURVES, _VALUES_PER_PARAMETER = (4, 4, 5, 6), 3, 25
 """A start has one of these numbers of curves. It gains more at each later heat, while the data can support them."""
 
 _STARTS = ((0, 1), (1, 0), (0, 0), (2, 0), (1, 1), (-1, 1), (0, 2), (3, 0))
@@ -31,13 +30,13 @@ _STARTS = ((0, 1), (1, 0), (0, 0), (2, 0), (1, 1), (-1, 1), (0, 2), (3, 0))
 _ADEQUATE, _ROUGH = 0.2, 1.2
 """An order is adequate, or roughly so, if its expected loss is within this of the best."""
 
-_MOST_ENTRANTS, _ROUNDS = 24, 3
+_MOST_ENTRANTS, _ROUNDS = 32, 3
 """A heat takes as many as it can give this many rounds."""
 
 _LEAST_STEPS = 120
 """A start must be so small that the work would buy it this many steps."""
 
-_HEATS = ((0.3, _MOST_ENTRANTS, 2.5), (0.28, 16, 1.0), (0.45, 8, 0.3), (0.8, 7, np.inf))
+_HEATS = ((0.3, _MOST_ENTRANTS, 2.5), (0.28, 20, 1.0), (0.45, 10, 0.3), (0.8, 8, np.inf))
 """Each heat's share of the work that is left, the most that run in it, and how far they may then be behind a rival."""
 
 _PARAMETER_COST, _SEED = 4, 0
@@ -70,12 +69,21 @@ class Committee(NamedTuple):
     """By how much the loss of the free run on the training data may be expected to understate that on fresh data."""
 
 
+class Scouting(NamedTuple):
+    """The scouts, the errors that they leave together, and how far those lower the linear model's prediction loss."""
+
+    scouts: list[Trainee]
+    left: TrainingSet
+    gain: float
+
+
 class Race:
     """The race for the records of a linear search, whose models are its starts."""
 
-    def __init__(self, linear: LinearSearch, adds_states: bool = True) -> None:
+    def __init__(self, linear: LinearSearch, adds_states: bool = True, extra_work: float = 0.0) -> None:
         self._linear, self._random = linear, np.random.default_rng(_SEED)
-        self._work = self._left = allowance(linear.records)
+        self._work = allowance(linear.records)
+        self._left = self._work + extra_work
         starts = [(order, lags * adds_states) for order, lags in _starts(linear) if self._is_affordable(order)]
         largest = [order for order in linear.orders if self._is_affordable(order)][-1:] or linear.orders[:1]
         self._has_starts, self._starts = bool(starts), starts or [(largest[0], 0)]
@@ -88,29 +96,32 @@ class Race:
         return _LEAST_STEPS * step_work(order.predictor.enlarged(curves=_CURVES[0]), self._excerpt(order)) < self._work
 
     @cached_property
-    def _scouts(self) -> tuple[list[Trainee], float]:
-        """The scouts, and how far they lower the prediction loss. Ample records need none."""
-        predictor, data, work = self._linear.predictor, self._data, _SCOUTING * self._work
-        if self._whole.count >= _AMPLE * correlation_time(self._linear.data.errors(predictor)):
-            return [], np.inf
-        scouts = self._heat(self._entrants([], work, _SCOUT_NOISE_ORDER), work)
-        scouts = self._heat(scouts[:_MOST_MEMBERS], work / 2)
-        errors = np.mean([it.errors for it in _members(scouts)], axis=0)
-        return scouts, data.prediction_loss(data.errors(restarted(predictor, data))) - data.prediction_loss(errors)
+    def scouting(self) -> Scouting:
+        """What a few networks achieve when they are fitted to the whitened error."""
+        data, work = self._data, _SCOUTING * allowance(self._data)
+        linear = data.prediction_loss(data.errors(restarted(self._linear.predictor, data)))
+        scouts = self._entrants([], work, _SCOUT_NOISE_ORDER)
+        for most, share in (len(scouts), 1.0), (_MOST_MEMBERS, 0.5):
+            scouts = self._heat(scouts[:most], share * work)
+            errors = np.mean([it.errors for it in _members(scouts)], axis=0)
+            if (gain := linear - data.prediction_loss(errors)) > _CLEAR_GAIN:
+                break
+        return Scouting(scouts, data.with_outputs(errors), gain)
+
+    @cached_property
+    def _is_ample(self) -> bool:
+        return self._whole.count >= _AMPLE * correlation_time(self._linear.data.errors(self._linear.predictor))
 
     @property
     def is_promising(self) -> bool:
         """Whether the records may show more than a linear model explains, and a network of that size can be fitted."""
-        linear, data = self._linear, self._linear.data
-        errors = data.errors(linear.predictor)
-        is_tinged = correlation_time(errors) > TINGED
-        may_bend = is_tinged or shows_curves(linear.predictor, data.with_outputs(errors), linear.feedback)
-        return self._has_starts and may_bend and self._scouts[1] > _SOME_GAIN
+        may_be = self._has_starts and self._linear.leaves_more_than_noise()
+        return may_be and (self._is_ample or self.scouting.gain > _SOME_GAIN)
 
     def run(self, rival: float = np.inf) -> Committee | None:
         """The committee; None as soon as it is plain that none will come near the `rival` loss."""
-        scouts, gain = self._scouts
-        if gain < _CLEAR_GAIN:
+        scouts = [] if self._is_ample else self.scouting.scouts
+        if scouts and self.scouting.gain < _CLEAR_GAIN:
             return self._committee(scouts)
         field = [it.successor(whitened(it.model, it.data), it.data, noise_order=0) for it in scouts[:FOLDS]]
         for number, (share, most, behind) in enumerate(_HEATS):

@@ -1,13 +1,10 @@
 """Turn a linear model into the start of a network: add states and curves that do not yet change its output."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from .coordinates import MOST_COUPLED, modal, spreads, whitened
+from .coordinates import MOST_COUPLED, modal, whitened
 from .model import Realisation
-from .problem import RealisationProblem
-from .training_set import NOISE_ORDER, TrainingSet
+from .training_set import TrainingSet
 
 _GAINS = 0.2, 0.5
 """The range of a new curve's deviation of z. Curves that start nearly straight bend only as far as the data ask."""
@@ -20,9 +17,6 @@ _SHARP_GAIN = 10.0
 
 _SLOWEST_LAG, _LAG_RANGE = 0.995, 12
 """A new state is up to this many times as fast as the model's slowest mode, or as this pole."""
-
-_PROBES, _BEYOND_CHANCE = 8, 4
-"""A test for curves tries this many of each kind, and must be passed by this many standard deviations."""
 
 
 def with_lags(linear: Realisation, count: int, random: np.random.Generator) -> Realisation:
@@ -52,22 +46,3 @@ def with_curves(
     if switch:
         rows[0] = _SHARP_GAIN * np.eye(model.one + 1)[random.integers(model.states)]
     return model.with_part(slice(len(model.matrix) - count, None), slice(model.one + 1), rows)
-
-
-def shows_curves(linear: Realisation, left: TrainingSet, feedback: bool) -> bool:
-    """Whether curves in this model could explain some of the errors that are the y of `left`, once they are whitened.
-
-    It is the Lagrange multiplier test with random hidden units, of Lee, White and Granger (1993).
-    """
-    random, model = np.random.default_rng(0), replace(linear, starts=np.zeros((len(left.spans), linear.states)))
-    for switch in False, True:
-        model = with_curves(model, _PROBES // 2, left, random, feedback, switch)
-    spread = spreads(model, left)
-    spread[model.z] = 0.0
-    problem = RealisationProblem(model, spread, left.with_outputs(2 * left.y - left.errors(model)))
-    problem.whiteners = left.whiteners(np.nan_to_num(left.y), NOISE_ORDER)
-    equations = problem.linearised(np.zeros(problem.size))
-    is_of_curve = np.r_[problem.entries[1] > model.one, np.zeros(model.starts.size, bool)]
-    costs, added = equations.nested_costs(np.argsort(is_of_curve, kind="stable")), int(is_of_curve.sum())
-    gain = (costs[-added - 1] / costs[-1] - 1) * (left.count - problem.size)
-    return bool(left.count < 2 * problem.size or not gain < added + _BEYOND_CHANCE * np.sqrt(2 * added))

@@ -44,7 +44,7 @@ class Trainee:
         self._problem = RealisationProblem(model, spreads(model, data), seen)
         self._problem.radius, self.size = terms.radius, self._problem.size
         self._values, self._errors, self._idle = np.zeros(self.size), data.errors(model), 0
-        self.round_work = _STEPS * step_work(model, data, terms.noise_order)
+        self.round_work = _STEPS * step_work(model, data)
         self.model, self.errors, (self.loss, self.held_loss) = model, self._errors, self._losses()
 
     def judged(self, errors: Array, data: TrainingSet, where: Array | None = None) -> float:
