@@ -111,13 +111,17 @@ def _numerator(x: Array, y: Array, a: Array, delay: int, length: int) -> LinearF
     return LinearFit(np.r_[np.zeros(delay), b], a, equations.cost(weights) / max(equations.samples, 1))
 
 
+def octave_poles(samples: int) -> Array:
+    """The poles of time constants 1, 2, 4, …, up to a quarter of so many samples."""
+    return np.exp(-(2.0 ** -np.arange(max(np.log2(samples / 4), 1))))
+
+
 def joint_shares(inputs: Array, y: Array) -> Array:
     """Each input's part of y, by one regression on single and double lags of every octave of all the inputs.
 
     Fitted alone, an input that steps would claim the answer to another's step, as a late one to its own.
     """
-    poles = np.exp(-(2.0 ** -np.arange(np.log2(len(y) / 4))))
-    stride = len(y) // _JOINT_SAMPLES | 1
+    poles, stride = octave_poles(len(y)), len(y) // _JOINT_SAMPLES | 1
 
     def bank(u: Array) -> Iterator[Array]:
         for pole in poles:

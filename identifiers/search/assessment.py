@@ -78,7 +78,7 @@ def shortcomings(kept: Records, errors: list[Array], delay: int) -> Iterator[tup
         own, theirs = error + 0 * rivals[rival], rms(rivals[rival] + 0 * error)
         if rms(own) > _CLEARLY * (theirs + _ROUNDING):
             sentence = f"the free run misses the training {name} by {rms(own) * size:.3g} RMS, and {rival} does better"
-            loses_to_mean = rms(own) > _CLEARLY**2 * rms(rivals["its mean"])
+            loses_to_mean = rms(own) > _CLEARLY**2 * rms(rivals["its mean"] + 0 * own)
             yield sentence, np.inf if loses_to_mean else off_a_line(own) / (theirs + _ROUNDING)
 
 

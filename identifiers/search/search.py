@@ -228,9 +228,9 @@ class Search(Scoreboard):
             return Candidate(structure, graph)
         return Candidate(structure, with_impairments_of(self.leader().graph, graph), noise=self.leader().noise)
 
-    def sound_out(self, structure: Structure, graph: Graph) -> None:
-        """Judge the noise from a model that is too small to follow it, before larger ones can."""
-        self.offer(self.bench.fit(self.start(structure, graph), 6, 0.3))
+    def sound_out(self, structure: Structure, *graphs: Graph) -> None:
+        """Judge the noise from the best of models that are too small to follow it, before larger ones can."""
+        self.offer(self.bench.best(*(self.bench.fit(self.start(structure, it), 6, 0.3) for it in graphs)))
         if self.found:
             self._adopt(*self._with_start_and_noise(), 0)
 

@@ -113,7 +113,8 @@ def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
     if some[0] == some[-1]:
         raise ValueError(f"x is {x[0]:g} throughout, so no bandwidth can be chosen; give one")
     low, first, third, high = some[(np.array([0.02, 0.25, 0.75, 0.98]) * (len(some) - 1)).round().astype(int)]
-    std = min(spread for spread in (some.std(), (third - first) / 1.349, (high - low) / 2) if spread > 0)
+    spreads = some.std(), (third - first) / 1.349, (high - low) / 2
+    std = min(spread for spread in spreads if spread > np.spacing(spreads[0]))
     reference, gaps = kernel.reference_bandwidth(std, len(x)), np.diff(some)
     if rule == "reference":
         return reference

@@ -128,6 +128,8 @@ class NonparametricNLN(CensoringCascade):
         if not isinstance(graph, Graph) or (len(graph.inputs), len(graph.outputs)) != (1, 1):
             raise ValueError(f"conduct takes a graph with one input and one output, but got {graph!r}")
         ends, samples = interval(limits, "limits"), sample_count(samples, "samples", 50 * self.length + 200)
+        if ends[0] == ends[1]:
+            raise ValueError(f"the two limits must differ, but got {limits!r}")
         refuse_huge(ends, "limits")
         refuse_tiny([ends], "limits")
         random = np.random.default_rng(None if seed is None else whole(seed, "seed", 0))

@@ -8,9 +8,10 @@ import numpy as np
 from ....blocks.arrays import Array
 from ....graphs import Graph
 from ...batch.forms import DWELL
-from ...batch.linear_fits import joint_shares
-from ...core.filters import Filter, filtered
+from ...batch.linear_fits import joint_shares, octave_poles
+from ...core.filters import Filter, delayed, filter_of, filtered, scaled
 from ...core.influence import bridged
+from ...core.regressors import regression
 from ..frame import TELLS
 from ..matrix import Parts
 from ..paths import Path
@@ -32,10 +33,10 @@ class Linear(Cascade):
             return
         if self.records.has_several_channels:
             if search.bench.input_dwell > DWELL:  # richer filters from so many slow inputs could follow any drift
-                simple = self.layout.graph(backfitted(search, Path.lag_filter, jointly=True))
+                simple = [*map(self.layout.graph, (backfitted(search, Path.lag_filter, jointly=True), _alike(search)))]
                 if not search.found:
-                    search.sound_out(self, simple)
-                yield simple
+                    search.sound_out(self, *simple)
+                search.contend(self, simple)
             yield self.layout.graph(backfitted(search, Path.any_filter, jointly=True))
             return
         path, (u,), (y,) = search.path(), *search.signals
@@ -55,6 +56,21 @@ class Linear(Cascade):
         for block in filters:
             block, level, _ = search.path().ending(block, search.signals.u[0])
             yield self.layout.graph(Parts({}, {(0, 0): block}, {}, {0: level}))
+
+
+def _alike(search: Search) -> Parts:
+    """One double lag from all inputs to each output. Alone, a weak path would take any late step that fits the rest."""
+    (inputs, outputs), parts = search.signals, Parts({}, {}, {}, {})
+    for j, y in enumerate(outputs):
+        fits = []
+        for pole in octave_poles(len(y)):
+            lag = filter_of(np.array([(1 - pole) ** 2]), np.poly([pole, pole]))
+            filters = [delayed(lag, delay) for delay in search.frame.lags[j]]
+            equations = regression(y, *((row, 0, 1) for row in map(search.path(j).response, filters, inputs)))
+            fits.append((equations.cost(gains := equations.solve_with_ridge()), gains, filters))
+        _, (*gains, parts.levels[j]), filters = min(fits, key=lambda fit: fit[0])
+        parts.filters.update({(j, i): scaled(it, gains[i] or 1e-6) for i, it in enumerate(filters)})
+    return parts
 
 
 def backfitted(

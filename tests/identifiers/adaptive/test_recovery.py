@@ -102,9 +102,9 @@ def learned_error(name, u, fresh, random):
 
 @pytest.mark.parametrize("kind", UNLUCKY)
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.filterwarnings("ignore:the graph explains nothing")
 @on_seeds(2, of=3)
 def test_an_uninformative_stretch_does_no_lasting_harm(name, kind, seed):
+    warnings.filterwarnings("ignore", "the graph explains nothing")
     random = np.random.default_rng(seed)
     assert learned_error(name, UNLUCKY[kind](random.standard_normal(N)), FRESH, random) < 0.02
 

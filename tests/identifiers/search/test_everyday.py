@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from everyday_plants import TIERS
 from scipy.signal import lfilter, lsim
+from seeds import on_seeds
 
 from blocktap.identifiers import IdentificationWarning, identify
 
@@ -134,6 +135,29 @@ def test_drift_goes_into_the_noise(drift):
     assert fit.structure_ == "linear"
     assert within(fit, TEST, 2 * lag(TEST, 25)) < 0.1
     assert np.abs(fit.noise_.filter.poles()).max() > 0.98
+
+
+def three_valves(u):
+    return 2 * lag(u[:, 0], 25, 3) - lag(u[:, 1], 60, 10) + 0.5 * lag(u[:, 2], 10, 1)
+
+
+@pytest.mark.parametrize("drift", [0, 0.3])
+@on_seeds(3, of=4)
+def test_inputs_that_are_stepped_in_turn(drift, seed):
+    moves = np.eye(3)[np.arange(9) % 3] * np.repeat([1, -1.5, 1], 3)[:, np.newaxis]
+    u, walk = np.repeat(np.cumsum(np.r_[[[0, 0, 0]], moves], axis=0), 250, axis=0), np.cumsum(noise(2500, seed + 9))
+    fit = identify(u, three_valves(u) + drift * walk / np.ptp(walk) + 0.01 * noise(2500, seed))
+    test = np.column_stack([TEST, np.roll(TEST, 50) * (np.arange(600) > 50), -TEST])
+    assert within(fit, test, three_valves(test)) < (0.1 if drift else 0.01)
+
+
+@on_seeds(3, of=4)
+def test_step_tests_that_are_days_apart(seed):
+    inputs = [np.repeat([0, size, 0], [30, 150, 150]) for size in (1, -0.6, 0.4)]
+    baselines = 0.3 * noise(3, seed)
+    outputs = [lfilter(*LAG_20, u) + baselines[i] + 0.01 * noise(330, 9 * seed + i) for i, u in enumerate(inputs)]
+    predicted = identify(inputs, outputs).predict(TEST)
+    assert np.std(predicted - lfilter(*LAG_20, TEST)) < 0.03
 
 
 def test_closed_loop():
