@@ -6,7 +6,8 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def shown(monkeypatch):
-    """The figures that `plt.show` has rendered. All figures are closed after the test."""
+    """The figures that `plt.show` has rendered. All figures are closed before and after the test."""
+    plt.close("all")
     figures = []
 
     def show():

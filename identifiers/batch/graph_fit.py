@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, rms
+from ...graphs import Graph
 from ..analysis.bands import Band, curve_band, output_band, response_band
 from ..analysis.training import Training
 from ..core.dependence import inflation
+from ..core.filters import time_constant
 from ..core.identifier import Identifier
 from ..core.lead import lead_of
 from ..core.objective import Objective
@@ -45,8 +47,10 @@ class GraphFit(Identifier):
         self.initial_states_ = objective.starting_states(values)
         several = len(training.rmse) > 1
         self.rmse_: Any = training.rmse if several else float(training.rmse[0])
-        first = objective.residuals_of_head(values)
-        self._slow_noise = training.rmse * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in first])
+        first, sizes = objective.residuals_of_head(values), training.rmse
+        if _never_forgets(self.model_, objective.records.samples):  # its error builds up, and is not there at first
+            sizes = np.fmin(sizes, [rms(np.diff(row)) for row in first])
+        self._slow_noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in first])
         self.noise_: Any = dict(zip(self.model_.outputs, training.noise, strict=True)) if several else training.noise[0]
 
     def _saved_beside(self, bands: bool) -> dict[str, Any]:
@@ -93,3 +97,9 @@ class GraphFit(Identifier):
     def training_range(self, tap: str) -> tuple[float, float]:
         """The least and the greatest value that a tap of `model_` took in training; amplitudes if it is complex."""
         return self.training_.tap(tap).extent
+
+
+def _never_forgets(model: Graph, samples: int) -> bool:
+    """Whether a block has a mode that outlasts so many samples, as an integrator's does."""
+    parts = (getattr(block, "linear", block) for block in model.blocks.values())
+    return any(time_constant(part) > samples for part in parts if hasattr(part, "poles"))

@@ -108,17 +108,12 @@ def with_own_noise(
         return bench.fit(candidate._replace(noise=()), 2 * iterations, 0.3) if candidate.noise else candidate
     for _ in range(alternations if np.isfinite(candidate.error) else 0):
         before = candidate
-        residuals = np.insert(bench.weighted_residuals(candidate), _joins(bench), np.nan, axis=1)
+        residuals = np.insert(bench.weighted_residuals(candidate), bench.joins, np.nan, axis=1)
         noise = _noise(residuals, _NOISE_ORDER * bench.coloured, bench.noise_rests)
         candidate = bench.fit(candidate._replace(noise=noise), iterations, 0.3)
         if abs(bench.score(before) - bench.score(candidate)) < bench.criterion.parameter_cost:
             break
     return candidate
-
-
-def _joins(bench: Workbench) -> Array:
-    """Where each record but the first begins, with the records end to end."""
-    return np.cumsum([record.samples for record in bench.records])[:-1]
 
 
 def _noise(residuals: Array, order: int, from_rest: bool) -> list[Whitener]:
@@ -142,7 +137,7 @@ def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:
 def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = False) -> float:
     """The strongest evidence that a weighted and whitened residual depends on an input; or that its size does."""
     (inputs, outputs), residuals = bench.joined, bench.residuals(candidate)
-    residuals[:, _joins(bench) % outputs.shape[1]] = np.nan
+    residuals[:, bench.joins % outputs.shape[1]] = np.nan
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
     return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
@@ -161,7 +156,7 @@ def with_weights(bench: Workbench, leader: Candidate) -> Judged:
     white = [it.whitened(row) for it, row in zip(leader.noise, residuals, strict=True)] if leader.noise else residuals
     variances = np.array([_variances(*rows) for rows in zip(white, bench.joined.y - residuals, strict=True)])
     if (gain := np.log(variances).mean()) < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
-        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), _joins(bench), axis=1))
+        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), bench.joins, axis=1))
         if input_dependence(weighted, leader) < max(EVIDENT, np.sqrt(_LITTLE * bench.count)):
             fitted = weighted.fit(leader, 6, 0.3)
             return weighted.but(weighted_at=fitted.error), fitted
@@ -188,12 +183,16 @@ def as_prediction(bench: Workbench, leader: Candidate) -> Judged:
 
 
 def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
-    """With no ramp in the noise, unless it pays for itself. Behind an integrator it says that the start is no rest."""
+    """With no ramp in the noise, unless it pays for itself. Behind an integrator it says that the start is no rest.
+
+    The leader's forms were chosen beside the ramp, which flatters it. So the free run must need it too.
+    """
     if not bench.drifts:
         return bench, leader
     steady, slopes = bench.but(drifts=False), len(bench.records) * len(bench.records.outputs)
     other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
     is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
+    is_idle |= rms(steady.residuals(other)) ** 2 < np.exp(TELLING) * rms(bench.residuals(leader)) ** 2
     if not is_idle and leader.integrates and bench.at_rest:
         bench = bench.but(at_rest=False)
         leader = with_own_noise(bench, bench.fit(bench.started(leader), 8, 0.3))

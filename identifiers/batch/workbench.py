@@ -225,6 +225,11 @@ class Workbench:
         return Record(u, np.where(self.counted, y, np.nan))
 
     @cached_property
+    def joins(self) -> Array:
+        """Where each of those records but the first begins."""
+        return np.cumsum([record.samples for record in self.records])[:-1]
+
+    @cached_property
     def dithered(self) -> Records:
         """The records that candidates are fitted to."""
         return self.dither.added_to(self.records) if self.dither and self.dither.variance else self.records

@@ -118,9 +118,10 @@ class Contest:
 
     @cached_property
     def race(self) -> Race:
-        """The race of networks that start from them."""
+        """The race of networks that start from them. Large ones would learn an integrator's repeated path by heart."""
         knowledge = self.search.knowledge
-        return Race(self.linear, not knowledge.order("linear"), _EXTRA_WORK * (knowledge.structure is None))
+        extra_work = _EXTRA_WORK * (knowledge.structure is None)
+        return Race(self.linear, not knowledge.order("linear"), extra_work, frugal=self.integrates)
 
     def scouts_reach(self, prediction_loss: float) -> bool:
         """Whether a few quick networks predict as well as this."""
@@ -142,7 +143,8 @@ class Contest:
         noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals])
         errors = [self._run(candidate.graph, u, y, noise) if candidate else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
-        fitted = TrainingSet([heads.joined.u.T], [self._increments.of_errors(residuals.T)])
+        inputs, misses = (np.split(side.T, heads.joins) for side in (heads.joined.u, residuals))
+        fitted = TrainingSet(inputs, [*map(self._increments.of_errors, misses)])
         left, known = (np.where(it.measured, it.y, 0.0) for it in (fitted, runs))
         losses = fitted.loss(left), runs.loss(known), min(map(_prediction_loss, (fitted, runs)))
         worth = correlation_time(np.nan_to_num(left, posinf=0.0, neginf=0.0))

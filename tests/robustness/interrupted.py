@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import sys
+import threading
 
 import numpy as np
 
@@ -65,7 +66,14 @@ def compiling():
     return job, lambda: np.isfinite(graph.simulate(U[:10])["y"]).all()
 
 
+def press_again(lost):
+    """Python drops an exception in a finaliser or a weak reference's callback, and a user then presses again."""
+    if lost.exc_type is KeyboardInterrupt and getattr(lost.object, "__name__", "") in ("on_disposal", "__del__"):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+
 if __name__ == "__main__":
+    sys.unraisablehook = press_again
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     for line in sys.stdin:
         job, state = globals()[line.strip()]()

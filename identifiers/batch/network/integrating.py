@@ -8,6 +8,9 @@ from .model import LARGEST_RADIUS, Realisation
 from .problem import RealisationProblem
 from .training_set import TrainingSet
 
+_ANCHORING = 20
+"""The first samples, which give the level from which an integrator starts."""
+
 
 class Increments:
     """`data` is the records with y[k] − y[k−1], standardised, in place of each output that `integrates`."""
@@ -31,6 +34,7 @@ class Increments:
         """A model of `data` as one of the records, with an integrator for each increment.
 
         The least error in an increment's mean would grow for ever, so that mean is fitted again, to the level.
+        The run starts where the records do, as that of `predict` will.
         """
         if not self.any:
             return model
@@ -43,10 +47,6 @@ class Increments:
             row[model.one] += self._mean[output]
             row[state] = LARGEST_RADIUS
             model.matrix[state], spread[state, model.one] = row, 1.0
-        problem = RealisationProblem(model, spread, records)
-        equations = problem.linearised(np.zeros(problem.size))
-        of_integrators = np.r_[
-            np.ones(len(self._outputs)), np.tile(np.arange(model.states) >= first, len(records.spans))
-        ]
-        linear = np.eye(problem.size)[:, of_integrators > 0]
-        return problem.model(linear @ equations.projected(linear).solve())
+        problem = RealisationProblem(restarted(model, records, _ANCHORING), spread, records)
+        means = np.eye(problem.size, len(self._outputs))
+        return problem.model(means @ problem.linearised(np.zeros(problem.size)).projected(means).solve())

@@ -78,13 +78,19 @@ class Scouting(NamedTuple):
 
 
 class Race:
-    """The race for the records of a linear search, whose models are its starts."""
+    """The race for the records of a linear search, whose models are its starts.
 
-    def __init__(self, linear: LinearSearch, adds_states: bool = True, extra_work: float = 0.0) -> None:
-        self._linear, self._random = linear, np.random.default_rng(_SEED)
+    One that is `frugal` keeps to the least adequate order and the fewest curves.
+    """
+
+    def __init__(
+        self, linear: LinearSearch, adds_states: bool = True, extra_work: float = 0.0, frugal: bool = False
+    ) -> None:
+        self._linear, self._random, self._frugal = linear, np.random.default_rng(_SEED), frugal
         self._work = allowance(linear.records)
         self._left = self._work + extra_work
-        starts = [(order, lags * adds_states) for order, lags in _starts(linear) if self._is_affordable(order)]
+        starts = [(_starts(linear)[0][0], 0)] if frugal else _starts(linear)
+        starts = [(order, lags * adds_states) for order, lags in starts if self._is_affordable(order)]
         largest = [order for order in linear.orders if self._is_affordable(order)][-1:] or linear.orders[:1]
         self._has_starts, self._starts = bool(starts), starts or [(largest[0], 0)]
         self._whole, self._data = linear.records.excerpt(MOST_SAMPLES), self._excerpt(self._starts[0][0])
@@ -142,7 +148,7 @@ class Race:
         while len(field) < 2 or (len(field) < _MOST_ENTRANTS and _ROUNDS * sum(it.round_work for it in field) < work):
             order, lags = self._starts[len(field) % len(self._starts)]
             linear = restarted(order.predictor if noise_order else order.simulator, data)
-            curves, switch = random.choice(_CURVES), len(field) % 4 == 2
+            curves, switch = random.choice(_CURVES[:1] if self._frugal else _CURVES), len(field) % 4 == 2
             model = with_curves(with_lags(linear, lags, random), curves, data, random, self._linear.feedback, switch)
             field.append(Trainee(model, data, Terms(len(field) % FOLDS, slowest_allowed(linear), noise_order)))
         return field
@@ -156,7 +162,7 @@ class Race:
         return [self._grown(it, data) for it in survivors] if may_grow else survivors
 
     def _grown(self, trainee: Trainee, data: TrainingSet) -> Trainee:
-        curves = _MORE_CURVES * (trainee.size * _VALUES_PER_PARAMETER < data.count)
+        curves = _MORE_CURVES * (not self._frugal and trainee.size * _VALUES_PER_PARAMETER < data.count)
         if trainee.data is data and not curves:
             return trainee
         model = trainee.model if trainee.data is data else restarted(trainee.model, data)

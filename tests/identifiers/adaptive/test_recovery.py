@@ -97,7 +97,8 @@ RARE = {
 def learned_error(name, u, fresh, random):
     identifier, plant, _ = CASES[name]
     fit = identifier.fit(u, plant(u) + 0.01 * random.standard_normal(N))
-    return error(fit, plant, fresh.clip(u.min(), u.max()))
+    remembered = np.r_[0, u[u != 0][-fit.window :]] if isinstance(fit, SlidingWindowKRLS | PrincipalKRLS) else u
+    return error(fit, plant, fresh.clip(remembered.min(), remembered.max()))
 
 
 @pytest.mark.parametrize("kind", UNLUCKY)
