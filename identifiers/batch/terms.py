@@ -19,7 +19,7 @@ from .workbench import Candidate, Workbench, curves_of
 
 Judged = tuple[Workbench, Candidate]
 
-_NOISE_ORDER = 24
+NOISE_ORDER = 24
 """The most that an autoregression needs, to follow a drift under white noise."""
 
 _ALTERNATIONS, _SCREENINGS = 6, 4
@@ -109,7 +109,7 @@ def with_own_noise(
     for _ in range(alternations if np.isfinite(candidate.error) else 0):
         before = candidate
         residuals = np.insert(bench.weighted_residuals(candidate), bench.joins, np.nan, axis=1)
-        noise = _noise(residuals, _NOISE_ORDER * bench.coloured, bench.noise_rests)
+        noise = _noise(residuals, NOISE_ORDER * bench.coloured, bench.noise_rests)
         candidate = bench.fit(candidate._replace(noise=noise), iterations, 0.3)
         if abs(bench.score(before) - bench.score(candidate)) < bench.criterion.parameter_cost:
             break
@@ -191,6 +191,8 @@ def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
         return bench, leader
     steady, slopes = bench.but(drifts=False), len(bench.records) * len(bench.records.outputs)
     other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
+    if not leader.rules.is_finished:  # a ramp can stand in for part of a dead time
+        other = steady.best(other, with_own_noise(steady, with_best_delays(*as_simulation(bench, leader))))
     is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
     is_idle |= rms(steady.residuals(other)) ** 2 < np.exp(TELLING) * rms(bench.residuals(leader)) ** 2
     if not is_idle and leader.integrates and bench.at_rest:

@@ -25,6 +25,9 @@ _NEIGHBOURS, _EXTREMES, _LONGEST_BURST = 11, 8, 500
 _ANSWER_LAGS = 16
 """The samples within which an output may answer what its input did."""
 
+_LEAST_READINGS = 20
+"""So many changes do not all fall on one beat by chance."""
+
 _BY_CHANCE = 5.0
 """In standard deviations, the most by which samples that the input does not cause seem to follow it."""
 
@@ -52,14 +55,25 @@ def spikes(y: Array) -> Array:
     return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
 
 
+def stale(y: Array, inputs: Array) -> Array:
+    """The repeats of an output that is read only every few samples, unless the inputs' own steps explain them."""
+    readings = np.flatnonzero(np.abs(np.diff(y)) > 0) + 1
+    period = np.gcd.reduce(np.diff(readings)) if len(readings) >= _LEAST_READINGS else 1
+    moves = np.flatnonzero(np.diff(inputs).any(axis=0))
+    if period == 1 or (len(readings) <= 2 * len(moves) and not (np.diff(moves) % period).any()):
+        return np.zeros(len(y), bool)
+    return np.asarray(((np.arange(len(y)) - readings[0]) % period > 0) & (y == np.roll(y, 1)))
+
+
 def stuck(y: Array, inputs: Array) -> Array:
-    """Where a noisy output stands exactly still, and leaps there or back with no cause: a dead or frozen sensor.
+    """What is `stale`, and where a noisy output stands exactly still and leaps there or back with no cause: a dead or
+    frozen sensor.
 
     A sensor's limit is reached without a leap. A plant goes on moving after one, or answers a move of its input.
     """
     from scipy.ndimage import maximum_filter1d
 
-    changes, found = np.abs(np.diff(y)), np.zeros(len(y), bool)
+    changes, found = np.abs(np.diff(y)), stale(y, inputs)
     runs = np.flatnonzero(np.diff(changes == 0, prepend=False, append=False)).reshape(-1, 2)
     is_long, moves = np.diff(runs)[:, 0] >= _NEIGHBOURS, changes[changes > 0]
     if not is_long.any() or 2 * len(moves) < len(y) or _NEIGHBOURS * np.count_nonzero(~is_long) > len(moves):

@@ -4,10 +4,11 @@ They have too many parameters for the Bayesian criterion, and priors in place of
 that it may be expected to have on fresh data: that of its fit plus what the fit flatters it by, or that of a trial run.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from ...blocks import Affine
 from ...graphs import Graph
 from ..batch import terms
 from ..batch.network.assembly import Assembly
@@ -159,7 +160,10 @@ def _with_best_start(bench: Workbench, winner: Candidate) -> terms.Judged:
     short = bench.heads(JUDGED_SAMPLES)
     winner = terms.with_own_noise(short, short.fit(winner, 0), 1)
     if all(starts_quietly(record.u) for record in bench.records):
-        resting = short.but(at_rest=True).fit(winner._replace(states={}), 0)
+        u, y = bench.joined
+        same = Units(u, [Affine()] * len(u), [Affine()] * len(y), 0, rest=u[:, 0])
+        graph = cast(Challenger, winner.rules).in_units(winner.graph, same)
+        resting = short.but(at_rest=True).fit(winner._replace(graph=graph, states={}), 0)
         if resting.error < np.exp(2 * _CLEAR) * winner.error + EXACT:
             return bench.but(at_rest=True), resting
     return bench, winner

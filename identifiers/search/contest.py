@@ -13,8 +13,8 @@ from ..batch.network.integrating import Increments
 from ..batch.network.linear import ORDERS, LinearSearch
 from ..batch.network.model import Realisation
 from ..batch.network.race import Race
-from ..batch.network.training_set import NOISE_ORDER, TrainingSet, correlation_time
-from ..batch.terms import prepared
+from ..batch.network.training_set import TrainingSet, correlation_time
+from ..batch.terms import NOISE_ORDER, prepared
 from ..batch.workbench import Candidate, Workbench
 from ..core.dependence import inflation
 from ..core.identifier import simulate
@@ -55,7 +55,8 @@ class Trial(NamedTuple):
     fitted_loss: float
     """From the starting states that were fitted."""
     loss: float
-    """When `predict` runs it on each half of the records. A fitted start or ramp is then of no help."""
+    """When `predict` runs it on each half of the records, where a fitted start or ramp is of no help. A run from
+    rest had no such help, and may stand for it."""
     prediction_loss: float
     """Of what the errors' own past does not predict of them, from whichever of the two starts leaves less."""
     correlation_time: float
@@ -88,6 +89,12 @@ class Contest:
         return bench.but(at_rest=False, coloured=False, drifts=False, weights=None)
 
     @cached_property
+    def is_one_move_from_rest(self) -> bool:
+        """Whether the records rest, and an input then makes one step or one pulse."""
+        bench = self.search.bench
+        return bench.at_rest and 2 * bench.input_dwell >= bench.records.samples
+
+    @cached_property
     def records(self) -> TrainingSet:
         """Its records."""
         kept = [record for record in self.bench.records if record.samples > 1]
@@ -104,6 +111,7 @@ class Contest:
     @cached_property
     def _increments(self) -> Increments:
         pairs = self.records.records()
+        pairs = [_with_longer_rest(*pair) for pair in pairs] if self.is_one_move_from_rest else pairs
         late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
         return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self.integrates))
 
@@ -146,7 +154,9 @@ class Contest:
         inputs, misses = (np.split(side.T, heads.joins) for side in (heads.joined.u, residuals))
         fitted = TrainingSet(inputs, [*map(self._increments.of_errors, misses)])
         left, known = (np.where(it.measured, it.y, 0.0) for it in (fitted, runs))
+        is_unaided = bench.at_rest and (not bench.drifts or self.is_one_move_from_rest)
         losses = fitted.loss(left), runs.loss(known), min(map(_prediction_loss, (fitted, runs)))
+        losses = (losses[0], min(losses[:2]), losses[2]) if is_unaided else losses
         worth = correlation_time(np.nan_to_num(left, posinf=0.0, neginf=0.0))
         return Trial(float(np.exp(np.log(sizes).mean())), *losses, worth, runs.samples)
 
@@ -187,6 +197,13 @@ def _abrupt(residual: Array, gaps: Array) -> Array:
     sizes = np.nan_to_num(np.abs([np.diff(residual, prepend=0), residual / 2]), nan=np.inf)
     step, half = (maximum(size, runs, np.arange(count + 1)) for size in sizes)
     return np.asarray(gaps & (step >= half)[runs])
+
+
+def _with_longer_rest(u: Array, y: Array) -> tuple[Array, Array]:
+    """A record whose resting samples are repeated, so that no starting state can stand in for the move's effect."""
+    resting = int(np.argmax((u != u[0]).any(axis=1))) or len(u)
+    repeats = np.random.default_rng(0).integers(resting, size=max(len(u) // 2 - resting, 0))
+    return np.concatenate([u[repeats], u]), np.concatenate([y[repeats], y])
 
 
 def _delayed(u: Array, samples: int) -> Array:

@@ -176,9 +176,8 @@ class StructureSearch(GraphFit):
         self.regularised_ = structure.regularised()
         rules.frozen = [*rules.frozen, *_centring(model), *self.regularised_]
         kept = records.like([frame.with_gaps_of(*pair) for pair in zip(search.bench.records, records, strict=True)])
-        rests = (
-            search.bench.at_rest and not any(key[1] for key in best.states) and (first_inputs == first_inputs[0]).all()
-        )
+        has_states = any(key[1] and value for key, value in best.states.items())
+        rests = search.bench.at_rest and not has_states and (first_inputs == first_inputs[0]).all()
         memory, time_scale = frame.unexplained(kept.samples) + lead, search.bench.time_scale
         bench = Workbench(causal(records, lead), causal(kept, lead), memory, rests, time_scale=time_scale)
         if structure.estimates_operating_point(best.graph):

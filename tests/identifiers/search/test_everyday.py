@@ -151,6 +151,13 @@ def test_inputs_that_are_stepped_in_turn(drift, seed):
     assert within(fit, test, three_valves(test)) < (0.1 if drift else 0.01)
 
 
+def test_an_integrator_starts_from_the_given_level_whatever_its_drift():
+    u = np.repeat(noise(40), 50)
+    y = np.cumsum(lag(u, 5, 2) + 0.1 * lag(noise(2000, 1), 300) * 300**0.5) + 0.01 * noise(2000, 2)
+    fit = identify(u, y, "linear")
+    assert abs(fit.predict(np.zeros(200), initial=np.full(20, 500.0))[20] - 500) < 0.5
+
+
 @on_seeds(3, of=4)
 def test_step_tests_that_are_days_apart(seed):
     inputs = [np.repeat([0, size, 0], [30, 150, 150]) for size in (1, -0.6, 0.4)]
@@ -158,6 +165,31 @@ def test_step_tests_that_are_days_apart(seed):
     outputs = [lfilter(*LAG_20, u) + baselines[i] + 0.01 * noise(330, 9 * seed + i) for i, u in enumerate(inputs)]
     predicted = identify(inputs, outputs).predict(TEST)
     assert np.std(predicted - lfilter(*LAG_20, TEST)) < 0.03
+
+
+@pytest.mark.parametrize("structure", [None, "state_space"])
+@pytest.mark.parametrize(("lags", "delay"), [((65, 9), 31), ((175, 166), 48), ((148, 59), 25)])
+def test_a_step_test_that_is_stopped_before_it_settles(lags, delay, structure):
+    def plant(u):
+        return lag(lag(u, lags[0], delay), lags[1], 0)
+
+    u, test = np.repeat([30, 31], [10, 2 * (sum(lags) + delay)]), np.repeat([0, 1, -0.5], [20, 1000, 1000])
+    fit = identify(u, plant(u - 30) + 0.002 * noise(len(u)), structure)
+    assert fit.structure_ == (structure or "linear")
+    assert np.abs(fit.predict(30 + test) - plant(test)).max() < 0.05
+
+
+@pytest.mark.parametrize("period", [2, 3, 9])
+def test_an_output_that_is_read_less_often_than_it_is_logged(period):
+    y = lfilter(*LAG_20, STEPS) + 0.005 * noise(len(STEPS))
+    fit = identify(STEPS, np.repeat(y[::period], period)[: len(y)])
+    assert fit.structure_ == "linear"
+    assert within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.02
+
+
+def test_hum_is_no_part_of_the_plant():
+    fit = identify(STEPS, lfilter(*LAG_20, STEPS) + 0.2 * np.sin(1.9 * np.arange(len(STEPS))) + 0.02 * noise(1200))
+    assert fit.structure_ == "linear"
 
 
 def test_closed_loop():
