@@ -74,6 +74,9 @@ def _leaps(bench: Workbench, candidate: Candidate, path: str) -> Iterator[Filter
             late = old - np.arange(count + 1) @ fast / fast.sum()
             others = np.atleast_1d(np.poly(lags[count:])).real
             options.append((late, filter_of(b.sum(keepdims=True) / fast.sum(), others, block)))
+    if shape.delay > 2 * _SLOW and len(lags) < 2:  # and half of a delay may be a second lag
+        pole = shape.delay / (shape.delay + 2)
+        options.append((shape.delay / 2, filter_of(b * (1 - pole), np.convolve(a, [1, -pole]), block)))
     for delay, form in options:
         form = delayed(form, int(np.clip(np.rint(delay), 0, bench.records[0].samples)))
         if shape_of(form) != shape and candidate.rules.admits(path, form):

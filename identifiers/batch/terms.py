@@ -55,7 +55,8 @@ def _may_rest(records: Records) -> bool:
 def _moves_early(bench: Workbench) -> bool:
     """Whether most of the input's movement comes so soon that free states could take the place of its effect."""
     moves = [np.abs(np.diff(u)) ** 2 for u, _ in bench.records]
-    return bool(2 * sum(each[:, : 2 * bench.memory + 1].sum() for each in moves) > sum(each.sum() for each in moves))
+    soon = 2 * bench.memory + int(bench.time_scale)
+    return bool(2 * sum(each[:, :soon].sum() for each in moves) > sum(each.sum() for each in moves))
 
 
 def screened(bench: Workbench, leader: Candidate) -> Judged:
@@ -191,8 +192,6 @@ def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
         return bench, leader
     steady, slopes = bench.but(drifts=False), len(bench.records) * len(bench.records.outputs)
     other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
-    if not leader.rules.is_finished:  # a ramp can stand in for part of a dead time
-        other = steady.best(other, with_own_noise(steady, with_best_delays(*as_simulation(bench, leader))))
     is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
     is_idle |= rms(steady.residuals(other)) ** 2 < np.exp(TELLING) * rms(bench.residuals(leader)) ** 2
     if not is_idle and leader.integrates and bench.at_rest:

@@ -257,6 +257,11 @@ class Workbench:
         moves = np.count_nonzero(np.diff(inputs := self.joined.u), axis=1).clip(1)
         return float(max(inputs.shape[1] / moves.min(), *(inflation(u - u.mean()) for u in inputs)))
 
+    @property
+    def is_step_test(self) -> bool:
+        """Whether an input makes no more than one step or one pulse."""
+        return 2 * self.input_dwell >= self.records.samples
+
     @cached_property
     def criterion(self) -> Criterion:
         """The criterion for these records."""

@@ -25,8 +25,8 @@ _NEIGHBOURS, _EXTREMES, _LONGEST_BURST = 11, 8, 500
 _ANSWER_LAGS = 16
 """The samples within which an output may answer what its input did."""
 
-_LEAST_READINGS = 20
-"""So many changes do not all fall on one beat by chance."""
+_LEAST_HOLDS, _HELD_SHARE = 20, 1 / 3
+"""An output may be held if so many of its new values, and this share of them, are repeated."""
 
 _BY_CHANCE = 5.0
 """In standard deviations, the most by which samples that the input does not cause seem to follow it."""
@@ -56,13 +56,21 @@ def spikes(y: Array) -> Array:
 
 
 def stale(y: Array, inputs: Array) -> Array:
-    """The repeats of an output that is read only every few samples, unless the inputs' own steps explain them."""
-    readings = np.flatnonzero(np.abs(np.diff(y)) > 0) + 1
-    period = np.gcd.reduce(np.diff(readings)) if len(readings) >= _LEAST_READINGS else 1
-    moves = np.flatnonzero(np.diff(inputs).any(axis=0))
-    if period == 1 or (len(readings) <= 2 * len(moves) and not (np.diff(moves) % period).any()):
+    """The repeats of an output that is held between its readings, as a slow analyser's or a filled log's is.
+
+    A plant holds still too: as often as its input does, at its limits, or within a sensor's resolution, and such
+    repeats are information. But it does not keep a beat.
+    """
+    repeats, readings = np.append(False, y[1:] == y[:-1]), np.flatnonzero(np.abs(np.diff(y)) > 0) + 1
+    held = y[readings[:-1][np.diff(readings) > 1]]
+    if len(held) < max(_LEAST_HOLDS, _HELD_SHARE * len(readings)):
         return np.zeros(len(y), bool)
-    return np.asarray(((np.arange(len(y)) - readings[0]) % period > 0) & (y == np.roll(y, 1)))
+    is_unexplained = len(held) > 2 * np.count_nonzero(np.diff(np.flatnonzero(np.diff(inputs).any(axis=0))) > 1)
+    if (period := np.gcd.reduce(np.diff(readings))) > 1:
+        return np.asarray(repeats & is_unexplained & ((np.arange(len(y)) - readings[0]) % period > 0))
+    changes = np.abs(y[readings] - y[readings - 1])
+    is_still = 2 * len(np.unique(held)) < len(held) or _ABOVE_NEIGHBOURS * changes.min() > np.median(changes)
+    return np.asarray(repeats & (is_unexplained and not is_still))
 
 
 def stuck(y: Array, inputs: Array) -> Array:

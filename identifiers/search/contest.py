@@ -91,8 +91,7 @@ class Contest:
     @cached_property
     def is_one_move_from_rest(self) -> bool:
         """Whether the records rest, and an input then makes one step or one pulse."""
-        bench = self.search.bench
-        return bench.at_rest and 2 * bench.input_dwell >= bench.records.samples
+        return self.search.bench.at_rest and self.search.bench.is_step_test
 
     @cached_property
     def records(self) -> TrainingSet:

@@ -34,6 +34,9 @@ _PRECURSORS = 128
 _RESTLESS = 0.1
 """The share of the samples at which an input must move. A few steps let a long filter follow any drift."""
 
+_LEAST_INDEPENDENT = 20
+"""The independent values that an input must hold. One that is slower is correlated with anything, at every lag."""
+
 _RESTING = 1.1
 """Records start at rest if their first outputs raise the mean squared error by less than this factor."""
 
@@ -100,6 +103,8 @@ def long_search(
     number = max(range(len(records)), key=lambda number: records[number].samples)
     u, (y,) = records[number]
     if short and (len(y) < _LEAST_SAMPLES or np.count_nonzero(np.diff(u)) < _RESTLESS * u.size or not short.found):
+        return None
+    if short and short.bench.input_dwell * _LEAST_INDEPENDENT > short.bench.records.samples:
         return None
     correlator = Correlator(u)
     period = correlator.period()

@@ -142,6 +142,12 @@ class Scoreboard:
             if is_telling or bench.coloured != before.coloured or bench.weights is not before.weights:
                 self.offer(refined(bench, leader, 1))
 
+    def _shake_off_the_noise(self) -> None:
+        """After a few steps, a ramp or slow noise can stand in for a lag or a dead time. Seek those without them."""
+        bench, leader = self.bench, self.leader()
+        if bench.coloured and bench.is_step_test and self._leads_linearly() and not leader.rules.is_finished:
+            self.offer(terms.with_own_noise(bench, refined(*terms.as_simulation(bench, leader), 2)))
+
     def _weigh_drift(self) -> None:
         """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
         bench, leader = self.bench, self.leader()
@@ -168,6 +174,7 @@ class Scoreboard:
 
     def finish(self) -> Candidate:
         """The leader, fitted to all the samples. `bench` then holds them."""
+        self._shake_off_the_noise()
         bench, best = self.bench, self.leader()
         limit = np.sqrt(_FEEDBACK_MISFIT * bench.count) if self.feedback else 2 * EVIDENT
         if bench.coloured and terms.input_dependence(bench, best) > max(limit, EVIDENT):

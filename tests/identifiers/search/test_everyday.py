@@ -8,6 +8,7 @@ from scipy.signal import lfilter, lsim
 from seeds import on_seeds
 
 from blocktap.identifiers import IdentificationWarning, identify
+from blocktap.identifiers.core.outliers import stale
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -155,7 +156,7 @@ def test_an_integrator_starts_from_the_given_level_whatever_its_drift():
     u = np.repeat(noise(40), 50)
     y = np.cumsum(lag(u, 5, 2) + 0.1 * lag(noise(2000, 1), 300) * 300**0.5) + 0.01 * noise(2000, 2)
     fit = identify(u, y, "linear")
-    assert abs(fit.predict(np.zeros(200), initial=np.full(20, 500.0))[20] - 500) < 0.5
+    assert abs(fit.predict(np.zeros(200), initial=np.full(20, 500.0))[:20].mean() - 500) < 0.1
 
 
 @on_seeds(3, of=4)
@@ -179,12 +180,39 @@ def test_a_step_test_that_is_stopped_before_it_settles(lags, delay, structure):
     assert np.abs(fit.predict(30 + test) - plant(test)).max() < 0.05
 
 
+@pytest.mark.parametrize(("lags", "delay"), [((17.5, 16.6), 5), ((8.4, 5), 4)])
+@on_seeds(3, of=4)
+def test_one_step_into_a_tank(lags, delay, seed):
+    def plant(u):
+        return np.cumsum(lag(lag(u, lags[0], delay), lags[1]))
+
+    u, test = np.repeat([0, 1], [30, int(10 * (sum(lags) + delay))]), np.repeat([0, 1, 0], [20, 100, 500])
+    assert within(identify(u, plant(u) + 0.003 * plant(u)[-1] * noise(len(u), seed)), test, plant(test)) < 0.05
+
+
 @pytest.mark.parametrize("period", [2, 3, 9])
 def test_an_output_that_is_read_less_often_than_it_is_logged(period):
     y = lfilter(*LAG_20, STEPS) + 0.005 * noise(len(STEPS))
     fit = identify(STEPS, np.repeat(y[::period], period)[: len(y)])
     assert fit.structure_ == "linear"
     assert within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.02
+
+
+def test_a_log_that_was_filled_forward():
+    y = lfilter(*LAG_20, STEPS) + 0.005 * noise(len(STEPS))
+    fit = identify(STEPS, pd.Series(y).where(noise(len(y), 1) > 1).ffill().to_numpy())
+    assert fit.structure_ == "linear"
+    assert within(fit, TEST, lfilter(*LAG_20, TEST)) < 0.02
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [np.tanh, np.sign, lambda u: np.round(lag(u, 9), 1), lambda u: np.maximum(lag(u, 2), 0), lambda u: lag(u, 3) + 1e9],
+)
+@pytest.mark.parametrize("hold", [1, 3, 150])
+def test_a_plant_that_holds_still_is_no_stale_sensor(plant, hold):
+    u = np.repeat(noise(6000 // hold), hold)
+    assert not stale(plant(u), u[np.newaxis]).any()
 
 
 def test_hum_is_no_part_of_the_plant():
