@@ -1,6 +1,7 @@
 """Condense a netlist into stages, in the order in which they run."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby, pairwise
 from math import ceil, lcm
 
@@ -147,18 +148,24 @@ def _groups(nodes: list[Node], tuned: bool) -> list[list[Node]]:
     """The strongly connected components, each after all that feed it."""
     writer = {wire: i for i, node in enumerate(nodes) for wire in node.targets}
     learner = {node.path: i for i, node in enumerate(nodes) if node.learns}
-    flow: nx.DiGraph[int] = nx.DiGraph()
-    flow.add_nodes_from(range(len(nodes)))
-    flow.add_edges_from((writer[wire], i) for i, node in enumerate(nodes) for wire in node.sources if wire in writer)
+    links = [(writer[wire], i) for i, node in enumerate(nodes) for wire in node.sources if wire in writer]
     for i, node in enumerate(nodes):
         if node.learner and not node.learns:  # a follower keeps step with its identifier
-            flow.add_edges_from([(i, learner[node.learner]), (learner[node.learner], i)])
+            links += [(i, learner[node.learner]), (learner[node.learner], i)]
     if tuned:
-        flow.add_edges_from((b, a) for a, b in _part_links(nodes))
+        links += [(b, a) for a, b in _part_links(nodes)]
+    return [[nodes[i] for i in members] for members in _components(len(nodes), tuple(links))]
+
+
+@lru_cache(64)  # a fit plans the same few wirings thousands of times
+def _components(count: int, links: tuple[tuple[int, int], ...]) -> list[list[int]]:
+    flow: nx.DiGraph[int] = nx.DiGraph()
+    flow.add_nodes_from(range(count))
+    flow.add_edges_from(links)
     condensed = nx.condensation(flow)
     members = {number: sorted(condensed.nodes[number]["members"]) for number in condensed}
     order = nx.lexicographical_topological_sort(condensed, key=lambda number: members[number][0])
-    return [[nodes[i] for i in members[number]] for number in order]
+    return [members[number] for number in order]
 
 
 def _part_links(nodes: list[Node]) -> Iterator[tuple[int, int]]:

@@ -15,7 +15,7 @@ from ..batch.network.assembly import Assembly
 from ..batch.network.linear import LEAST_INDEPENDENT
 from ..batch.workbench import MOST_POLES, Candidate, Workbench, curves_of
 from ..core.criterion import EXACT
-from ..core.dependence import TINGED
+from ..core.dependence import TINGED, inflation
 from ..core.starting_state import starts_quietly
 from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names
 from .frame import Units
@@ -129,10 +129,14 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
 
 
 def _leaves_nothing(contest: Contest) -> bool:
-    """Whether the best cascade leaves white noise, or next to nothing. An integrator's swing would hide a poor one."""
-    search, (_, _, rmse, _) = contest.search, contest.search.standings[0]
-    is_white = not (search.bench.coloured or search.bench.inflation > TINGED or search.is_worth(LAST_EFFORT))
-    return is_white or (rmse**2 < CLOSE and not contest.integrates)
+    """Whether the best cascade leaves next to nothing, or noise: white, or so fast that any dependence would show.
+
+    An integrator's swing would hide a poor one.
+    """
+    search, bench, (_, _, rmse, _) = contest.search, contest.search.bench, contest.search.standings[0]
+    is_white = not (bench.coloured or bench.inflation > TINGED)
+    is_fast = is_white or bench.count > terms.FEW_INDEPENDENT * max(map(inflation, bench.residuals(search.leader())))
+    return (is_fast and not search.is_worth(LAST_EFFORT)) or (rmse**2 < CLOSE and not contest.integrates)
 
 
 def _leaves_noise(search: Search, cascade: Trial) -> bool:
