@@ -19,7 +19,7 @@ def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] 
     s² is a convex quadratic in the prediction, which holds both counts and noise that is a share of the reading. It
     is fitted by reweighted least squares (Carroll and Ruppert, Transformation and Weighting in Regression, 1988).
     """
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear  # nnls cycles on these dependent terms before SciPy 1.15
 
     known = np.flatnonzero(~np.isnan(error))
     known = known[:: len(known) // _ENOUGH | 1]
@@ -36,7 +36,7 @@ def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] 
     rows, variance = terms(level), np.ones(len(known))
     for turn in range(3):
         triangle: Any = np.linalg.qr((np.vstack([rows, squares]) / variance).T, mode="r")
-        weights = nnls(triangle[:, :-1], triangle[:, -1], maxiter=100)[0]
+        weights = lsq_linear(triangle[:, :-1], triangle[:, -1], (0, np.inf), "bvls").x
         fitted = weights @ rows
         if not turn and len(known) * fitted.var() <= 2 * np.log(len(known)) * squares.var():
             return None
