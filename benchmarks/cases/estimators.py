@@ -38,10 +38,11 @@ class Estimator(NamedTuple):
     reading: Callable | None = None
     inputs: Callable | None = None
     does_more: bool = False
+    has_real_plain_code: bool = False
 
     @property
     def real_only(self):
-        return not getattr(self.identifier, "accepts_complex", False)
+        return self.has_real_plain_code or not getattr(self.identifier, "accepts_complex", False)
 
 
 def lagged(u, length):
@@ -239,7 +240,15 @@ def of_kcca(identifier, plain, stretch):
     def plant(u):
         return np.tanh(lfilter(kcca.CHANNEL, 1, u))
 
-    return searching(identifier, "length 17", plant, plain, stretch, reading=lambda fit: filtering(fit.coefficients_))
+    return searching(
+        identifier,
+        "length 17",
+        plant,
+        plain,
+        stretch,
+        reading=lambda fit: filtering(fit.coefficients_),
+        has_real_plain_code=True,
+    )
 
 
 EXACT, LOOP = 1e-6, 4000

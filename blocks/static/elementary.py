@@ -48,6 +48,11 @@ def decay(x: float) -> float:
     return 0.0 if x >= 708.0 else (1.0 + series) * power
 
 
+def exp(x: float) -> float:
+    """The same for exp(x) and any x. It is infinite from x = 709 on."""
+    return np.inf if x >= 709.0 else decay(-x)
+
+
 def log(x: float) -> float:
     """ln x for a finite x ≥ 2⁻¹⁰²², to within two units in the last place; about −709 below that.
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Array, Sample
 from ..settings import real
 from .curve import IDENTITY, Affine, Curve
-from .elementary import tanh
+from .elementary import exp, tanh
 
 
 class _Shape(Curve):
@@ -125,12 +125,12 @@ class Exponential(_Shape):
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:
         bent = min(p[1] * x, p[3])
-        return p[0] * np.exp(bent) * (1.0 + (p[1] * x - bent)) + p[2]
+        return p[0] * exp(bent) * (1.0 + (p[1] * x - bent)) + p[2]
 
     @staticmethod
     def partials(p: Array, s: Array, x: Sample, dp: Array, ds: Array, dx: Array) -> None:
         bent = min(p[1] * x, p[3])
-        growth = np.exp(bent)
+        growth = exp(bent)
         dp[0], dp[1], dp[2], dx[0] = growth * (1.0 + (p[1] * x - bent)), p[0] * growth * x, 1.0, p[0] * growth * p[1]
 
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:

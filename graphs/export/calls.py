@@ -21,7 +21,7 @@ _PRIMITIVES = (compiling.as_sample, compiling.borrowed, compiling.port, compilin
 _NAMES = {
     **{id(f): f"numpy.{f.__name__}" for f in _OTHERS},
     **{id(f): f.__name__ for f in _PRIMITIVES},
-    **{id(f): f"numpy.{f.__name__}" for f in (elementary.tanh, elementary.log, elementary.decay)},
+    **{id(f): f"numpy.{f.__name__}" for f in (elementary.tanh, elementary.log, elementary.exp, elementary.decay)},
     **PURE_FUNCTIONS,
 }
 """The C library's functions stand in for the elementary ones, which rest on the bits and range of a double."""

@@ -155,6 +155,7 @@ def test_a_rescaled_function_gets_chunks_that_it_may_overwrite():
     ("ours", "reference", "x"),
     [
         (elementary.decay, lambda x: np.exp(-x), np.geomspace(1e-20, 707, 3000)),
+        (elementary.exp, np.exp, np.linspace(-707, 708.9, 3000)),
         (elementary.log, np.log, np.append(np.geomspace(1e-307, 1e308, 1500), np.linspace(0.5, 2, 1500))),
     ],
 )
