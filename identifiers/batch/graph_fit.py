@@ -101,5 +101,5 @@ class GraphFit(Identifier):
 
 def _never_forgets(model: Graph, samples: int) -> bool:
     """Whether a block has a mode that outlasts so many samples, as an integrator's does."""
-    parts = (getattr(block, "linear", block) for block in model.blocks.values())
+    parts: list[Any] = [getattr(block, "linear", block) for block in model.blocks.values()]
     return any(time_constant(part) > samples for part in parts if hasattr(part, "poles"))

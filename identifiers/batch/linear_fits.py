@@ -9,6 +9,7 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.history import poles_within
 from ..core.delay import Lag, block_means, matched_lags, onset
+from ..core.dependence import inflation
 from ..core.filters import Filter, filter_of, filtered
 from ..core.influence import bridged
 from ..core.least_squares import NormalEquations
@@ -23,8 +24,9 @@ _SAMPLES_PER_LAG = 4
 _LEAD_IN = 24
 """The samples of rest that are put before a record which starts so, since a regression needs a past."""
 
-_BY_CHANCE = 0.8
-"""Of so many lags and delays, one may leave this share of y unexplained by chance."""
+_BY_CHANCE, _MOST_BY_CHANCE = 6, 0.2
+"""Of so many lags and delays, one may explain this many times log(N)/N of y by chance, for N independent samples. One
+that explains the second share is worth a try on any record."""
 
 _COARSE_SAMPLES = 2000
 
@@ -87,7 +89,8 @@ def slow_fits(x: Array, y: Array, at_rest: bool, matched: Sequence[Lag] | None =
     The coarse filters' poles are taken to the record's own rate by p ↦ p^(1/step). The lags may be `matched` already.
     """
     x = x - (x[0] if at_rest else x.mean())
-    lags = [] if is_complex(x) else [lag for lag in matched or matched_lags(x, y) if lag.unexplained < _BY_CHANCE]
+    chance = min(_BY_CHANCE * np.log(len(y)) * inflation(y - np.nanmean(y)) / len(y), _MOST_BY_CHANCE)
+    lags = [] if is_complex(x) else [lag for lag in matched or matched_lags(x, y) if lag.unexplained < 1 - chance]
     for lag in lags:
         yield _numerator(x, y, lag.denominator, lag.delay, 1)
     step = int(min(lags[0].time_scale // _SAMPLES_PER_LAG, len(x) // 100)) if lags else 0
@@ -113,7 +116,7 @@ def _numerator(x: Array, y: Array, a: Array, delay: int, length: int) -> LinearF
 
 def octave_poles(samples: int) -> Array:
     """The poles of time constants 1, 2, 4, …, up to a quarter of so many samples."""
-    return np.exp(-(2.0 ** -np.arange(max(np.log2(samples / 4), 1))))
+    return np.asarray(np.exp(-(2.0 ** -np.arange(max(np.log2(samples / 4), 1)))))
 
 
 def joint_shares(inputs: Array, y: Array) -> Array:

@@ -12,6 +12,7 @@ from ..core.criterion import EXACT
 from ..core.dependence import COLOURED
 from ..core.dither import Dither
 from ..core.filters import Integrating, Shape, shape_of, static_gain
+from ..core.levels import rarity
 from ..core.normalisation import cascade, chain, standardiser
 from ..core.outliers import outlier_indices, without_spikes
 from ..core.records import Record, Records
@@ -50,6 +51,7 @@ GAIN = 3.0
 def explored(records: Records, memory: int, screens: bool, time_scale: float = 1.0) -> Workbench:
     """A workbench on as much of the standardised records as choosing a model takes."""
     samples = max(_EXPLORED_SAMPLES // _worth(records), int(_EXPLORED_TIME_SCALES * time_scale))
+    samples = int(samples * rarity(records.joined().y))
     bench = prepared(excerpt(records, samples, memory), memory, screens, time_scale, GAIN)
     return bench.but(dither=Dither.suiting(records, memory))
 

@@ -19,6 +19,7 @@ from ..core.dependence import inflation
 from ..core.dither import Dither
 from ..core.filters import Filter, Integrating, Shape, shape_of
 from ..core.least_squares import minimise
+from ..core.levels import rarity
 from ..core.objective import Objective, Penalty
 from ..core.records import Record, Records
 from ..core.whitening import Whitener
@@ -237,8 +238,8 @@ class Workbench:
     @cached_property
     def short(self) -> "Workbench":
         """A workbench on the start of each record, which is enough for a race."""
-        enough = max(_RACED_SAMPLES, _RACED_INDEPENDENT * self.inflation, _RACED_TIME_SCALES * self.time_scale)
-        if 3 * enough > 2 * self.records.samples:
+        needs = self.rarity * _RACED_SAMPLES, _RACED_INDEPENDENT * self.inflation, _RACED_TIME_SCALES * self.time_scale
+        if 3 * (enough := max(needs)) > 2 * self.records.samples:
             return self
         return self._heads(lambda samples: max(int(enough * samples / self.records.samples), 50))
 
@@ -256,6 +257,11 @@ class Workbench:
         """The most samples for which an input stays alike: those between its moves, or those that count as one."""
         moves = np.count_nonzero(np.diff(inputs := self.joined.u), axis=1).clip(1)
         return float(max(inputs.shape[1] / moves.min(), *(inflation(u - u.mean()) for u in inputs)))
+
+    @cached_property
+    def rarity(self) -> float:
+        """That of the outputs: see `core.levels.rarity`."""
+        return rarity(self.joined.y)
 
     @property
     def is_step_test(self) -> bool:

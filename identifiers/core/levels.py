@@ -12,6 +12,15 @@ _LEAST_VARIANCE = 0.04
 
 _ENOUGH = 16384
 
+_RAREST = 3.0
+"""A search of counts may take this many times as long as another."""
+
+
+def rarity(y: Array) -> float:
+    """The samples for each one that is above y's least value. An excerpt of counts must be so many times as long."""
+    known = y[~np.isnan(y)].real
+    return min(max(len(known), 1) / max(np.count_nonzero(known > known.min(initial=np.inf)), 1), _RAREST)
+
 
 def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] | None:
     """The spread s over the error's RMS, as a function of the prediction; None unless the criterion prefers it to 1.

@@ -149,7 +149,7 @@ class Search(Scoreboard):
     @property
     def signals(self) -> Record:
         """The stretch of the records that starts are made from."""
-        stop = int(max(_START_SAMPLES, _START_TIME_SCALES * self.bench.time_scale))
+        stop = int(max(_START_SAMPLES * self.bench.rarity, _START_TIME_SCALES * self.bench.time_scale))
         bench = self.bench.on(self.bench.dithered) if self.records.is_complex else self.bench
         return Record(*(side[:, :stop] for side in bench.joined))
 

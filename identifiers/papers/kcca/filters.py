@@ -90,7 +90,8 @@ class KernelRLS(OnlineKernelIdentifier):
         return self.method == "ald" and self.width is None
 
     def _start(self, u: Array, y: Array) -> tuple[Array, State]:
-        levels = np.unique(np.rint((u - u[:1]) * _LEVELS / (np.ptp(u) or 1.0)), return_index=True)[1] if len(u) else []
+        width = np.ptp(u) if len(u) else 0.0
+        levels = np.unique(np.rint((u - u[:1]) * _LEVELS / (width or 1.0)), return_index=True)[1]
         of_u, of_y = self._standardisers(u[levels], y)
         state = *self._kernel_filter(of_u.gain, self.window), new_screen(u, y, 1, self.outliers)
         return Units.new(of_u=tuple(of_u), of_y=tuple(of_y)), state

@@ -127,7 +127,7 @@ class Match(NamedTuple):
             (u, np.where(np.isnan(r), self.filtered_input(u), r)) for u, r in zip(inputs, from_output, strict=True)
         ]
         pairs = excerpt_of(pairs, _STRETCH + 3 * self.delay, self.delay + delays)
-        gram = sum(regression(u, (u, self.delay, delays), (r, 0, length)).gram for u, r in pairs)
+        gram = np.sum([regression(u, (u, self.delay, delays), (r, 0, length)).gram for u, r in pairs], axis=0)
         filters = pseudo_inverse(gram[delays:, delays:])[0] @ gram[delays:, :delays]  # each ends in its level
         energies = gram.diagonal()[:delays].real
         costs = energies - np.sum(gram[:delays, delays:].T * filters, axis=0).real

@@ -68,7 +68,8 @@ def _alike(search: Search) -> Parts:
             filters = [delayed(lag, delay) for delay in search.frame.lags[j]]
             equations = regression(y, *((row, 0, 1) for row in map(search.path(j).response, filters, inputs)))
             fits.append((equations.cost(gains := equations.solve_with_ridge()), gains, filters))
-        _, (*gains, parts.levels[j]), filters = min(fits, key=lambda fit: fit[0])
+        _, gains, filters = min(fits, key=lambda fit: fit[0])
+        parts.levels[j] = gains[-1]
         parts.filters.update({(j, i): scaled(it, gains[i] or 1e-6) for i, it in enumerate(filters)})
     return parts
 

@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ....blocks import Curve
+from ....blocks import Curve, Exponential
 from ....blocks.arrays import Array
 from ....graphs import Graph
 from ...batch.workbench import Candidate
 from ...core.filters import Filter, scaled
 from ...core.least_squares import NormalEquations
+from ...core.levels import rarity
 from ..matrix import Parts
 from ..paths import Path
 from ..search import POOR, Search
@@ -22,9 +23,12 @@ Filters = Mapping[tuple[int, int], Filter]
 
 _SMOOTHING = 1e-2
 
+_COUNTS = 1.1
+"""An output of this `rarity` may be counts, of which a spline would fit the few large ones."""
+
 
 class Wiener(Cascade):
-    """Starts: the linear model and the even direction; then random filters and, if all is poor, a long one."""
+    """Starts: the linear model, the even direction and a rate; then random filters and, if all is poor, a long one."""
 
     name, title = "wiener", "Wiener"
     blocks: ClassVar = {"linear": Filter, "static": Curve}
@@ -42,6 +46,8 @@ class Wiener(Cascade):
                 last = path.straight(path.response(options[0][0, 0], inputs[0]))
                 yield self.layout.graph(self.parts(linear)._replace(last={0: last}))
                 return
+            if linear and search.is_scalar and rarity(search.signals.y) > _COUNTS:
+                yield self.layout.graph(_as_rate(search, options[0]))
             options.append(even_directions(search, list(inputs)))
             if not search.is_scalar:  # a strong curve suggests false modes
                 options.append(backfitted(search, partial(Path.filter, most_order=1)).filters)
@@ -60,6 +66,16 @@ def _inner(search: Search, first: Mapping[int, Any], filters: Filters, output: i
     path, inputs = search.path(), search.signals.u
     row = ((block, first[i](inputs[i]) if first else inputs[i]) for (j, i), block in filters.items() if j == output)
     return np.asarray(sum(path.response(block, x) for block, x in row) + 0 * inputs[0])
+
+
+def _as_rate(search: Search, filters: Filters) -> Parts:
+    """An exponential above y's floor. For a Gaussian x of unit size, its rate is E[x·y]/E[y] (Stein's lemma)."""
+    x, (y,) = _inner(search, {}, filters, 0), search.signals.y
+    size, floor = x.std() or 1.0, np.nanmin(y)
+    x, mean = x / size, np.nanmean(y - floor)
+    rate = np.clip(np.nanmean((x - x.mean()) * (y - floor)) / mean, -2, 2) / max(np.abs(x).max() / 10, 1)
+    curve = Exponential(mean / np.exp(rate * x).mean(), rate, floor)
+    return Parts({}, {(0, 0): scaled(filters[0, 0], 1 / size)}, {0: curve}, {})
 
 
 def with_output_curves(search: Search, first: dict[int, Any], options: Sequence[Filters]) -> list[Parts]:

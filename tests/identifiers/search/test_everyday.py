@@ -215,6 +215,13 @@ def test_a_plant_that_holds_still_is_no_stale_sensor(plant, hold):
     assert not stale(plant(u), u[np.newaxis]).any()
 
 
+@on_seeds(3, of=4)
+def test_rare_counts_behind_a_slow_lag(seed):
+    u, test = noise(30_000, seed), noise(4000, 9)
+    counts = np.random.default_rng(seed).poisson(np.exp(-3.9 + 2.8 * lag(u, 8, 1)))
+    assert within(identify(u, counts), test, np.exp(-3.9 + 2.8 * lag(test, 8, 1))) < 0.3
+
+
 def test_hum_is_no_part_of_the_plant():
     fit = identify(STEPS, lfilter(*LAG_20, STEPS) + 0.2 * np.sin(1.9 * np.arange(len(STEPS))) + 0.02 * noise(1200))
     assert fit.structure_ == "linear"
