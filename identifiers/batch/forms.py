@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...blocks.arrays import Array
+from ..core.dependence import DWELL
 from ..core.filters import (
     Filter,
     Integrating,
@@ -25,8 +26,8 @@ from ..core.regressors import regression
 from .linear_fits import stable
 from .workbench import LONGEST, MOST_POLES, Candidate, Workbench
 
-_SLOW, DWELL = 4, 12
-"""A filter's time constant and its input's dwell, from which steps of one sample no longer find its delay."""
+_SLOW = 4
+"""A filter's time constant from which, under a slow input, steps of one sample no longer find its delay."""
 
 _LEAPS = 8
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex
 from ...blocks.linear.history import poles_within
 from ..core.delay import Lag, block_means, matched_lags, onset
-from ..core.dependence import inflation
+from ..core.dependence import DWELL, dwell, inflation
 from ..core.filters import Filter, filter_of, filtered
 from ..core.influence import bridged
 from ..core.least_squares import NormalEquations
@@ -122,8 +122,11 @@ def octave_poles(samples: int) -> Array:
 def joint_shares(inputs: Array, y: Array) -> Array:
     """Each input's part of y, by one regression on single and double lags of every octave of all the inputs.
 
-    Fitted alone, an input that steps would claim the answer to another's step, as a late one to its own.
+    Fitted alone, an input that steps would claim the answer to another's step, as a late one to its own. Fast inputs
+    cannot, and these lags would only blur their answers, so their shares are 0.
     """
+    if dwell(inputs) <= DWELL:
+        return np.zeros(inputs.shape)
     poles, stride = octave_poles(len(y)), len(y) // _JOINT_SAMPLES | 1
 
     def bank(u: Array) -> Iterator[Array]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..core.criterion import EXACT
-from ..core.dependence import COLOURED, EVIDENT, dependence, inflation
+from ..core.dependence import COLOURED, DWELL, EVIDENT, dependence, inflation
 from ..core.filters import time_constant
 from ..core.levels import spread_by_level
 from ..core.outliers import false_spikes, outliers, with_gaps
@@ -224,7 +224,11 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     if not predictor.rules.is_finished:
         predictor = with_best_integrators(other, with_best_delays(other, predictor))
     evidence = input_dependence(other, predictor)
-    if evidence > EVIDENT and not predictor.rules.is_finished:  # its orders were chosen under drift
+    if evidence > EVIDENT and not predictor.rules.is_finished:  # its delays and orders were chosen under drift
+        if bench.input_dwell > DWELL:  # a whitened error has no slope toward a distant delay
+            ramped = other.but(coloured=False)
+            moved = with_best_delays(ramped, with_own_noise(ramped, predictor))
+            predictor = other.best(predictor, with_own_noise(other, moved))
         predictor = with_own_noise(other, revised_orders(other, predictor))
         evidence = input_dependence(other, predictor)
     return (with_inflation(other, predictor), predictor) if evidence < EVIDENT else (bench, leader)

@@ -15,7 +15,7 @@ from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT, Criterion
-from ..core.dependence import inflation
+from ..core.dependence import dwell
 from ..core.dither import Dither
 from ..core.filters import Filter, Integrating, Shape, shape_of
 from ..core.least_squares import minimise
@@ -254,9 +254,8 @@ class Workbench:
 
     @cached_property
     def input_dwell(self) -> float:
-        """The most samples for which an input stays alike: those between its moves, or those that count as one."""
-        moves = np.count_nonzero(np.diff(inputs := self.joined.u), axis=1).clip(1)
-        return float(max(inputs.shape[1] / moves.min(), *(inflation(u - u.mean()) for u in inputs)))
+        """The `dwell` of the inputs."""
+        return dwell(self.joined.u)
 
     @cached_property
     def rarity(self) -> float:

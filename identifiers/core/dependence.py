@@ -32,6 +32,10 @@ _LATER, _SURELY = 0.02, 6.0
 standard deviations."""
 
 
+DWELL = 12
+"""Inputs of a longer `dwell` are slow: single samples no longer tell their delays, or one from another."""
+
+
 def inflation(residual: Array) -> float:
     """Σ|ρ[k]|² over all lags, less what chance gives: how many samples are worth one independent sample."""
     count = max(int(np.count_nonzero(~np.isnan(residual))), 1)
@@ -45,6 +49,12 @@ def surprise(signal: Array) -> float:
     """N·log of the variance that the signal's own past leaves unexplained: −2·log-likelihood, but for a constant."""
     whitener = Whitener.estimated([signal - np.nanmean(signal)])
     return float(-2 * np.count_nonzero(~np.isnan(signal)) * np.log(abs(whitener.table[-1, 0])))
+
+
+def dwell(inputs: Array) -> float:
+    """The most samples for which an input stays alike: those between its moves, or those that count as one."""
+    moves = np.count_nonzero(np.diff(inputs), axis=1).clip(1)
+    return float(max(inputs.shape[1] / moves.min(), *(inflation(u - u.mean()) for u in inputs)))
 
 
 def anticipates(u: Array, y: Array) -> bool:

@@ -19,7 +19,7 @@ _RAREST = 3.0
 def rarity(y: Array) -> float:
     """The samples for each one that is above y's least value. An excerpt of counts must be so many times as long."""
     known = y[~np.isnan(y)].real
-    return min(max(len(known), 1) / max(np.count_nonzero(known > known.min(initial=np.inf)), 1), _RAREST)
+    return min(max(len(known), 1) / max(int(np.sum(known > known.min(initial=np.inf))), 1), _RAREST)
 
 
 def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] | None:

@@ -57,7 +57,7 @@ class LongSearch(NamedTuple):
     def settles(self, short: Search) -> bool:
         """Whether no ordinary model can win. What the short linear one misses of the long one, so does a cascade."""
         linear = self.search.found[self.search.structure(LongLinear)]
-        missed = _error_of(short, short.leader(), self.search) - linear.error
+        missed = min(_error_of(short, short.leader(), self.search), 1.0) - linear.error
         return bool(missed > 0 and _score(self.search) < np.log(missed) - TELLING)
 
 

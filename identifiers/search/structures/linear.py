@@ -7,8 +7,8 @@ import numpy as np
 
 from ....blocks.arrays import Array
 from ....graphs import Graph
-from ...batch.forms import DWELL
 from ...batch.linear_fits import joint_shares, octave_poles
+from ...core.dependence import DWELL
 from ...core.filters import Filter, delayed, filter_of, filtered, scaled
 from ...core.influence import bridged
 from ...core.regressors import regression

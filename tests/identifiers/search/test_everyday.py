@@ -222,6 +222,12 @@ def test_rare_counts_behind_a_slow_lag(seed):
     assert within(identify(u, counts), test, np.exp(-3.9 + 2.8 * lag(test, 8, 1))) < 0.3
 
 
+def test_a_ramp_does_not_hide_a_dead_time():
+    experiment = TIERS["drift"].draw(np.random.default_rng(40_086))
+    fit = identify(experiment.u, experiment.y)
+    assert (fit.structure_, fit.delay_) == ("linear", 18)
+
+
 def test_hum_is_no_part_of_the_plant():
     fit = identify(STEPS, lfilter(*LAG_20, STEPS) + 0.2 * np.sin(1.9 * np.arange(len(STEPS))) + 0.02 * noise(1200))
     assert fit.structure_ == "linear"
