@@ -10,7 +10,6 @@ from ...graphs import Graph
 from ..analysis.bands import Band, curve_band, output_band, response_band
 from ..analysis.training import Training
 from ..core.dependence import inflation
-from ..core.filters import time_constant
 from ..core.identifier import Identifier
 from ..core.lead import lead_of
 from ..core.objective import Objective
@@ -18,6 +17,9 @@ from ..core.records import is_several, narrowed
 
 _MOST_ALIKE = 25
 """The most samples of `initial` that count as one, about half of those usually given."""
+
+_HOLDS, _FADES = 0.1, 10
+"""Over the records, an integrator loses less than the first share, and an ordinary mode decays so many times."""
 
 
 class GraphFit(Identifier):
@@ -48,7 +50,7 @@ class GraphFit(Identifier):
         several = len(training.rmse) > 1
         self.rmse_: Any = training.rmse if several else float(training.rmse[0])
         first, sizes = objective.residuals_of_head(values), training.rmse
-        if _never_forgets(self.model_, objective.records.samples):  # its error builds up, and is not there at first
+        if _only_integrates(self.model_, objective.records.samples):  # its error builds up, and is not there at first
             sizes = np.fmin(sizes, [rms(np.diff(row)) for row in first])
         self._slow_noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in first])
         self.noise_: Any = dict(zip(self.model_.outputs, training.noise, strict=True)) if several else training.noise[0]
@@ -99,7 +101,8 @@ class GraphFit(Identifier):
         return self.training_.tap(tap).extent
 
 
-def _never_forgets(model: Graph, samples: int) -> bool:
-    """Whether a block has a mode that outlasts so many samples, as an integrator's does."""
+def _only_integrates(model: Graph, samples: int) -> bool:
+    """Whether the model has an integrator, and no other mode so slow that a few outputs could mistake it for one."""
     parts: list[Any] = [getattr(block, "linear", block) for block in model.blocks.values()]
-    return any(time_constant(part) > samples for part in parts if hasattr(part, "poles"))
+    leaks = np.concatenate([[], *(np.abs(1 - part.poles()) * samples for part in parts if hasattr(part, "poles"))])
+    return bool((leaks < _HOLDS).any() and not ((leaks >= _HOLDS) & (leaks < _FADES)).any())

@@ -84,7 +84,10 @@ def shortcomings(kept: Records, errors: list[Array], delay: int) -> Iterator[tup
 
 @np.errstate(all="ignore")
 def _arx_errors(inputs: Array, y: Array, delay: int) -> dict[str, Array]:
-    """The free-run errors of least-squares ARX models of a few orders, each from the measured first outputs."""
+    """The free-run errors of least-squares ARX models of a few orders, each from the level of the first outputs.
+
+    From the outputs themselves, one could ring on with a hum that the input has no part in.
+    """
     from scipy.signal import lfilter, lfiltic
 
     found, whole, late = {}, bridged(y), max(delay - 1, 0)
@@ -95,7 +98,8 @@ def _arx_errors(inputs: Array, y: Array, delay: int) -> dict[str, Array]:
         solution = regression(y, *((u, late, order + 1) for u in inputs), (whole, 1, order)).solve()
         numerators, a = solution[: -order - 1].reshape(len(inputs), -1), np.r_[1, -solution[-order - 1 : -1]]
         drive = sum(filtered(b, 1, np.roll(u, late)) for b, u in zip(numerators, inputs, strict=True)) + solution[-1]
-        run = lfilter([1.0], a, drive[first:], zi=lfiltic([1.0 + 0 * a[0]], a, whole[:first][::-1][:order]))[0]
+        level = whole[first - order : first].mean()
+        run = lfilter([1.0], a, drive[first:], zi=lfiltic([1.0 + 0 * a[0]], a, np.full(order, level)))[0]
         if np.isfinite(np.abs(run).max() ** 2):
             found[f"an ARX model of order {order}"] = np.r_[np.full(first, np.nan), y[first:] - run]
     return found

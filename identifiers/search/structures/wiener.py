@@ -72,7 +72,7 @@ def _as_rate(search: Search, filters: Filters) -> Parts:
     """An exponential above y's floor. For a Gaussian x of unit size, its rate is E[x·y]/E[y] (Stein's lemma)."""
     x, (y,) = _inner(search, {}, filters, 0), search.signals.y
     size, floor = x.std() or 1.0, np.nanmin(y)
-    x, mean = x / size, np.nanmean(y - floor)
+    x, mean = x / size, np.nanmean(y - floor) or 1.0
     rate = np.clip(np.nanmean((x - x.mean()) * (y - floor)) / mean, -2, 2) / max(np.abs(x).max() / 10, 1)
     curve = Exponential(mean / np.exp(rate * x).mean(), rate, floor)
     return Parts({}, {(0, 0): scaled(filters[0, 0], 1 / size)}, {0: curve}, {})
