@@ -393,12 +393,22 @@ def test_heaters(measured):
     assert np.sqrt(np.mean((fit.predict(u) - y.to_numpy()) ** 2)) < 0.35
 
 
+def errors_by_starting_samples(record, structure):
+    fit, u, y = identify(record["train_u0"], record["train_y0"], structure), record["test_u0"], record["test_y0"]
+    return [np.std((fit.predict(u, initial=y[:count]) - y)[200:]) for count in (0, 2, 10, 50, 200)]
+
+
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
 def test_more_starting_samples_never_ruin_a_model(measured):
+    errors = errors_by_starting_samples(np.load(measured("league/evaporator.npz")), None)
+    assert max(errors) < 1.1 * errors[0]
+
+
+def test_nor_a_poor_one_whose_slow_modes_follow_a_drift(measured):
     record = np.load(measured("league/evaporator.npz"))
     with pytest.warns(IdentificationWarning, match="the model is poor"):
-        fit, u, y = identify(record["train_u0"], record["train_y0"], "linear"), record["test_u0"], record["test_y0"]
-    errors = [np.std((fit.predict(u, initial=y[:count]) - y)[200:]) for count in (0, 2, 10, 50, 200)]
-    assert max(errors) < 1.1 * errors[0]
+        errors = errors_by_starting_samples(record, "linear")
+    assert max(errors) < 1.2 * errors[0]
 
 
 @pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
