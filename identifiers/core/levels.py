@@ -28,7 +28,7 @@ def spread_by_level(error: Array, predicted: Array) -> Callable[[Array], Array] 
     s² is a convex quadratic in the prediction, which holds both counts and noise that is a share of the reading. It
     is fitted by reweighted least squares (Carroll and Ruppert, Transformation and Weighting in Regression, 1988).
     """
-    from scipy.optimize import lsq_linear  # nnls cycles on these dependent terms before SciPy 1.15
+    from scipy.optimize import lsq_linear  # nnls cycles on these dependent terms in SciPy 1.14
 
     known = np.flatnonzero(~np.isnan(error))
     known = known[:: len(known) // _ENOUGH | 1]

@@ -143,7 +143,7 @@ class Scoreboard:
                 self.offer(refined(bench, leader, 1))
 
     def _shake_off_the_noise(self) -> None:
-        """After a few steps, a ramp or slow noise can stand in for a lag or a dead time. Seek those without them."""
+        """After one step, a ramp or slow noise can stand in for a lag or a dead time. Seek those without them."""
         bench, leader = self.bench, self.leader()
         if bench.coloured and bench.is_step_test and self._leads_linearly() and not leader.rules.is_finished:
             self.offer(terms.with_own_noise(bench, refined(*terms.as_simulation(bench, leader), 2)))
