@@ -1,7 +1,7 @@
 """Small operations that generated code needs, each with a Python meaning and a compiled one."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import types
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .functions import F, Function, generated
 
 Array = NDArray[Any]
+Arrays = TypeVar("Arrays", Array, tuple[Array, ...])
 
 
 class BecameComplex(Exception):
@@ -69,15 +70,22 @@ def in_registers(array: Array, size: int) -> Array:
     return array[:size].copy()
 
 
-def borrowed(array: Array) -> Array:
-    """An argument's array, whose slices cost no reference counting. The caller keeps it alive."""
-    return array
+def borrowed(arrays: Arrays) -> Arrays:
+    """An argument's array or tuple of arrays, whose uses cost no reference counting. The caller keeps it alive."""
+    return arrays
 
 
-def _uncounted(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    view = context.make_array(signature.return_type)(context, builder, value=arguments[0])
+def _uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        pairs = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        return context.make_tuple(builder, kind, [_uncounted(context, builder, *pair) for pair in pairs])
+    view = context.make_array(kind)(context, builder, value=value)
     view.meminfo = cgutils.get_null_value(view.meminfo.type)
     return view._getvalue()
+
+
+def _lower_borrowed(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _uncounted(context, builder, signature.return_type, arguments[0])
 
 
 def _note_alias(view: str, arguments: Any, *aliases: Any) -> None:
@@ -87,7 +95,7 @@ def _note_alias(view: str, arguments: Any, *aliases: Any) -> None:
 
 borrowed.overloaded = True  # type: ignore[attr-defined]
 type_callable(borrowed)(lambda _: lambda array: array)
-lower_builtin(borrowed, types.Array)(_uncounted)
+lower_builtin(borrowed, types.Any)(_lower_borrowed)
 ir_utils.alias_func_extensions[borrowed.__name__, __name__] = _note_alias
 
 

@@ -157,9 +157,10 @@ class LearnerStage(Stage):
     """One online identifier outside feedback."""
 
     def rehearse(self, s: Array, wires: Wires, context: Context) -> None:
+        s = self.prepare(self.parameters, s, wires, context)
         context.learners[self.nodes[0].path].rehearse(*self.nodes[0].ports, is_complex(s))
         for wire in self.targets:
-            wires[wire] = self.prepare(self.parameters, s, wires, context)
+            wires[wire] = s
 
     def _run(self, p: Array, s: Array, wires: Wires, context: Context) -> None:
         signals, outputs = self.inputs(s, wires), len(self.targets)

@@ -75,7 +75,7 @@ def unrolled(
         )
         advance, span = f"advance{i}(p{i}, s{i}, {x}, {y})", circuit.parameter_spans[i]
         if i in supplied:
-            before.append(f"p{i}, s{i} = learners[{list(supplied).index(i)}]")
+            before.append(f"p{i}, s{i} = borrowed(learners[{list(supplied).index(i)}])")
         else:
             most = REGISTER_STATES + 1 if isinstance(node.block, History) else _COPIED_PARAMETERS
             load(f"p{i}", "P" if is_complex(node.block.packed) else "P.real", span.start, span.stop - span.start, most)

@@ -144,8 +144,7 @@ class Learner(Identifier):
         """Take a copy through a warm-up, so that a stream need not stall there. The scheduler calls this."""
         twin = copy.copy(self)
         twin.reset()
-        noise = np.random.default_rng(0).standard_normal((inputs + outputs, self.warm_up + 1))
-        noise = noise + 1j * noise[:, ::-1] if complex_signals else noise
+        noise = rehearsal_noise(inputs + outputs, self.warm_up + 1, complex_signals)
         with withheld_warnings(), suppress(ValueError):  # settings that suit the stream may not suit this noise
             twin.learn(noise[:inputs], noise[0] + 0.1 * noise[inputs:])
         return twin
@@ -325,6 +324,12 @@ class Learner(Identifier):
         """Over the last part of the stretch, by when a new start has had some time to learn."""
         later = np.s_[:, -(min(stretch.u.shape[1], len(self._ring) - self._memory() % FOREVER) // 2) :]
         return unexplained(stretch.y[later], stretch.predictions[later], self.centres_input)
+
+
+def rehearsal_noise(channels: int, samples: int, is_complex: bool) -> Array:
+    """White signals, in rows."""
+    noise = np.random.default_rng(0).standard_normal((channels, samples))
+    return np.asarray(noise + 1j * noise[:, ::-1] if is_complex else noise)
 
 
 def _numbered(stem: str, count: int) -> tuple[str, ...]:

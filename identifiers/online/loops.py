@@ -11,7 +11,8 @@ from .watch import observe
 
 LEARN_CHUNK = """
 def run(settings, state, watch, ring, u, y, predictions):
-    ring, local, is_sane = borrowed(ring), registers(watch, 1), True
+    settings, state, ring = borrowed((settings, state, ring))
+    local, is_sane = registers(watch, 1), True
     local[0] = watch[0]
     for k in range(u.shape[1]):
         x = {column}
@@ -27,6 +28,7 @@ def run(settings, state, watch, ring, u, y, predictions):
 
 LEARN_SAMPLE = """
 def run(settings, state, watch, ring, u, y):
+    settings, state, ring = borrowed((settings, state, ring))
     x = {sample}
     for c in range(len(x)):
         if np.isinf(x[c]) or (c < {inputs} and np.isnan(x[c])):

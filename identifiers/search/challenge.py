@@ -12,7 +12,8 @@ from ...blocks import Affine
 from ...graphs import Graph
 from ..batch import terms
 from ..batch.network.assembly import Assembly
-from ..batch.network.linear import LEAST_INDEPENDENT
+from ..batch.network.linear import LEAST_INDEPENDENT, LinearSearch
+from ..batch.network.training_set import TrainingSet
 from ..batch.workbench import MOST_POLES, Candidate, Workbench, curves_of
 from ..core.criterion import EXACT
 from ..core.dependence import TINGED, inflation
@@ -56,6 +57,13 @@ class Challenger(Structure):
     def proposal(self, contest: Contest, rival: float) -> Proposal | None:
         """Its model, unless that could not come near the `rival` loss."""
         raise NotImplementedError
+
+    def example(self, curves: int, members: int) -> Graph:
+        """The mean of models of one state, from a fit to noise, which also loads the code of fitting."""
+        inputs, outputs = self.records.inputs, self.records.outputs
+        u, y = np.split(np.random.default_rng(0).standard_normal((400, len(inputs + outputs))), [len(inputs)], axis=1)
+        model = LinearSearch(TrainingSet([u], [y]), orders=[1]).predictor.enlarged(curves=curves)
+        return Assembly([model] * members, 0 * u[0], 0 * u[0]).graph(inputs, outputs)
 
     def in_units(self, graph: Graph, units: Units) -> Graph:
         restated = Assembly.of(graph).in_units(units.before, units.after, units.delay, units.operating_point)

@@ -92,6 +92,10 @@ class Structure(Contender):
         """The blocks that a prior has shrunk, and that are too large to have a covariance."""
         return []
 
+    def examples(self) -> list[Graph]:
+        """Models with each kind of block or loop that it adds to a cascade's, for a stream to compile beforehand."""
+        return []
+
     def notes(self) -> list[str]:
         """Sentences for the printed result."""
         return []

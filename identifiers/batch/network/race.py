@@ -51,7 +51,7 @@ _AMPLE = 400
 _SOME_GAIN, _CLEAR_GAIN = 0.25, 0.4
 """In the scouts' prediction loss. On linear plants under coloured noise and drift, they gain up to 0.2."""
 
-_MOST_MEMBERS, _TOLERATED = 6, 0.5
+MOST_MEMBERS, _TOLERATED = 6, 0.5
 """A member joins unless it would put the committee's loss this far above the winner's, which flatters the winner."""
 
 _STRAY = 2.5
@@ -107,7 +107,7 @@ class Race:
         data, work = self._data, _SCOUTING * allowance(self._data)
         linear = data.prediction_loss(data.errors(restarted(self._linear.predictor, data)))
         scouts = self._entrants([], work, _SCOUT_NOISE_ORDER)
-        for most, share in (len(scouts), 1.0), (_MOST_MEMBERS, 0.5):
+        for most, share in (len(scouts), 1.0), (MOST_MEMBERS, 0.5):
             scouts = self._heat(scouts[:most], share * work)
             errors = np.mean([it.errors for it in _members(scouts)], axis=0)
             if (gain := linear - data.prediction_loss(errors)) > _CLEAR_GAIN:
@@ -219,7 +219,7 @@ def _members(field: list[Trainee]) -> list[Trainee]:
     winner, members = field[0], field[:1]
     for other in field[1:]:
         errors = np.mean([it.errors for it in (*members, other)], axis=0)
-        if len(members) < _MOST_MEMBERS and winner.judged(errors, winner.data) < winner.loss + _TOLERATED:
+        if len(members) < MOST_MEMBERS and winner.judged(errors, winner.data) < winner.loss + _TOLERATED:
             members.append(other)
     return members
 

@@ -19,12 +19,12 @@ from ...core.records import Record, Records
 from ...search import StructureSearch
 from ..base import OnlineIdentifier
 from ..excitation import GROWTH
-from ..learner import MAX_CHANNELS, RECENT, State
+from ..learner import MAX_CHANNELS, RECENT, State, rehearsal_noise
 from ..watch import Stretch
 from .first_fit import FirstFit, quiet_lead
 from .gauss_newton import SIGNALS, VALUES, GaussNewton, clear_signals
 from .repertoire import repertoire
-from .review import WORSE, error_levels, fits_better
+from .review import error_levels, fits_better, is_rise
 from .self_start import SelfStart, mean_model
 
 MAX_PARAMETERS = 1024
@@ -32,6 +32,8 @@ _SEARCHED_SAMPLES = 1000
 
 _TRIES = 2
 """Batch fits for a risen error before it is accepted as noise. The first one's samples may straddle the change."""
+
+_REVIEWS_KEPT = 32
 
 
 class RecursiveOutputError(OnlineIdentifier):
@@ -66,8 +68,8 @@ class RecursiveOutputError(OnlineIdentifier):
     _graph: Graph
     _free: list[Parameter]
     _first_input: Array
-    _least_errors: Any = np.inf
-    """Each output's lowest level of error at a review."""
+    _errors: tuple[Array, ...] = ()
+    """The outputs' levels of error at the latest reviews."""
     _tries = 0
     _found: Graph | None = None
     """A graph that already fits the samples which `_start` is about to get."""
@@ -111,9 +113,9 @@ class RecursiveOutputError(OnlineIdentifier):
 
     def rehearse(self, inputs: int, outputs: int, complex_signals: bool) -> Self | None:
         """A search may need the code of blocks that the rehearsal's own samples do not call for."""
-        if self._search and not complex_signals:
-            u = np.random.default_rng(0).standard_normal(self.warm_up)
-            FirstFit(repertoire(), select(repertoire()), u, u, self.outliers).scales()
+        for graph in repertoire(self._search.structure, inputs, outputs, complex_signals) if self._search else ():
+            u, y = (rehearsal_noise(len(it), self.warm_up, complex_signals) for it in (graph.inputs, graph.outputs))
+            FirstFit(graph, select(graph), u, y, self.outliers).scales()
         return super().rehearse(inputs, outputs, complex_signals)
 
     def _read(self, u: Any, y: Any) -> Records:
@@ -125,7 +127,7 @@ class RecursiveOutputError(OnlineIdentifier):
 
     def reset(self) -> None:
         super().reset()
-        self._found, self._least_errors, self._tries = None, np.inf, 0
+        self._found, self._errors, self._tries = None, (), 0
         if not self._search:
             self._names = tuple(self.graph.inputs), tuple(self.graph.outputs)
 
@@ -188,9 +190,9 @@ class RecursiveOutputError(OnlineIdentifier):
         """
         stretch, has_risen = self._latest(), False
         if (GROWTH * self._latest_powers() * self.warm_up > self._excitation.at_start)[0].any():
-            errors = error_levels(stretch.y, stretch.predictions)
-            self._least_errors = np.fmin(errors, self._least_errors if self._tries < _TRIES else np.inf)
-            has_risen = (errors > WORSE * self._least_errors).any()
+            earlier = self._errors[-_REVIEWS_KEPT:] if self._tries < _TRIES else ()
+            self._errors = (*earlier, error_levels(stretch.y, stretch.predictions))
+            has_risen = is_rise(np.array(self._errors))
         is_due = has_risen and (self.forgetting < 1 or not self._excitation.has_worked) and self._can_start_on(stretch)
         if (is_due or self._settings[0].is_lost) and self._watch[0].kept >= self.warm_up:
             self._tries += not self._reconsider(stretch, False)
@@ -213,10 +215,10 @@ class RecursiveOutputError(OnlineIdentifier):
 
     @cached_property
     def _method(self) -> GaussNewton:
-        """Searched models of real signals all share one compilation."""
-        is_shared = self._search and not is_complex(self._first_input)
-        spare = [node.block for node in repertoire().plan().netlist.nodes] if is_shared else []
-        return GaussNewton(self._graph, self._free, spare)
+        """All the models that one search can give share one compilation."""
+        signals = self._inputs, len(self._names[1]), is_complex(self._first_input)
+        graphs = repertoire(self._search.structure, *signals) if self._search else []
+        return GaussNewton(self._graph, self._free, [node.block for it in graphs for node in it.plan().netlist.nodes])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_method"}

@@ -8,7 +8,7 @@ from ...core.identifier import simulate
 from ..excitation import CLEARLY_BETTER
 from ..watch import Stretch
 
-WORSE = 1.5
+_WORSE = 1.5
 """An error that has grown by this factor has over twice the variance: more than chance or tracking adds."""
 
 _CLIPPED = 10.0
@@ -21,11 +21,19 @@ _PRECISE = 1e-3
 def error_levels(y: Array, predictions: Array) -> Array:
     """Each output's clipped root-mean-square error over the later half of the samples; NaN if that is all gaps."""
     levels, later = np.full(len(y), np.nan), np.s_[:, y.shape[1] // 2 :]
-    for number, (measured, errors) in enumerate(zip(y[later], np.abs(y - predictions)[later], strict=True)):
-        if (known := ~np.isnan(measured)).any():
-            clipped = np.minimum(errors[known], _CLIPPED * np.median(errors[known]))
-            levels[number] = max(rms(clipped), _PRECISE * measured[known].std(), 1e-300)
+    for number, (measured, predicted) in enumerate(zip(y[later], predictions[later], strict=True)):
+        if count := np.count_nonzero(known := measured == measured):
+            errors, measured = np.sort(np.abs(measured - predicted)[known]), measured[known]
+            clipped = np.minimum(errors, _CLIPPED * errors[count // 2])
+            levels[number] = max(rms(clipped), _PRECISE * rms(measured - measured.sum() / count), 1e-300)
     return levels
+
+
+def is_rise(levels: Array) -> bool:
+    """Whether the last row of `error_levels` stands out of their median. Their least would fall for ever by chance."""
+    known = np.count_nonzero(levels == levels, axis=0)
+    medians = np.sort(levels, axis=0)[(known - 1) // 2, np.arange(len(known))]
+    return bool((levels[-1] > _WORSE * medians).any())
 
 
 def fits_better(new: Graph, old: Graph, stretch: Stretch, is_lost: bool) -> bool:
@@ -36,11 +44,11 @@ def fits_better(new: Graph, old: Graph, stretch: Stretch, is_lost: bool) -> bool
     levels, running = _levels_of(new, stretch), error_levels(stretch.y, stretch.predictions)
     is_finite = np.isfinite(levels).all()
     is_better = is_finite and np.prod(levels / _levels_of(old, stretch)) ** 2 < CLEARLY_BETTER
-    return bool(is_better and (is_lost or (levels < WORSE * running).all()))
+    return bool(is_better and (is_lost or (levels < _WORSE * running).all()))
 
 
 def _levels_of(graph: Graph, stretch: Stretch) -> Array:
     try:
-        return error_levels(stretch.y, simulate(graph, stretch.u.T).T)
+        return error_levels(stretch.y, np.atleast_2d(simulate(graph, stretch.u.T).T))
     except ValueError:  # it overflows
         return np.full(len(stretch.y), np.inf)

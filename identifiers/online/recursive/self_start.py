@@ -32,7 +32,7 @@ class SelfStart:
 
     def __init__(self, search: StructureSearch, tracks: bool, outliers: bool) -> None:
         self._search, self._tracks = copy.copy(search).set_params(outliers=outliers and search.outliers), tracks
-        self._known = tuple(search.known or ())
+        self.structure, self._known = search.structure, tuple(search.known or ())
 
     def check(self, selectors: Iterable[str]) -> None:
         """Refuse the name of a block that the structure will not have."""

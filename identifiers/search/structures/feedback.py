@@ -13,7 +13,7 @@ from ...batch.workbench import LONGEST, Rules
 from ...core.filters import Filter, Integrating, Shape, coefficients, delayed, scaled, signed_gain
 from ...core.influence import bridged
 from ...core.regressors import regression
-from ...curves.bases import polynomial_over
+from ...curves.bases import polynomial_over, spline_over
 from ..frame import Units
 from ..search import Search, Structure
 from .linear import Linear
@@ -59,6 +59,11 @@ class Feedback(Structure):
 
     def shares_gain(self, graph: Graph, path: str) -> bool:
         return path != "linear1"
+
+    def examples(self) -> list[Graph]:
+        faint = FIR([0, 0.1])
+        blocks = {"linear1": faint, "linear2": IIR([1], [1, 0.1]), "linear3": faint, "output_offset": Offset(0)}
+        return [_loop({**blocks, "static": over(np.arange(9.0), 3)}) for over in (polynomial_over, spline_over)]
 
     @classmethod
     def holds(cls, graph: Graph) -> bool:

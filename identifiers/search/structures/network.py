@@ -1,5 +1,7 @@
 """A state-space block with a bank of curves in feedback, or the mean of a few."""
 
+from ....graphs import Graph
+from ...batch.network.race import MOST_MEMBERS
 from ..challenge import Challenger, Proposal
 from ..contest import Contest
 
@@ -8,6 +10,9 @@ class Networks(Challenger):
     """Starts: the state-space models, with random curves. See `batch.network.race`."""
 
     name, title = "network", "Network"
+
+    def examples(self) -> list[Graph]:
+        return [self.example(1, members) for members in range(2, MOST_MEMBERS + 1)]
 
     def proposal(self, contest: Contest, rival: float) -> Proposal | None:
         is_given = self.knowledge.structure == self.name

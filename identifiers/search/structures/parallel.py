@@ -41,11 +41,15 @@ class Parallel(Structure):
     def may_integrate(self, path: str) -> bool:
         return False
 
+    @property
+    def _most_branches(self) -> int:
+        return _MOST_COMPLEX_BRANCHES if self.records.is_complex else _MOST_BRANCHES
+
     def explore(self, search: Search, effort: int) -> None:
         is_complex = self.records.is_complex
         cascades = (it for kind in (Hammerstein, Wiener, LNL) if (it := search.best(kind)) and not it.integrates)
         bases = sorted(cascades, key=search.rank)[: 3 - is_complex]
-        for _ in range((_MOST_COMPLEX_BRANCHES if is_complex else _MOST_BRANCHES) - 1):
+        for _ in range(self._most_branches - 1):
             held = search.found.get(self)
             search.contend(self, [start for base in bases for start in self._beside(search, base)])
             best = search.found.get(self)
@@ -59,6 +63,9 @@ class Parallel(Structure):
         delay = min(sum(it.delay for it in path.blocks.values() if isinstance(it, Filter)) for path in paths)
         for added, offset in _memory_polynomial(u, rest, delay) if self.records.is_complex else _branches(search, rest):
             yield closed(_joined([*paths, added], level + offset), ends)
+
+    def examples(self) -> list[Graph]:
+        return [_joined([series(FIR([1]))] * count, 0.0) for count in range(2, self._most_branches + 1)]
 
     @classmethod
     def holds(cls, graph: Graph) -> bool:

@@ -197,6 +197,9 @@ class ProcessModel(Structure):
         winner = min(field, key=lambda candidate: bench.fit(candidate, 0).error)
         return None if winner is best else search.bench.fit(winner, _ITERATIONS, 0.1)
 
+    def examples(self) -> list[Graph]:
+        return [series(Process(1.0, [2.0], 0.5))]
+
     @classmethod
     def holds(cls, graph: Graph) -> bool:
         return [type(block) for block in (chain(graph) or {}).values() if not isinstance(block, Offset)] == [Process]

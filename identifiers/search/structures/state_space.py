@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from ....graphs import Graph
 from ...core.filters import Filter
 from ..challenge import Challenger, Proposal
 from ..contest import Contest
@@ -13,6 +14,9 @@ class SharedPoles(Challenger):
 
     name, title, is_linear = "state_space", "State-space", True
     blocks: ClassVar[Mapping[str, Any]] = {"linear": Filter}
+
+    def examples(self) -> list[Graph]:
+        return [self.example(0, 1)]
 
     def proposal(self, contest: Contest, rival: float) -> Proposal | None:
         if not contest.linear.orders:
