@@ -125,10 +125,9 @@ def _lines(branch: Branch) -> list[str]:
 
 
 _STEP = """
-P, S, v = borrowed(P), borrowed(S), borrowed(v)
-T, vector, matrix = borrowed(memory[0]), borrowed(memory[1]), borrowed(memory[2])
-table, nodes, widths = borrowed(tables[0]), borrowed(tables[1]), borrowed(tables[2])
-tables = table, nodes, widths, borrowed(tables[3]), borrowed(tables[4])
+P, S, v, memory, tables = borrowed((P, S, v, memory, tables))
+T, vector, matrix = memory
+table, nodes, widths = tables[:3]
 """
 
 _CHUNK = """

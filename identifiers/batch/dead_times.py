@@ -48,7 +48,7 @@ def _planned_again(old: Objective, values: Array) -> Objective:
         for it, value in zip(old.parameters, values.tolist(), strict=False)
     ]
     objective = Objective(graph, moved, old.records, old.whiteners, "recursive" if old.model.states else "rest")
-    longest = min(record.samples for record in old.records) // 2
+    longest = min(old.records.lengths) // 2
     objective.skip = min(objective.model.memory(), longest) if old.model.states else old.skip
     return objective
 
@@ -74,7 +74,7 @@ def leaps_from(samples: float, longest: int) -> Array:
 
 
 def _leaps(objective: Objective, values: Array) -> Iterator[Objective]:
-    longest = min(record.samples for record in objective.records) // 2
+    longest = min(objective.records.lengths) // 2
     for index, parameter in enumerate(objective.parameters):
         if _is_dead_time(objective, parameter) and not objective.model.states:
             period = objective.graph[parameter.path].seconds_per_sample

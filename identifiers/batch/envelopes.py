@@ -8,7 +8,8 @@ from ..core.criterion import EXACT
 from ..core.least_squares import NormalEquations
 from ..curves.bases import LinearCurve, roughness, spline_over, with_weights
 from ..curves.knots import thinned
-from .workbench import Candidate, Workbench
+from .candidate import Candidate
+from .workbench import Workbench
 
 _SIZES = {"polynomial": (1, 2, 3, 4, 5, 6, 8), "spline": (2, 3, 4, 6, 9, 13, 18, 25)}
 _FIRST_DEGREE = 4

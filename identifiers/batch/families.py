@@ -21,8 +21,9 @@ from ...blocks.arrays import Array
 from ..core.criterion import EXACT
 from ..curves.bases import basis, polynomial_over
 from ..curves.knots import FIRST_INTERVALS, INTERVALS, spline_like, thinned
+from .candidate import Candidate, curves_of
 from .tracing import traced
-from .workbench import Candidate, Workbench, curves_of
+from .workbench import Workbench
 
 FAMILIES = {
     "polynomial": Polynomial,

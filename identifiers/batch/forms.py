@@ -23,8 +23,9 @@ from ..core.filters import (
     truncated,
 )
 from ..core.regressors import regression
+from .candidate import LONGEST, MOST_POLES, Candidate
 from .linear_fits import stable
-from .workbench import LONGEST, MOST_POLES, Candidate, Workbench
+from .workbench import Workbench
 
 _SLOW = 4
 """A filter's time constant from which, under a slow input, steps of one sample no longer find its delay."""
@@ -86,7 +87,7 @@ def _leaps(bench: Workbench, candidate: Candidate, path: str) -> Iterator[Filter
 
 def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
     """The candidate with an exact integrator for a filter's slowest pole, or a leak for one, if that scores better."""
-    samples = max(record.samples for record in bench.records)
+    samples = max(bench.records.lengths)
     for path, block in candidate.filters.items():
         b, a = coefficients(block)
         if isinstance(block, Integrating):

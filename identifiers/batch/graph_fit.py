@@ -9,14 +9,11 @@ from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..analysis.bands import Band, curve_band, output_band, response_band
 from ..analysis.training import Training
-from ..core.dependence import inflation
+from ..core.dependence import slow_noise
 from ..core.identifier import Identifier
 from ..core.lead import lead_of
 from ..core.objective import Objective
 from ..core.records import is_several, narrowed
-
-_MOST_ALIKE = 25
-"""The most samples of `initial` that count as one, about half of those usually given."""
 
 _HOLDS, _FADES = 0.1, 10
 """Over the records, an integrator loses less than the first share, and an ordinary mode decays so many times."""
@@ -52,7 +49,7 @@ class GraphFit(Identifier):
         first, sizes = objective.residuals_of_head(values), training.rmse
         if _only_integrates(self.model_, objective.records.samples):  # its error builds up, and is not there at first
             sizes = np.fmin(sizes, [rms(np.diff(row)) for row in first])
-        self._slow_noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in first])
+        self._slow_noise = slow_noise(sizes, first)
         self.noise_: Any = dict(zip(self.model_.outputs, training.noise, strict=True)) if several else training.noise[0]
 
     def _saved_beside(self, bands: bool) -> dict[str, Any]:

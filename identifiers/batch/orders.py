@@ -9,7 +9,8 @@ from ...blocks.arrays import Array
 from ..core.criterion import EXACT
 from ..core.filters import Filter, Shape, coefficients, delayed, reshaped, shape_of
 from ..core.normalisation import chain
-from .workbench import Candidate, Workbench
+from .candidate import Candidate
+from .workbench import Workbench
 
 _ROUNDS = 14
 _LEAP = 24

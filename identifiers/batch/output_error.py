@@ -125,7 +125,7 @@ class OutputError(GraphFit):
     ) -> Fit:
         objective = Objective(graph, select(graph, self.free, self.frozen), records, whiteners, start)
         if start != "rest":
-            objective.skip = min(objective.model.memory(), min(record.samples for record in records) // 2)
+            objective.skip = min(objective.model.memory(), min(records.lengths) // 2)
         starts = [objective.start(), *nearer_starts(objective, self._bounds(objective))]
         best = self._minimised(objective, starts.pop(0))
         for values in starts if restated is None else [objective.settled(restated), *starts]:
@@ -185,7 +185,7 @@ class OutputError(GraphFit):
 def _rough_fit(graph: Graph, parameters: list[Parameter], records: Records) -> tuple[Array, float]:
     """A fit that is good enough to start from. It leaves out the start of each record, which may not be at rest."""
     objective = Objective(graph, parameters, records, [Whitener.white(spread) for spread in spreads(records)])
-    objective.skip = min(100, min(record.samples for record in records) // 10)
+    objective.skip = min(100, min(records.lengths) // 10)
     solution = minimise(objective, objective.start(), 40, 1e-4)
     return solution.values, solution.cost if np.isfinite(solution.cost) else np.inf
 

@@ -17,6 +17,7 @@ from ..core.normalisation import cascade, chain, standardiser
 from ..core.outliers import outlier_indices, without_spikes
 from ..core.records import Record, Records
 from ..curves.tails import held_to_points
+from .candidate import Candidate, Rules, curves_of
 from .envelopes import revised_envelope
 from .families import conforms, covering, revised_curve
 from .forms import other_forms, with_best_delays, with_best_integrators, without_cancelling_pairs
@@ -31,7 +32,7 @@ from .terms import (
     with_own_noise,
     with_weights,
 )
-from .workbench import Candidate, Rules, Workbench, curves_of
+from .workbench import Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
 """A long record is explored on an excerpt, its model revised on a longer one, and then only fitted."""
@@ -76,7 +77,7 @@ def refined(bench: Workbench, candidate: Candidate, rounds: int = 3) -> Candidat
 
 
 def _fall(before: Candidate, after: Candidate) -> float:
-    return float(np.log(before.error + EXACT) - np.log(after.error + EXACT)) if np.isfinite(before.error) else 0.0
+    return before.behind(after) if np.isfinite(before.error) else 0.0
 
 
 def revised_filters(bench: Workbench, candidate: Candidate) -> Candidate:
@@ -207,7 +208,7 @@ def refined_cascade(
     standard, rules = records.like([Record(before(it.u), after(it.y)) for it in records]), _GivenShapes(kept_forms)
     field = [Candidate(rules, cascade(before(u), before.inverse(), after, **(chain(it) or {}))) for it in starts]
     memory = sum(shape_of(block).stop for block in field[0].filters.values())
-    bench = explored(standard, min(memory, min(record.samples for record in records) // 2), screens)
+    bench = explored(standard, min(memory, min(records.lengths) // 2), screens)
     best = bench.fit(bench.best(*(bench.fit(start, 10, 0.3) for start in field)))
     bench, best = screened(bench, best) if screens else (bench, best)
     bench, best = with_best_start(with_inflation(bench, best), best)

@@ -49,7 +49,7 @@ def screened_start(
         return np.asarray(outliers(y[0] - found[1], y[0], u) | (spiky & np.isnan(found[1])))
 
     found, left_out = screened(restarted(spiky), restarted, judged, y, spiky) if screens else (start(records), spiky)
-    return found[0], split_indices(np.flatnonzero(left_out), [record.samples for record in records])
+    return found[0], split_indices(np.flatnonzero(left_out), records.lengths)
 
 
 def without_far_inputs(records: Records) -> tuple[Records, Array]:

@@ -10,7 +10,8 @@ import numpy as np
 from ...blocks.arrays import rms
 from ..core.criterion import EXACT
 from ..core.dither import Dither
-from .workbench import Candidate, Workbench
+from .candidate import Candidate
+from .workbench import Workbench
 
 _TAME = 2.0
 """A power gain, between standardised signals, that needs no taming."""
@@ -52,5 +53,4 @@ def _gains(bench: Workbench, dither: Dither, candidate: Candidate) -> tuple[floa
     probes = (bench.short.but(dither=Dither(dither.spectra, variance=variance)) for variance in (0.0, _PROBE))
     quiet, dithered = (probe.residuals(candidate) for probe in probes)
     changes = dithered - quiet
-    whitened = [it.whitened(row) for it, row in zip(candidate.noise, changes, strict=False)] or changes
-    return float(np.square(rms(changes)) / _PROBE), float(np.square(rms(np.array(whitened))) / _PROBE)
+    return float(np.square(rms(changes)) / _PROBE), float(np.square(rms(candidate.whitened(changes))) / _PROBE)

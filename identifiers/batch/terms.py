@@ -13,9 +13,10 @@ from ..core.regressors import off_a_line
 from ..core.starting_state import moves_by_itself, starts_quietly
 from ..core.whitening import Whitener
 from ..curves.jumps import jumps_of
+from .candidate import Candidate, curves_of
 from .forms import with_best_delays, with_best_integrators
 from .orders import revised_orders
-from .workbench import Candidate, Workbench, curves_of
+from .workbench import Workbench
 
 Judged = tuple[Workbench, Candidate]
 
@@ -77,7 +78,7 @@ def screened(bench: Workbench, leader: Candidate) -> Judged:
         if np.array_equal(np.isnan(residuals) | excluded, np.isnan(bench.joined.y)):
             break
         bench, before = bench.but(records=with_gaps(bench.measured, excluded)), leader
-        if abs(np.log(((leader := bench.fit(leader, 0)).error + EXACT) / (before.error + EXACT))) < TELLING:
+        if abs(before.behind(leader := bench.fit(leader, 0))) < TELLING:
             break
         leader = bench.fit(leader, 4, 0.3)
     return bench, leader
@@ -109,7 +110,7 @@ def with_own_noise(
         return bench.fit(candidate._replace(noise=()), 2 * iterations, 0.3) if candidate.noise else candidate
     for _ in range(alternations if np.isfinite(candidate.error) else 0):
         before = candidate
-        residuals = np.insert(bench.weighted_residuals(candidate), bench.joins, np.nan, axis=1)
+        residuals = np.insert(bench.weighted_residuals(candidate), bench.records.joins, np.nan, axis=1)
         noise = _noise(residuals, NOISE_ORDER * bench.coloured, bench.noise_rests)
         candidate = bench.fit(candidate._replace(noise=noise), iterations, 0.3)
         if abs(bench.score(before) - bench.score(candidate)) < bench.criterion.parameter_cost:
@@ -130,15 +131,14 @@ def _noise(residuals: Array, order: int, from_rest: bool) -> list[Whitener]:
 
 def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:
     """With as many independent samples as the leader's weighted residual holds."""
-    rows = bench.weighted_residuals(leader)
-    weighted = [it.whitened(row) for it, row in zip(leader.noise, rows, strict=True)] if leader.noise else rows
-    return bench.but(inflation=float(np.mean([inflation(row) for row in weighted])))
+    rows = leader.whitened(bench.weighted_residuals(leader))
+    return bench.but(inflation=float(np.mean([inflation(row) for row in rows])))
 
 
 def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = False) -> float:
     """The strongest evidence that a weighted and whitened residual depends on an input; or that its size does."""
     (inputs, outputs), residuals = bench.joined, bench.residuals(candidate)
-    residuals[:, bench.joins % outputs.shape[1]] = np.nan
+    residuals[:, bench.records.joins % outputs.shape[1]] = np.nan
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
     return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
@@ -154,10 +154,10 @@ def with_weights(bench: Workbench, leader: Candidate) -> Judged:
     if bench.records.is_complex or leader.error < EXACT or np.log(bench.weighted_at / leader.error) < TELLING:
         return bench, leader
     residuals = bench.residuals(leader)
-    white = [it.whitened(row) for it, row in zip(leader.noise, residuals, strict=True)] if leader.noise else residuals
-    variances = np.array([_variances(*rows) for rows in zip(white, bench.joined.y - residuals, strict=True)])
+    pairs = zip(leader.whitened(residuals), bench.joined.y - residuals, strict=True)
+    variances = np.array([_variances(*rows) for rows in pairs])
     if (gain := np.log(variances).mean()) < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
-        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), bench.joins, axis=1))
+        weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), bench.records.joins, axis=1))
         if input_dependence(weighted, leader) < max(EVIDENT, np.sqrt(_LITTLE * bench.count)):
             fitted = weighted.fit(leader, 6, 0.3)
             return weighted.but(weighted_at=fitted.error), fitted

@@ -11,7 +11,8 @@ from ...blocks.arrays import Array
 from ..curves.bases import has_long_tails
 from ..curves.jumps import BESIDE, best_gap, rounds_a_jump, steep_pieces
 from ..curves.knots import fine_knots, supported
-from .workbench import Candidate, Workbench
+from .candidate import Candidate
+from .workbench import Workbench
 
 _ROUNDS = 4
 """Narrowing a jump moves the filters, which moves the samples beside it."""

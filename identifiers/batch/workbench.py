@@ -2,13 +2,13 @@
 
 import dataclasses
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
-from ...blocks import IIR, Block, Curve, Envelope, IQImbalance, Offset, PiecewiseLinear, Spline, Sum
+from ...blocks import IIR, Curve, Envelope, IQImbalance, Offset, PiecewiseLinear, Spline, Sum
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import poles_within
 from ...graphs import Graph
@@ -17,16 +17,14 @@ from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT, Criterion
 from ..core.dependence import dwell
 from ..core.dither import Dither
-from ..core.filters import Filter, Integrating, Shape, shape_of
 from ..core.least_squares import minimise
 from ..core.levels import rarity
 from ..core.objective import Objective, Penalty
 from ..core.records import Record, Records
 from ..core.whitening import Whitener
 from ..curves.bases import roughness
+from .candidate import Candidate, curves_of
 from .dead_times import is_stale
-
-MOST_POLES, LONGEST = 12, 128
 
 _WORK = 600_000
 """The most samples times iterations of one fit. Long records only confirm what their excerpts showed."""
@@ -50,83 +48,6 @@ _LEAST_END = 0.08
 
 _BEND = 0.5
 """The prior's standard deviation for a spline's change of slope from knot to knot, over the spread of its values."""
-
-
-class Rules:
-    """What a refinement may change in a model. By default, anything."""
-
-    name = ""
-    frozen: Collection[str] = ()
-    """Blocks that keep their values, and parameters as "block.parameter"."""
-    kept_forms: Collection[str] = ()
-    """Curves whose parameters move, but whose form stays."""
-    is_finished = False
-    """Whether its models come fitted, with their size. Only their starting states are then estimated."""
-
-    def allows(self, path: str, shape: Shape) -> bool:
-        """Whether the filter at `path` may have this shape."""
-        return shape.poles <= MOST_POLES and shape.stop - shape.delay <= LONGEST
-
-    def admits(self, path: str, block: Filter, shape: Shape | None = None) -> bool:
-        """Whether this filter may stand at `path`, in its own shape or another. An integrator counts as a pole."""
-        shape, integrates = shape or shape_of(block), isinstance(block, Integrating)
-        return (
-            self.allows(path, shape._replace(poles=shape.poles + integrates)) and self.may_integrate(path) >= integrates
-        )
-
-    def may_integrate(self, path: str) -> bool:
-        """Whether the filter at `path` may hold an exact integrator."""
-        return True
-
-    def families(self, path: str) -> Collection[str] | None:
-        """The families that the curve at `path` may have; None for any."""
-        return None
-
-    def shares_gain(self, graph: Graph, path: str) -> bool:
-        """Whether a curve could make up for a change in the gain of the filter at `path`."""
-        return bool(curves_of(graph))
-
-
-class Candidate(NamedTuple):
-    """A model, with what was fitted beside it, its weighted mean squared error and its degrees of freedom."""
-
-    rules: Rules
-    graph: Graph
-    states: Mapping[tuple[Any, ...], float] = {}
-    noise: Sequence[Whitener] = ()
-    """For each output. Together they have a determinant of 1, so that log(error) is the likelihood."""
-    error: float = np.inf
-    size: float = 0
-    damping: float = 1e-3
-    """Where Levenberg-Marquardt goes on from."""
-
-    def changed(self, blocks: Mapping[str, Block]) -> "Candidate":
-        """The candidate with other blocks, as a start for a fit."""
-        return self._replace(graph=self.graph.with_blocks(blocks))
-
-    def restarted(self, path: str, block: Block) -> "Candidate":
-        """The same, for a block so different that its old starting states would mislead."""
-        return self.changed({path: block})._replace(states={k: v for k, v in self.states.items() if k[1] != path})
-
-    def allows(self, path: str, shape: Shape) -> bool:
-        """Whether its rules let the filter at `path` take another shape."""
-        return self.rules.admits(path, self.graph[path], shape)
-
-    @property
-    def integrates(self) -> bool:
-        """Whether it holds an exact integrator."""
-        return any(isinstance(it, Integrating) or getattr(it, "integrator", False) for it in self.graph.blocks.values())
-
-    @property
-    def filters(self) -> dict[str, Filter]:
-        """The filters that may change, by path."""
-        blocks = self.graph.blocks.items()
-        return {path: it for path, it in blocks if isinstance(it, Filter) and path not in self.rules.frozen}
-
-
-def curves_of(graph: Graph) -> dict[str, Curve | Envelope]:
-    """A graph's curves, by path."""
-    return {path: block for path, block in graph.blocks.items() if isinstance(block, Curve | Envelope)}
 
 
 class _Confined(Objective):
@@ -226,11 +147,6 @@ class Workbench:
         return Record(u, np.where(self.counted, y, np.nan))
 
     @cached_property
-    def joins(self) -> Array:
-        """Where each of those records but the first begins."""
-        return np.cumsum([record.samples for record in self.records])[:-1]
-
-    @cached_property
     def dithered(self) -> Records:
         """The records that candidates are fitted to."""
         return self.dither.added_to(self.records) if self.dither and self.dither.variance else self.records
@@ -292,7 +208,7 @@ class Workbench:
         start: Start = "settled" if self.at_rest else "recursive"
         ramps = self.drifts and (self.at_rest or not candidate.integrates)
         objective = _Confined(graph, parameters, self.dithered, whiteners, start, ramps=ramps)
-        longest = max(record.samples for record in self.records)
+        longest = max(self.records.lengths)
         objective.confine(np.inf if self.at_rest else longest)
         objective.skip, objective.penalty = self.skip, _shrinkage(candidate, parameters, self.gain)
         objective.weights = self.weights

@@ -25,7 +25,8 @@ _BEFORE, _AFTER = 24, 8
 _CLEARLY = 1.5
 """How many times better later inputs must predict y than earlier ones do, for y to be suspected of leading."""
 
-_MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
+MOST_CORRELATED, MOST_REGRESSED = 2**18, 6000
+"""Samples. More cost time, and no longer change a proposal."""
 
 _FIRST_CORRELATED, _PLAIN = 2**14, 500
 """A longer record is correlated in full unless this many samples show a peak of this height."""
@@ -49,7 +50,7 @@ def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
     u, y = pairs[0]
     before = min(_BEFORE, max(len(u) // 40, 2))
     count = before + min(_AFTER, before)
-    if np.count_nonzero(~np.isnan(y[max(peak, 0) :][:_MOST_REGRESSED])) < 6 * count:
+    if np.count_nonzero(~np.isnan(y[max(peak, 0) :][:MOST_REGRESSED])) < 6 * count:
         return [max(peak - 2, 0)]
     around, first = _Window.at(u, y, peak - before, count), _Window.at(u, y, 0, count)
     onset = min(around.onset, peak)
@@ -78,7 +79,7 @@ def decided_delay(proposed: list[int], error: Callable[[int], float], rows: int,
 
 def _telling(pairs: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
     """As much of the records as a correlation needs, the longest first."""
-    pairs = sorted(((u[:_MOST_CORRELATED], y[:_MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
+    pairs = sorted(((u[:MOST_CORRELATED], y[:MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
     return [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
 
 
@@ -116,7 +117,7 @@ class _Window(NamedTuple):
     @classmethod
     def at(cls, u: Array, y: Array, first: int, count: int) -> "_Window":
         u, y = (u[: len(u) - first], y[first:]) if first >= 0 else (u[-first:], y[:first])
-        u, y = u[:_MOST_REGRESSED] - u.mean(), y[:_MOST_REGRESSED]
+        u, y = u[:MOST_REGRESSED] - u.mean(), y[:MOST_REGRESSED]
         bent = u * np.abs(u) if np.iscomplexobj(u) else np.abs(u)
         equations = regression(y, (u, 0, count), (bent, 0, count), (bridged(y), 1, min(8, count // 2)))
         groups = np.arange(2 * count).reshape(2, count).T

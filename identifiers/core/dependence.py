@@ -17,6 +17,9 @@ TINGED, COLOURED = 1.03, 1.2
 _OWN_LAGS, _INPUT_LAGS, _CHANCE = 2, 6, 0.002
 """Unrelated signals pass one of the twelve tests about 3 % of the time."""
 
+_MOST_ALIKE = 25
+"""The most samples of `initial` that count as one, about half of those usually given."""
+
 _LAGS = 12
 _MOST_TESTED = 8000
 
@@ -43,6 +46,11 @@ def inflation(residual: Array) -> float:
     squares = (products[1:] / (products[0] or 1)) ** 2
     total = 1 + 2 * squares[squares > 9 / count].sum()
     return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > COLOURED else 1.0
+
+
+def slow_noise(sizes: Array, residuals: Array) -> Array:
+    """For each output, the deviation of the white noise that would say as little of a starting state."""
+    return np.asarray(sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals]))
 
 
 def surprise(signal: Array) -> float:

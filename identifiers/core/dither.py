@@ -35,7 +35,7 @@ class Dither(NamedTuple):
     @classmethod
     def suiting(cls, records: Records, memory: int) -> "Dither | None":
         """None if the inputs leave nothing out. Only a baseband one has a variance before there is a model."""
-        u, y = (side[:, :_SAMPLES_READ] for side in max(records, key=lambda record: record.samples))
+        u, y = (side[:, :_SAMPLES_READ] for side in records.longest)
         power = _power_spectra(u - u.mean(axis=1, keepdims=True))
         shares = 1 / (1 + (power / (_LEFT_OUT * power.mean(axis=1, keepdims=True) + 1e-300)) ** 4)
         shares *= shares.mean(axis=1, keepdims=True) > _NARROWEST

@@ -204,7 +204,7 @@ def screened(
 
 def with_gaps(records: Records, left_out: Array) -> Records:
     """The records with gaps at these samples, which have a row for each output and the records end to end."""
-    pieces = np.split(left_out, np.cumsum([record.samples for record in records])[:-1], axis=1)
+    pieces = np.split(left_out, records.joins, axis=1)
     return records.like([Record(u, np.where(piece, np.nan, y)) for (u, y), piece in zip(records, pieces, strict=True)])
 
 

@@ -54,7 +54,22 @@ class Records:
     @property
     def samples(self) -> int:
         """The total length."""
-        return sum(record.samples for record in self)
+        return sum(self.lengths)
+
+    @property
+    def lengths(self) -> list[int]:
+        """Each record's length."""
+        return [record.samples for record in self]
+
+    @property
+    def joins(self) -> Array:
+        """With the records end to end, where each but the first begins."""
+        return np.cumsum(self.lengths)[:-1]
+
+    @property
+    def longest(self) -> Record:
+        """The longest record; of equals, the first."""
+        return max(self, key=lambda record: record.samples)
 
     @property
     def is_complex(self) -> bool:
@@ -65,6 +80,11 @@ class Records:
     def has_several_channels(self) -> bool:
         """Whether there is more than one input or more than one output."""
         return len(self.inputs) > 1 or len(self.outputs) > 1
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether they are real, with one input and one output."""
+        return not (self.is_complex or self.has_several_channels)
 
     def pairs(self) -> list[tuple[Array, Array]]:
         """Each record's first input and first output."""

@@ -40,7 +40,7 @@ def free_runs(
     model: Graph, records: Records, at_rest: bool, delay: int, noise: Any, lead: int = 0, memory: int = 0
 ) -> tuple[TrainingFit, list[Array]]:
     """The fit, and each record's y − ŷ with a row for each output. A long filter's `memory` is skipped."""
-    initial = 0 if at_rest or memory else min(_INITIAL_SAMPLES, *(record.samples // 4 for record in records))
+    initial = 0 if at_rest or memory else min(_INITIAL_SAMPLES, min(records.lengths) // 4)
     skipped = delay + initial if initial and 2 * delay >= initial else memory * (not at_rest)
     errors = []
     for u, y in records:
@@ -64,7 +64,7 @@ def _spread(y: Array) -> float:
 def shortcomings(kept: Records, errors: list[Array], delay: int) -> Iterator[tuple[str, float]]:
     """For each output that its mean or an ARX model fits better, on the samples that were kept: a sentence, and how
     many times the rival's error the model's is, apart from a level and a ramp."""
-    number = max(range(len(kept)), key=lambda number: kept[number].samples)
+    number = int(np.argmax(kept.lengths))
     inputs, outputs = (side[:, :_COMPARED_SAMPLES] for side in kept[number])
     inputs = (inputs - inputs.mean(axis=1, keepdims=True)) / (inputs.std(axis=1, keepdims=True) + 1e-300)
     for name, y, error in zip(kept.outputs, outputs, errors[number][:, :_COMPARED_SAMPLES], strict=True):

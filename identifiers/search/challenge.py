@@ -11,10 +11,11 @@ import numpy as np
 from ...blocks import Affine
 from ...graphs import Graph
 from ..batch import terms
+from ..batch.candidate import MOST_POLES, Candidate, curves_of
 from ..batch.network.assembly import Assembly
 from ..batch.network.linear import LEAST_INDEPENDENT, LinearSearch
 from ..batch.network.training_set import TrainingSet
-from ..batch.workbench import MOST_POLES, Candidate, Workbench, curves_of
+from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
 from ..core.dependence import TINGED, inflation
 from ..core.starting_state import starts_quietly

@@ -8,8 +8,8 @@ import numpy as np
 from ...blocks import IIR, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph, series
+from ..batch.candidate import Candidate
 from ..batch.terms import as_prediction
-from ..batch.workbench import Candidate
 from ..core.criterion import EXACT, Criterion
 from ..core.delay import onset
 from ..core.dependence import COLOURED, CONTROLLED, inflation, reaction
@@ -53,7 +53,7 @@ def inverts_a_controller(search: Search, linear: Candidate) -> bool:
     A plant can have that form too, so it takes an input that wanders, and either an exact fit or the sign of
     negative feedback together with integral action.
     """
-    if not search.is_scalar or search.frame.shift > 0:
+    if not search.records.is_scalar or search.frame.shift > 0:
         return False
     (block,), error = linear.filters.values(), np.nanvar(search.bench.residuals(linear))
     (b, a), (u,) = coefficients(block), search.bench.joined.u
@@ -87,9 +87,9 @@ class _Predictor(NamedTuple):
 
 def unstable_plant(search: Search, linear: Candidate) -> Graph | None:
     """A linear model with an unstable pole, if that predicts the records clearly better than any stable one."""
-    if not search.is_scalar or linear.error <= EXACT:
+    if not search.records.is_scalar or linear.error <= EXACT:
         return None
-    (u,), (y,) = max(search.bench.records, key=lambda record: record.samples)
+    (u,), (y,) = search.bench.records.longest
     best = min(_predictors(u, y, search.feedback), default=None, key=lambda predictor: predictor.score)
     if best is None or not _diverges(best.a, len(u)) or not (search.feedback or best.error < EXACT / _NEARLY_EXACT):
         return None

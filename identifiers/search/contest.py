@@ -7,6 +7,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
+from ..batch.candidate import Candidate
 from ..batch.network.assembly import Assembly
 from ..batch.network.effort import MOST_SAMPLES
 from ..batch.network.integrating import Increments
@@ -15,8 +16,9 @@ from ..batch.network.model import Realisation
 from ..batch.network.race import Race
 from ..batch.network.training_set import TrainingSet, correlation_time
 from ..batch.terms import NOISE_ORDER, prepared
-from ..batch.workbench import Candidate, Workbench
-from ..core.dependence import inflation
+from ..batch.workbench import Workbench
+from ..core.carrier import moved
+from ..core.dependence import slow_noise
 from ..core.identifier import simulate
 from ..core.objective import MAX_UNKNOWNS
 from ..core.outliers import with_gaps
@@ -40,9 +42,6 @@ _INITIAL, _SAMPLES_PER_INITIAL = 20, 100
 
 _RESOLUTION = 0.003
 """Predictions are compared down to this share of y's deviation. Any smooth error can be predicted to nothing."""
-
-_MOST_ALIKE = 25
-"""The most samples of those that count as one."""
 
 
 class Trial(NamedTuple):
@@ -102,7 +101,7 @@ class Contest:
     @cached_property
     def integrates(self) -> bool:
         """Whether the output is a lone one, and a lag and an integrator explain nearly all of it."""
-        for order in LinearSearch(self.records, True, [2]).orders if self.search.is_scalar else ():
+        for order in LinearSearch(self.records, True, [2]).orders if self.search.records.is_scalar else ():
             leak = np.abs(1 - np.linalg.eigvals(order.predictor.A)).min() * self.records.samples
             return bool(leak < _LEAK and order.loss < np.log(POOR))
         return False
@@ -111,7 +110,7 @@ class Contest:
     def _increments(self) -> Increments:
         pairs = self.records.records()
         pairs = [_with_longer_rest(*pair) for pair in pairs] if self.is_one_move_from_rest else pairs
-        late = [np.column_stack([*map(_delayed, u.T, self._delays)]) for u, _ in pairs]
+        late = [np.column_stack([*map(moved, u.T, self._delays, u[0])]) for u, _ in pairs]
         return Increments(TrainingSet(late, [y for _, y in pairs]), np.full(self.records.outputs, self.integrates))
 
     @cached_property
@@ -147,10 +146,10 @@ class Contest:
         heads = bench.heads(JUDGED_SAMPLES)
         residuals = heads.residuals(candidate) if candidate else heads.joined.y
         sizes = np.nan_to_num([rms(row) for row in residuals], nan=1.0, posinf=1.0)
-        noise = sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals])
+        noise = slow_noise(sizes, residuals)
         errors = [self._run(candidate.graph, u, y, noise) if candidate else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
-        inputs, misses = (np.split(side.T, heads.joins) for side in (heads.joined.u, residuals))
+        inputs, misses = (np.split(side.T, heads.records.joins) for side in (heads.joined.u, residuals))
         fitted = TrainingSet(inputs, [*map(self._increments.of_errors, misses)])
         left, known = (np.where(it.measured, it.y, 0.0) for it in (fitted, runs))
         is_unaided = bench.at_rest and (not bench.drifts or self.is_one_move_from_rest)
@@ -203,7 +202,3 @@ def _with_longer_rest(u: Array, y: Array) -> tuple[Array, Array]:
     resting = int(np.argmax((u != u[0]).any(axis=1))) or len(u)
     repeats = np.random.default_rng(0).integers(resting, size=max(len(u) // 2 - resting, 0))
     return np.concatenate([u[repeats], u]), np.concatenate([y[repeats], y])
-
-
-def _delayed(u: Array, samples: int) -> Array:
-    return np.concatenate([np.full(samples, u[0]), u])[: len(u)]

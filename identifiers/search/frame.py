@@ -7,10 +7,11 @@ import numpy as np
 from ...blocks import Affine
 from ...blocks.arrays import Array
 from ..batch.linear_fits import joint_shares, rational_fits, simplest
-from ..core.delay import Lag, matched_lags, proposed_delays
+from ..core.carrier import moved
+from ..core.delay import MOST_CORRELATED, MOST_REGRESSED, Lag, matched_lags, proposed_delays
 from ..core.filters import filtered
 from ..core.normalisation import standardiser
-from ..core.outliers import false_spikes
+from ..core.outliers import false_spikes, with_gaps
 from ..core.records import Record, Records
 from ..core.starting_state import starts_quietly
 
@@ -25,7 +26,6 @@ _LOOK_AHEAD, _SAMPLES_PER_LEAD = 8, 16
 response, and a causal model could imitate what comes before that only by amplifying what is out of band."""
 
 _MEMORY = 12
-_MOST_CORRELATED, _MOST_REGRESSED = 2**18, 6000
 
 TELLS = 0.5
 """A matched lag that leaves less than this share of y unexplained tells the plant's time scale."""
@@ -66,9 +66,7 @@ class Standardised:
         self.units = Units(u, before, [standardiser(row).inverse() for row in y], 0)
         kind, after = complex if records.is_complex else float, [each.inverse() for each in self.units.after]
         self.records = records.like([Record(_mapped(before, u, kind), _mapped(after, y, kind)) for u, y in records])
-        ends = np.cumsum([record.samples for record in records])[:-1]
-        pieces = zip(self.records, np.split(np.isnan(y), ends, axis=1), strict=True)
-        self._screened = records.like([Record(u, np.where(gaps, np.nan, y)) for (u, y), gaps in pieces])
+        self._screened = with_gaps(self.records, np.isnan(y))
         moves = max(np.count_nonzero(np.diff(u, axis=1), axis=1).min(), 1)
         self.time_scale = records.samples / moves / _SAMPLES_PER_MOVE
         """The samples that the plant, or its input, takes to do something new."""
@@ -76,7 +74,7 @@ class Standardised:
         """A delay that is surely not too long. A slow plant hides its onset from any correlation."""
         self.lags: dict[bool, list[Lag]] = {}
         """The lags that were matched, by whether that was from rest."""
-        u, y = max(self._screened, key=lambda record: record.samples)
+        u, y = self._screened.longest
         for row in y if len(u) == 1 and not records.is_complex else ():
             self.lags = {(quiet := starts_quietly(u)): matched_lags(u[0] - u[0, 0] * quiet, row)}
             lag = self.lags[quiet][0]
@@ -88,7 +86,7 @@ class Standardised:
         """Outputs by inputs: delays that are not negative, and then others if an output seems to lead its inputs."""
         if self.records.has_several_channels:
             u, y = self._screened.joined()
-            delays = np.array([_delays_of_each(u[:, :_MOST_CORRELATED], row[:_MOST_CORRELATED]) for row in y])
+            delays = np.array([_delays_of_each(u[:, :MOST_CORRELATED], row[:MOST_CORRELATED]) for row in y])
             return [delays.clip(0), delays] if (delays.max(axis=1) < 0).any() else [delays.clip(0)]
         return [np.array([[delay]]) for delay in proposed_delays(self._screened.pairs())]
 
@@ -108,7 +106,7 @@ class Frame:
         self.lags = delays - self.shift
         self.records = standard.records.like([self._shifted(record) for record in standard.records])
         self.records.require_samples(LEAST_SAMPLES, f"identify, after a delay of {self.shift} samples,")
-        typical = np.median([record.samples for record in self.records])
+        typical = np.median(self.records.lengths)
         self.memory = int(min(_MEMORY, typical // 8) + min(self.lags.max(), typical // 2))
 
     def _shifted(self, record: Record) -> Record:
@@ -138,7 +136,7 @@ class Frame:
 
 def look_ahead(records: Records) -> int:
     """`_LOOK_AHEAD`, or less if a record is too short to spare as many samples."""
-    return min(_LOOK_AHEAD, *(record.samples // _SAMPLES_PER_LEAD for record in records))
+    return min(_LOOK_AHEAD, min(records.lengths) // _SAMPLES_PER_LEAD)
 
 
 def _input_map(u: Array, is_complex: bool) -> Affine:
@@ -158,10 +156,10 @@ def _delays_of_each(inputs: Array, y: Array) -> list[int]:
         for i, u in enumerate(inputs):
             rest = y - shares.sum(axis=0) + shares[i]
             delays[i] = proposed_delays([(u, rest)])[-1]
-            late = np.concatenate([np.zeros(max(delays[i] - MARGIN, 0)), u])[: len(u)]
+            late = moved(u, max(delays[i] - MARGIN, 0))
             share = np.zeros(len(u))
             for x in (late, np.abs(late) - np.abs(late).mean()):
-                stop = max(delays[i], 0) + _MOST_REGRESSED
+                stop = max(delays[i], 0) + MOST_REGRESSED
                 fit = simplest(rational_fits(x[:stop], (rest - share)[:stop], 2), min(len(u), stop))
                 share += filtered(fit.b, fit.a, x)
             shares[i] = min(shares[i], share, key=lambda it: np.nanvar(rest - it))

@@ -13,9 +13,10 @@ from ...blocks.settings import flag, one_of, real, whole
 from ...graphs import Graph, series
 from ...graphs.progress import progress_bar
 from ..analysis.training import KEPT_SAMPLES
+from ..batch.candidate import Candidate, Rules
 from ..batch.graph_fit import GraphFit
 from ..batch.network.effort import one_thread_each
-from ..batch.workbench import Candidate, Rules, Workbench
+from ..batch.workbench import Workbench
 from ..core.carrier import Carrier, carrier_against, carrier_of
 from ..core.identifier import Identifier, warn, withheld_warnings
 from ..core.lead import causal, lead_of
@@ -204,7 +205,7 @@ class StructureSearch(GraphFit):
         structure, rules = search.structures[STRUCTURES[0]], Rules()
         model = structure.in_units(graph, search.frame.units(search.bench.at_rest)).clocked(records.sample_rate)
         (block,), rules.frozen = Candidate(rules, model).filters.values(), _centring(model)
-        memory, (u, y) = block.states, max(records, key=lambda record: record.samples)
+        memory, (u, y) = block.states, records.longest
         length = 2 * memory + max(int(_GROWTH / np.log(np.abs(block.poles()).max())), memory)
         edges = np.unique([*range(0, y.shape[1] - length + 1, length), y.shape[1]])[: _MOST_PIECES + 1]
         pieces = records.like([Record(u[:, start:stop], y[:, start:stop]) for start, stop in pairwise(edges)])

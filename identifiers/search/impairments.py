@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ...blocks import Affine, Block, IQImbalance, Offset
 from ...graphs import Graph
-from ..batch.workbench import Candidate, Workbench, curves_of
+from ..batch.candidate import Candidate, curves_of
+from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
 from .frame import Units
 

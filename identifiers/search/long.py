@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array
+from ..batch.candidate import LONGEST, Candidate
 from ..batch.long.priors import block_of
 from ..batch.long.reach import Correlator
 from ..batch.terms import TELLING, prepared
-from ..batch.workbench import LONGEST, Candidate
 from ..core.criterion import EXACT
 from ..core.records import Records
 from .challenge import MOST_CHANNELS
@@ -82,8 +82,7 @@ def takes(records: Records, knowledge: Knowledge) -> bool:
 def _residuals(search: Search, candidate: Candidate) -> list[Array]:
     """Over each whole record of the search's frame, from a settled start."""
     bench = search.bench.on(search.records).but(at_rest=True, drifts=False, dither=None)
-    ends = np.cumsum([record.samples for record in search.records])[:-1]
-    return np.split(bench.residuals(candidate._replace(states={}))[0], ends)
+    return np.split(bench.residuals(candidate._replace(states={}))[0], search.records.joins)
 
 
 def _error_of(owner: Search, candidate: Candidate, judge: Search) -> float:
@@ -100,7 +99,7 @@ def long_search(
 ) -> LongSearch | None:
     """None if the residual of the `short` search's leader shows no answer to the input at a distant lag."""
     records = standard.records
-    number = max(range(len(records)), key=lambda number: records[number].samples)
+    number = int(np.argmax(records.lengths))
     u, (y,) = records[number]
     if short and (len(y) < _LEAST_SAMPLES or np.count_nonzero(np.diff(u)) < _RESTLESS * u.size or not short.found):
         return None

@@ -9,6 +9,7 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array, is_complex
 from ..batch.envelopes import flat_envelope
 from ..batch.linear_fits import LinearFit, fir_fits, rational_fits, simplest, slow_fits
+from ..core.carrier import moved
 from ..core.delay import Lag
 from ..core.filters import Filter, delayed, filter_of, filtered, response, scaled
 from ..core.influence import bridged
@@ -45,7 +46,7 @@ class Path:
         return response(block, x, self._rest(x))
 
     def _late(self, x: Array) -> Array:
-        return np.concatenate([np.repeat(self._rest(x), self.lag), x])[: len(x)]
+        return moved(x, self.lag, self._rest(x)[0])
 
     def _rational(self, x: Array, y: Array, most_order: int, tolerance: float = 0.0) -> LinearFit:
         fits = rational_fits(self._late(x), y, most_order, self.delays, self.at_rest)

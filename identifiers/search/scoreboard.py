@@ -9,9 +9,10 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import rms
 from ...graphs import Graph
 from ..batch import terms
+from ..batch.candidate import Candidate, Rules
 from ..batch.refinement import explored, finished, refined
 from ..batch.taming import tamed
-from ..batch.workbench import Candidate, Rules, Workbench
+from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
 from ..core.dependence import EVIDENT, TINGED
 from ..core.filters import Filter
@@ -114,7 +115,7 @@ class Scoreboard:
         self.found[candidate.rules] = candidate
         if candidate is self.leader():
             bench, leader = terms.screened(self.bench, candidate) if self.knowledge.screens else (self.bench, candidate)
-            is_stale = abs(np.log((leader.error + EXACT) / (candidate.error + EXACT))) > terms.TELLING
+            is_stale = abs(leader.behind(candidate)) > terms.TELLING
             self._revisions += is_stale
             self._adopt(bench, leader, 4 * is_stale)
             self._adopt(*tamed(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
@@ -136,7 +137,7 @@ class Scoreboard:
     def _judge_terms(self) -> None:
         before, (bench, leader) = self.bench, terms.with_weights(*self._with_start_and_noise())
         if bench is not before:
-            is_telling = np.log(self.leader().error + EXACT) - np.log(leader.error + EXACT) > terms.TELLING
+            is_telling = self.leader().behind(leader) > terms.TELLING
             self._revisions += is_telling and bench.at_rest != before.at_rest and len(self.found) == 1
             self._adopt(bench, leader, 8)
             if is_telling or bench.coloured != before.coloured or bench.weights is not before.weights:

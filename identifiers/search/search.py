@@ -9,10 +9,10 @@ from ...blocks import white
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch import terms
+from ..batch.candidate import LONGEST, Candidate, Rules, curves_of
 from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
 from ..batch.refinement import refined, revised_filters
-from ..batch.workbench import LONGEST, Candidate, Rules, curves_of
 from ..core.criterion import EXACT
 from ..core.dependence import TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
@@ -42,6 +42,9 @@ _MOST_STARTS, _ROUGHLY = 8, 2.5
 
 _SAME_MINIMUM = -0.01, 0.05
 """Within these differences of log(error), a start has only found again what its structure holds."""
+
+_TIE = terms.TELLING / 2
+"""A model that is behind another by less may yet beat it with better orders."""
 
 _START_SAMPLES, _START_TIME_SCALES, _START_DELAYS = 4000, 15, 8
 
@@ -146,11 +149,6 @@ class Search(Scoreboard):
         self._refined: set[Rules] = set()
 
     @property
-    def is_scalar(self) -> bool:
-        """Whether the records are real, with one input and one output."""
-        return not (self.records.is_complex or self.records.has_several_channels)
-
-    @property
     def signals(self) -> Record:
         """The stretch of the records that starts are made from."""
         stop = int(max(_START_SAMPLES * self.bench.rarity, _START_TIME_SCALES * self.bench.time_scale))
@@ -183,7 +181,7 @@ class Search(Scoreboard):
             field = [it for it in field if it.is_linear]
         has_stalled = False
         for effort, behind in enumerate(_CONTENDERS):
-            before = self.leader().error if self.found else np.inf
+            before = self.leader() if self.found else None
             for structure in sorted(field, key=lambda it: self.found[it].error if effort and it in self.found else 0):
                 if effort in structure.efforts and self._deserves(structure, effort, behind, has_stalled):
                     self._explore(structure, effort)
@@ -191,7 +189,7 @@ class Search(Scoreboard):
                 self._refined.clear()
                 for structure in (it for it in field if it in self._explored):
                     self._explore(structure, effort)
-            if effort and self.found and np.log(before + EXACT) - terms.TELLING < np.log(self.leader().error + EXACT):
+            if effort and before and before.behind(self.leader()) < terms.TELLING:
                 has_stalled = self.leader().error < CLOSE
         self._simplify()
 
@@ -254,7 +252,7 @@ class Search(Scoreboard):
         """Offer a fitted candidate, and again once it is refined, unless it could not come to lead."""
         structure = winner.rules
         if (held := self.found.get(structure)) and structure in self._refined:
-            behind = np.log((winner.error + EXACT) / (held.error + EXACT))
+            behind = winner.behind(held)
             if behind > np.log(2) or (_SAME_MINIMUM[0] < behind < _SAME_MINIMUM[1] and winner.size >= held.size):
                 return
         self._refined.add(structure)
@@ -265,9 +263,9 @@ class Search(Scoreboard):
         leader = self.leader()
         if winner.error > _HOPELESS * leader.error + EXACT and structure.name != self.knowledge.structure:
             return
-        if leader.rules is not structure and self._ties(winner, leader) and not self.is_worth(1):
+        if leader.rules is not structure and leader.behind(winner) < _TIE and not self.is_worth(1):
             winner = self.offer(revised_filters(self.bench, winner))
-            if not self._ties(self.leader(), winner):
+            if not winner.behind(self.leader()) < _TIE:
                 return
         if self.records.is_complex and self.bench.inflation > TINGED and curves_of(winner.graph):
             winner = lengthened(self.bench, winner)  # a reflection would hide what tells the structures apart
@@ -281,14 +279,9 @@ class Search(Scoreboard):
         return (
             wanted is not structure
             and 0 in cast(Structure, wanted).efforts
-            and self.is_scalar
+            and self.records.is_scalar
             and not self.bench.coloured
         )
-
-    @staticmethod
-    def _ties(first: Candidate, second: Candidate) -> bool:
-        """Whether the first's error is not much less than the second's."""
-        return bool(np.log(second.error + EXACT) - np.log(first.error + EXACT) < terms.TELLING / 2)
 
 
 def moves_once(records: Records) -> bool:

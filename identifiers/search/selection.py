@@ -9,8 +9,8 @@ import numpy as np
 from ...blocks import Process
 from ...blocks.arrays import Array
 from ...graphs import Graph
+from ..batch.candidate import Candidate
 from ..batch.terms import input_dependence
-from ..batch.workbench import Candidate
 from ..core.criterion import Criterion
 from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation, surprise
 from ..core.records import Records

@@ -7,7 +7,8 @@ rounding of an output. Both fail at any other level.
 import numpy as np
 
 from ...blocks.arrays import Array, rms
-from ..batch.workbench import Candidate, Workbench
+from ..batch.candidate import Candidate
+from ..batch.workbench import Workbench
 from ..core.dependence import surprise
 from ..core.outliers import MEDIAN_TO_STD, median_distance
 from ..core.records import Record, Records

@@ -54,7 +54,7 @@ class LongProblem:
 
     def __init__(self, bench: Workbench, length: int) -> None:
         self.bench, self.length, self.block = bench, length, block_of(length)
-        self._starts = np.cumsum([record.samples for record in bench.records])[:-1].repeat(length)
+        self._starts = bench.records.joins.repeat(length)
         self.u, self.y = bench.joined.u, np.insert(bench.joined.y[0], self._starts, np.nan)
         self.known = ~np.isnan(self.y)
         self.rest = self._rest_of(self.u)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....blocks.arrays import Array
+from ...core.influence import bridged
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from .training_set import TrainingSet
 
@@ -95,11 +96,7 @@ def _stride(data: TrainingSet) -> int:
 
 def _filled(y: Array) -> Array:
     """The gaps bridged by straight lines, which is good enough for a start."""
-    times = np.arange(len(y))
-    known = ~np.isnan(y.T)
-    return np.column_stack(
-        [np.interp(times, times[at], row[at]) if at.any() else 0.0 * times for row, at in zip(y.T, known, strict=True)]
-    )
+    return np.column_stack([*map(bridged, y.T)])
 
 
 def _averaged(signals: Array, stride: int) -> Array:

@@ -134,8 +134,7 @@ class RecursiveOutputError(OnlineIdentifier):
     def _fit(self, records: Records) -> None:
         """A search takes as many short records as make a warm-up."""
         if self._search and len(records) > 1 and records[0].samples < self.warm_up:
-            starts = np.cumsum([0, *(record.samples for record in records)])
-            room = zip(records, self.warm_up - starts, strict=False)
+            room = zip(records, self.warm_up - np.r_[0, records.joins], strict=True)
             first = [Record(u[:, :left], y[:, :left]) for (u, y), left in room if left > 0 and y.size]
             self._found = self._search.found(records.like(first))
         super()._fit(records)

@@ -18,7 +18,7 @@ _ORDERS = (1, 2, 4, 6, 10, 16)
 def repertoire(structure: str | None, inputs: int, outputs: int, is_complex: bool) -> list[Graph]:
     """Graphs with every kind of block, and of loop, that a search for this structure of such signals can give."""
     u, y = (np.zeros((count, 0), complex if is_complex else float) for count in (inputs, outputs))
-    records = Records([Record(u, y)], *([f"{side}{i}" for i in range(len(it))] for side, it in (("u", u), ("y", y))))
+    records = Records([Record(u, y)], [f"u{i}" for i in range(inputs)], [f"y{j}" for j in range(outputs)])
     kinds = (kind(Knowledge(), records) for kind in STRUCTURES if structure in (None, kind.name))
     return [_cascade(inputs, is_complex), *(graph for kind in kinds if kind.suits() for graph in kind.examples())]
 

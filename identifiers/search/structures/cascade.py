@@ -9,7 +9,7 @@ import numpy as np
 from ....blocks import Affine, Block, Curve, Envelope, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph
-from ...batch.workbench import Candidate
+from ...batch.candidate import Candidate
 from ...core.dependence import TINGED
 from ...core.filters import (
     Filter,
@@ -45,8 +45,8 @@ class Cascade(Structure):
         self.has_input_curves, self.has_output_curves = (self.blocks[names[end]] is Curve for end in (0, -1))
         stems = names[0] if self.has_input_curves else "static", names[-1] if self.has_output_curves else "static"
         self.layout = Layout(*stems, records.inputs, records.outputs)
-        is_scalar = not (records.is_complex or records.has_several_channels)
-        self.efforts = range(LAST_EFFORT if is_scalar and (len(names) > 1 or knowledge.structure == self.name) else 1)
+        has_more = records.is_scalar and (len(names) > 1 or knowledge.structure == self.name)
+        self.efforts = range(LAST_EFFORT if has_more else 1)
         self.frozen = [*(() if records.is_complex else self.layout.centres), *self._known_filters]
 
     @cached_property

@@ -8,8 +8,8 @@ import numpy as np
 from ....blocks import FIR, IIR, Affine, Block, Curve, Offset, Sum
 from ....blocks.arrays import Array
 from ....graphs import Graph
+from ...batch.candidate import LONGEST, Rules
 from ...batch.linear_fits import stable
-from ...batch.workbench import LONGEST, Rules
 from ...core.filters import Filter, Integrating, Shape, coefficients, delayed, scaled, signed_gain
 from ...core.influence import bridged
 from ...core.regressors import regression
@@ -62,8 +62,9 @@ class Feedback(Structure):
 
     def examples(self) -> list[Graph]:
         faint = FIR([0, 0.1])
-        blocks = {"linear1": faint, "linear2": IIR([1], [1, 0.1]), "linear3": faint, "output_offset": Offset(0)}
-        return [_loop({**blocks, "static": over(np.arange(9.0), 3)}) for over in (polynomial_over, spline_over)]
+        filters = {"linear1": faint, "linear2": IIR([1], [1, 0.1]), "linear3": faint}
+        curves = (over(np.arange(9.0), 3) for over in (polynomial_over, spline_over))
+        return [_loop({**filters, "static": curve, "output_offset": Offset(0)}) for curve in curves]
 
     @classmethod
     def holds(cls, graph: Graph) -> bool:

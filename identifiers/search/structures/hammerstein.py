@@ -9,7 +9,7 @@ import numpy as np
 from ....blocks import Curve
 from ....blocks.arrays import Array
 from ....graphs import Graph
-from ...batch.workbench import Candidate
+from ...batch.candidate import Candidate
 from ...core.criterion import EXACT
 from ...core.filters import Filter, Integrating, scaled, static_gain
 from ..allocation import features
@@ -57,7 +57,7 @@ def rank_one_curve(paths: list[Path], u: Array) -> Any:
 def with_input_curves(search: Search, parts: Parts) -> Parts:
     """The model with straight curves at its inputs; in a linear one of one path, with the best curve there."""
     path, inputs = search.path(), search.signals.u
-    if not search.is_scalar or parts.last:
+    if not search.records.is_scalar or parts.last:
         return parts._replace(first={i: path.straight(u) for i, u in enumerate(inputs)})
     curve = path.curve_before(parts.filters[0, 0], inputs[0])
     block, level, _ = path.ending(parts.filters[0, 0], curve(inputs[0]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....blocks import FIR, Affine, Curve, Offset
 from ....graphs import Graph, series
-from ...batch.workbench import Candidate
+from ...batch.candidate import Candidate
 from ...core.filters import Filter, Integrating, delayed, in_series, scaled, signed_gain
 from ..allocation import allocations
 from ..paths import THROUGH

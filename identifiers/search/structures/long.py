@@ -3,9 +3,10 @@
 from typing import Any
 
 from ....blocks import FIR, Affine
+from ...batch.candidate import Candidate
 from ...batch.long.cascades import LongFit, LongProblem
 from ...batch.long.priors import Shared
-from ...batch.workbench import Candidate, Workbench
+from ...batch.workbench import Workbench
 from ..matrix import Parts
 from ..search import Search
 from .cascade import Cascade

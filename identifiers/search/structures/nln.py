@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from ....blocks import Affine, Curve
 from ....graphs import Graph
-from ...batch.workbench import Candidate
+from ...batch.candidate import Candidate
 from ...core.filters import Filter
 from ..allocation import features
 from ..matrix import Parts
@@ -28,7 +28,7 @@ class NLN(Cascade):
 
     def _grown(self, search: Search) -> Iterator[Parts]:
         path, inputs = search.path(), search.signals.u
-        wiener, hammerstein = map(search.held if search.is_scalar else search.best, (Wiener, Hammerstein))
+        wiener, hammerstein = map(search.held if search.records.is_scalar else search.best, (Wiener, Hammerstein))
         if wiener:
             yield with_input_curves(search, self.parts(wiener))
         if self.records.is_complex:
@@ -37,7 +37,7 @@ class NLN(Cascade):
                 yield parts._replace(last={0: path.straight(inner)})
             return
         guides = [self.parts(hammerstein) if hammerstein else backfitted(search, first=rank_one_curve)]
-        for shape in [features(inputs[0])[1]] + [inputs[0]] * (not wiener) if search.is_scalar else ():
+        for shape in [features(inputs[0])[1]] + [inputs[0]] * (not wiener) if search.records.is_scalar else ():
             guides.append(backfitted(search, first={0: path.curve(inputs[0], shape / (shape.std() or 1))[0]}))
         for guide in guides:
             yield from self._behind(search, guide)
@@ -65,5 +65,5 @@ class NLN(Cascade):
         self.reduce(search, Hammerstein, layout.graph(without_output_curves(search, parts)))
         parts, levels = without_input_curves(search, parts)
         last = {j: curve.transformed(Affine(1.0, levels[j])) for j, curve in parts.last.items()}
-        states = {key: value - levels[0] for key, value in best.states.items() if search.is_scalar}
+        states = {key: value - levels[0] for key, value in best.states.items() if search.records.is_scalar}
         self.reduce(search, Wiener, layout.graph(parts._replace(last=last)), states)  # a jump hides the states

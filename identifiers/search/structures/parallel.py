@@ -8,9 +8,9 @@ import numpy as np
 from ....blocks import FIR, Affine, Offset, Sum
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
+from ...batch.candidate import Candidate
 from ...batch.envelopes import envelope_like, flat_envelope
 from ...batch.linear_fits import fir_fits, simplest
-from ...batch.workbench import Candidate
 from ...core.filters import Filter
 from ...core.normalisation import chain
 from ...core.regressors import regression

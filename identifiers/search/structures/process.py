@@ -10,8 +10,8 @@ from ....blocks import IIR, Block, Delay, Offset, Process
 from ....blocks.block import Part
 from ....graphs import Graph, series
 from ...batch import terms
+from ...batch.candidate import Candidate
 from ...batch.dead_times import leaps_from
-from ...batch.workbench import Candidate
 from ...core.delay import matched_lags
 from ...core.filters import Filter, Integrating
 from ...core.normalisation import chain

@@ -9,7 +9,7 @@ import numpy as np
 from ....blocks import Curve, Exponential
 from ....blocks.arrays import Array
 from ....graphs import Graph
-from ...batch.workbench import Candidate
+from ...batch.candidate import Candidate
 from ...core.filters import Filter, scaled
 from ...core.least_squares import NormalEquations
 from ...core.levels import rarity
@@ -46,10 +46,10 @@ class Wiener(Cascade):
                 last = path.straight(path.response(options[0][0, 0], inputs[0]))
                 yield self.layout.graph(self.parts(linear)._replace(last={0: last}))
                 return
-            if linear and search.is_scalar and rarity(search.signals.y) > _COUNTS:
+            if linear and search.records.is_scalar and rarity(search.signals.y) > _COUNTS:
                 yield self.layout.graph(_as_rate(search, options[0]))
             options.append(even_directions(search, list(inputs)))
-            if not search.is_scalar:  # a strong curve suggests false modes
+            if not search.records.is_scalar:  # a strong curve suggests false modes
                 options.append(backfitted(search, partial(Path.filter, most_order=1)).filters)
         yield from map(self.layout.graph, with_output_curves(search, {}, options))
 
