@@ -6,7 +6,6 @@ import numpy as np
 
 from ....blocks.arrays import Array
 from ...core.least_squares import NormalEquations
-from ...core.whitening import Whitener
 from . import recursion
 from .model import Realisation
 from .training_set import TrainingSet
@@ -31,7 +30,7 @@ class RealisationProblem:
 
     def __init__(self, origin: Realisation, spread: Array, data: TrainingSet) -> None:
         self.origin, self.data = origin, data
-        self.whiteners, self.ridge, self.radius = [Whitener.white(1.0)] * origin.outputs, 0.0, 1.0
+        self.whiteners, self.ridge, self.radius = np.ones((origin.outputs, 1, 1)), 0.0, 1.0
         self.stiffness = _STIFFNESS
         rows, columns = np.nonzero(spread)
         # An output's own row reaches no state, so its sensitivities are just the signals.
@@ -39,10 +38,23 @@ class RealisationProblem:
         order = np.argsort(is_own, kind="stable")
         self._entries = rows[order], columns[order]
         self._shared = np.array([rows[~is_own], columns[~is_own]], np.uint32)
-        self._own = [np.flatnonzero(rows[order] == row) for row in np.r_[origin.y]]
         self._of_poles = np.flatnonzero(np.maximum(*self._entries) < origin.states)
         self._spread = np.concatenate([spread[self._entries], np.ones(origin.starts.size)])
         self.size = len(self._spread)
+        self._moving = -(-(self._shared.shape[1] + origin.states) // _LANES) * _LANES
+        self._places = self._places_of_columns()
+        self._own = np.append(self._entries[1], 0)[self._places[0, :, self._moving :]].copy()
+
+    def _places_of_columns(self) -> Array:
+        """By record and output, the unknown that each column of sensitivities belongs to, or −1 for padding."""
+        origin, count, rows = self.origin, self._shared.shape[1], self._entries[0]
+        own = [np.flatnonzero(rows == row) for row in range(origin.y.start, origin.y.stop)]
+        places = np.full((len(origin.starts), origin.outputs, self._moving + max(map(len, own))), -1)
+        places[..., :count] = np.arange(count)
+        places[..., count : count + origin.states] = np.arange(len(rows), self.size).reshape(len(places), 1, -1)
+        for output, indices in enumerate(own):
+            places[:, output, self._moving : self._moving + len(indices)] = indices
+        return places
 
     def model(self, values: Array) -> Realisation:
         """The model at these values."""
@@ -78,46 +90,31 @@ class RealisationProblem:
         model, total = self.model(values), NormalEquations(self.size)
         for record in range(len(self.data.spans)):
             self._add_record(total, model, record)
-        total.gram *= np.outer(self._spread, self._spread)
-        total.moment *= self._spread
+        if len(self._of_poles):
+            self._add(total, self._pole_penalty(model.A), self._of_poles)
         total.gram.flat[:: self.size + 1] += self.ridge
         total.moment -= self.ridge * values
         total.energy += self.ridge * float(values @ values)
-        if len(self._of_poles):
-            total.add(*self._pole_penalty(model.A), gaps=False)
         return total
 
     def _add_record(self, total: NormalEquations, model: Realisation, record: int) -> None:
-        span, n, count = self.data.spans[record], model.states, self._shared.shape[1]
-        signals, predicted = model.run(self.data.u[span], model.starts[record])
-        errors, measured = self.data.y[span] - predicted, self.data.measured[span].T.copy()
-        moving = -(-(count + n) // _LANES) * _LANES
-        carried = np.zeros((2, -(-n // recursion.GROUP) * recursion.GROUP, moving))
-        carried[0, :n, count : count + n] = np.eye(n)
-        width = moving + max(map(len, self._own)) + 1  # the last column takes the error, to be whitened alike
-        jacobian = np.empty((model.outputs, min(len(signals), _CHUNK), width))
-        grams = np.zeros((model.outputs, width, width))
-        histories, known = [np.empty((it.order + 1, width)) for it in self.whiteners], [0] * model.outputs
-        for first in range(0, len(signals), _CHUNK):
-            chunk = slice(first, first + _CHUNK)
-            recursion.differentiate(model.matrix, model.curves, signals[chunk], self._shared, carried, jacobian)
-            carried[np.abs(carried) < 1e-100] = 0.0  # denormal numbers are slow
-            for i, (own, whitener) in enumerate(zip(self._own, self.whiteners, strict=True)):
-                rows = jacobian[i, : len(errors[chunk])]
-                rows[:, moving : moving + len(own)] = signals[chunk, self._entries[1][own]]
-                rows[:, moving + len(own) :] = errors[chunk, i, np.newaxis]
-                known[i] = recursion.whiten(whitener.table, measured[i, chunk], rows, histories[i], known[i])
-                rows = rows[: np.count_nonzero(measured[i, chunk])]
-                grams[i] += rows.T @ rows
-        first_state = len(self._entries[0]) + record * n
-        for gram, own in zip(grams, self._own, strict=True):
-            pieces = [(0, 0, count), (count, first_state, n), (moving, own[0] if len(own) else 0, len(own))]
-            places = [(slice(a, a + length), slice(b, b + length)) for a, b, length in pieces]
-            for source, target in places:
-                total.moment[target] += gram[source, -1]
-                for other_source, other_target in places:
-                    total.gram[target, other_target] += gram[source, other_source]
-            total.energy += gram[-1, -1]
+        data, places, n = self.data, self._places[record], model.states
+        carried = np.zeros((2, -(-n // recursion.GROUP) * recursion.GROUP, self._moving))
+        np.fill_diagonal(carried[0, :n, self._shared.shape[1] :], 1.0)
+        span, width = data.spans[record], places.shape[1] + 1
+        histories = np.empty((model.outputs, self.whiteners.shape[1], width))
+        sweep = recursion.Sweep(model.starts[record].copy(), carried, histories, np.zeros(model.outputs, int))
+        rows = np.empty((model.outputs, min(span.stop - span.start, _CHUNK), width))
+        for first in range(span.start, span.stop, _CHUNK):
+            chunk = slice(first, min(first + _CHUNK, span.stop))
+            u, y = data.u[chunk], data.y[chunk]
+            recursion.white_rows(model.matrix, model.curves, self._shared, self._own, self.whiteners, u, y, sweep, rows)
+            for output, measured in enumerate(data.measured[chunk].T):
+                self._add(total, rows[output, : np.count_nonzero(measured)], places[output])
+
+    def _add(self, total: NormalEquations, rows: Array, places: Array) -> None:
+        """Add residuals, each a row of its derivatives by the entries at these places, and then its value."""
+        total.energy += recursion.scatter(rows.T @ rows, places, self._spread, total.gram, total.moment)
 
     def _pole_costs(self, poles: Array) -> tuple[Array, Array]:
         """Each pole's residual, which rises smoothly from 0 about the radius, and its slope by the pole's size."""
@@ -126,13 +123,9 @@ class RealisationProblem:
         residuals = np.logaddexp(0.0, excess)
         return height * residuals, height * rate * np.exp(excess - residuals)
 
-    def _pole_penalty(self, A: Array) -> tuple[Array, Array]:
-        """Rows and targets for those residuals, by ∂λ/∂Aᵢⱼ = leftᵢ·rightⱼ."""
+    def _pole_penalty(self, A: Array) -> Array:
+        """The rows of those residuals, by ∂λ/∂Aᵢⱼ = leftᵢ·rightⱼ."""
         poles, right = np.linalg.eig(A)
         residuals, slopes = self._pole_costs(poles)
-        i, j = (index[self._of_poles] for index in self._entries)
-        rows = np.zeros((self.size, len(poles)))
-        rows[self._of_poles] = (
-            np.linalg.inv(right + _NUDGE * np.eye(len(A))).T[i] * right[j] * np.sign(poles).conj()
-        ).real * slopes
-        return rows * self._spread[:, np.newaxis], -residuals
+        left, (i, j) = np.linalg.inv(right + _NUDGE * np.eye(len(A))).T, (it[self._of_poles] for it in self._entries)
+        return np.vstack([(left[i] * right[j] * np.sign(poles).conj()).real * slopes, -residuals]).T

@@ -1,4 +1,9 @@
-"""The compiled recursions of a `Realisation` and of its sensitivities. `model.py` explains the matrix."""
+"""The compiled recursions of a `Realisation` and of its sensitivities. `model.py` explains the matrix.
+
+Threads run side by side only inside a kernel, so each of these does as much of a fit's step as it can.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -73,21 +78,22 @@ def differentiate(matrix: Array, curves: int, signals: Array, entries: Array, ca
                 if s0 != 0.0 or s1 != 0.0 or s2 != 0.0 or s3 != 0.0:
                     for q in range(size):
                         new[q] += s0 * now[j, q] + s1 * now[j + 1, q] + s2 * now[j + 2, q] + s3 * now[j + 3, q]
-    if len(signals) % 2:
-        for i in range(n):
-            for q in range(size):
-                carried[0, i, q] = carried[1, i, q]
+    for i in range(n):
+        for q in range(size):
+            last = carried[len(signals) % 2, i, q]
+            carried[0, i, q] = 0.0 if abs(last) < 1e-100 else last  # denormal numbers are slow
 
 
 @summing_kernel
-def whiten(table: Array, measured: Array, rows: Array, history: Array, known: int) -> int:
-    """`Whitener.apply` in place, for a row a sample, with the measured ones moved to the front.
+def whiten(table: Array, y: Array, rows: Array, history: Array, known: int) -> int:
+    """`Whitener.apply` in place, for a row a sample, with those at which y is measured moved to the front.
 
     `history` is a ring of the last rows, and the result says how many are `known` for the next chunk.
     """
     (length, size), kept = history.shape, 0
-    for k in range(len(rows)):
-        if measured[k]:
+    for k in range(len(y)):
+        is_measured = not np.isnan(y[k])
+        if is_measured:
             past, newest = min(known, length - 1), known % length
             for q in range(size):
                 history[newest, q] = rows[k, q]
@@ -97,5 +103,72 @@ def whiten(table: Array, measured: Array, rows: Array, history: Array, known: in
                 weight, earlier = table[past, lag], (known - lag) % length
                 for q in range(size):
                     rows[kept, q] += weight * history[earlier, q]
-        kept, known = (kept + 1, known + 1) if measured[k] else (kept, 0)
+        kept, known = (kept + 1, known + 1) if is_measured else (kept, 0)
     return known
+
+
+@summing_kernel
+def errors(matrix: Array, curves: int, states: Array, u: Array, y: Array, edges: Array) -> Array:
+    """y − ŷ, and 0 in the gaps, for records that lie between the `edges`. Their `states` move on."""
+    signals, misses = np.empty((len(u), matrix.shape[1])), np.empty(y.shape)
+    for record in range(len(states)):
+        first, stop = edges[record], edges[record + 1]
+        run(matrix, curves, states[record], u[first:stop], signals[first:stop], misses[first:stop])
+    for k in range(len(y)):
+        for i in range(y.shape[1]):
+            misses[k, i] = 0.0 if np.isnan(y[k, i]) else y[k, i] - misses[k, i]
+    return misses
+
+
+@summing_kernel
+def whitened(tables: Array, misses: Array, y: Array, edges: Array) -> Array:
+    """Those errors, each through its output's table."""
+    white, history = np.zeros(y.shape), np.empty((tables.shape[1], 1))
+    for record in range(len(edges) - 1):
+        first, stop = edges[record], edges[record + 1]
+        for i in range(y.shape[1]):
+            rows, kept = misses[first:stop, i : i + 1].copy(), 0
+            whiten(tables[i], y[first:stop, i], rows, history, 0)
+            for k in range(first, stop):
+                if not np.isnan(y[k, i]):
+                    white[k, i], kept = rows[kept, 0], kept + 1
+    return white
+
+
+class Sweep(NamedTuple):
+    """What goes on from one chunk of a record to the next."""
+
+    state: Array
+    carried: Array
+    """As for `differentiate`."""
+    histories: Array
+    known: Array
+    """For each output, as for `whiten`."""
+
+
+@summing_kernel
+def white_rows(
+    matrix: Array, curves: int, entries: Array, own: Array, tables: Array, u: Array, y: Array, sweep: Sweep, rows: Array
+) -> None:
+    """For each output of a chunk, the whitened rows [∂ŷ/∂θ, the signals in its `own` columns, y − ŷ]."""
+    signals, predicted = np.empty((len(u), matrix.shape[1])), np.empty(y.shape)
+    run(matrix, curves, sweep.state, u, signals, predicted)
+    differentiate(matrix, curves, signals, entries, sweep.carried, rows)
+    for i in range(y.shape[1]):
+        for k in range(len(u)):
+            for q in range(own.shape[1]):
+                rows[i, k, sweep.carried.shape[2] + q] = signals[k, own[i, q]]
+            rows[i, k, -1] = y[k, i] - predicted[k, i]
+        sweep.known[i] = whiten(tables[i], y[:, i], rows[i], sweep.histories[i], sweep.known[i])
+
+
+@summing_kernel
+def scatter(products: Array, places: Array, spread: Array, gram: Array, moment: Array) -> float:
+    """Add such rows' products to the normal equations, and return the error's energy. A place of −1 is padding."""
+    for a, i in enumerate(places):
+        if i >= 0:
+            moment[i] += spread[i] * products[a, -1]
+            for b, j in enumerate(places):
+                if j >= 0:
+                    gram[i, j] += spread[i] * spread[j] * products[a, b]
+    return float(products[-1, -1])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,7 +37,8 @@ class TrainingSet:
 
     def __init__(self, u: Sequence[Array], y: Sequence[Array]) -> None:
         self.u, self.y = (np.ascontiguousarray(np.concatenate(side), float) for side in (u, y))
-        self.spans = [slice(a, b) for a, b in pairwise(np.cumsum([0, *map(len, u)]).tolist())]
+        self.edges = np.cumsum([0, *map(len, u)])
+        self.spans = [slice(a, b) for a, b in pairwise(self.edges.tolist())]
         self.measured: Array = ~np.isnan(self.y)
         self.count = int(self.measured.sum())
         self.samples, self.inputs, self.outputs = len(self.u), self.u.shape[1], self.y.shape[1]
@@ -76,30 +77,31 @@ class TrainingSet:
             inside[span][: min((span.stop - span.start) // 20, 50)] = False
         return np.asarray(self.measured & inside[:, np.newaxis])
 
-    def runs(self, model: Realisation) -> list[tuple[Array, Array]]:
-        """`Realisation.run` for each record, from its own start."""
-        return [model.run(self.u[span], start) for span, start in zip(self.spans, model.starts, strict=True)]
-
     def errors(self, model: Realisation) -> Array:
         """y − ŷ at every sample, and 0 in the gaps."""
-        predicted = np.concatenate([output for _, output in self.runs(model)])
-        return np.where(self.measured, self.y - predicted, 0.0)
+        return recursion.errors(model.matrix, model.curves, model.starts.copy(), self.u, self.y, self.edges)
 
     def states(self, model: Realisation) -> Array:
         """The state at every sample."""
-        return np.concatenate([signals[:, model.x] for signals, _ in self.runs(model)])
+        runs = (model.run(self.u[span], start) for span, start in zip(self.spans, model.starts, strict=True))
+        return np.concatenate([signals[:, model.x] for signals, _ in runs])
 
     def with_outputs(self, y: Array) -> "TrainingSet":
         """The same inputs and gaps, with these outputs."""
         y = np.where(self.measured, y, np.nan)
         return TrainingSet([self.u[span] for span in self.spans], [y[span] for span in self.spans])
 
-    def whiteners(self, errors: Array, most_order: int = 0) -> list[Whitener]:
-        """For each output, from its errors."""
+    def whiteners(self, errors: Array, most_order: int = 0) -> Array:
+        """For each output, the table of a `Whitener` of its errors. All are continued to the same order."""
         if not most_order:
-            return [Whitener.white(std) for std in np.sqrt(self.variances(errors))]
+            return np.asarray(1 / np.sqrt(self.variances(errors))[:, np.newaxis, np.newaxis])
         rows = np.where(self.measured, self._dithered(errors), np.nan).T
-        return [Whitener.estimated([row[span] for span in self.spans], most_order) for row in rows]
+        found = [Whitener.estimated([row[span] for span in self.spans], most_order) for row in rows]
+        size = max(it.order for it in found) + 1
+        tables = np.zeros((self.outputs, size, size))
+        for table, it in zip(tables, found, strict=True):
+            table[:, : it.order + 1] = it.table[np.minimum(np.arange(size), it.order)]
+        return tables
 
     def _dithered(self, errors: Array) -> Array:
         return np.asarray(errors + self._dither * np.sqrt(self.variances(errors)))
@@ -108,14 +110,9 @@ class TrainingSet:
     def _dither(self) -> Array:
         return np.asarray(_NOISE_FLOOR * np.random.default_rng(0).standard_normal(self.y.shape) * self.measured)
 
-    def whitened(self, errors: Array, whiteners: Sequence[Whitener]) -> Array:
+    def whitened(self, errors: Array, whiteners: Array) -> Array:
         """Each output's errors through its whitener."""
-        white = np.zeros_like(errors)
-        for (i, whitener), span in product(enumerate(whiteners), self.spans):
-            rows, measured = errors[span, i : i + 1].copy(), self.measured[span, i].copy()
-            recursion.whiten(whitener.table, measured, rows, np.empty((whitener.order + 1, 1)), 0)
-            white[span, i][measured] = rows[: np.count_nonzero(measured), 0]
-        return white
+        return recursion.whitened(whiteners, np.ascontiguousarray(errors), self.y, self.edges)
 
     @np.errstate(all="ignore")
     def variances(self, errors: Array, where: Array | None = None) -> Array:
@@ -133,9 +130,7 @@ class TrainingSet:
         if not self.loss(errors) < np.inf:
             return np.inf
         whiteners = self.whiteners(errors, NOISE_ORDER)
-        return self.loss(
-            self.whitened(self._dithered(errors), whiteners) / [it.table[-1, 0] for it in whiteners], where
-        )
+        return self.loss(self.whitened(self._dithered(errors), whiteners) / whiteners[:, -1, 0], where)
 
     def _of(self, spans: Sequence[slice]) -> "TrainingSet":
         return TrainingSet([self.u[span] for span in spans], [self.y[span] for span in spans])
