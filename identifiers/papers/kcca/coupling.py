@@ -164,15 +164,15 @@ def advance(settings: Array, state: Any, x: Sample, prediction: Sample) -> None:
         slope, error = _tangent(s, forward_curve, linear, y, prediction)
         memory = s.first_memory + s.steps / 2  # early targets came from a poor curve
         rls[0][0].factor = min(s.final_forgetting, 1 - 1 / memory)
-    # The forward block comes second in one of these loops. Two calls would each be compiled in full.
+    # The forward block takes turn 0 of one of these loops. `recursions.py` says why they are loops.
     channel, inner = _three(state[_CHANNEL:_METRIC]), past[2, s.channel_delay :]
-    for second in range(2 - wiener):
-        step = (channel, inner, 0.0, 1.0, y) if second else (rls, row, s.centre, slope, slope * target + error)
+    for turn in range(wiener, 2):
+        step = (rls, row, s.centre, slope, slope * target + error) if turn else (channel, inner, 0.0, 1.0, y)
         _regress(*step)
     if curve[0][0].is_line:
         target = min(max(target, linear - _OWN_PULL), linear + _OWN_PULL)
-    for second in range(1 + wiener):
-        learn(forward_curve if second else curve, linear if second else z, y if second else target)
+    for turn in range(1 - wiener, 2):
+        learn(curve if turn else forward_curve, z if turn else linear, target if turn else y)
     s.beta = 1.0 if leading else _norm(weights[:length], metric)
 
 
@@ -226,7 +226,7 @@ def _screened(s: Settings, earlier: Array, u: float, y: float, prediction: float
 def _remember(s: Settings, past: Array, ring: Array, u: float, believed: float, y: float, prediction: float) -> None:
     """Move the signals on by a sample. Among the past outputs, a gap takes the value that was predicted."""
     newest = (u, y if y == y else prediction, s.forward)
-    for i in range(3):
+    for i in range(len(past)):
         shift(past[i], newest[i])
     now = s.seen % len(ring)
     ring[now, 0], ring[now, 1], ring[now, 2], ring[now, 3] = believed, y, s.forward, np.nan

@@ -8,6 +8,9 @@ inverse P of the features' Gram matrix. A sample enters, and leaves a window, by
 - With a dictionary, φ = G⁻¹·κ(dictionary, ·), where G is the Cholesky factor of the dictionary's Gram matrix.
   The table holds G⁻ᵀ.
 - A window can also hold the broken line of `knots.py`, whose knots move whenever P and w are made afresh.
+
+Each call is compiled in full where it stands, so two like calls are one loop. Such a loop must not single out a turn
+that is known to be its first, or LLVM peels that off, and compiles the body twice after all.
 """
 
 import numpy as np
@@ -110,9 +113,11 @@ def evaluate(state: Filter, z: float) -> float:
     f, table = borrowed(state[0])[0], borrowed(state[1])
     end, within, chords = (z, z, 0.0) if f.is_line else continuation(z, f.low, f.high)
     total: float = f.level
-    for inside in range(1 + (chords > 0) if f.features else 0):
-        first, stop = _features(f, table, within if inside else end)
-        total += (-chords if inside else 1 + chords) * _fitted(table, first, stop)
+    share = 1 + chords  # of the curve at the end; the rest is of that within
+    for _ in range(1 + (chords > 0) if f.features else 0):
+        first, stop = _features(f, table, end)
+        total += share * _fitted(table, first, stop)
+        end, within, share = within, end, 1 - share
     return total
 
 
@@ -137,13 +142,15 @@ def learn(state: Filter, z: float, target: float) -> None:
         oldest, its_target = pairs[slot, 0], pairs[slot, 1]
         pairs[slot, 0], pairs[slot, 1] = z, target
     sound = len(pairs) == 0 or (seen < f.next_rebuild and f.covers_from <= z <= f.covers_to)
-    for leaving in range(1 + is_full):
+    sign = 1.0  # the sample enters, and then the oldest leaves
+    for _ in range(1 + is_full):
         if sound:
-            first, stop = _features(f, table, oldest if leaving else z)
-            error = (its_target if leaving else target) - f.level - _fitted(table, first, stop)
+            first, stop = _features(f, table, z if sign > 0 else oldest)
+            error = (target if sign > 0 else its_target) - f.level - _fitted(table, first, stop)
             spread = _spread(table, f.features, first, stop)
             if len(pairs) or not _admitted(f, table, z, spread, error):
-                sound = _rank_one(table, f.features, spread, error, -1.0 if leaving else 1.0)
+                sound = _rank_one(table, f.features, spread, error, sign)
+        sign = -sign
     if not sound and len(pairs):
         _rebuild(f, table, pairs[: seen + 1])
     elif is_full and len(pairs) <= _LONGEST_SCAN and not f.low < oldest < f.high:
