@@ -1,16 +1,19 @@
 """A model's free run over measured records, and the stretches of it that the residual tests read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
+from ...graphs.run import read_signals
 from ..core.forecasts import forecast
+from ..core.identifier import starts_of
 from ..core.predictors import Predictor
-from ..core.records import Record
+from ..core.records import Record, Records, is_several, narrowed, read_records
 from ..core.starting_state import estimated_state
+from ..core.timestamps import grid_of, times_of
 
 TESTED_SAMPLES, _STRETCHES, _LEAD = 16384, 4, 512
 """The tests read so many samples, in so many stretches, each after a lead-in in which the model settles."""
@@ -41,13 +44,42 @@ def model_of(fit: Any) -> Graph:
     return model
 
 
+def read_for(model: Graph, u: Any, y: Any, owner: str, initial: Any = None) -> tuple[Records, list[Any]]:
+    """Records of the model's channels, and for each its `initial` as samples by outputs, or None."""
+    records = read_records(u, y, owner, model.inputs, model.outputs, True, model.sample_rate)
+    starts = starts_of(records, initial)
+    for number, (given, start) in enumerate(zip(u if is_several(u) else [u], starts, strict=True)):
+        if (times := times_of(start)) is not None and len(times):
+            grid = grid_of(given, sample_rate=records.sample_rate)
+            if grid and grid.samples:
+                start = grid._replace(samples=max(grid.places(times).max() + 1, 0)).sampled(start, holds=False)
+        if start is not None:
+            starts[number] = np.column_stack(read_signals(narrowed(start), model.outputs, "initial output", gaps=True))
+    return records, starts
+
+
+def on_grid(model: Graph, u: Any) -> tuple[Any, Array | slice]:
+    """An input in the order of its time index, if it has one, with missing rows held; and where its own rows are."""
+    grid = grid_of(u, sample_rate=model.sample_rate)
+    if not (grid and grid.samples):
+        return u, slice(None)
+    times = None if isinstance(u, Mapping) else times_of(u)
+    return grid.sampled(u, holds=True), slice(None) if times is None else grid.places(times)
+
+
+def taps_over(model: Graph, u: Any, taps: Collection[str]) -> dict[str, Array]:
+    """The model's taps for one input or a list of them, each from rest, end to end."""
+    runs = [model.simulate(on_grid(model, record)[0], taps=taps) for record in (u if is_several(u) else [u])]
+    return {tap: np.concatenate([run[tap] for run in runs]) for tap in taps}
+
+
 def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str], noise: Any) -> FreeRun:
     """Run from the state that explains `initial` under `noise`, or from rest. Those or a transient are skipped."""
     state = None if initial is None else estimated_state(model, record.u.T, initial, noise)
     run = dict(model.simulate(record.u.T, taps=taps, state=state))
     predicted = np.array([run[name] for name in model.outputs])
     error = record.y - predicted
-    skipped = _transient(model, record.u, predicted, error) if initial is None else _length(model, initial)
+    skipped = _transient(model, record.u, predicted, error) if initial is None else len(initial)
     error[:, :skipped] = np.nan
     return FreeRun(record, run, error, skipped)
 
@@ -55,16 +87,12 @@ def free_run(model: Graph, record: Record, initial: Any, taps: Sequence[str], no
 def forecast_run(model: Graph, predictors: Sequence[Predictor], record: Record, initial: Any, steps: int) -> FreeRun:
     """The forecasts in the place of a free run. Those of `initial`, and those with no output to go on, are skipped."""
     predicted = forecast(model, predictors, record, steps).T
-    error, skipped = record.y - predicted, max(int(steps), 0 if initial is None else _length(model, initial))
+    error, skipped = record.y - predicted, max(int(steps), 0 if initial is None else len(initial))
     if skipped >= record.samples:
         raise ValueError(f"a record of {record.samples} samples leaves none to score after steps or initial, {skipped}")
     error[:, :skipped] = np.nan
     taps = dict(zip((*model.inputs, *model.outputs), (*record.u, *predicted), strict=True))
     return FreeRun(record, taps, error, skipped)
-
-
-def _length(model: Graph, initial: Any) -> int:
-    return len(initial[model.outputs[0]] if isinstance(initial, dict) else initial)
 
 
 def _transient(model: Graph, u: Array, predicted: Array, error: Array) -> int:

@@ -13,13 +13,22 @@ from ...blocks.settings import real
 from ...graphs import Graph
 from ..core.carrier import without_carrier
 from ..core.dependence import reaction
-from ..core.identifier import Identifier, starts_of
+from ..core.identifier import Identifier
 from ..core.lead import causal, causal_start, lead_of
 from ..core.predictors import predictors_for, uses_model
-from ..core.records import is_several, read_records
 from ..core.whitening import Whitener
 from .alternatives import Alternatives
-from .free_run import TESTED_SAMPLES, FreeRun, forecast_run, free_run, longest_delay, model_of, stretches
+from .free_run import (
+    TESTED_SAMPLES,
+    FreeRun,
+    forecast_run,
+    free_run,
+    longest_delay,
+    model_of,
+    read_for,
+    stretches,
+    taps_over,
+)
 from .probes import curves_of
 from .ranges import Range, compared, extent, range_finding
 from .residual import Residual
@@ -134,12 +143,12 @@ def validate(
     model, false_alarm = model_of(fit), real(false_alarm, "false_alarm", above=0, below=1)
     if not (model.inputs and model.outputs):
         raise ValueError(f"validate needs a model with inputs and outputs, but got {model!r}")
-    records = read_records(u, y, "validate", model.inputs, model.outputs, accepts_complex=True)
+    records, starts = read_for(model, u, y, "validate", initial)
     records.require_samples(_LEAST_SAMPLES, "validate")
     records.require_substance("validate")
     lead, noise = lead_of(fit), getattr(fit, "_slow_noise", 0.0)
     kept: Training | None = getattr(fit, "training_", None)
-    starts, ahead = [causal_start(model, start, lead) for start in starts_of(records, initial)], list[FreeRun]()
+    starts, ahead = [causal_start(model, start, lead) for start in starts], list[FreeRun]()
     if steps is not None:
         predictors = fit._predictors() if isinstance(fit, Identifier) else predictors_for(model)
         ahead = [forecast_run(model, predictors, *it, steps) for it in zip(causal(records, lead), starts, strict=True)]
@@ -268,9 +277,9 @@ def _training_extents(
     if training is None:
         return {tap: kept.tap(tap).extent for tap in taps} if kept else {}
     try:
-        runs = [model.simulate(u, taps=taps) for u in (training if is_several(training) else [training])]
+        signals = taps_over(model, training, taps)
     except ValueError as error:
         raise ValueError(f"training must be the input to which the model was fitted: {error}") from None
-    if not any(len(run[taps[0]]) for run in runs):
+    if not len(signals[taps[0]]):
         raise ValueError("training must be the input to which the model was fitted, but is empty")
-    return {tap: extent(np.concatenate([run[tap] for run in runs])) for tap in taps}
+    return {tap: extent(signal) for tap, signal in signals.items()}

@@ -8,12 +8,11 @@ import numpy as np
 from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.settings import real
 from ..amplifiers.measures import baseband, spectrum
-from ..analysis.free_run import model_of
+from ..analysis.free_run import model_of, read_for
 from ..core.carrier import moved, strongest_lag, without_carrier
 from ..core.identifier import simulate
 from ..core.lead import lead_of
-from ..core.records import read_records
-from .panels import Axes, legend, name_panel, panels
+from .panels import Axes, frequency_label, legend, name_panel, panels
 
 _BINS, _POINTS = 1024, 4000
 
@@ -48,7 +47,7 @@ def _spectra(panel: Axes, signals: Mapping[str, Array], rate: float | None) -> N
         lines += panel.plot(frequencies[shown] * (rate or 1.0), levels[shown], linewidth=0.9, label=name)
     panel.margins(x=0)
     legend(panel, lines if len(lines) > 1 else [])
-    name_panel(panel, x=f"frequency ({'Hz' if rate else 'cycles per sample'})", y="power (dB)")
+    name_panel(panel, x=frequency_label(rate), y="power (dB)")
 
 
 def plot_amplifier(fit: Any, u: Any, y: Any, *, axes: Any = None) -> list[Axes]:
@@ -57,7 +56,7 @@ def plot_amplifier(fit: Any, u: Any, y: Any, *, axes: Any = None) -> list[Axes]:
     Each output is drawn against the input at the lag where the two are most alike, so memory shows as scatter.
     """
     model = model_of(fit)
-    records = read_records(u, y, "plot_amplifier", model.inputs, model.outputs, accepts_complex=True)
+    records, _ = read_for(model, u, y, "plot_amplifier")
     if len(records) > 1 or records.has_several_channels:
         raise ValueError("plot_amplifier takes one record of one input and one output")
     records.require_substance("plot_amplifier")

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import Block, Delay, Gain, Offset, Sum
+from ...blocks import Block, Delay, Envelope, Gain, Offset, Sum
 from ...blocks.arrays import Array, refuse_huge
 from ...blocks.settings import names, one_of, real
 from ...graphs import Graph
 from ..analysis.bands import Band
-from ..analysis.free_run import model_of
+from ..analysis.free_run import model_of, taps_over
 from ..analysis.probes import input_tap, is_filter
 from ..analysis.sweeps import networks_of, operating_point
 from ..batch.graph_fit import GraphFit
-from ..core.records import is_several
 from .networks import plot_network
 from .panels import Axes, legend, name_panel, panels
 from .truth import aligned
@@ -101,8 +100,7 @@ def _signals_seen(fit: Any, model: Graph, u: Any) -> dict[str, Array]:
     if u is None:
         return {tap: fit.training_signal(tap) for tap in model.taps} if isinstance(fit, GraphFit) else {}
     taps = {*model.inputs, *(input_tap(model, path) for path, block in model.blocks.items() if is_shown(block))}
-    runs = [model.simulate(record, taps=taps) for record in (u if is_several(u) else [u])]
-    signals = {tap: np.concatenate([run[tap] for run in runs]) for tap in taps}
+    signals = taps_over(model, u, taps)
     if not all(map(len, signals.values())):
         raise ValueError("u is empty")
     for name in model.inputs:
@@ -121,7 +119,8 @@ def _true_blocks(
     if len(model.inputs) == 1:
         reach = next((np.ptp(x) / 2 for path, x in curves.items() if not isinstance(model[path], Offset)), 1.0)
         typical = operating_point(model) + reach * np.linspace(-1, 1, 101)  # any input gives both one normalisation
-        u = seen[model.inputs[0]] if seen else typical
+        is_baseband = any(isinstance(block, Envelope) for block in model.blocks.values())
+        u = seen[model.inputs[0]] if seen else typical + 0j if is_baseband else typical
         if found := aligned(model, truth, u, curves):
             return found, "truth"
     named = {

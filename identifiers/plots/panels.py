@@ -64,6 +64,11 @@ def time_label(sample_rate: float | None) -> str:
     return "time (s)" if sample_rate else "sample"
 
 
+def frequency_label(sample_rate: float | None) -> str:
+    """The label of a frequency axis."""
+    return "frequency (Hz)" if sample_rate else "frequency (cycles per sample)"
+
+
 def clock(sample_rate: float | None, start: int = 0) -> Clock:
     """Seconds if there is a sample rate, and samples if not."""
     rate = 1 if sample_rate is None else real(sample_rate, "sample_rate", at_least=1e-100)

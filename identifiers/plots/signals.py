@@ -7,11 +7,10 @@ import numpy as np
 
 from ...blocks.arrays import Array, as_signal, is_complex, rms
 from ...blocks.settings import UnknownName, names
-from ..analysis.free_run import model_of
+from ..analysis.free_run import model_of, read_for
 from ..core.carrier import without_carrier
-from ..core.identifier import simulate, starts_of
+from ..core.identifier import simulate
 from ..core.lead import lead_of
-from ..core.records import read_records
 from .panels import Axes, clock, extremes, legend, name_panel, panels, time_label, trace
 
 
@@ -51,9 +50,9 @@ def plot_output(
     amplitudes. `level` shades the fit's `output_band`, which is that of a run from rest.
     """
     model = model_of(fit)
-    records = read_records(u, y, "plot_output", model.inputs, model.outputs, accepts_complex=True)
+    records, starts = read_for(model, u, y, "plot_output", initial)
     records.require_samples(1, "plot_output")
-    records, starts = without_carrier(fit, records), starts_of(records, initial)
+    records = without_carrier(fit, records)
     if level is not None and (initial is not None or records.is_complex or not hasattr(fit, "output_band")):
         raise ValueError("level needs a fit that has output_band, real signals and a start from rest (no initial)")
     terms = getattr(fit, "_slow_noise", 0.0), lead_of(fit)

@@ -9,7 +9,7 @@ from ...blocks import Block
 from ...blocks.arrays import Array, is_complex
 from ...blocks.settings import constants, real, whole
 from ...graphs import Graph
-from ..analysis.free_run import model_of
+from ..analysis.free_run import longest_delay, model_of
 from ..analysis.sweeps import operating_point
 from .panels import Axes, clock, legend, name_panel, panels, time_label, trace
 
@@ -98,7 +98,7 @@ def _until_settled(model: Graph, levels: Array, size: float) -> Array:
     with suppress(ValueError):  # there is no linear model: too many states, or no slope
         rates = -np.log(np.maximum(np.abs(model.linearise(levels).poles()), 1e-3))
     lasting = np.abs(rates) < 1 / _MOST_SAMPLES
-    memory, rates = sum(block.states for block in model.blocks.values()), rates[~lasting]
+    memory, rates = longest_delay(model), rates[~lasting]
     is_unstable = (rates < 0).any()
     span = (_GROWTHS if is_unstable else _DECAYS) / np.abs(rates.min(initial=np.inf))
     samples = max(1.2 * memory + span, _LEAST_SAMPLES)

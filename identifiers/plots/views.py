@@ -9,6 +9,7 @@ from ...blocks.arrays import Array, is_complex
 from ...graphs.derived.curve_inversion import ENVELOPES, own_span
 from ..analysis.probes import is_curve, is_filter
 from ..analysis.ranges import extent
+from .panels import frequency_label
 
 _POINTS = 801
 _LOWEST, _CROWDED = 1e-9, 0.02
@@ -33,7 +34,7 @@ class View:
         self.part = part if self.is_response or on_complex else "real"
         if self.is_response:
             self.x = _frequencies(block, on_complex) * self._rate
-            self.x_label = f"frequency ({'Hz' if sample_rate else 'cycles per sample'})"
+            self.x_label = frequency_label(sample_rate)
         else:
             lower, upper = _own_range(block) if seen is None else extent(seen)
             lower, upper = (lower, upper) if lower < upper else (lower - 1, upper + 1)

@@ -8,6 +8,7 @@ from scipy import signal
 from blocktap.blocks import (
     FIR,
     IIR,
+    Envelope,
     Gain,
     GaussianNoise,
     Offset,
@@ -150,6 +151,25 @@ def test_the_same_system_with_its_gains_and_offsets_moved_is_drawn_on_top(u, nor
     assert len(panels) == 3
     for panel in panels:
         assert_allclose(lines(panel)["truth"], lines(panel)["model"], atol=1e-9)
+
+
+@pytest.mark.parametrize("curve", [Polynomial([0, 1, 0.1j - 0.3]), Envelope(Polynomial([1, 0, 0.1j - 0.3]))])
+@pytest.mark.parametrize("part", ["magnitude", "phase"])
+def test_a_baseband_truth_is_drawn_on_top_although_the_input_has_a_mean(curve, part):
+    u, truth = white(500, 0.3, dtype=complex, seed=0) + 0.2, wiener(FIR([2j, 0.3]), curve)
+    for panel in plot_model(normalise(truth, u), u, truth=truth, part=part):
+        assert_allclose(lines(panel)["truth"], lines(panel)["model"], atol=1e-9)
+
+
+def test_an_envelope_truth_needs_no_input():
+    truth = wiener(FIR([2j, 0.3]), Envelope(Polynomial([1, 0, 0.1j - 0.3])))
+    for panel in plot_model(normalise(truth, U + 0j), truth=truth):
+        assert_allclose(lines(panel)["truth"], lines(panel)["model"], atol=1e-9)
+
+
+def test_the_error_in_the_title_leaves_out_an_initial_that_is_given_by_name():
+    y = PLANT.without_noise().simulate(U)["y"] + np.where(np.arange(len(U)) < 50, 3.0, 0.25)
+    assert plot_output(PLANT, U, y, {"y": y[:50]})[0].get_title() == "RMS error 0.25"
 
 
 def test_a_wrong_overall_gain_is_not_normalised_away():

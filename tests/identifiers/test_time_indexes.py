@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from blocktap.blocks import IIR
+from blocktap.blocks import IIR, Tanh
 from blocktap.graphs import series
-from blocktap.identifiers import ARX, OutputError, identify
+from blocktap.identifiers import ARX, OutputError, identify, validate
 
 RANDOM = np.random.default_rng(0)
 TIMES = pd.date_range("2026-03-01", periods=600, freq="2s", tz="Europe/Oslo")
@@ -80,3 +80,21 @@ def test_rates_and_spans_that_disagree_are_refused():
         identify(U[:200], Y[300:])
     with pytest.raises(ValueError, match="only some signals have a time index"):
         identify(U[::-1], Y.to_numpy())
+
+
+@pytest.mark.parametrize("rows", [np.arange(600)[::-1], np.flatnonzero(U.diff() != 0)], ids=["reversed", "moves"])
+def test_a_band_and_a_training_range_follow_the_index(rows):
+    fit = OutputError(series(IIR([0, 0, 0, 0.3], [1, -0.8]))).fit(U, Y)
+    np.testing.assert_allclose(fit.output_band(U.iloc[rows]), np.array(fit.output_band(U))[:, rows])
+    model, known = series(fit.model_, Tanh(), sample_rate=0.5), slice(rows.max() + 1)
+    found, expected = (validate(model, U, Y, training=it).ranges for it in (U.iloc[rows], U[known].to_numpy()))
+    assert found == expected
+
+
+def test_validate_reads_initial_by_its_index_and_refuses_another_rate():
+    model, late = series(IIR([0, 0, 0, 0.3], [1, -0.8]), sample_rate=0.5), slice(100, None)
+    sparse = Y[late][:21:5]
+    found, expected = (validate(model, U[late], Y[late], it) for it in (sparse, sparse.asfreq("2s").to_numpy()))
+    assert (found.skipped, found.rmse) == (21, expected.rmse)
+    with pytest.raises(ValueError, match="sampled every 4 s, and not every 2 s"):
+        validate(model, U[::2], Y[::2])
