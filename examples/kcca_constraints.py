@@ -16,17 +16,18 @@ from blocktap.identifiers import KCCA, IdentificationWarning
 
 QUICK = "--quick" in sys.argv
 SNRS = [10, 30] if QUICK else [0, 10, 20, 30, 40, 50]
+PAPER = {"delay": 0, "width": 0.2, "regularisation": 1e-4, "refine": False}
 CONSTRAINTS = {
     "kernel CCA": {},
     "first coefficient fixed": {"constraint": "coefficient"},
     "centre coefficient fixed": {"constraint": "coefficient", "fixed_lag": 8},
-    "norm fixed": {"constraint": "norm"},
+    "norm fixed": {"constraint": "norm", "regularisation": None},
 }
 PLANT = wiener(FIR(firwin(17, [0.25, 0.75], pass_zero=False)), Static(lambda r: 0.2 * r + np.tanh(r)), GaussianNoise())
 
 
 def experiment(seed, snr, constraint):
-    u, kcca = white(500, seed=seed), KCCA(17, delay=0, width=0.2, regularisation=1e-4, refine=False, **constraint)
+    u, kcca = white(500, seed=seed), KCCA(17, **PAPER | constraint)
     run = PLANT.with_snr(snr, u).attach(kcca, "u", "y").simulate(u, taps="linear", seed=seed)
     return 2 - 2 * abs(np.corrcoef(kcca.inner_.mean, run["linear"])[0, 1])  # the distance at equal scale and sign
 

@@ -119,6 +119,10 @@ class KCCA(Identifier, KernelSettings):
         self.refine, self.outliers = flag(refine, "refine"), flag(outliers, "outliers")
         if constraint != "power" and (solver, method) != ("direct", "l2"):
             raise ValueError(f"constraint={constraint!r} goes only with solver='direct' and method='l2'")
+        if fixed_lag and constraint != "coefficient":
+            raise ValueError(f"fixed_lag belongs to the constraint 'coefficient', but the constraint is {constraint!r}")
+        if regularisation is not None and constraint == "norm":
+            raise ValueError("the constraint 'norm' has no regularisation, since that norm restrains g itself")
 
     @cached_property
     def _signals_(self) -> list[InnerSignal]:
@@ -239,7 +243,8 @@ class KCCA(Identifier, KernelSettings):
             raise ValueError("the filter's signal is constant wherever y is measured, so nothing can be learned")
         ridge = canonical.suitable_ridge(scatter)
         self.held_out_correlation_ = canonical.held_out_correlation(folds, self.length, max(ridge, _HELD_OUT_RIDGE))
-        self.regularisation_ = (self.regularisation or ridge) if self.method == "l2" else 0.0
+        has_ridge = self.method == "l2" and self.constraint != "norm"
+        self.regularisation_ = (self.regularisation or ridge) if has_ridge else 0.0
         self.iterations_ = 0
         if self.constraint == "norm":
             h, g = self._fixed_norm(pairs, first, features.kernel, argument(z))

@@ -32,6 +32,8 @@ _INNER_SIZE, _LARGEST_ERROR = 0.7, 3.0
 _FIRST_COEFFICIENT = 0.45
 """The b[0] from which the paper's laws start."""
 
+_USUAL_LIMIT = 0.002
+
 _SCALE_FREE_RATES, _EXAMPLE_1_RATES = (0.03, 0.05, 2.0), (0.02, 0.05, 0.2)
 """The default step, curve_step and threshold."""
 
@@ -88,7 +90,7 @@ class LyapunovWiener(OnlineIdentifier):
         step: float | None = None,
         curve_step: float | None = None,
         threshold: float | None = None,
-        limit: float = 0.002,
+        limit: float = _USUAL_LIMIT,
         average: bool = True,
         *,
         outliers: bool = True,
@@ -99,6 +101,8 @@ class LyapunovWiener(OnlineIdentifier):
         self.curve_step = None if curve_step is None else real(curve_step, "curve_step", above=0, below=2)
         self.threshold = None if threshold is None else real(threshold, "threshold", above=0)
         self.limit, self.average = real(limit, "limit", at_least=0), flag(average, "average")
+        if self.limit != _USUAL_LIMIT and method != "clipped":
+            raise ValueError(f"limit belongs to the method 'clipped', but the method is {method!r}")
         self.warm_up = max(500, 20 * self.length) if method == "scale-free" else 0
         self.outliers = flag(outliers, "outliers")
 

@@ -110,6 +110,8 @@ class NonparametricWiener(CensoringCascade):
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.method = one_of(method, "method", (None, *_DIRECTIONS, "censoring"))
         self._set_censoring(operating_point, kept)
+        if method in _DIRECTIONS and (self.operating_point, self.kept) != (None, None):
+            raise ValueError(f"operating_point and kept belong to the method 'censoring', but the method is {method!r}")
 
     def _memory(self, samples: int) -> int:
         return self.length

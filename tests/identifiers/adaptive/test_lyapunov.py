@@ -121,6 +121,11 @@ def test_divergence_names_the_sample_and_the_settings():
         LyapunovWiener(2, 4, method="clipped", limit=1e300, step=1.9, curve_step=1.9, threshold=1e-9).fit(u, y)
 
 
+def test_only_the_clipped_law_takes_a_limit():
+    with pytest.raises(ValueError, match="limit belongs to the method 'clipped'"):
+        LyapunovWiener(2, limit=0.1)
+
+
 def test_a_follower_applies_the_model():
     u, y, _ = record("pole", 0)
     identifier = LyapunovWiener(2, 4, poles=1)

@@ -57,10 +57,10 @@ def test_other_regularisations_and_a_well_chosen_tap(settings, limit):
     assert inner_errors(**BATCH | settings)[0] <= limit
 
 
-@pytest.mark.parametrize("constraint", ["coefficient", "norm"])
-def test_the_baselines_are_far_worse_and_say_so(constraint):
+@pytest.mark.parametrize("settings", [L2 | {"constraint": "coefficient"}, BATCH | {"constraint": "norm"}])
+def test_the_baselines_are_far_worse_and_say_so(settings):
     with pytest.warns(UserWarning, match="reaches a correlation of|explains next to none|turns back"):
-        assert inner_errors(**L2, constraint=constraint)[0] >= inner_errors(**L2)[0] + 10
+        assert inner_errors(**settings)[0] >= inner_errors(**L2)[0] + 10
 
 
 @pytest.mark.parametrize("settings", [L2, {}], ids=["paper", "default"])

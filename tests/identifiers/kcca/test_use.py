@@ -196,6 +196,8 @@ def test_the_adaptive_loop_survives_silence(structure):
         (lambda: KCCA(4, method="pca", regularisation=1), "belongs to the method 'l2'"),
         (lambda: KCCA(4, constraint="coefficient", fixed_lag=4), "fixed_lag"),
         (lambda: KCCA(4, constraint="norm", solver="iterative"), "goes only with"),
+        (lambda: KCCA(4, fixed_lag=1), "belongs to the constraint 'coefficient'"),
+        (lambda: KCCA(4, constraint="norm", regularisation=1), "has no regularisation"),
         (lambda: AdaptiveKCCA(4, forgetting=1.1), "forgetting"),
         (lambda: AdaptiveKCCA(4, kernel="cubic"), "kernel.*polynomial"),
         (lambda: SlidingWindowKRLS(1), "window"),

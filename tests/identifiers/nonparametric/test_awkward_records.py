@@ -147,6 +147,7 @@ def test_a_narrow_band_gives_no_false_delay(delay):
         (lambda: NonparametricWiener(3, "censoring", kept=3).fit(UNIFORM, mild(UNIFORM)), "would keep 3"),
         (lambda: NonparametricWiener(3, "derivative").fit(BINARY, mild(BINARY)), "not dense enough"),
         (lambda: NonparametricWiener(3, "censoring").fit(BINARY, mild(BINARY)), "2 levels.*least_squares"),
+        (lambda: NonparametricWiener(3, "hessian", kept=300), "belong to the method 'censoring'"),
         (lambda: NonparametricLNL(3), "two filters' lengths"),
         (lambda: NonparametricLNL((20, 20)), "identify"),
         (lambda: NonparametricHammerstein(3, curve=np.tanh), "static block"),
