@@ -15,7 +15,6 @@ from ...online.glitches import believable, is_suspect
 from ...online.learner import State
 from ...online.struct import Struct
 from ...online.vectors import dot, shift
-from .diagnosis import largest_error
 from .filters import Units, restored, standardised
 from .recursions import Filter, evaluate, learn, slope_of_line
 
@@ -25,8 +24,8 @@ _ERROR_GAIN, _MOMENT_GAIN = 0.03, 0.01
 _OWN_PULL = 0.1
 """How far a broken line g may draw its own target from the filter's output, or it would keep a wrong extrapolation."""
 
-_MEAN_TO_STD = 1.25
-"""A Gaussian's standard deviation over its mean distance from the centre."""
+_MEAN_TO_STD, _FAR = 1.25, 6
+"""A Gaussian's standard deviation over its mean distance from the centre, and the deviations that no noise reaches."""
 
 _UNRELIABLE = 1 / 6
 """The share of y's variance in the errors, at which the forward curve's slopes count for nothing."""
@@ -217,7 +216,7 @@ def _screened(s: Settings, earlier: Array, u: float, y: float, prediction: float
     peak = abs(u)
     for i in range(len(earlier)):
         peak = max(peak, abs(earlier[i]))
-    error, limit = abs(y - prediction), largest_error(_MEAN_TO_STD * s.usual_error, abs(prediction), max(peak / 2, 1.0))
+    error, limit = abs(y - prediction), max(_FAR * (_MEAN_TO_STD * s.usual_error), abs(prediction) + max(peak, 2.0))
     if y == y:
         s.usual_error += _ERROR_GAIN * (min(error, limit) - s.usual_error)
     return y if error <= limit else np.nan

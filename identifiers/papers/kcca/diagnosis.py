@@ -3,11 +3,11 @@
 import numpy as np
 
 from ....blocks import Curve
-from ....blocks.arrays import Array, Sample, rms
+from ....blocks.arrays import Array, rms
 from ...batch.linear_regression import too_few_frequencies
 from ...core.least_squares import NormalEquations
 from ...core.regressors import lags
-from ..nonparametric.assumptions import non_gaussianity
+from ..assumptions import TWO_LEVELS, non_gaussianity
 from .canonical import Pairs
 from .features import argument
 from .models import filtered
@@ -73,16 +73,10 @@ def poor_excitation(structure: str, excited: int, length: int, z: Array) -> list
     if structure == "wiener":
         return [too_few_frequencies(length)] if excited < length else []
     z = argument(z)
-    two_levels = ((z == z.min()) | (z == z.max())).all()
-    return ["the input has two levels, so the curve is known at two points only"] if two_levels else []
+    return [TWO_LEVELS] if ((z == z.min()) | (z == z.max())).all() else []
 
 
 def has_scattered_gaps(pairs: Pairs, length: int) -> bool:
     """Whether most measured outputs have a gap among the `length` samples before them."""
     measured = sum(np.count_nonzero(~np.isnan(y)) for _, y in pairs)
     return bool(2 * sum(np.count_nonzero(~np.isnan(filtered(np.ones(length), y))) for _, y in pairs) < measured)
-
-
-def largest_error(noise: float, size: Sample, swing: float) -> Sample:
-    """The most that a sound sample errs by, given the errors' deviation, the prediction's size and y's deviation."""
-    return np.maximum(6 * noise, size + 2 * swing)

@@ -9,8 +9,9 @@ from ....blocks.arrays import Array, is_complex
 from ...batch.linear_regression import arx_equations
 from ...core.dependence import EVIDENT, dependence
 from ...core.least_squares import NormalEquations
+from ..lag_vectors import excerpt_of
 from .canonical import Pairs
-from .models import Match, delayed, excerpt_of, filtered
+from .models import Match, delayed, filtered
 from .smoothing import kernel_ridge
 
 _MAX_CHANNEL, _SEARCHED, _ROOMY = 512, 2**15, 0.75

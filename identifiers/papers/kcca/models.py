@@ -7,14 +7,13 @@ import numpy as np
 from ....blocks import FIR, Affine, Curve, Envelope, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
-from ...batch.refinement import excerpt
+from ...core.carrier import moved
 from ...core.filters import signed_gain
 from ...core.identifier import warn
 from ...core.least_squares import pseudo_inverse
 from ...core.normalisation import cascade
-from ...core.records import Record, Records
 from ...core.regressors import regression
-from .canonical import Pairs
+from ..lag_vectors import excerpt_of
 from .smoothing import kernel_ridge
 
 _MOST_UNEXPLAINED = 0.2
@@ -61,11 +60,6 @@ def filtered(h: Array, x: Array) -> Array:
     return np.convolve(x, h)[: len(x)] if len(x) else x
 
 
-def excerpt_of(pairs: Pairs, samples: int, skip: int) -> Pairs:
-    """The `excerpt` of records that are given as pairs."""
-    return excerpt(Records([Record(x[np.newaxis], y[np.newaxis]) for x, y in pairs]), samples, skip).pairs()
-
-
 class Match(NamedTuple):
     """A filter h and a curve g whose outputs agree, in units in which u and y are standardised.
 
@@ -84,13 +78,13 @@ class Match(NamedTuple):
         """Both sides of the match, for a standardised record."""
         if self.structure == "wiener":
             return InnerSignal(self.filtered_input(u), np.where(np.isnan(y), np.nan, self.g(np.nan_to_num(y))))
-        ahead = np.concatenate([filtered(self.h, y), np.full(self.delay, np.nan)])
+        ahead = filtered(self.h, y)
         ahead[: len(self.h) - 1] = np.nan
-        return InnerSignal(self.g(u), ahead[self.delay :])
+        return InnerSignal(self.g(u), moved(ahead, -self.delay, np.nan))
 
     def filtered_input(self, u: Array) -> Array:
         """A Wiener system's inner signal, from a standardised input."""
-        return np.concatenate([np.zeros(self.delay), filtered(self.h, u)])[: len(u)]
+        return moved(filtered(self.h, u), self.delay)
 
     def model(self, rest: Curve | Envelope | FIR, level: float = 0.0) -> tuple[Graph, Affine]:
         """The cascade that ends in the block `rest`, plus `level`; and the map to the units of its inner tap."""

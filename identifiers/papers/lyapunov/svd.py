@@ -7,15 +7,15 @@ from math import comb, factorial, prod
 import numpy as np
 
 from ....blocks import FIR, GaussianNoise
-from ....blocks.arrays import Array, rms
+from ....blocks.arrays import rms
 from ....blocks.settings import whole
 from ...batch.linear_regression import require_rows
 from ...core.identifier import Identifier
 from ...core.least_squares import NormalEquations
 from ...core.normalisation import cascade, standardiser
 from ...core.records import Records
-from ...core.regressors import lags
 from ...curves.bases import fitted, polynomial_over
+from ..lag_vectors import LagVectors
 
 MAX_PRODUCTS = 2000
 _CHUNK = 4096
@@ -58,34 +58,31 @@ class SVDWiener(Identifier):
     def _fit(self, records: Records) -> None:
         records.require_variation()
         inputs, outputs = (side[0] for side in records.joined())
-        of_u, of_y, first = standardiser(inputs), standardiser(outputs), self.length - 1
-        pairs = [(of_u(u), of_y(y)) for u, y in records.pairs() if len(u) > first]
-        weights = self._expansion(pairs)
+        of_u, of_y = standardiser(inputs), standardiser(outputs)
+        lags = LagVectors.of([(of_u(u), of_y(y)) for u, y in records.pairs()], self.length)
+        weights = self._expansion(lags)
         shorter = [product for product in weights if len(product) < self.degree]
         matrix = [
             [np.sqrt(_orderings(product)) * weights[tuple(sorted((*product, lag)))] for product in shorter]
             for lag in range(self.length)
         ]
         b = np.linalg.svd(matrix, full_matrices=False)[0][:, 0]
-        y = np.concatenate([y[first:] for _, y in pairs])
-        x = np.concatenate([np.convolve(u, b, "valid") for u, _ in pairs])[~np.isnan(y)]
+        x = lags.of_rows(np.convolve(lags.u, b))
         size = rms(x) or 1.0
-        curve, cost = fitted(polynomial_over(x / size, self.degree), x / size, y[~np.isnan(y)])
+        curve, cost = fitted(polynomial_over(x / size, self.degree), x / size, lags.outputs)
         self.model_ = cascade(inputs, of_u, of_y.inverse(), linear=FIR(b / size), static=curve)
         self.coefficients_ = self.model_["linear"].coefficients
         self.noise_ = GaussianNoise(np.sqrt(cost / len(x)) / of_y.gain)
 
-    def _expansion(self, pairs: list[tuple[Array, Array]]) -> dict[Product, float]:
+    def _expansion(self, lags: LagVectors) -> dict[Product, float]:
         """Each product's weight in a regression for y, divided by its multinomial coefficient."""
         degrees = range(self.degree + 1)
         products = [product for d in degrees for product in combinations_with_replacement(range(self.length), d)]
         row_of, equations = {product: row for row, product in enumerate(products)}, NormalEquations(len(products))
-        for u, y in pairs:
-            for start in range(self.length - 1, len(u), _CHUNK):
-                stop = min(start + _CHUNK, len(u))
-                past, rows = lags(u, 0, self.length, start, stop), np.ones((len(products), stop - start))
-                for row, product in enumerate(products[1:], 1):
-                    np.multiply(rows[row_of[product[:-1]]], past[product[-1]], out=rows[row])
-                equations.add(rows, y[start:stop])
+        for some in np.array_split(lags.rows, len(lags) // _CHUNK + 1):
+            past, rows = lags.at(some), np.ones((len(products), len(some)))
+            for row, product in enumerate(products[1:], 1):
+                np.multiply(rows[row_of[product[:-1]]], past[product[-1]], out=rows[row])
+            equations.add(rows, lags.y[some])
         require_rows(equations, self, "a lower length or degree")
         return {product: w / _orderings(product) for product, w in zip(products, equations.solve(), strict=True)}

@@ -16,18 +16,18 @@ from ...batch.refinement import refined_cascade
 from ...batch.screening import screened_start, without_far_inputs
 from ...batch.static_curve import StaticCurve
 from ...core.delay import decided_delay, peak_lag, proposed_delays
-from ...core.filters import coefficients, filter_of, response
+from ...core.filters import delayed, response
 from ...core.identifier import Identifier, simulate, warn
 from ...core.influence import influences
 from ...core.normalisation import cascade, standardiser
 from ...core.outliers import false_spikes, with_gaps
 from ...core.records import Records
 from ...curves.knots import condensed
-from .assumptions import dependence
+from ..assumptions import dependence
+from ..lag_vectors import LagVectors
 from .cells import points
 from .censoring import Window, censored_window
 from .kernel_regression import KernelRegression
-from .lag_vectors import LagVectors
 from .smoother import Smoother
 
 MAX_LENGTH = 512
@@ -265,5 +265,4 @@ def unit_filter(direction: Array) -> FIR:
 def _delayed(chain: Chain, delay: int) -> Chain:
     """The chain with its first filter so many samples later."""
     name, block = next((name, block) for name, block in chain.items() if not isinstance(block, Curve))
-    b, a = coefficients(block)
-    return chain | {name: filter_of(np.pad(b, (delay, 0)), a)}
+    return chain | {name: delayed(block, block.delay + delay)}

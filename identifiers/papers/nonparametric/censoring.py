@@ -7,7 +7,7 @@ import numpy as np
 from ....blocks.arrays import Array
 from ...core.least_squares import NormalEquations
 from ...core.regressors import lags_from_rest
-from .lag_vectors import LagVectors
+from ..lag_vectors import LagVectors
 
 _QUANTILES = (0.5, 0.35, 0.65, 0.2, 0.8)
 _ROWS_PER_UNKNOWN, _FEWEST_AVERAGED = 5, 30

@@ -15,9 +15,9 @@ from ...core.preparation import stable_denominator
 from ...core.records import Records
 from ...core.regressors import regression, with_whole_past
 from ...curves.knots import thinned
-from .assumptions import dependence
+from ..assumptions import TWO_LEVELS, dependence
+from ..lag_vectors import LagVectors
 from .cascade import CORRELATED, MAX_LENGTH, Chain, NonparametricCascade, Regression
-from .lag_vectors import LagVectors
 
 _COMPARED, _INSTRUMENT_ROUNDS = 8192, 3
 _NEARLY_EVEN = 0.2
@@ -152,7 +152,7 @@ class NonparametricHammerstein(NonparametricCascade):
                 "refine=True and identify(u, y, 'hammerstein') need no such input"
             )
         if lags.levels == 2:
-            yield "the input has two levels, so the curve is known at two points only"
+            yield TWO_LEVELS
         u, w = taps["input_offset"], taps["static"]
         if self.method == "input_correlation" and w.std() and abs(np.corrcoef(u, w)[0, 1]) < _NEARLY_EVEN:
             yield "the curve is nearly even, so correlation with u says little; use method='least_squares'"

@@ -13,10 +13,10 @@ from ....blocks.settings import one_of, whole
 from ...core.filters import response
 from ...core.least_squares import NormalEquations
 from ...curves.bases import basis, polynomial_over, with_weights
+from ..lag_vectors import LagVectors
 from .cascade import CensoringCascade, Chain, Regression, unit_filter
 from .cells import joined_up
 from .censoring import censored_mean
-from .lag_vectors import LagVectors
 
 MAX_SPLITS, _MOST_ROOTS = 500, 32
 _SCORED, _DEGREE, _FINALISTS = 4000, 7, 3

@@ -15,11 +15,11 @@ from ...core.influence import influences
 from ...core.normalisation import standardiser
 from ...curves.bases import fitted, polynomial_over, spline_over
 from ...curves.knots import thinned
-from .assumptions import dependence
+from ..assumptions import dependence
+from ..lag_vectors import LagVectors
 from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, errors_of, through, unit_filter
 from .compensator import noise_compensator
 from .kernel_regression import KernelRegression
-from .lag_vectors import LagVectors
 
 _SHORTEST_BINARY, _FEWEST_SWITCHES = 32, 8
 _HIGHEST_DEGREE, _STIFF_INTERVALS, _SUPPLE_INTERVALS = 5, 5, 13

@@ -11,9 +11,9 @@ from ...core.filters import response
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from ...core.regressors import hessian_direction, principal_direction
 from ...curves.bases import fitted, spline_over
-from .assumptions import dependence, non_gaussianity
+from ..assumptions import dependence, non_gaussianity
+from ..lag_vectors import LagVectors
 from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, unit_filter
-from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
 _LONGEST_QUADRATIC, _ROWS_PER_TERM, _MOST_ENTRIES = 16, 5, 2**24

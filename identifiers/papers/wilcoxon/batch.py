@@ -7,13 +7,14 @@ from ....blocks.arrays import Array
 from ....blocks.linear.history import MAX_DELAY
 from ....blocks.settings import whole
 from ....graphs import series
-from ...batch.linear_regression import arx_equations, require_rows, too_few_frequencies
+from ...batch.linear_regression import require_rows, too_few_frequencies
 from ...core.identifier import Identifier, warn
 from ...core.least_squares import pseudo_inverse
 from ...core.normalisation import standardiser
 from ...core.objective import MAX_UNKNOWNS
 from ...core.outliers import MEDIAN_TO_STD, median_distance
 from ...core.records import Records
+from ..lag_vectors import LagVectors
 from .online import ROOT_12
 
 
@@ -38,17 +39,14 @@ class WilcoxonFIR(Identifier):
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
-        of_u, first = standardiser(records.joined().u[0]), self.delay + self.length - 1
-        pairs = [(of_u(u), y) for u, y in records.pairs() if len(u) > first]
-        equations = arx_equations([(u, 0 * y) for u, y in pairs], 0, self.length, self.delay)
+        of_u = standardiser(records.joined().u[0])
+        lags = LagVectors.of([(of_u(u), y) for u, y in records.pairs()], self.length, self.delay)
+        equations = lags.equations()
         require_rows(equations, self)
         inverse, rank = pseudo_inverse(equations.gram)
         if rank <= self.length:
             warn(too_few_frequencies(self.length))
-        # End to end, with gaps where a sample's past is not in its record.
-        u = np.concatenate([u[: len(u) - self.delay] for u, _ in pairs])
-        y = np.concatenate([np.append(np.full(self.length - 1, np.nan), y[first:]) for _, y in pairs])
-        h, errors = _rank_regression(u, y[self.length - 1 :], inverse[:-1, :-1])
+        h, errors = _rank_regression(lags.u, lags.y[self.length - 1 :], inverse[:-1, :-1])
         self.coefficients_ = np.concatenate([np.zeros(self.delay), h * of_u.gain])
         self.model_ = series(
             input_offset=Offset(-of_u.inverse().shift),

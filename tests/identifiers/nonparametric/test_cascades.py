@@ -19,8 +19,8 @@ from blocktap.identifiers import (
     StaticCurve,
     noise_compensator,
 )
+from blocktap.identifiers.papers.lag_vectors import LagVectors
 from blocktap.identifiers.papers.nonparametric.censoring import censored_mean, censored_window
-from blocktap.identifiers.papers.nonparametric.lag_vectors import LagVectors
 from blocktap.identifiers.papers.nonparametric.lnl import splits
 
 pytestmark = pytest.mark.filterwarnings("error::blocktap.identifiers.IdentificationWarning")

@@ -6,16 +6,21 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ....blocks.arrays import Array
-from ...batch.refinement import excerpt
-from ...core.least_squares import NormalEquations
-from ...core.records import Record, Records
-from ...core.regressors import regression
+from ...blocks.arrays import Array
+from ..batch.refinement import excerpt
+from ..core.least_squares import NormalEquations
+from ..core.records import Record, Records
+from ..core.regressors import regression
 
 _SAMPLED, _ROWS_PER_LAG, _CHUNK_ENTRIES = 2**15, 200, 2**18
 
 _LONG_TAILS, _MOST_IN_TAILS = 8, 0.6
 """Tails are long beyond this many interquartile ranges. They are kept if they reach into this share of the rows."""
+
+
+def excerpt_of(pairs: list[tuple[Array, Array]], samples: int, skip: int) -> list[tuple[Array, Array]]:
+    """The `excerpt` of records that are given as pairs."""
+    return excerpt(Records([Record(x[np.newaxis], y[np.newaxis]) for x, y in pairs]), samples, skip).pairs()
 
 
 class LagVectors:
@@ -106,6 +111,6 @@ class LagVectors:
     @cached_property
     def sample(self) -> "LagVectors":
         """A short record whole, and of a long one the stretches that the refinement would explore."""
-        whole = Records([Record(self.u[np.newaxis], self.y[np.newaxis])])
-        pieces = excerpt(whole, max(_SAMPLED, _ROWS_PER_LAG * self.length), self.length)
-        return self if pieces is whole or len(self) <= 2 * _SAMPLED else LagVectors.of(pieces.pairs(), self.length)
+        pieces = excerpt_of([(self.u, self.y)], max(_SAMPLED, _ROWS_PER_LAG * self.length), self.length)
+        is_short = len(pieces[0][0]) == len(self.u) or len(self) <= 2 * _SAMPLED
+        return self if is_short else LagVectors.of(pieces, self.length)

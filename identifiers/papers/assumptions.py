@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from ....blocks.arrays import Array
+from ...blocks.arrays import Array
 from .lag_vectors import LagVectors
 
 _EXAMINED, _MOST_LAGS = 2**14, 9
 _SURELY, _CORRELATED, _SKEWED, _PEAKED = 5, 0.15, 0.4, 0.7
 """Evidence is plain from so many standard errors, and matters from this correlation, skewness or excess kurtosis."""
+
+TWO_LEVELS = "the input has two levels, so the curve is known at two points only"
 
 
 def dependence(lags: LagVectors) -> str | None:
