@@ -43,11 +43,12 @@ for name in COMPENSATORS:
     right.loglog(SIZES, errors, "o-")
 
 # Gains and offsets between the blocks cannot be known, so the curve is compared after the best affine map.
-fit = NonparametricNLN(length=2).conduct(PLANT, SIZES[-1], limits=(-2, 2), seed=0)
-found = fit.model_["static1"](fit.model_["input_offset"](GRID))
-found = np.polyval(np.polyfit(found, TRUTH, 1), found)
-print(f"\nNonparametricNLN, N = {SIZES[-1]}: filter {(fit.coefficients_ / fit.coefficients_[0]).round(3)},", end=" ")
-print(f"RMS error of the curve {np.sqrt(np.mean((found - TRUTH) ** 2)):.3f}")
+print(f"\nNonparametricNLN, N = {SIZES[-1]}")
+for name, refine in [("four stages", False), ("refined", True)]:
+    fit = NonparametricNLN(length=2, refine=refine).conduct(PLANT, SIZES[-1], limits=(-2, 2), seed=0)
+    found = fit.model_["static1"](fit.model_["input_offset"](GRID))
+    error = np.sqrt(np.mean((np.polyval(np.polyfit(found, TRUTH, 1), found) - TRUTH) ** 2))
+    print(f"{name:12} filter {(fit.coefficients_ / fit.coefficients_[0]).round(3)}, RMS error of the curve {error:.3f}")
 
 left.plot(GRID, TRUTH, "k--", label="true")
 left.set(title="The input curve from 10,000 samples", xlabel="u", ylabel="μ(u)")

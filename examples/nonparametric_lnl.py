@@ -1,4 +1,4 @@
-"""An L-N-L system in the three steps of Mzyk (2019): steady-state curve, local response, and dealing its roots."""
+"""An L-N-L system in the three steps of Mzyk (2019): steady-state curve, local response, and splitting its roots."""
 
 import sys
 

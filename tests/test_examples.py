@@ -64,7 +64,7 @@ FIGURES = {
     "kcca_tracking": {"l2 #": under(-20), "l2 @ @ #": under(-16.5), "ald @ @ #": over(-16.5)},
     "lyapunov_example_1": {"scale-free law # %": over(90), "Gauss-Newton # %": over(96), "SVD @ % #": near(2, 0.15)},
     "lyapunov_example_2": {"scale-free: a fit of #": over(80), "SVD: … give # products": over(1e8)},
-    "nonparametric_compensator": {"corrected @ #": under(0.1), "RMS error of the curve #": under(0.07)},
+    "nonparametric_compensator": {"corrected @ #": under(0.1), "refined … curve #": under(0.07)},
     "nonparametric_hammerstein": {"OutputError denominator [ @ #": near(-1.2, 0.02), "then … input #": under(0.02)},
     "nonparametric_lnl": {"linear1: … refined #": near(-0.5, 0.01), "linear2: … refined #": near(0.4, 0.01)},
     "nonparametric_nln": {"four stages … input #": under(0.04), "refined … input #": under(0.01)},

@@ -62,9 +62,6 @@ def errors_of(chain: Chain, lags: LagVectors) -> Array:
 class NonparametricCascade(Identifier):
     """A method of Mzyk. A subclass gives `_stages`, which sees standardised signals, and `_warnings`.
 
-    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
-    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
-
     Args:
         regression: What estimates the curves: a `KernelRegression`, which is the default, a `SeriesRegression`
             or a `StaticCurve`, whose form refinement keeps. A nonparametric curve is condensed to a spline.

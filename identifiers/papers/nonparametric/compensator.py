@@ -22,6 +22,9 @@ def noise_compensator(inverse: Callable[[Array], Any], noise: Any, outputs: tupl
     Equation (45) of Mzyk (2019) convolves instead, which doubles the bias: for its Example 1 the compensator is
     y³ − y, and not y³ + y.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         inverse: Any function of arrays. Without `outputs` it must be a `Polynomial`, and the result is exact.
         noise: Samples of z.

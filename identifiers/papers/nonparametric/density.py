@@ -137,6 +137,9 @@ def _chosen_bandwidth(x: Array, kernel: Kernel, rule: str) -> float:
 class KernelDensity(Density):
     """f(x) = Σ K((xₖ − x)/h)/(N·h), equation (1) of Mzyk (2019), in time that is linear in N.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         bandwidth: h, the standard deviation of the Gaussian kernel and the half-width of the others. By default
             it is chosen by leave-one-out cross-validation. "reference" is Silverman's rule.

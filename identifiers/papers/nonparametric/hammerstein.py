@@ -47,6 +47,9 @@ class NonparametricHammerstein(NonparametricCascade):
     E[y[k+d] | u[k] = x] is γ[d]·μ(x) and a constant, so a regression at the strongest lag d gives the curve. With
     w = μ(u), the filter follows from w and y. The paper correlates y with u, which gives nothing for an even curve.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         length: The number of the filter's coefficients; with `poles`, of its numerator's.
         poles: The number of poles, which are found by instrumental variables.
@@ -54,7 +57,7 @@ class NonparametricHammerstein(NonparametricCascade):
         method: The filter by "least_squares" of y on the lags of w, by "correlation" of y with w, or by
             "input_correlation" with u, as printed.
         passes: How often to estimate the curve again, with the other lags' part taken out of y.
-        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the attributes too.
     """
 
     def __init__(

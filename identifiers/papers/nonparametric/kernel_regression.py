@@ -114,6 +114,9 @@ class KernelRegression(Smoother):
     Unlike the paper's, it keeps jumps sharp if neither bandwidth nor degree is given: they are taken out before
     smoothing and put back after it, where that lowers the leave-one-out error by more than chance would.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         bandwidth: h, the standard deviation of the Gaussian kernel and the half-width of the others.
         kernel: "uniform", "triangular", "epanechnikov", "cosine" or "gaussian".

@@ -68,11 +68,14 @@ class NonparametricLNL(CensoringCascade):
     3. That filter's roots are shared between λ and γ in every way, and the least output error wins. The curve is fitted
        anew for each, as a polynomial, since that of step 1 is flat if either filter blocks a constant.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         lengths: The numbers of coefficients of λ and of γ, which may allow up to 500 such splits.
         method: Step 2 by the local "slope", or by the corrected "correlation", which is noisier.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the attributes too.
 
     Attributes:
         steady_state_: The curve of step 1, from u to y.

@@ -94,11 +94,14 @@ class NonparametricNLN(CensoringCascade):
     3. `noise_compensator` undoes η in the mean. The printed (45) is biased, and this is its correction.
     4. What remains is a Hammerstein system, and regression gives μ.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         length: The number of the filter's coefficients.
         degree: The degree of η. By default it is chosen for stage 2, and refinement lets η take any shape.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the attributes too.
     """
 
     def __init__(

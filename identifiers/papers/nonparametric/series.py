@@ -55,6 +55,9 @@ class SeriesRegression(Smoother):
     "ratio" is Σ bᵢ·ψᵢ(x) / Σ aᵢ·ψᵢ(x) with bᵢ = mean y·ψᵢ and aᵢ = mean ψᵢ: equations (15) and (16) of Mzyk (2019),
     with the constant function, which they leave out. "least_squares" regresses y on the ψᵢ, and has less error.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         terms: The number of functions. By default it is chosen by leave-one-out cross-validation, in closed
             form, up to √N but at least 40, and at most 128.
@@ -95,6 +98,9 @@ class SeriesDensity(Density):
     """f(x) = Σ aᵢ·ψᵢ(x) with aᵢ = mean ψᵢ(xₖ): equations (7) and (8) of Mzyk (2019), with the constant function.
 
     The basis is laid over the range of x without far outliers. Where the sum is negative, `pdf` gives 0.
+
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
 
     Args:
         terms, basis: As in `SeriesRegression`. The default `terms` minimises the leave-one-out estimate of the

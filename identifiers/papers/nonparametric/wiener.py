@@ -85,11 +85,14 @@ class NonparametricWiener(CensoringCascade):
         "censoring"       the slope near an operating point; for any u that is dense there, and short filters
         "derivative"      the average derivative between neighbouring lag vectors; for any dense u
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         length: The number of the filter's coefficients.
         method: By default, the one of the last four after which a spline leaves the least error.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the attributes too.
 
     Attributes:
         method_: The one used.
