@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...blocks.arrays import Array, as_signal, refuse_huge, rms
 from ...blocks.settings import real
 from ..core.carrier import moved, strongest_lag
 
-_LEAST_SAMPLES = 64
+_LEAST_SAMPLES, _CACHED = 64, 2**15
 
 _BINS_IN_CHANNEL, _LEAST_BINS = 400, 40
 """The window spreads a channel's edge over 4 bins, which is then 1 % of its width, and at worst 10 %."""
@@ -39,13 +40,19 @@ def around_peak(u: Array, samples: int) -> slice:
 def spectrum(x: Array, bins: float) -> tuple[Array, Array]:
     """Welch's two-sided estimate of the power density, at rising frequencies in cycles per sample.
 
-    The window is narrow, so segments overlap by three quarters, or some samples would hardly count.
+    The window is narrow, so segments overlap by three quarters, or some samples would hardly count. They are
+    transformed a few at a time, since `scipy.signal.welch` holds them all, in many times the signal's memory.
     """
-    from scipy.signal import welch
+    from scipy.fft import fft
+    from scipy.signal import get_window
 
     length = int(min(bins, len(x) // 2))
-    frequencies, power = welch(x, 1, "blackmanharris", length, 3 * length // 4, detrend=False, return_onesided=False)
-    return np.fft.fftshift(frequencies), np.fft.fftshift(power)
+    window, segments = get_window("blackmanharris", length), sliding_window_view(x, length)[:: -(-length // 4)]
+    power = np.zeros(length)
+    for some in np.array_split(segments, min(segments.size // _CACHED + 1, len(segments))):
+        parts = fft(some * window, overwrite_x=True).view(float)
+        power += np.einsum("ij,ij->j", parts, parts).reshape(-1, 2).sum(axis=1)
+    return np.fft.fftshift(np.fft.fftfreq(length)), np.fft.fftshift(power) / (len(segments) * (window @ window))
 
 
 def acpr(y: Any, bandwidth: float, spacing: float | None = None, *, sample_rate: float = 1.0) -> float:

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from predistortion import WIDTH, captured, sagging, transmission
+from scipy.signal import welch
 
 from blocktap.blocks import FIR, Delay, Envelope, Polynomial, Rapp, white
 from blocktap.graphs import hammerstein, load, parallel, series, wiener
 from blocktap.identifiers import acpr, evm, plot_amplifier, plot_spectrum, predistorter
+from blocktap.identifiers.amplifiers.measures import spectrum
 
 U, FRESH = transmission(0)[:2500], 0.95 * transmission(1)[:4000]
 
@@ -24,6 +26,13 @@ def test_acpr_is_that_of_the_worse_neighbour():
         acpr(y, 20e6)
     with pytest.raises(ValueError, match="needs 400"):
         acpr(y[:300], 0.2)
+
+
+@pytest.mark.parametrize(("samples", "bins", "dtype"), [(30_000, 1001, complex), (5000, 1024, float), (65, 400, float)])
+def test_the_spectrum_is_welchs(samples, bins, dtype):
+    x, length = white(samples, dtype=dtype, seed=0), min(bins, samples // 2)
+    expected = welch(x, 1, "blackmanharris", length, 3 * length // 4, detrend=False, return_onesided=False)
+    np.testing.assert_allclose(spectrum(x, bins), np.fft.fftshift(expected, axes=1))
 
 
 def test_acpr_counts_a_short_burst_alike_wherever_it_falls():

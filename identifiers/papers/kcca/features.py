@@ -94,7 +94,10 @@ def dictionary(kernel: Kernel, z: Array, threshold: float, in_order: bool = Fals
     the first beyond the threshold, which is the approximate linear dependence test (Engel, Mannor and Meir, 2004).
     """
     cells = 256 if in_order else 32  # in a width; one point of each stands for the others
-    z = z[np.sort(np.unique(np.rint(z * (cells / kernel.width)), return_index=True)[1])]
+    places = np.rint(z * (cells / kernel.width))
+    if np.ptp(places) < 2**16:  # NumPy sorts such integers in linear time
+        places = (places - places.min()).astype(np.uint16)
+    z = z[np.sort(np.unique(places, return_index=True)[1])]
     v = (z - kernel.origin) / kernel.width
     most = kernel.degree + 1 if kernel.degree else MAX_FEATURES + 1
     if kernel.degree or 2 * len(z) <= cells * MAX_FEATURES:  # a Gaussian needs two centres or more in each width
