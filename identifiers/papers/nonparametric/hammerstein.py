@@ -15,9 +15,9 @@ from ...core.preparation import stable_denominator
 from ...core.records import Records
 from ...core.regressors import regression, with_whole_past
 from ...curves.knots import thinned
-from .assumptions import dependence
+from ..assumptions import TWO_LEVELS, dependence
+from ..lag_vectors import LagVectors
 from .cascade import CORRELATED, MAX_LENGTH, Chain, NonparametricCascade, Regression
-from .lag_vectors import LagVectors
 
 _COMPARED, _INSTRUMENT_ROUNDS = 8192, 3
 _NEARLY_EVEN = 0.2
@@ -47,6 +47,9 @@ class NonparametricHammerstein(NonparametricCascade):
     E[y[k+d] | u[k] = x] is γ[d]·μ(x) and a constant, so a regression at the strongest lag d gives the curve. With
     w = μ(u), the filter follows from w and y. The paper correlates y with u, which gives nothing for an even curve.
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         length: The number of the filter's coefficients; with `poles`, of its numerator's.
         poles: The number of poles, which are found by instrumental variables.
@@ -54,7 +57,7 @@ class NonparametricHammerstein(NonparametricCascade):
         method: The filter by "least_squares" of y on the lags of w, by "correlation" of y with w, or by
             "input_correlation" with u, as printed.
         passes: How often to estimate the curve again, with the other lags' part taken out of y.
-        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the attributes too.
     """
 
     def __init__(
@@ -152,7 +155,7 @@ class NonparametricHammerstein(NonparametricCascade):
                 "refine=True and identify(u, y, 'hammerstein') need no such input"
             )
         if lags.levels == 2:
-            yield "the input has two levels, so the curve is known at two points only"
+            yield TWO_LEVELS
         u, w = taps["input_offset"], taps["static"]
         if self.method == "input_correlation" and w.std() and abs(np.corrcoef(u, w)[0, 1]) < _NEARLY_EVEN:
             yield "the curve is nearly even, so correlation with u says little; use method='least_squares'"

@@ -11,9 +11,9 @@ from ...core.filters import response
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from ...core.regressors import hessian_direction, principal_direction
 from ...curves.bases import fitted, spline_over
-from .assumptions import dependence, non_gaussianity
+from ..assumptions import dependence, non_gaussianity
+from ..lag_vectors import LagVectors
 from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, unit_filter
-from .lag_vectors import LagVectors
 
 _GROUP, _NEIGHBOURS = 4096, 48
 _LONGEST_QUADRATIC, _ROWS_PER_TERM, _MOST_ENTRIES = 16, 5, 2**24
@@ -85,11 +85,14 @@ class NonparametricWiener(CensoringCascade):
         "censoring"       the slope near an operating point; for any u that is dense there, and short filters
         "derivative"      the average derivative between neighbouring lag vectors; for any dense u
 
+    G. Mzyk, "Nonparametric System Identification Matlab Toolbox", Proceedings of the 16th International Conference on
+    Informatics in Control, Automation and Robotics (ICINCO), 2019, pages 691-698, doi:10.5220/0007922306910698.
+
     Args:
         length: The number of the filter's coefficients.
         method: By default, the one of the last four after which a spline leaves the least error.
         operating_point, kept: As in `CensoringCascade`.
-        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the paper and the attributes.
+        regression, delay, refine, outliers: As in `NonparametricCascade`, which gives the attributes too.
 
     Attributes:
         method_: The one used.
@@ -110,6 +113,8 @@ class NonparametricWiener(CensoringCascade):
         self.length = whole(length, "length", 1, MAX_LENGTH)
         self.method = one_of(method, "method", (None, *_DIRECTIONS, "censoring"))
         self._set_censoring(operating_point, kept)
+        if method in _DIRECTIONS and (self.operating_point, self.kept) != (None, None):
+            raise ValueError(f"operating_point and kept belong to the method 'censoring', but the method is {method!r}")
 
     def _memory(self, samples: int) -> int:
         return self.length
