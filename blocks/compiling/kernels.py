@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from .functions import F, Function
 
@@ -16,8 +17,10 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """What cannot be read is compiled again, and what cannot be written is not kept. Numba's own cache raises."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own method first readies the whole compiler, which takes ten times as long as the loading."""
+        rtsys.initialize(context)
         try:
-            found = super().load_overload(signature, context)
+            found = self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()

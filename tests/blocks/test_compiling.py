@@ -69,6 +69,11 @@ def test_a_damaged_cache_is_mended_even_at_exit(tmp_path):
         assert sizes and all(file.stat().st_size > 0.9 * size for file, size in sizes.items())
 
 
+def test_cached_code_is_loaded_without_readying_the_compiler(tmp_path):
+    source = "job(); import sys; print('numba.cpython.unicode' in sys.modules)"
+    assert [printed(source, tmp_path) for _ in range(2)] == ["[2. 4.]\nTrue\n", "[2. 4.]\nFalse\n"]
+
+
 @pytest.mark.skipif(os.name != "posix", reason="a limit on the size of files")
 def test_a_full_disk_does_not_stop_a_first_call_from_a_late_thread(tmp_path):
     source = """
