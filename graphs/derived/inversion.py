@@ -131,6 +131,7 @@ def _inverse_filter(name: str, block: Any, tolerance: float, regularisation: flo
         factors = [(np.trim_zeros(b, "f"), a) for b, a in block.factors()]
         if not regularisation and all(poles_within(b[1:] / b[0], _ZERO_RADIUS) for b, _ in factors):
             longest = max(len(b) for b, _ in factors)
+            longest += longest == 1 < len(factors)  # a column of sections would be read as one polynomial
             return IIR([a for _, a in factors], [np.pad(b, (0, longest - len(b))) for b, _ in factors]), delay
     size = 1 << max(8 * sum(len(b) + len(a) for b, a in factors), 256).bit_length()
     while size <= 2 * _LONGEST_RESPONSE:

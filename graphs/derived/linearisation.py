@@ -147,6 +147,8 @@ def _as_sections(gain: complex, parts: list[Any]) -> IIR:
     """A gain and `History` blocks in series, never multiplied out."""
     numerators = [part.factors()[0][0] for part in parts if not part.recursive]
     denominators = [part.factors()[0][1] for part in parts if part.recursive]
+    gain *= np.prod([b[0] for b in numerators if len(b) == 1])  # a column of them would be read as one polynomial
+    numerators, denominators = ([it for it in side if len(it) > 1] for side in (numerators, denominators))
     count = max(len(numerators), len(denominators), 1)
     b, a = (_rows(side + [np.ones(1)] * (count - len(side))) for side in (numerators, denominators))
     return IIR(b * np.where(np.arange(count) == 0, gain, 1)[:, np.newaxis], a)

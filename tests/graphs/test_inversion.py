@@ -127,3 +127,9 @@ def test_regularisation_inverts_a_filter_where_it_passes():
 def test_refusals_name_the_cause(plant, over, message):
     with pytest.raises(ValueError, match=message):
         inverse(plant, over)
+
+
+def test_sections_that_only_delay_and_scale_are_undone():
+    undone = series(IIR([[0, 2], [0, 3]], [[1], [1]])).inverse()
+    assert undone.delay == 2
+    assert_allclose(undone.simulate([6, 12, 0])["y"], [1, 2, 0])

@@ -168,3 +168,7 @@ def test_graphs_without_states_or_inputs():
 def test_refusals_name_the_cause(graph, level, message):
     with pytest.raises(ValueError, match=message):
         linearise(graph, level)
+
+
+def test_filters_of_one_coefficient_multiply():
+    assert_allclose(series(FIR([2]), FIR([3])).linearise().impulse_response(3), [6, 0, 0])
