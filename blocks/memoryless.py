@@ -71,7 +71,7 @@ class Memoryless(Block):
 
     @property
     def is_affine(self) -> bool:
-        """Whether the derivatives only fill rows, which NumPy does with nothing to compile."""
+        """Whether the block is linear but for a constant. Its derivatives then only fill rows, as NumPy can."""
         return False
 
     @property
@@ -158,4 +158,6 @@ def _chunk_program(template: str, step: Function, inputs: int, unrolled: int) ->
         parameters=f"in_registers(P, {unrolled})" if unrolled else "borrowed(P)",
     )
     helpers = {"as_sample": as_sample, "borrowed": borrowed, "fault_bits": fault_bits, "in_registers": in_registers}
-    return Program(generated(source, output=step, partials=step, **helpers), updates=(), calls_back=False)
+    function = generated(source, output=step, partials=step, **helpers)
+    # A callee that is compiled apart keeps its loop over `p`, and then the loop over samples does not vectorise.
+    return Program(function, inline=bool(unrolled), updates=(), calls_back=False)

@@ -193,7 +193,16 @@ class ColouredNoise(Noise):
 
     @property
     def level(self) -> float:
-        return self.white.level * self.filter.noise_gain()
+        return self.white.level * self._level_ratio()
+
+    def _level_ratio(self) -> float:
+        """The level of filter(e) over that of e. It depends on the spectrum of e, if that is coloured already."""
+        if not isinstance(self.white, ColouredNoise):
+            return self.filter.noise_gain()
+        from scipy.signal import fftconvolve
+
+        both = FIR(fftconvolve(self.white.filter.whole_impulse_response(), self.filter.whole_impulse_response()))
+        return self.white.replace(filter=both)._level_ratio() / self.white._level_ratio()
 
     def with_level(self, level: float) -> Self:
-        return self.replace(white=self.white.with_level(_level(level) / self.filter.noise_gain()))
+        return self.replace(white=self.white.with_level(_level(level) / self._level_ratio()))

@@ -15,7 +15,8 @@ from .function import Static
 
 
 def _amplitude(x: Sample) -> Sample:
-    return np.sqrt(x.real * x.real + x.imag * x.imag)
+    """|x|. The test is settled when a real signal is compiled, and `abs` of a complex one would not vectorise."""
+    return abs(x.real) if x.imag == 0 else np.sqrt(x.real * x.real + x.imag * x.imag)
 
 
 def _input_partials(x: Sample, gain: Sample, slope: Sample, dx: Array) -> None:
@@ -176,5 +177,5 @@ class Rapp(Memoryless):
 def _rapp(drive: float, exponent: float) -> tuple[float, float]:
     """(1 + q)^(−1/exponent) and q/(1 + q) for q = drive^exponent, which is never formed where it could overflow."""
     small = decay(exponent * abs(log(drive))) if drive else 0.0
-    compression = decay(log(1 + small) / exponent)
+    compression = decay(log(1 + small) * (1 / exponent))
     return (compression, small / (1 + small)) if drive < 1 else (compression / drive, 1 / (1 + small))

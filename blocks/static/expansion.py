@@ -3,12 +3,15 @@
 import numpy as np
 
 from ..arrays import Array, Sample
+from ..compiling import registers
 from ..settings import constants, interval, one_of, real, whole
 from .curve import IDENTITY, Affine, Curve
+from .elementary import decay
 from .kernels import gaussian
 
 KERNELS = ("gaussian", "polynomial")
 MAX_DEGREE = 12
+_AT_ONCE = 64
 
 
 def similarity(degree: int, a: Sample, b: Sample) -> Sample:
@@ -109,6 +112,15 @@ def _unpacked(p: Array, x: float) -> tuple[int, int, float]:
 def _value(p: Array, x: float) -> Sample:
     count, degree, v = _unpacked(p, x)
     y = p[count]
-    for i in range(count):
-        y += p[i] * similarity(degree, v, p[count + 1 + i])
+    if degree:
+        for i in range(count):
+            y += p[i] * similarity(degree, v, p[count + 1 + i])
+        return y
+    terms = registers(p, _AT_ONCE)
+    for first in range(0, count, _AT_ONCE):  # the exponentials vectorise only in a loop apart from their sum
+        weights, centres = p[first : min(first + _AT_ONCE, count)], p[count + 1 + first :]
+        for i in range(len(weights)):
+            terms[i] = weights[i] * decay(0.5 * (v - centres[i]) * (v - centres[i]))
+        for i in range(len(weights)):
+            y += terms[i]
     return y

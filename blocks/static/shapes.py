@@ -135,6 +135,8 @@ class Exponential(_Shape):
 
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
         shift = self.rate * inner.shift
+        if abs(shift) > 500:  # the gain or the exponential would leave the range of a double
+            return super().transformed(inner, outer)
         gain = outer.gain * self.gain * np.exp(shift)
         return Exponential(gain, self.rate * inner.gain, outer(self.offset), self.limit - shift)
 

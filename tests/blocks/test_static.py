@@ -49,6 +49,23 @@ def test_a_transformed_curve_stays_in_its_family(curve, gain):
     assert_allclose(moved(X), -1.5 * curve(gain * X + 0.3) + 4, atol=1e-11)
 
 
+def test_an_exponential_can_be_moved_far_from_the_origin():
+    assert_allclose(B.Exponential().transformed(B.Affine(1, -1000))(X + 1000), np.exp(X))
+
+
+@pytest.mark.parametrize("count", [3, 64, 150])
+def test_a_gaussian_expansion_is_its_sum(count):
+    centres, weights = np.linspace(-2, 2, count), 2 + np.sin(np.arange(count))
+    expected = 0.5 + np.exp(-0.5 * (np.subtract.outer(X, centres) / 0.05) ** 2) @ weights
+    assert_allclose(B.KernelExpansion(centres, weights, 0.05, 0.5)(X), expected, rtol=1e-12)
+
+
+def test_noise_that_is_coloured_twice_has_the_level_of_both_filters_in_series():
+    noise = B.ColouredNoise(B.FIR([1, 1]), B.ColouredNoise(B.FIR([1, 2]), B.GaussianNoise(3)))
+    assert noise.level == pytest.approx(3 * np.linalg.norm([1, 3, 2]))
+    assert noise.with_level(np.linalg.norm([1, 3, 2])).white.white.std == pytest.approx(1)
+
+
 def test_amplifier_curves():
     x = B.white(50, dtype=complex, seed=0)
     r = np.abs(x)
