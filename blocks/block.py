@@ -231,6 +231,10 @@ class Block:
         """Numbers that follow the parameters in `p`, and that no fit changes."""
         return np.empty(0)
 
+    def independent_constants(self) -> Array:
+        """The `constants`, less any that are worked out from the parameters to save time."""
+        return self.constants()
+
     def rest(self) -> Array:
         """The state at the start of a run."""
         return np.zeros(self.states)
@@ -258,7 +262,10 @@ class Block:
 
     @cached_property
     def packed(self) -> Array:
-        """The array `p` of the equations. It is shared by all runs, and not written to."""
+        """The array `p` of the equations. It is shared by all runs, and not written to.
+
+        A wrapper builds its own from the two halves, so a subclass overrides those, and not this.
+        """
         return np.concatenate([self.parameter_values(), self.constants()])
 
     def layout(self) -> dict[str, Array]:

@@ -111,4 +111,4 @@ def _real_part(values: Array) -> Array:
 def _form(block: Block) -> list[object]:
     """All that must agree between the ends of a drift."""
     parts = [part.block for part in block.parts]
-    return [type(block), *((type(b), b.states, len(b.packed), b.constants().tobytes()) for b in parts)]
+    return [type(block), *((type(b), b.states, len(b.packed), b.independent_constants().tobytes()) for b in parts)]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from ..blocks import Block, Drift, Ground, Held, Noise, Static, Wire
+from ..blocks.control.joined import Joined
+from ..blocks.control.wrapper import RateWrapper
 from ..blocks.linear.conversion import from_system, is_system
 from ..blocks.settings import UnknownName, is_same_rate, names, real, whole
 from .attachments import Attachment
@@ -331,8 +333,12 @@ def _can_take_over(old: Block, new: Block) -> bool:
         return False
     if isinstance(old, Drift) and isinstance(new, Drift):
         return _can_take_over(old.first, new.first)
-    if isinstance(old, Held) and isinstance(new, Held):
-        return _can_take_over(old.inner, new.inner)
+    if isinstance(old, RateWrapper) and isinstance(new, RateWrapper):
+        return isinstance(old, Held) == isinstance(new, Held) and _can_take_over(old.inner, new.inner)
+    before, after = old.parts[0].block, new.parts[0].block
+    if isinstance(before, Joined) or isinstance(after, Joined):  # a graph that runs as one block
+        mine, theirs = ([member.block for member in getattr(it, "members", ())] for it in (before, after))
+        return len(mine) == len(theirs) and all(map(_can_take_over, mine, theirs))
     return type(old) is type(new) or not (old.states or new.states)
 
 

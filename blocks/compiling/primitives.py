@@ -129,6 +129,23 @@ def fault_bits(x: Any) -> int:
     return int(not np.isfinite(x))
 
 
+def _side_effect(_: Any) -> Any:
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [])
+        builder.call(builder.module.declare_intrinsic("llvm.sideeffect", fnty=kind), [])
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+_unskippable = intrinsic(_side_effect)
+
+
+@_compiled_as(lambda: lambda: _unskippable())
+def keep_branch() -> None:
+    """Mark a branch that is seldom and predictably taken. LLVM would compute it always, and select the result."""
+
+
 def _choose_times(a: Any, x: Any) -> Function:
     if isinstance(a, types.Float) and isinstance(x, types.Complex):
         return lambda a, x: complex(a * x.real, a * x.imag)

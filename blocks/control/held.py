@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..block import Block, Equations, Part
-from ..compiling import as_sample, generated, port
+from ..compiling import as_sample, generated, keep_branch, port
 from ..linear.arithmetic import Wire
 from ..noise import Noise
 from ..settings import whole
@@ -26,6 +26,7 @@ _ADVANCE = """
 def run(p, s, x, y):
     wait = s[len(s) - 1]
     if wait.real <= 0.5:
+        keep_branch()
         advance({inner}, y)
         for j in range({m}):
             s[j] = port(y, j)
@@ -128,6 +129,9 @@ class Held(RateWrapper):
     def constants(self) -> Array:
         return np.append(self.inner.constants(), self.every)
 
+    def independent_constants(self) -> Array:
+        return np.append(self.inner.independent_constants(), self.every)
+
     def admits(self, p: Array) -> bool:
         return self.inner.admits(p[:-1])
 
@@ -146,7 +150,7 @@ class Held(RateWrapper):
             "inner": f"p[:len(p) - 1], s[{m}:len(s) - 1], x",
             "skipped": f"(1 if len(ds) == len(s) else {m + 2})",
         }
-        names = self.inner.equations()._asdict() | {"as_sample": as_sample, "port": port}
+        names = self.inner.equations()._asdict() | {"as_sample": as_sample, "keep_branch": keep_branch, "port": port}
         sources = (_OUTPUT, _ADVANCE, _PARTIALS, _ADVANCE_PARTIALS)
         return Equations(*(generated(source.format(**blanks), **names) for source in sources))
 

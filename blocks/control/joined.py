@@ -102,6 +102,11 @@ class Joined(Block):
         shares = ((block, np.append(p[own], p[fixed])) for block, own, fixed, _ in self._shares())
         return all(it.admits(q if is_complex(it.packed) else q.real) for it, q in shares if it.admits(it.packed))
 
+    def inherited_state(self, previous: Block, state: Array) -> Array:
+        assert isinstance(previous, Joined)
+        pairs = zip(self._blocks, previous._shares(), strict=True)
+        return np.concatenate([np.empty(0), *(new.inherited_state(old, state[own]) for new, (old, *_, own) in pairs)])
+
     def equations(self) -> Equations:
         names = {"as_sample": as_sample, "copy": copy_into, "registers": registers}
         lines = ["v0 = s.dtype.type(0)"]

@@ -92,6 +92,10 @@ class _Burst(Block):
     def admits(self, p: Array) -> bool:
         return self.block.admits(p)
 
+    def inherited_state(self, previous: Block, state: Array) -> Array:
+        assert isinstance(previous, _Burst)
+        return np.append(state[: self.outputs], self.block.inherited_state(previous.block, state[self.outputs :]))
+
     def equations(self) -> Equations:
         steps, several = self.steps, self.block.outputs > 1
         x = ", ".join(f"x[{first} + k]" for first in range(0, self.inputs, steps))

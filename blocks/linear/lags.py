@@ -5,7 +5,6 @@ process has them, at the last whole sample before the dead time. The output carr
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -181,14 +180,13 @@ class Lags(Block):
     def states(self) -> int:
         return min(self.form, TWO_LAGS) + self.integrator
 
-    def constants(self) -> Array:
+    def independent_constants(self) -> Array:
         return np.array([self.sample_time, self.form, self.integrator, self.nearest, self.port], float)
 
-    @cached_property
-    def packed(self) -> Array:
-        p = np.concatenate([self.values, self.constants()])
+    def constants(self) -> Array:
+        p = np.append(self.values, settings := self.independent_constants())
         steps = [transition(self.form, p[FIRST], p[SECOND], t) for t in (_held(p)[1], self.sample_time)]
-        return np.concatenate([p, [_cube(value) for value in p[[FIRST, SECOND, DEAD_TIME]].tolist()], *steps])
+        return np.concatenate([settings, [_cube(value) for value in p[[FIRST, SECOND, DEAD_TIME]].tolist()], *steps])
 
     def admits(self, p: Array) -> bool:
         shape = p[FIRST : FIRST + min(self.form, TWO_LAGS)]

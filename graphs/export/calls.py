@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import compiling
-from ...blocks.compiling import PURE_FUNCTIONS, NotPlain
+from ...blocks.compiling import PURE_FUNCTIONS, NotPlain, as_sample, borrowed, keep_branch, port, registers, times
 from ...blocks.static import elementary
 from . import library
 from .arrays import MOST_ENTRIES, Arrays, BecameComplexInC
@@ -17,7 +16,7 @@ from .text import REAL_FUNCTIONS
 from .values import BOOL, COMPARISON, COMPLEX, INT, REAL, Scalar, Span, Value, Vector, is_number, kind_of
 
 _OTHERS = (np.polyval, np.int64, np.intp, np.uint64, np.uintp, reversed, tuple, list, any, all)
-_PRIMITIVES = (compiling.as_sample, compiling.borrowed, compiling.port, compiling.registers, compiling.times)
+_PRIMITIVES = (as_sample, borrowed, keep_branch, port, registers, times)
 _NAMES = {
     **{id(f): f"numpy.{f.__name__}" for f in _OTHERS},
     **{id(f): f.__name__ for f in _PRIMITIVES},
@@ -214,6 +213,9 @@ class Calls(Arrays):
 
     def _of_borrowed(self, array: Value) -> Value:
         return array
+
+    def _of_keep_branch(self) -> None:
+        pass
 
     def _of_port(self, x: Value, i: Value) -> Value:
         return self.item(x, i) if isinstance(x, tuple) else x

@@ -1,6 +1,7 @@
 """Held and Oversampled, against the same blocks run by hand at their own rates."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,12 +12,14 @@ from blocktap.blocks import (
     FIR,
     IIR,
     PID,
+    Drift,
     Gain,
     GaussianNoise,
     Held,
     Integrator,
     Oversampled,
     Polynomial,
+    Process,
     Saturation,
     StateSpace,
     Tanh,
@@ -45,6 +48,32 @@ def test_a_held_block_is_the_block_at_the_slower_rate(inner, rate):
     expected = np.repeat(output(series(inner, sample_rate=(rate or 1) / 6), U[::6]), 6)
     assert_allclose(output(series(Held(inner, every=6), sample_rate=rate)), expected, atol=1e-12)
     assert_allclose(output(series(Held(Held(inner, 2), 3), sample_rate=rate), U[:90]), expected[:90], atol=1e-12)
+
+
+@pytest.mark.parametrize(("wrap", "rate"), [(partial(Held, every=2), 0.5), (partial(Oversampled, factor=2), 2)])
+def test_a_process_at_another_rate_is_its_sampled_filter(wrap, rate):
+    process = Process(2, [10, 3], 3.3)
+    sampled = process.clocked(rate).sampled()
+    for inner in (lambda it: it, lambda it: series(it, Integrator())):
+        assert_allclose(*(output(series(wrap(inner(it))), U[:60]) for it in (process, sampled)), atol=1e-10)
+
+
+def test_a_held_process_drifts_as_it_does_at_the_slower_rate():
+    first, last = Process(2, 10), Process(1, 3)
+    expected = output(series(Drift(first, last, 0, 5), sample_rate=0.5), U[:20:2])
+    assert_allclose(output(series(Drift(Held(first, 2), Held(last, 2), 0, 10)), U[:20])[::2], expected)
+
+
+def test_an_oversampled_filter_keeps_its_past_when_a_longer_one_takes_over():
+    graph = series(it=Oversampled(LAG, 2, 0.1))
+    longer = Oversampled(IIR([0.3, 0.2, 0], [1, -0.5]), 2, 0.1)
+    assert_allclose(output(graph.copy().switch("it", longer, at=20), U[:30]), output(graph, U[:30]))
+
+
+@pytest.mark.parametrize("wrap", [lambda it: it, series], ids=["block", "graph"])
+def test_only_its_own_kind_replaces_an_oversampled_block(wrap):
+    with pytest.raises(ValueError, match="one of its kind"):
+        series(it=Oversampled(wrap(Integrator()), 2)).switch("it", Oversampled(wrap(FIR([1, 2])), 2), at=20)
 
 
 def test_a_nested_graph_whose_rate_divides_is_held_with_its_taps_noise_and_switches(tmp_path):
