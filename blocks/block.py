@@ -146,8 +146,8 @@ class Block:
 
     @property
     def states(self) -> int:
-        """The length of `s`."""
-        return 0
+        """The length of `s`. By default it is that of the `parts`, end to end, or 0."""
+        return sum(part.block.states for part in self.parts) if self.has_parts else 0
 
     @property
     def dynamic_states(self) -> int:
@@ -237,7 +237,7 @@ class Block:
 
     def rest(self) -> Array:
         """The state at the start of a run."""
-        return np.zeros(self.states)
+        return np.concatenate([part.block.rest() for part in self.parts]) if self.has_parts else np.zeros(self.states)
 
     def admits(self, p: Array) -> bool:
         """Whether `p` is sound: poles stable, knots in order. A fit never takes a sound block to an unsound one."""
@@ -247,6 +247,11 @@ class Block:
     def parts(self) -> tuple[Part, ...]:
         """The blocks that the scheduler runs in this one's place. The last outputs among them are the block's."""
         return (Part(self, tuple(range(max(self.inputs, 1)))),)
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether the `parts` are other blocks than this one."""
+        return self.parts[0].block is not self
 
     def named_parameters(self) -> dict[str, Array]:
         """The parameters' values, by name."""
@@ -291,7 +296,7 @@ class Block:
 
     def inherited_state(self, previous: "Block", state: Array) -> Array:
         """The state in which this block takes over from `previous`: its parts' own, or cut or padded with zeros."""
-        if self.parts[0].block is self:
+        if not self.has_parts:
             return np.pad(state[: self.states], (0, max(self.states - len(state), 0)))
         parts = zip(self.parts, previous.parts, split_state(state, previous.parts), strict=True)
         return np.concatenate([new.block.inherited_state(old.block, kept) for new, old, kept in parts])

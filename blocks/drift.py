@@ -48,7 +48,7 @@ class Drift(Block):
 
     @property
     def states(self) -> int:
-        return sum(1 + len(part.block.packed) + part.block.states for part in self.first.parts)
+        return super().states if self.has_parts else 1 + len(self.first.packed) + self.first.states
 
     @property
     def feedthrough(self) -> Array:
@@ -60,7 +60,7 @@ class Drift(Block):
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        if self.first.parts[0].block is self.first:
+        if not self.first.has_parts:
             return (Part(self, self.first.parts[0].sources),)
         pairs = zip(self.first.parts, self.last.parts, strict=True)
         return tuple(Part(self.replace(first=a.block, last=b.block), a.sources) for a, b in pairs)
@@ -70,10 +70,10 @@ class Drift(Block):
 
     def rest(self) -> Array:
         """The sample's index, the present parameters, then the inner block's state."""
-        return np.concatenate([[0.0], self.first.packed, self.first.rest()])
+        return super().rest() if self.has_parts else np.concatenate([[0.0], self.first.packed, self.first.rest()])
 
     def inherited_state(self, previous: Block, state: Array) -> Array:
-        if self.parts[0].block is not self:
+        if self.has_parts:
             return super().inherited_state(previous, state)
         assert isinstance(previous, Drift)
         share = np.clip((state[0].real - self.start) / (self.stop - self.start), 0, 1)

@@ -188,10 +188,6 @@ class ColouredNoise(Noise):
         return (*parts, Part(Sum("++"), (0, len(parts))))
 
     @property
-    def states(self) -> int:
-        return self.white.states + self.filter.states
-
-    @property
     def level(self) -> float:
         return self.white.level * self._level_ratio()
 

@@ -336,8 +336,8 @@ def _can_take_over(old: Block, new: Block) -> bool:
     if isinstance(old, RateWrapper) and isinstance(new, RateWrapper):
         return isinstance(old, Held) == isinstance(new, Held) and _can_take_over(old.inner, new.inner)
     before, after = old.parts[0].block, new.parts[0].block
-    if isinstance(before, Joined) or isinstance(after, Joined):  # a graph that runs as one block
-        mine, theirs = ([member.block for member in getattr(it, "members", ())] for it in (before, after))
+    if isinstance(before, Joined) and isinstance(after, Joined):  # graphs that run as one block
+        mine, theirs = ([member.block for member in it.members] for it in (before, after))
         return len(mine) == len(theirs) and all(map(_can_take_over, mine, theirs))
     return type(old) is type(new) or not (old.states or new.states)
 

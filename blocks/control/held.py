@@ -101,7 +101,7 @@ class Held(RateWrapper):
         parts = list(self.inner.parts)
         if isinstance(parts[-1].block, Noise):
             parts.append(Part(Wire(), (sum(part.block.outputs for part in parts),)))
-        elif parts[0].block is self.inner:
+        elif not self.inner.has_parts:
             return (Part(self, parts[0].sources),)
         return tuple(
             part if isinstance(part.block, Noise) else part._replace(block=self.replace(block=part.block))
@@ -109,12 +109,8 @@ class Held(RateWrapper):
         )
 
     @property
-    def _is_whole(self) -> bool:
-        return self.parts[0].block is self
-
-    @property
     def states(self) -> int:
-        return self.outputs + self.inner.states + 1 if self._is_whole else sum(it.block.states for it in self.parts)
+        return super().states if self.has_parts else self.outputs + self.inner.states + 1
 
     @property
     def dynamic_states(self) -> int:
@@ -122,9 +118,7 @@ class Held(RateWrapper):
 
     def rest(self) -> Array:
         """For each part: its held outputs, its own state, and the number of samples until it runs."""
-        if not self._is_whole:
-            return np.concatenate([part.block.rest() for part in self.parts])
-        return np.concatenate([np.zeros(self.outputs), self.inner.rest(), [0.0]])
+        return super().rest() if self.has_parts else np.concatenate([np.zeros(self.outputs), self.inner.rest(), [0.0]])
 
     def constants(self) -> Array:
         return np.append(self.inner.constants(), self.every)
@@ -136,7 +130,7 @@ class Held(RateWrapper):
         return self.inner.admits(p[:-1])
 
     def inherited_state(self, previous: Block, state: Array) -> Array:
-        if not (self._is_whole and isinstance(previous, Held)):
+        if self.has_parts or not isinstance(previous, Held):
             return super().inherited_state(previous, state)
         outputs, inner, wait = np.split(state, [self.outputs, -1])
         return np.concatenate([outputs, self.inner.inherited_state(previous.inner, inner), wait])

@@ -88,6 +88,9 @@ class Joined(Block):
     def constants(self) -> Array:
         return np.concatenate([np.empty(0), *(block.constants() for block in self._blocks)])
 
+    def independent_constants(self) -> Array:
+        return np.concatenate([np.empty(0), *(block.independent_constants() for block in self._blocks)])
+
     def rest(self) -> Array:
         return np.concatenate([np.empty(0), *(block.rest() for block in self._blocks)])
 
@@ -103,7 +106,8 @@ class Joined(Block):
         return all(it.admits(q if is_complex(it.packed) else q.real) for it, q in shares if it.admits(it.packed))
 
     def inherited_state(self, previous: Block, state: Array) -> Array:
-        assert isinstance(previous, Joined)
+        if not isinstance(previous, Joined):  # then neither has a state
+            return state
         pairs = zip(self._blocks, previous._shares(), strict=True)
         return np.concatenate([np.empty(0), *(new.inherited_state(old, state[own]) for new, (old, *_, own) in pairs)])
 

@@ -152,10 +152,6 @@ class Oversampled(RateWrapper):
     def law_period(self) -> int:
         return math.lcm(*(part.block.law_period for part in self.parts))
 
-    @property
-    def states(self) -> int:
-        return sum(part.block.states for part in self.parts)
-
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         """Each input's phases, the burst of inner samples, a filter for each phase of each output, and their sums."""

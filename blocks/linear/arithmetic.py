@@ -71,6 +71,7 @@ class Constant(_Scalar):
 
     value: complex
     inputs = 0
+    is_affine = True
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:

@@ -82,10 +82,6 @@ class IIR(Block, Rational):
         return sum(part.block.delay for part in self.parts if isinstance(part.block, FIR))
 
     @property
-    def states(self) -> int:
-        return sum(part.block.states for part in self.parts)
-
-    @property
     def feedthrough(self) -> bool:
         return self.delay == 0
 

@@ -107,10 +107,6 @@ class Process(Block, LinearModel):
         return (*delays, Part(self._core, (1, 2, 3)))
 
     @property
-    def states(self) -> int:
-        return sum(part.block.states for part in self.parts)
-
-    @property
     def parameters(self) -> tuple[str, ...]:
         return tuple(name for name, value in self.fields().items() if _is_given(value) and name != "integrator")
 

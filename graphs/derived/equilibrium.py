@@ -10,7 +10,6 @@ import numpy as np
 
 from ...blocks import ODE
 from ...blocks.arrays import Array, is_complex
-from ...blocks.linear.arithmetic import Constant
 from ...blocks.linear.history import History
 from ...blocks.linear.model import LinearModel
 from ...blocks.linear.realisation import balancing
@@ -31,7 +30,7 @@ _DIFFERENCES_ERROR = 1e-10
 
 def is_linear(node: Node) -> bool:
     """Whether the node is linear, but for a constant."""
-    return isinstance(node.block, LinearModel | Constant) or getattr(node.block, "is_affine", False)
+    return isinstance(node.block, LinearModel) or getattr(node.block, "is_affine", False)
 
 
 def _arguments(node: Node, s: Array, x: Array) -> tuple[Array, Array, Any]:

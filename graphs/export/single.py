@@ -146,7 +146,7 @@ def for_single_precision(block: Block) -> Block:
     if isinstance(block, RateWrapper):
         inner = block.block.with_each_block(for_single_precision) if is_graph(block.block) else None
         return block.replace(block=for_single_precision(block.inner) if inner is None else inner)
-    if block.parts[0].block is not block and not isinstance(block, Drift):
+    if block.has_parts and not isinstance(block, Drift):
         pieces, signals = list[Part](), count(max(block.inputs, 1))
         ends = list(range(max(block.inputs, 1)))
         for part, sources in block.parts:
