@@ -303,8 +303,8 @@ class Block:
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            np.array_equal(mine, theirs) if isinstance(mine, np.ndarray) else mine == theirs
-            for mine, theirs in zip(self.fields().values(), other.fields().values(), strict=True)
+            np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else a == b
+            for a, b in zip(self.fields().values(), other.fields().values(), strict=True)
         )
 
     def __hash__(self) -> int:

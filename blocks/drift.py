@@ -32,6 +32,8 @@ class Drift(Block):
         ends = (self.first, self.last)
         if not all(isinstance(end, Block) and not isinstance(end, Noise) and end.outputs == 1 for end in ends):
             raise ValueError(f"Drift takes two blocks with one output and no noise, but got {ends}")
+        if any(part.block.outputs > 1 for part in self.first.parts):
+            raise ValueError(f"{self.first!r} cannot drift as a whole; put the Drift inside it")
         other_fields = [{k: v for k, v in end.fields().items() if np.isscalar(v) or callable(v)} for end in ends]
         if _form(self.first) != _form(self.last) or any(
             name not in self.first.parameters and not isinstance(value, Block) and value != other_fields[1][name]
@@ -77,7 +79,7 @@ class Drift(Block):
             return super().inherited_state(previous, state)
         assert isinstance(previous, Drift)
         share = np.clip((state[0].real - self.start) / (self.stop - self.start), 0, 1)
-        present = self.first.packed + share * (self.last.packed - self.first.packed)
+        present = _between(self.first.packed, self.last.packed, share)
         inner = self.first.inherited_state(previous.first, state[1 + len(previous.first.packed) :])
         return np.concatenate([state[:1], present, inner])
 
@@ -95,9 +97,14 @@ class Drift(Block):
             s[0] += 1
             share = min(max((s[0].real - p[-2].real) / (p[-1].real - p[-2].real), 0.0), 1.0)
             for i in range(count):
-                s[1 + i] = p[i] + share * (p[count + i] - p[i])
+                s[1 + i] = _between(p[i], p[count + i], share)
 
         return self._complete(output, advance)
+
+
+def _between(first: Sample, last: Sample, share: float) -> Sample:
+    """The end is `last` itself, which a far larger `first`, such as an absent limit, would round away."""
+    return last if share == 1 else first + share * (last - first)
 
 
 def _whole(values: Array) -> Array:

@@ -87,7 +87,9 @@ class Outliers(Noise):
         return self.amplitude * float(np.sqrt(self.probability / 3 - self.one_sided * self.probability**2 / 4))
 
     def with_level(self, level: float) -> Self:
-        return self.replace(amplitude=_level(level) / self.replace(amplitude=1).level) if self.probability else self
+        if _level(level) and not self.probability:
+            raise ValueError("Outliers of probability 0 have no level to set; give them a probability")
+        return self.replace(amplitude=level / self.replace(amplitude=1).level) if self.probability else self
 
 
 class UniformNoise(Noise):
@@ -194,7 +196,7 @@ class ColouredNoise(Noise):
     def _level_ratio(self) -> float:
         """The level of filter(e) over that of e. It depends on the spectrum of e, if that is coloured already."""
         if not isinstance(self.white, ColouredNoise):
-            return self.filter.noise_gain()
+            return float(self.filter.noise_gain())
         from scipy.signal import fftconvolve
 
         both = FIR(fftconvolve(self.white.filter.whole_impulse_response(), self.filter.whole_impulse_response()))

@@ -17,6 +17,9 @@ T = TypeVar("T")
 MAX_SAMPLES = 4 * 10**9
 """The length of the longest signal that is made in one piece, which takes 32 GB."""
 
+FAR = 1e300
+"""What stands in a block's `p` for an absent limit. Unlike infinity, it can be subtracted from itself."""
+
 
 class UnknownName(KeyError, ValueError):
     """There is no block, tap or parameter of this name."""

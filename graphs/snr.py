@@ -22,6 +22,8 @@ def with_snr(graph: R, snr: float, inputs: Any, samples: int | None, tap: str | 
         raise ValueError("the graph has no noise block to set; add one, such as GaussianNoise()")
     switched = [it.block for it in graph.plan().netlist.switches if isinstance(it.block, Noise)]
     levels = [noise.level for noise in [*noises.values(), *switched]]
+    if not (tap or graph.outputs):
+        raise ValueError("the graph has no output; give the tap at which the SNR is to hold")
     tap = (*names(tap, "tap"), *graph.outputs)[0]
 
     def signal(of: R) -> Array:

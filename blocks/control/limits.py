@@ -6,12 +6,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..block import Block
-from ..settings import interval, real
+from ..settings import FAR, interval, real
 
 _ABSENT = (-math.inf, math.inf)
-
-_FAR = 1e300
-"""What stands in `p` for an absent limit. Unlike infinity, it can be subtracted from itself."""
 
 
 def clipped(value: float, lower: float, upper: float) -> float:
@@ -40,19 +37,18 @@ class Limited(Block):
         ends = (None, None) if given is None else given
         if np.iterable(ends) and len(pair := list(ends)) == 2 and any(map(_is_absent, pair, _ABSENT)):
             ends = [
-                math.copysign(_FAR, far) if _is_absent(end, far) else end
-                for end, far in zip(pair, _ABSENT, strict=True)
+                math.copysign(FAR, far) if _is_absent(end, far) else end for end, far in zip(pair, _ABSENT, strict=True)
             ]
         checked = interval(ends, f"{kind}'s limits").tolist()
-        limits = tuple(end if abs(end) < _FAR else end * math.inf for end in checked)
+        limits = tuple(end if abs(end) < FAR else end * math.inf for end in checked)
         self._set(limits=None if limits == _ABSENT else limits)
 
     def named_parameters(self) -> dict[str, Array]:
-        return super().named_parameters() | {"limits": np.clip(vars(self)["limits"] or (-_FAR, _FAR), -_FAR, _FAR)}
+        return super().named_parameters() | {"limits": np.clip(vars(self)["limits"] or (-FAR, FAR), -FAR, FAR)}
 
     def layout(self) -> dict[str, Array]:
         places = super().layout()
-        return places | {"limits": np.where(np.abs(self.named_parameters()["limits"]) < _FAR, places["limits"], -1)}
+        return places | {"limits": np.where(np.abs(self.named_parameters()["limits"]) < FAR, places["limits"], -1)}
 
     def admits(self, p: Array) -> bool:
         lower, upper = p[: len(self.parameter_values())][-2:]

@@ -59,9 +59,11 @@ class LinearModel:
         decay = min(-_TIME_CONSTANTS / np.log(np.clip(radius, 0.5, 1 - 1e-9)), _LONGEST_DECAY) if radius else 0
         return self.impulse_response(self._length() + int(decay))
 
-    def noise_gain(self) -> float:
-        """√Σ|h[k]|²: the factor by which the block scales the standard deviation of white noise."""
-        return rms(response := self.whole_impulse_response()) * float(np.sqrt(len(response)))
+    def noise_gain(self) -> Any:
+        """√Σ|h[k]|², by which the block scales the deviation of white noise. With several ports, outputs by inputs."""
+        response = self.whole_impulse_response()
+        gain = np.apply_along_axis(rms, 0, response) * np.sqrt(len(response))
+        return gain if gain.ndim else gain.item()
 
     def _length(self) -> int:
         """How long the impulse response could last if every pole were at 0."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import Array, Sample
 from ..compiling import registers
-from ..settings import constants, interval, one_of, real, whole
+from ..settings import FAR, constants, interval, one_of, real, whole
 from .curve import IDENTITY, Affine, Curve
 from .elementary import decay
 from .kernels import gaussian
@@ -67,7 +67,7 @@ class KernelExpansion(Curve):
 
     def constants(self) -> Array:
         degree = self.degree * (self.kernel == "polynomial")
-        limits = (-np.inf, np.inf) if self.limits is None else self.limits
+        limits = (-FAR, FAR) if self.limits is None else self.limits
         return np.concatenate([(self.centres - self.origin) / self.width, [degree, self.origin, self.width, *limits]])
 
     @staticmethod

@@ -99,6 +99,11 @@ def test_every_exported_block_has_an_example():
     assert exported - {Block, Curve, Noise} <= {type(block) for block in EXAMPLES}
 
 
+def test_a_block_without_an_array_differs_from_one_with_it():
+    plain, limited = B.Polynomial([1, 2]), B.Polynomial([1, 2], (0, 1))
+    assert plain != limited and limited != plain
+
+
 def test_blocks_are_immutable_values():
     coefficients = np.array([1.0, 2.0])
     block = B.FIR(coefficients)

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
-from blocktap.blocks import FIR, IIR, Delay, Drift, Gain, StateSpace, Sum, from_system, white
+from blocktap.blocks import FIR, IIR, Delay, Drift, Gain, Oversampled, StateSpace, Sum, from_system, white
 from blocktap.graphs import Graph, series
 
 U = white(300, seed=0)
@@ -103,8 +103,13 @@ def test_poles_and_zeros():
         (lambda: series(control.frd([1, 0.5], [1, 2])), "FrequencyResponseData has no linear equations"),
         (lambda: series(control.nlsys(lambda t, x, u, p: u - x, states=1, inputs=1)), "no linear equations"),
         (lambda: Drift(FIR([1]), FIR([1, 2]), 0, 9), "differ only"),
+        (lambda: Drift(Oversampled(Gain(1), 2), Oversampled(Gain(2), 2), 0, 9), "Drift inside"),
     ],
 )
 def test_bad_arguments_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_the_noise_gain_of_several_ports_is_outputs_by_inputs():
+    assert_allclose(StateSpace([[0]], [[4, 0]], [[1], [0]], [[3, 2], [0, 1]]).noise_gain(), [[5, 2], [0, 1]])

@@ -58,10 +58,11 @@ def test_a_process_at_another_rate_is_its_sampled_filter(wrap, rate):
         assert_allclose(*(output(series(wrap(inner(it))), U[:60]) for it in (process, sampled)), atol=1e-10)
 
 
-def test_a_held_process_drifts_as_it_does_at_the_slower_rate():
+@pytest.mark.parametrize("wrap", [lambda it: it, series], ids=["block", "graph"])
+def test_a_held_process_drifts_as_it_does_at_the_slower_rate(wrap):
     first, last = Process(2, 10), Process(1, 3)
     expected = output(series(Drift(first, last, 0, 5), sample_rate=0.5), U[:20:2])
-    assert_allclose(output(series(Drift(Held(first, 2), Held(last, 2), 0, 10)), U[:20])[::2], expected)
+    assert_allclose(output(series(Drift(Held(wrap(first), 2), Held(wrap(last), 2), 0, 10)), U[:20])[::2], expected)
 
 
 def test_an_oversampled_filter_keeps_its_past_when_a_longer_one_takes_over():

@@ -238,3 +238,29 @@ def test_snr_is_set_for_a_given_input(graph):
     clean = graph.without_noise().simulate(U)["y"]
     noise = graph.with_snr(20, U).simulate(U, seed=5)["y"] - clean
     assert 10 * np.log10(clean.var() / noise.var()) == pytest.approx(20, abs=0.6)
+
+
+def test_a_drift_from_no_limits_ends_at_its_limits():
+    drift = B.Drift(B.Integrator(), B.Integrator(limits=(-2, 2)), 0, 4)
+    assert series(drift).simulate(np.ones(6))["y"].tolist() == [0, 1, 2, 3, 2, 2]
+
+
+def test_a_drifting_expansion_goes_on_from_its_state():
+    first, last = B.KernelExpansion([0, 1], [1, 2]), B.KernelExpansion([0, 1], [2, 1])
+    graph = series(B.Drift(first, last, 0, 20))
+    y = graph.simulate(U[:1], state=graph.simulate(U[:10]).state)["y"]
+    assert_allclose(y, (first(U[:1]) + last(U[:1])) / 2)
+
+
+def test_a_graph_as_one_block_goes_on_from_its_state():
+    graph = series(series(B.Integrator(initial=3)).as_block())
+    assert graph.simulate([1, 1], state=graph.simulate([1, 1]).state)["y"].tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [(series(B.Outliers(0)), "probability 0"), (Graph("u", ()).add("n", GaussianNoise(), "u"), "no output")],
+)
+def test_an_snr_that_cannot_be_set_is_refused(graph, message):
+    with pytest.raises(ValueError, match=message):
+        graph.with_snr(10, U[:100])
