@@ -192,8 +192,8 @@ class Calls(Arrays):
             self.store(array, value)
         return array
 
-    def _of_registers(self, like: Span, size: Value) -> Value:
-        return self._filled(like.element, size, None)
+    def _of_registers(self, like: Span | Vector, size: Value) -> Value:
+        return self._filled(self.as_span(like).element, size, None)
 
     def _of_zeros(self, shape: Value) -> Value:
         return self._filled(REAL, shape, 0.0)

@@ -64,9 +64,8 @@ def _section(b: Array, a: Array) -> Section:
 
 
 class Sections(Block):
-    """Simpler blocks that stand in for one, as its `parts`."""
+    """Sounder `parts` for a block. They are made when it runs, since only then is its sample time known."""
 
-    pieces: tuple[Part, ...]
     original: Block
     parameters = ()
 
@@ -80,10 +79,20 @@ class Sections(Block):
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        return self.pieces
+        if isinstance(self.original, IIR | AllPole):
+            return _in_sections(self.original)
+        ends = list(range(max(self.inputs, 1)))
+        pieces, signals = list[Part](), count(len(ends))
+        for part, sources in self.original.parts:
+            places = [ends[source] for source in sources]
+            for piece, reads in for_single_precision(part).parts:
+                pieces.append(Part(piece, tuple(places[read] for read in reads)))
+                places += islice(signals, piece.outputs)
+            ends += places[-part.outputs :]
+        return tuple(pieces)
 
 
-def _in_sections(block: IIR | AllPole) -> Sections:
+def _in_sections(block: IIR | AllPole) -> tuple[Part, ...]:
     blocks: list[Block] = []
     rows: list[tuple[Array, Array]] = []
     for b, a in block.factors():
@@ -98,7 +107,7 @@ def _in_sections(block: IIR | AllPole) -> Sections:
     sizes = np.array([np.abs(b).sum() / np.abs(a).sum() or 1.0 for b, a in rows])
     shares = np.exp(np.log(sizes).sum() / max(len(rows), 1)) / sizes
     blocks += [_section(b * share, a) for (b, a), share in zip(rows, shares, strict=True)]
-    return Sections(tuple(Part(part, (source,)) for source, part in enumerate(blocks)), block)
+    return tuple(Part(part, (source,)) for source, part in enumerate(blocks))
 
 
 class Incremental(Block):
@@ -141,21 +150,11 @@ class Incremental(Block):
 
 def for_single_precision(block: Block) -> Block:
     """The block, or one that computes the same in a sounder form."""
-    if isinstance(block, IIR | AllPole):
-        return _in_sections(block)
     if isinstance(block, RateWrapper):
-        inner = block.block.with_each_block(for_single_precision) if is_graph(block.block) else None
-        return block.replace(block=for_single_precision(block.inner) if inner is None else inner)
-    if block.has_parts and not isinstance(block, Drift):
-        pieces, signals = list[Part](), count(max(block.inputs, 1))
-        ends = list(range(max(block.inputs, 1)))
-        for part, sources in block.parts:
-            places = [ends[source] for source in sources]
-            for piece, reads in for_single_precision(part).parts:
-                pieces.append(Part(piece, tuple(places[read] for read in reads)))
-                places += islice(signals, piece.outputs)
-            ends += places[-part.outputs :]
-        return Sections(tuple(pieces), block)
+        inner, change = block.block, for_single_precision
+        return block.replace(block=inner.with_each_block(change) if is_graph(inner) else change(inner))
+    if isinstance(block, AllPole) or (block.has_parts and not isinstance(block, Drift)):
+        return Sections(block)
     if isinstance(block, InStateSpace) and np.trace(block.A).real > len(block.A) / 2:  # its poles are nearer 1 than 0
         return Incremental(block.replace(A=block.A - np.eye(len(block.A))))
     return block

@@ -373,3 +373,15 @@ def test_a_large_loss_or_none_measured_is_a_warning(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", str(tmp_path / "absent"))
     with pytest.warns(RuntimeWarning, match="not measured"):
         assert graph.export_c(tmp_path, precision="float").loss is None
+
+
+@pytest.mark.parametrize("wrap", [partial(blocks.Held, every=2), partial(blocks.Oversampled, factor=2, bandwidth=0.1)])
+@pytest.mark.parametrize("rate", [None, 5])
+def test_a_process_in_a_graph_at_another_rate_keeps_its_seconds_in_single_precision(wrap, rate, tmp_path):
+    graph = series(wrap(series(blocks.Process(2, 3, 0.7))), sample_rate=rate)
+    assert_same(graph, U[:40], tmp_path, 1e-4, precision="float", sample=U[:40])
+
+
+def test_a_drifting_kernel_expansion(tmp_path):
+    first, last = (blocks.KernelExpansion(np.linspace(-2, 2, 70), U[i : i + 70], 0.1) for i in (0, 70))
+    assert_same(series(blocks.Drift(first, last, 2, 9)), U[:12], tmp_path)
