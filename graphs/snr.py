@@ -22,9 +22,9 @@ def with_snr(graph: R, snr: float, inputs: Any, samples: int | None, tap: str | 
         raise ValueError("the graph has no noise block to set; add one, such as GaussianNoise()")
     switched = [it.block for it in graph.plan().netlist.switches if isinstance(it.block, Noise)]
     levels = [noise.level for noise in [*noises.values(), *switched]]
-    if not (tap or graph.outputs):
+    if not (taps := (*names(tap, "tap"), *graph.outputs)):
         raise ValueError("the graph has no output; give the tap at which the SNR is to hold")
-    tap = (*names(tap, "tap"), *graph.outputs)[0]
+    tap = taps[0]
 
     def signal(of: R) -> Array:
         return of.detached().simulate(inputs, samples=samples, taps=tap, seed=0)[tap]
