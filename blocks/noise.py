@@ -87,7 +87,9 @@ class Outliers(Noise):
         return self.amplitude * float(np.sqrt(self.probability / 3 - self.one_sided * self.probability**2 / 4))
 
     def with_level(self, level: float) -> Self:
-        return self.replace(amplitude=_level(level) / self.replace(amplitude=1).level) if self.probability else self
+        if _level(level) and not self.probability:
+            raise ValueError("Outliers of probability 0 have no level to set; give them a probability")
+        return self.replace(amplitude=level / self.replace(amplitude=1).level) if self.probability else self
 
 
 class UniformNoise(Noise):
@@ -188,12 +190,17 @@ class ColouredNoise(Noise):
         return (*parts, Part(Sum("++"), (0, len(parts))))
 
     @property
-    def states(self) -> int:
-        return self.white.states + self.filter.states
-
-    @property
     def level(self) -> float:
-        return self.white.level * self.filter.noise_gain()
+        return self.white.level * self._level_ratio()
+
+    def _level_ratio(self) -> float:
+        """The level of filter(e) over that of e. It depends on the spectrum of e, if that is coloured already."""
+        if not isinstance(self.white, ColouredNoise):
+            return float(self.filter.noise_gain())
+        from scipy.signal import fftconvolve
+
+        both = FIR(fftconvolve(self.white.filter.whole_impulse_response(), self.filter.whole_impulse_response()))
+        return self.white.replace(filter=both)._level_ratio() / self.white._level_ratio()
 
     def with_level(self, level: float) -> Self:
-        return self.replace(white=self.white.with_level(_level(level) / self.filter.noise_gain()))
+        return self.replace(white=self.white.with_level(_level(level) / self._level_ratio()))

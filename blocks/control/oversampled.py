@@ -92,6 +92,10 @@ class _Burst(Block):
     def admits(self, p: Array) -> bool:
         return self.block.admits(p)
 
+    def inherited_state(self, previous: Block, state: Array) -> Array:
+        assert isinstance(previous, _Burst)
+        return np.append(state[: self.outputs], self.block.inherited_state(previous.block, state[self.outputs :]))
+
     def equations(self) -> Equations:
         steps, several = self.steps, self.block.outputs > 1
         x = ", ".join(f"x[{first} + k]" for first in range(0, self.inputs, steps))
@@ -147,10 +151,6 @@ class Oversampled(RateWrapper):
     @property
     def law_period(self) -> int:
         return math.lcm(*(part.block.law_period for part in self.parts))
-
-    @property
-    def states(self) -> int:
-        return sum(part.block.states for part in self.parts)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
