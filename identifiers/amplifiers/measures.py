@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...blocks.arrays import Array, as_signal, refuse_huge, rms
 from ...blocks.settings import real
-from ..core.carrier import moved, strongest_lag
+from ..core.carrier import strongest_lag
+from ..core.regressors import moved
 
 _LEAST_SAMPLES, _CACHED = 64, 2**15
 

@@ -12,9 +12,10 @@ from ...graphs.graph import Predistorter
 from ...graphs.wiring import chained
 from ..analysis.free_run import model_of
 from ..batch.terms import prepared
-from ..core.carrier import carrier_of, moved, strongest_lag
+from ..core.carrier import carrier_of, strongest_lag
 from ..core.lead import lead_of
 from ..core.records import Record, Records, read_records
+from ..core.regressors import moved
 from . import branches
 from .measures import around_peak, baseband
 

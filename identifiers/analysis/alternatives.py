@@ -17,9 +17,8 @@ from ...blocks.linear.response import Rational
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter
 from ...graphs.derivatives.sensitivity import Sensitivities
-from ..core.carrier import moved
 from ..core.normalisation import standardiser
-from ..core.regressors import lags_from_rest
+from ..core.regressors import lags_from_rest, moved
 from .free_run import FreeRun
 from .probes import Probed, curve_probe, curves_of, outside_feedback, spread_knots
 from .residual import Residual

@@ -11,7 +11,7 @@ from ...graphs.derivatives.sensitivity import Sensitivities
 from ...graphs.run import read_inputs
 from ..core.identifier import simulate
 from ..core.lead import continued
-from .free_run import on_grid
+from ..core.timestamps import on_grid
 from .gradients import Linear, response_gradients, static_gradients
 from .probes import input_tap, is_curve, is_filter
 from .training import Training
@@ -79,7 +79,7 @@ def response_band(training: Training, name: str, frequencies: Any, level: float,
 def output_band(training: Training, u: Any, level: float, lead: int = 0) -> Band:
     """See `GraphFit.output_band`."""
     quantile, estimate = _quantile(training, level), simulate(training.model, u, lead=lead)
-    u, given = on_grid(training.model, u)
+    u, given = on_grid(u, training.model.sample_rate)
     inputs, samples = read_inputs(u, training.model.inputs, None)
     for signal in inputs:
         refuse_huge(signal, "u")

@@ -1,6 +1,6 @@
 """A model's free run over measured records, and the stretches of it that the residual tests read."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..core.identifier import starts_of
 from ..core.predictors import Predictor
 from ..core.records import Record, Records, is_several, narrowed, read_records
 from ..core.starting_state import estimated_state
-from ..core.timestamps import grid_of, times_of
+from ..core.timestamps import first_outputs, on_grid
 
 TESTED_SAMPLES, _STRETCHES, _LEAD = 16384, 4, 512
 """The tests read so many samples, in so many stretches, each after a lead-in in which the model settles."""
@@ -49,27 +49,15 @@ def read_for(model: Graph, u: Any, y: Any, owner: str, initial: Any = None) -> t
     records = read_records(u, y, owner, model.inputs, model.outputs, True, model.sample_rate)
     starts = starts_of(records, initial)
     for number, (given, start) in enumerate(zip(u if is_several(u) else [u], starts, strict=True)):
-        if (times := times_of(start)) is not None and len(times):
-            grid = grid_of(given, sample_rate=records.sample_rate)
-            if grid and grid.samples:
-                start = grid._replace(samples=max(grid.places(times).max() + 1, 0)).sampled(start, holds=False)
         if start is not None:
-            starts[number] = np.column_stack(read_signals(narrowed(start), model.outputs, "initial output", gaps=True))
+            start = narrowed(first_outputs(start, given, records.sample_rate))
+            starts[number] = np.column_stack(read_signals(start, model.outputs, "initial output", gaps=True))
     return records, starts
-
-
-def on_grid(model: Graph, u: Any) -> tuple[Any, Array | slice]:
-    """An input in the order of its time index, if it has one, with missing rows held; and where its own rows are."""
-    grid = grid_of(u, sample_rate=model.sample_rate)
-    if not (grid and grid.samples):
-        return u, slice(None)
-    times = None if isinstance(u, Mapping) else times_of(u)
-    return grid.sampled(u, holds=True), slice(None) if times is None else grid.places(times)
 
 
 def taps_over(model: Graph, u: Any, taps: Collection[str]) -> dict[str, Array]:
     """The model's taps for one input or a list of them, each from rest, end to end."""
-    runs = [model.simulate(on_grid(model, record)[0], taps=taps) for record in (u if is_several(u) else [u])]
+    runs = [model.simulate(on_grid(it, model.sample_rate)[0], taps=taps) for it in (u if is_several(u) else [u])]
     return {tap: np.concatenate([run[tap] for run in runs]) for tap in taps}
 
 

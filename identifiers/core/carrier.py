@@ -8,7 +8,7 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from .criterion import EXACT
 from .records import Record, Records
-from .regressors import regression
+from .regressors import moved, regression
 
 _LEAST_GAIN, _CHANCE = 0.02, 4
 """A turn is removed if that lowers log(error) by the first, and by the second times log(N)/N for each unknown."""
@@ -109,12 +109,6 @@ def carrier_of(records: Records) -> Carrier:
 
 def _ahead(coefficients: Array, x: Array) -> Array:
     return np.convolve(np.append(x, 0), coefficients)[_BEFORE : _BEFORE + len(x)]
-
-
-def moved(x: Array, lag: int, fill: float = 0.0) -> Array:
-    """The signal later by `lag` samples, or earlier, and as long as it was."""
-    edge = np.full(abs(lag), fill)
-    return np.concatenate([edge, x])[: len(x)] if lag >= 0 else np.concatenate([x, edge])[-lag:]
 
 
 def strongest_lag(u: Array, y: Array) -> int:

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from os import PathLike
@@ -24,7 +24,7 @@ from .lead import causal, causal_start, continued, lead_of
 from .predictors import Predictor, excerpt, predictors_for
 from .records import Records, is_several, narrowed, read_records
 from .starting_state import estimated_state
-from .timestamps import grid_of, times_of
+from .timestamps import first_outputs, on_grid
 
 _NOT_RESULTS = ("model_", "training_", "standard_errors_", "history_", "inner_")
 """A file holds the first three in other places. The last two grow with the records."""
@@ -163,7 +163,7 @@ class Identifier(Estimator):
         NaN in `y` is a sample that was not measured, or lies in the future. `Forecaster` describes the method.
         """
         model, lead = self.model_, lead_of(self)
-        records = read_records(u, y, "forecast", model.inputs, model.outputs, accepts_complex=True)
+        records = read_records(u, y, "forecast", model.inputs, model.outputs, True, model.sample_rate)
         results = [forecast(model, self._predictors(), record, steps)[lead:] for record in causal(records, lead)]
         results = [it if len(model.outputs) > 1 else it[:, 0] for it in results]
         return results if is_several(u) else results[0]
@@ -188,7 +188,7 @@ class Identifier(Estimator):
         Gaps are left out. A constant output scores 1 if it is predicted exactly, and otherwise 0.
         """
         model, scores = self.model_, []
-        records = read_records(u, y, type(self).__name__, model.inputs, model.outputs, self.accepts_complex)
+        records = read_records(u, y, "score", model.inputs, model.outputs, self.accepts_complex, model.sample_rate)
         records.require_substance("score")
         records = without_carrier(self, records)
         predicted = np.vstack([self.predict(record.u.T).reshape(record.y.T.shape) for record in records])
@@ -264,13 +264,7 @@ def starts_of(records: Sized, initial: Any) -> list[Any]:
 
 def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0, lead: int = 0) -> Array:
     """A model's output for one record, as `Identifier.predict` gives it: a row for each of u's, in u's order."""
-    rows: Any = slice(None)
-    if grid := grid_of(u, sample_rate=model.sample_rate):
-        times = None if isinstance(u, Mapping) else times_of(u)
-        rows = rows if times is None or not grid.samples else grid.places(times)
-        if (first := times_of(initial)) is not None and len(first) and grid.samples:
-            initial = grid._replace(samples=max(grid.places(first).max() + 1, 0)).sampled(initial, holds=False)
-        u = grid.sampled(u, holds=True) if grid.samples else u
+    initial, (u, rows) = first_outputs(initial, u, model.sample_rate), on_grid(u, model.sample_rate)
     u = narrowed(u)
     if lead:
         u = np.column_stack([continued(row, lead) for row in read_inputs(u, model.inputs, None)[0]])

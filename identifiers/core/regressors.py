@@ -27,6 +27,12 @@ def lags_from_rest(signal: Array, count: int) -> Array:
     return lags(np.concatenate([np.zeros(count, signal.dtype), signal]), 0, count, count, count + len(signal))
 
 
+def moved(x: Array, lag: int, fill: float = 0.0) -> Array:
+    """The signal later by `lag` samples, or earlier, and as long as it was."""
+    edge = np.full(abs(lag), fill)
+    return np.concatenate([edge, x])[: len(x)] if lag >= 0 else np.concatenate([x, edge])[-lag:]
+
+
 def with_whole_past(y: Array, count: int) -> Array:
     """y with a gap wherever one of the `count` samples before is a gap, as the target of a regression on those."""
     gaps = np.isnan(y)

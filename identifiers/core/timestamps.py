@@ -90,6 +90,24 @@ def grid_of(u: Any, y: Any = None, sample_rate: float | None = None) -> Grid | N
     return Grid(int(start), period, samples)
 
 
+def on_grid(u: Any, sample_rate: float | None) -> tuple[Any, Array | slice]:
+    """An input in the order of its time index, if it has one, with missing rows held; and where its own rows are."""
+    grid = grid_of(u, sample_rate=sample_rate)
+    if not (grid and grid.samples):
+        return u, slice(None)
+    times = None if isinstance(u, Mapping) else times_of(u)
+    return grid.sampled(u, holds=True), slice(None) if times is None else grid.places(times)
+
+
+def first_outputs(initial: Any, u: Any, sample_rate: float | None) -> Any:
+    """`initial` on the grid of the input, if both have time indexes."""
+    if (times := times_of(initial)) is None or not len(times):
+        return initial
+    if not ((grid := grid_of(u, sample_rate=sample_rate)) and grid.samples):
+        return initial
+    return grid._replace(samples=max(grid.places(times).max() + 1, 0)).sampled(initial, holds=False)
+
+
 def _ascend(*sides: Any) -> bool:
     each = [signal for side in sides for signal in (side.values() if isinstance(side, Mapping) else [side])]
     return all(signal.index.is_monotonic_increasing for signal in each if times_of(signal) is not None)

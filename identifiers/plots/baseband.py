@@ -9,9 +9,10 @@ from ...blocks.arrays import Array, is_complex, rms
 from ...blocks.settings import real
 from ..amplifiers.measures import baseband, spectrum
 from ..analysis.free_run import model_of, read_for
-from ..core.carrier import moved, strongest_lag, without_carrier
+from ..core.carrier import strongest_lag, without_carrier
 from ..core.identifier import simulate
 from ..core.lead import lead_of
+from ..core.regressors import moved
 from .panels import Axes, frequency_label, legend, name_panel, panels
 
 _BINS, _POINTS = 1024, 4000

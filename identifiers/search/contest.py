@@ -17,11 +17,11 @@ from ..batch.network.race import Race
 from ..batch.network.training_set import TrainingSet, correlation_time
 from ..batch.terms import NOISE_ORDER, prepared
 from ..batch.workbench import Workbench
-from ..core.carrier import moved
 from ..core.dependence import slow_noise
 from ..core.identifier import simulate
 from ..core.objective import MAX_UNKNOWNS
 from ..core.outliers import with_gaps
+from ..core.regressors import moved
 from ..core.whitening import Whitener
 from .search import POOR, Search
 

@@ -7,12 +7,12 @@ import numpy as np
 from ...blocks import Affine
 from ...blocks.arrays import Array
 from ..batch.linear_fits import joint_shares, rational_fits, simplest
-from ..core.carrier import moved
 from ..core.delay import MOST_CORRELATED, MOST_REGRESSED, Lag, matched_lags, proposed_delays
 from ..core.filters import filtered
 from ..core.normalisation import standardiser
 from ..core.outliers import false_spikes, with_gaps
 from ..core.records import Record, Records
+from ..core.regressors import moved
 from ..core.starting_state import starts_quietly
 
 LEAST_SAMPLES = 20

@@ -9,11 +9,10 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import Array, is_complex
 from ..batch.envelopes import flat_envelope
 from ..batch.linear_fits import LinearFit, fir_fits, rational_fits, simplest, slow_fits
-from ..core.carrier import moved
 from ..core.delay import Lag
 from ..core.filters import Filter, delayed, filter_of, filtered, response, scaled
 from ..core.influence import bridged
-from ..core.regressors import hessian_direction, lags_from_rest, regression
+from ..core.regressors import hessian_direction, lags_from_rest, moved, regression
 from ..curves.bases import fitted, spline_over
 from ..curves.knots import FIRST_INTERVALS, thinned
 from .allocation import features

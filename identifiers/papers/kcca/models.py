@@ -7,12 +7,11 @@ import numpy as np
 from ....blocks import FIR, Affine, Curve, Envelope, Offset
 from ....blocks.arrays import Array
 from ....graphs import Graph, series
-from ...core.carrier import moved
 from ...core.filters import signed_gain
 from ...core.identifier import warn
 from ...core.least_squares import pseudo_inverse
 from ...core.normalisation import cascade
-from ...core.regressors import regression
+from ...core.regressors import moved, regression
 from ..lag_vectors import excerpt_of
 from .smoothing import kernel_ridge
 
