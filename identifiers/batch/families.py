@@ -50,6 +50,9 @@ _WORTH_MORE_KNOTS = 1.3
 _RECOGNISABLE = 0.02
 """The share of a piecewise-linear curve's variance that a saturation or a dead zone may miss, and still be tried."""
 
+_FAR = 10
+"""In ranges of its input, where a kink goes that the records do not show."""
+
 _FREE_FORM = 0.05
 """What a spline or a high degree must gain on a coloured residual, where it can also absorb the errors of other
 blocks. A simple curve extrapolates better."""
@@ -68,6 +71,20 @@ def covering(curve: Curve | Envelope, x: Array) -> Curve | Envelope:
         knots = np.concatenate([[x.min()], inner[(inner > x.min()) & (inner < x.max())], [x.max()]])
         return PiecewiseLinear(knots, curve(knots)) if knots[-1] > knots[0] else curve
     return curve
+
+
+def without_idle_kinks(bench: Workbench, candidate: Candidate) -> Candidate:
+    """The candidate with each kink of a saturation or a dead zone far away, unless the records show that it is there.
+
+    A sensor that clips on one side would otherwise get a second limit, just where the records happen to end.
+    """
+    for path, curve in curves_of(candidate.graph).items():
+        if isinstance(curve, Saturation | DeadZone) and path not in candidate.rules.kept_forms:
+            x = bench.inputs(candidate)[path]
+            for side in {"lower": x.min() - _FAR * np.ptp(x)}, {"upper": x.max() + _FAR * np.ptp(x)}:
+                other = bench.fit(candidate.changed({path: candidate.graph[path].replace(**side)}), 0)
+                candidate = other if other.behind(candidate) < bench.criterion.parameter_cost else candidate
+    return candidate
 
 
 class Likeness(NamedTuple):

@@ -19,7 +19,7 @@ from ..core.records import Record, Records
 from ..curves.tails import held_to_points
 from .candidate import Candidate, Rules, curves_of
 from .envelopes import revised_envelope
-from .families import conforms, covering, revised_curve
+from .families import conforms, covering, revised_curve, without_idle_kinks
 from .forms import other_forms, with_best_delays, with_best_integrators, without_cancelling_pairs
 from .orders import lengthened, revised_orders
 from .taming import tamed
@@ -129,7 +129,7 @@ def finished(
     if not best.rules.is_finished:
         inputs = bench.inputs(best)
         best = best.changed({path: covering(curve, inputs[path]) for path, curve in curves_of(best.graph).items()})
-    return bench, _balanced(bench, _held_to_points(bench, bench.fit(best, 40, 0.01)))
+    return bench, _balanced(bench, without_idle_kinks(bench, _held_to_points(bench, bench.fit(best, 40, 0.01))))
 
 
 def _held_to_points(bench: Workbench, best: Candidate) -> Candidate:

@@ -45,13 +45,18 @@ def median_distance(values: Array) -> float:
     return float(np.median(distances) or distances.mean())
 
 
+def far_out(x: Array) -> Array:
+    """Which samples of a real signal lie far outside its usual range."""
+    known = x[~np.isnan(x)]
+    low, high = np.quantile(some_of(known), [0.05, 0.95]) if len(known) else (0, 0)
+    return np.asarray(np.abs(x - (low + high) / 2) > 2.5 * (high - low or np.inf))
+
+
 def spikes(y: Array) -> Array:
     """Which samples are lone and far outside the output's usual range. It is safe for any curve."""
     if is_complex(y):
         return np.asarray(spikes(y.real) | spikes(y.imag + 0 * y.real))
-    known = y[~np.isnan(y)]
-    low, high = np.quantile(some_of(known), [0.05, 0.95]) if len(known) else (0, 0)
-    far = np.abs(y - (low + high) / 2) > 2.5 * (high - low or np.inf)
+    far = far_out(y)
     return np.asarray(far & ~(np.roll(far, 1) & np.roll(far, -1)))
 
 
@@ -84,15 +89,16 @@ def stuck(y: Array, inputs: Array) -> Array:
     changes, found = np.abs(np.diff(y)), stale(y, inputs)
     runs = np.flatnonzero(np.diff(changes == 0, prepend=False, append=False)).reshape(-1, 2)
     is_long, moves = np.diff(runs)[:, 0] >= _NEIGHBOURS, changes[changes > 0]
-    if not is_long.any() or 2 * len(moves) < len(y) or _NEIGHBOURS * np.count_nonzero(~is_long) > len(moves):
+    if not len(runs) or 2 * len(moves) < len(y) or _NEIGHBOURS * np.count_nonzero(~is_long) > len(moves):
         return found  # an output that is rounded, or free of noise, repeats itself all the time
     changes = np.pad(np.nan_to_num(changes), (1, 2))
     around = np.maximum(np.roll(changes, 1), np.roll(changes, -1))
     leaps = changes > np.maximum(_FAR * MEDIAN_TO_STD * np.median(moves), _ABOVE_NEIGHBOURS * around)
+    is_between_leaps = leaps[runs[:, 0]] & leaps[runs[:, 1] + 1]
     for steps in np.abs(np.diff(inputs, prepend=inputs[:, :1])):
         lately = maximum_filter1d(steps, _ANSWER_LAGS, origin=_ANSWER_LAGS // 2 - 1)
         leaps[: len(y)] &= lately <= _BY_CHANCE * rms(steps)
-    for first, last in runs[is_long]:
+    for first, last in runs[is_long | is_between_leaps]:
         found[first : last + 1] = leaps[first] or leaps[last + 1]
     return found
 

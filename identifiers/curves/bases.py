@@ -10,6 +10,9 @@ _CHUNK = 8192
 LinearCurve = Polynomial | Spline | PiecewiseLinear
 """The curves that are linear in their usual parameters."""
 
+_FLAT = 1e-12
+"""A signal that varies by less than this share of its size has no room for knots."""
+
 
 def polynomial_over(x: Array, degree: int) -> Polynomial:
     """A zero polynomial that turns straight beyond the range of x; up to degree 3, beyond 1.5 times it."""
@@ -34,8 +37,8 @@ def knots_over(x: Array, intervals: int) -> Array:
         if (np.diff(knots := np.interp(2 * share, mixed, ordered)) > 1e-9 * np.ptp(ordered)).all():
             return np.asarray(knots)
     quantiles = ordered[np.rint(share * (len(ordered) - 1)).astype(int)]
-    low, high = quantiles[0], quantiles[-1] if quantiles[-1] > quantiles[0] else quantiles[0] + 1
-    quantiles[-1] = high
+    low, high = quantiles[0], quantiles[-1]
+    quantiles[-1] = high = high if high - low > _FLAT * abs(low) else low + max(abs(low), 1)
     return np.asarray((quantiles + low + share * (high - low)) / 2)
 
 

@@ -82,7 +82,7 @@ def supported(equations: NormalEquations, knots: Array, share: float) -> tuple[A
     while True:
         steps = np.diff(np.eye(len(knots)), axis=0)
         bends = np.diff(steps / np.diff(knots)[:, np.newaxis], axis=0)
-        bridging = 1e-6 * steps.T @ steps + 1e-14 * np.eye(len(knots))  # for intervals without points
+        bridging = 1e-6 * steps.T @ steps + 1e-14 * np.diag(1 + 10 * equations.gram.diagonal())  # for empty intervals
         inverse = np.linalg.inv(equations.gram + bridging)
         values = inverse @ equations.moment
         least_saving = share * equations.cost(values) if least_saving is None else least_saving

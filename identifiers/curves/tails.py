@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks import Curve, PiecewiseLinear, Spline
 from ...blocks.arrays import Array
-from .bases import has_long_tails
+from .bases import basis, has_long_tails
 
 _OUTER_SHARE = 1 / 6
 _PIECES = 6
@@ -47,3 +47,13 @@ def held_to_points(curve: Curve, x: Array) -> Curve:
     knots = np.unique([*ends, *x[after - 1], *x[after]])
     before, beyond = values + slopes * step
     return PiecewiseLinear([ends[0] + step[0], *knots, ends[1] + step[1]], [before, *curve(knots), beyond])
+
+
+def levelled(spline: Spline, end: int) -> Spline:
+    """The same spline between its knots, which turns flat on one more interval beyond the `end`, 0 or −1."""
+    knots = spline.knots
+    edge, outward = knots[end], _SLIVER * (knots[end] - knots[~end])
+    wider = Spline(np.sort([*knots, edge + outward]), np.zeros(len(knots) + 3))
+    x = np.linspace(knots[:-1], knots[1:], _PIECES).ravel()
+    slope = np.diff(basis(wider, edge + outward * np.array([1.0, 2.0])))
+    return wider.replace(coefficients=np.linalg.lstsq(np.hstack([basis(wider, x), slope]).T, [*spline(x), 0])[0])

@@ -33,7 +33,17 @@ from .long import MOST_INPUTS, is_wide
 from .matrix import Layout, Parts
 from .report import Entry, Summary, report
 from .search import Search, Structure
-from .selection import CERTAIN, PLAUSIBLE, Selection, delays_of, evidence, lead_needed, selected, structure_of
+from .selection import (
+    CERTAIN,
+    PLAUSIBLE,
+    Selection,
+    delays_of,
+    evidence,
+    lead_needed,
+    screened_inputs,
+    selected,
+    structure_of,
+)
 from .structures import STRUCTURES
 from .structures.cascade import has_two_levels
 
@@ -130,7 +140,10 @@ class StructureSearch(GraphFit):
                 bar.set_description_str(step, False)
                 bar.update()
 
+            given, records = records, screened_inputs(records, progress) if self.outliers else records
             selection = selected(records, self._knowledge, self.start, progress, self._start_lead)
+            if records is not given:
+                selection = selection._replace(notes=[*selection.notes, _glitches(given, records)])
             search, warnings = selection.search, [_HIDDEN] * selection.is_hidden + [*selection.warnings]
             self.regularised_: list[str] = []
             self.feedback_, self.lead_ = search.feedback or selection.is_hidden, 0
@@ -375,6 +388,14 @@ def _may_be_chance(samples: int) -> str:
     return (
         f"y may not depend on u: with {samples} samples this slow, unrelated signals often fit as well; check the "
         "model on fresh data, or use a longer record or a faster input"
+    )
+
+
+def _glitches(given: Records, mended: Records) -> str:
+    places = np.flatnonzero((given.joined().u != mended.joined().u).any(axis=0))
+    return (
+        f"The input is far out with no effect on the output at {len(places)} of its samples, from {places[0]} on. "
+        "They were taken for glitches, and the model and its fit are for the input held across them"
     )
 
 

@@ -14,7 +14,7 @@ from ..batch.refinement import explored, finished, refined
 from ..batch.taming import tamed
 from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
-from ..core.dependence import EVIDENT, TINGED
+from ..core.dependence import DWELL, EVIDENT, TINGED
 from ..core.filters import Filter
 from .frame import Frame
 from .knowledge import Knowledge
@@ -144,9 +144,9 @@ class Scoreboard:
                 self.offer(refined(bench, leader, 1))
 
     def _shake_off_the_noise(self) -> None:
-        """After one step, a ramp or slow noise can stand in for a lag or a dead time. Seek those without them."""
+        """Under a slow input, a ramp or slow noise can stand in for a lag or a dead time. Seek those without them."""
         bench, leader = self.bench, self.leader()
-        if bench.coloured and bench.is_step_test and self._leads_linearly() and not leader.rules.is_finished:
+        if bench.coloured and bench.input_dwell > DWELL and self._leads_linearly() and not leader.rules.is_finished:
             self.offer(terms.with_own_noise(bench, refined(*terms.as_simulation(bench, leader), 2)))
 
     def _weigh_drift(self) -> None:

@@ -21,7 +21,7 @@ from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised, look_ahead
 from .knowledge import Knowledge
 from .long import is_wide, long_search, takes
 from .search import POOR, Search, Structure
-from .sensors import has_noisy_steps, held, leaves_rounding
+from .sensors import has_glitches, has_noisy_steps, held, leaves_rounding, without_glitches
 from .structures import STRUCTURES
 
 PLAUSIBLE, CERTAIN = 1, 2
@@ -48,6 +48,18 @@ class Selection(NamedTuple):
     """What the challengers have found out so far."""
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
+
+
+def screened_inputs(records: Records, progress: Callable[[str], object]) -> Records:
+    """The records without their inputs' glitches, which a linear model of the other samples tells from real pulses."""
+    if len(records.inputs) * len(records.outputs) > MOST_FILTERS or (mended := without_glitches(records)) is records:
+        return records
+    linear = STRUCTURES[0]
+    search = selected(mended, Knowledge(linear.name, linear.blocks), None, progress).search
+    if not search.found:
+        return records
+    model = structure_of(leader := search.leader()).in_units(leader.graph, search.frame.units())
+    return mended if has_glitches(records, mended, model) else records
 
 
 def selected(

@@ -1,16 +1,18 @@
 """Keep what sensors do to a step test from passing for a curve.
 
 A curve that is flat at each level would take the noise off an input, and one with small bends would follow the
-rounding of an output. Both fail at any other level.
+rounding of an output. One that falls back far out would hide an input's glitch. All fail at any other level.
 """
 
 import numpy as np
 
 from ...blocks.arrays import Array, rms
+from ...graphs import Graph
 from ..batch.candidate import Candidate
 from ..batch.workbench import Workbench
 from ..core.dependence import surprise
-from ..core.outliers import MEDIAN_TO_STD, median_distance
+from ..core.identifier import simulate
+from ..core.outliers import MEDIAN_TO_STD, far_out, median_distance
 from ..core.records import Record, Records
 
 _LEAST_LEVELS = 12
@@ -30,13 +32,44 @@ _COST = 3
 
 
 def leaves_rounding(bench: Workbench, linear: Candidate) -> bool:
-    """Whether each output moves among levels that are q apart, and the model leaves little more than q²/12."""
-    for y, residual in zip(bench.joined.y.real, bench.residuals(linear), strict=True):
-        gaps = np.diff(np.unique(y[~np.isnan(y)]))
-        is_rounded = len(gaps) >= _LEAST_LEVELS and gaps.min() > np.median(gaps) / 2
-        if not (is_rounded and rms(residual) ** 2 < _DITHERED * gaps.min() ** 2 / 12):
-            return False
-    return True
+    """Whether the model leaves little more of each output than its sensor's steps do."""
+    pairs = zip(bench.joined.y.real, bench.residuals(linear), strict=True)
+    return all(rms(residual) ** 2 < _DITHERED * _lost_variance(y[~np.isnan(y)]) for y, residual in pairs)
+
+
+def _lost_variance(y: Array) -> float:
+    """q²/12 if y moves among levels that are q apart, and q²/3 if it is held until it has moved by q, as in a log."""
+    gaps, changes = np.diff(np.unique(y)), np.abs(np.diff(y))
+    if len(gaps) < _LEAST_LEVELS:
+        return 0.0
+    if gaps.min() > np.median(gaps) / 2:
+        return float(gaps.min() ** 2 / 12)
+    moves = changes[changes > 0]
+    return float(moves.min() ** 2 / 3) if 2 * len(moves) < len(y) and moves.min() > np.median(moves) / 2 else 0.0
+
+
+def without_glitches(records: Records) -> Records:
+    """The records with their inputs held across the samples that lie far out; the same if none does."""
+    if records.is_complex or not (far := np.array([*map(far_out, records.joined().u)])).any():
+        return records
+    latest = np.maximum.accumulate(np.where(far, far.argmin(axis=1, keepdims=True), np.arange(far.shape[1])), axis=1)
+    inputs = np.split(np.take_along_axis(records.joined().u, latest, axis=1), records.joins, axis=1)
+    return records.like([Record(u, record.y) for u, record in zip(inputs, records, strict=True)])
+
+
+def has_glitches(records: Records, mended: Records, linear: Graph) -> bool:
+    """Whether the outputs do not answer those samples: as a model of the mended records says, nor up to a limit."""
+    u = mended.joined().u
+    limits = u.min(axis=1, keepdims=True), u.max(axis=1, keepdims=True)
+    clipped = records.like([Record(u.clip(*limits), y) for u, y in records])
+
+    def total_surprise(some: Records) -> float:
+        errors = [y - simulate(linear, u.T).reshape(y.T.shape).T for u, y in some]
+        return sum(map(surprise, np.concatenate(errors, axis=1)))
+
+    answered, limited, ignored = map(total_surprise, (records, clipped, mended))
+    clearly = _COST * np.log(records.samples)
+    return bool(ignored < answered - clearly and ignored < limited + clearly)
 
 
 def has_noisy_steps(bench: Workbench, linear: Candidate) -> bool:

@@ -1,12 +1,14 @@
 """A loop with a curve in it: x = linear2(linear1(u) + linear3(static(x))), which is (B·u + C·f(x))/A."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
+from numpy.polynomial.polynomial import polysub
 
-from ....blocks import FIR, IIR, Affine, Block, Curve, Offset, Sum
+from ....blocks import FIR, IIR, Affine, Block, Curve, Offset, Spline, Sum
 from ....blocks.arrays import Array
+from ....blocks.linear.history import poles_within
 from ....graphs import Graph
 from ...batch.candidate import LONGEST, Rules
 from ...batch.linear_fits import stable
@@ -14,6 +16,7 @@ from ...core.filters import Filter, Integrating, Shape, coefficients, delayed, s
 from ...core.influence import bridged
 from ...core.regressors import regression
 from ...curves.bases import polynomial_over, spline_over
+from ...curves.tails import levelled
 from ..frame import Units
 from ..search import Search, Structure
 from .linear import Linear
@@ -73,9 +76,10 @@ class Feedback(Structure):
     def in_units(self, graph: Graph, units: Units) -> Graph:
         """The loop's signal is y less its steady state, and the curve carries the gain of the way back."""
         (before,), (after,), (centre,), blocks = units.before, units.after, units.operating_point, graph.blocks
+        blocks["static"] = curve = _contained(graph)
         held = before(centre) + blocks.pop("input_offset", Offset(0.0)).parameter_values()[0]
         steady = _loop(blocks).simulate(np.full(_SETTLING, held), taps="linear2")["linear2"][-_SETTLING // 5 :].mean()
-        gain, curve, scale = signed_gain(graph["linear3"]), graph["static"], after.gain * graph["linear2"].b[0]
+        gain, scale = signed_gain(graph["linear3"]), after.gain * graph["linear2"].b[0]
         drive = scaled(graph["linear1"], before.gain * scale)
         back = Affine(gain * scale, -gain * scale * curve(steady))
         return _loop(
@@ -97,6 +101,18 @@ def _loop(blocks: Mapping[str, Block]) -> Graph:
     graph.add("linear1", blocks["linear1"], source).add("sum", Sum("++"), "linear1", "linear3")
     graph.add("linear2", blocks["linear2"], "sum").add("static", blocks["static"], "linear2")
     return graph.add("linear3", blocks["linear3"], "static").add("output_offset", blocks["output_offset"], "linear2")
+
+
+def _contained(graph: Graph) -> Curve:
+    """The loop's curve, flat beyond an end whose slope would set the loop running away.
+
+    A spline's slope there rests on few samples. A polynomial's is that of the whole, and a spring may indeed give way.
+    """
+    curve, (b, a), (back, _) = graph["static"], coefficients(graph["linear2"]), coefficients(graph["linear3"])
+    for end in (0, -1) if isinstance(curve, Spline) else ():
+        loop = polysub(a, curve.slope(curve.knots[end]) * b[0] * back)
+        curve = curve if poles_within(loop[1:] / loop[0], 1.0) else levelled(curve, end)
+    return cast(Curve, curve)
 
 
 def _starts(u: Array, y: Array, linear: Filter) -> Iterator[Graph]:
