@@ -245,4 +245,4 @@ def held_out_error(bench: Workbench, candidate: Candidate) -> float:
     for fold in np.unique(folds[folds >= 0]):
         fitted = bench.but(records=with_gaps(bench.measured, gaps | (folds == fold))).fit(candidate, 6, 0.3)
         squares += [off_a_line(row[folds == fold]) ** 2 for row in bench.residuals(fitted)]
-    return float(np.nan_to_num(np.mean(np.log(np.add(squares, EXACT))), nan=np.inf))
+    return float(np.nan_to_num(np.mean(np.log(np.add(squares or np.inf, EXACT))), nan=np.inf))

@@ -326,5 +326,5 @@ def _shrinkage(candidate: Candidate, parameters: list[Parameter], gain: float) -
             spread = _BEND * rms(curve.coefficients - curve.coefficients.mean()) or np.inf
             for imaginary in (False, True):
                 if own := [i for i, p in enumerate(parameters) if p.path == path and p.imaginary == imaginary]:
-                    matrix[np.ix_(own, own)] = variance / spread**2 * roughness(curve)
+                    matrix[np.ix_(own, own)] = variance / spread / spread * roughness(curve)
     return Penalty(matrix, np.zeros(len(parameters))) if matrix.any() else None

@@ -134,7 +134,7 @@ class StructureSearch(GraphFit):
     def _search(self, records: Records) -> tuple[Records, list[Array]]:
         """Set the results. Returns the records without their outliers, and the free runs of the first output."""
         self.cascade_: Graph | None = None
-        with progress_bar(unit="step", delay=1) as bar, one_thread_each():
+        with progress_bar(unit="step", delay=1) as bar, one_thread_each(), np.errstate(all="ignore"):
 
             def progress(step: str) -> None:
                 bar.set_description_str(step, False)
@@ -171,8 +171,7 @@ class StructureSearch(GraphFit):
         if selection.is_hidden and self.structure is None:
             return cascade
         units = search.frame.units(search.bench.at_rest)
-        with np.errstate(all="ignore"):
-            winner = challenged(contest if contest and contest.search is search else Contest(search), cascade)
+        winner = challenged(contest if contest and contest.search is search else Contest(search), cascade)
         if cascade and winner is not cascade and self.structure is None:
             self.cascade_ = structure_of(cascade).in_units(cascade.graph, units).clocked(search.records.sample_rate)
         return winner

@@ -98,3 +98,10 @@ def test_validate_reads_initial_by_its_index_and_refuses_another_rate():
     assert (found.skipped, found.rmse) == (21, expected.rmse)
     with pytest.raises(ValueError, match="sampled every 4 s, and not every 2 s"):
         validate(model, U[::2], Y[::2])
+
+
+@pytest.mark.parametrize("method", ["score", "forecast"])
+def test_a_fit_refuses_records_at_another_rate(method):
+    fit = OutputError(series(IIR([0, 0, 0, 0.3], [1, -0.8]))).fit(U, Y)
+    with pytest.raises(ValueError, match="sampled every 4 s, and not every 2 s"):
+        getattr(fit, method)(U[::2], Y[::2])

@@ -16,6 +16,7 @@ from ...core.filters import Filter, Integrating, Shape, coefficients, delayed, s
 from ...core.influence import bridged
 from ...core.regressors import regression
 from ...curves.bases import polynomial_over, spline_over
+from ...curves.knots import spline_like
 from ...curves.tails import levelled
 from ..frame import Units
 from ..search import Search, Structure
@@ -63,6 +64,10 @@ class Feedback(Structure):
     def shares_gain(self, graph: Graph, path: str) -> bool:
         return path != "linear1"
 
+    @property
+    def _is_form_given(self) -> bool:
+        return self.knowledge.family("static") not in (None, "spline")
+
     def examples(self) -> list[Graph]:
         faint = FIR([0, 0.1])
         filters = {"linear1": faint, "linear2": IIR([1], [1, 0.1]), "linear3": faint}
@@ -76,7 +81,7 @@ class Feedback(Structure):
     def in_units(self, graph: Graph, units: Units) -> Graph:
         """The loop's signal is y less its steady state, and the curve carries the gain of the way back."""
         (before,), (after,), (centre,), blocks = units.before, units.after, units.operating_point, graph.blocks
-        blocks["static"] = curve = _contained(graph)
+        blocks["static"] = curve = graph["static"] if self._is_form_given else _contained(graph)
         held = before(centre) + blocks.pop("input_offset", Offset(0.0)).parameter_values()[0]
         steady = _loop(blocks).simulate(np.full(_SETTLING, held), taps="linear2")["linear2"][-_SETTLING // 5 :].mean()
         gain, scale = signed_gain(graph["linear3"]), after.gain * graph["linear2"].b[0]
@@ -104,14 +109,13 @@ def _loop(blocks: Mapping[str, Block]) -> Graph:
 
 
 def _contained(graph: Graph) -> Curve:
-    """The loop's curve, flat beyond an end whose slope would set the loop running away.
-
-    A spline's slope there rests on few samples. A polynomial's is that of the whole, and a spring may indeed give way.
-    """
+    """The loop's curve, as a spline that is flat beyond an end whose slope would set the loop running away."""
     curve, (b, a), (back, _) = graph["static"], coefficients(graph["linear2"]), coefficients(graph["linear3"])
-    for end in (0, -1) if isinstance(curve, Spline) else ():
-        loop = polysub(a, curve.slope(curve.knots[end]) * b[0] * back)
-        curve = curve if poles_within(loop[1:] / loop[0], 1.0) else levelled(curve, end)
+    knots = curve.knots if isinstance(curve, Spline) else getattr(curve, "limits", None)
+    for end in (0, -1) if knots is not None else ():
+        loop = polysub(a, curve.slope(knots[end]) * b[0] * back)
+        if not poles_within(loop[1:] / loop[0], 1.0):
+            curve = levelled(curve if isinstance(curve, Spline) else spline_like(curve, np.linspace(*knots)), end)
     return cast(Curve, curve)
 
 

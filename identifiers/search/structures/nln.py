@@ -53,8 +53,10 @@ class NLN(Cascade):
 
     @staticmethod
     def _behind(search: Search, guide: Parts, *more: Filters) -> list[Parts]:
-        signals = [guide.first[i](u) for i, u in enumerate(search.signals.u)]
-        return with_output_curves(search, guide.first, [guide.filters, even_directions(search, signals), *more])
+        inputs = dict(enumerate(search.signals.u))  # the guide may have dropped some
+        first = {i: guide.first[i] if i in guide.first else search.path().straight(u) for i, u in inputs.items()}
+        signals = [first[i](u) for i, u in inputs.items()]
+        return with_output_curves(search, first, [guide.filters, even_directions(search, signals), *more])
 
     def simplify(self, search: Search, best: Candidate) -> None:
         super().simplify(search, best)

@@ -1,0 +1,103 @@
+"""`identify(u, y)` on step tests as loggers and sensors leave them."""
+
+import numpy as np
+import pytest
+from everyday_plants import Lags
+from scipy.signal import lfilter
+
+from blocktap.blocks import Spline
+from blocktap.identifiers import identify
+from blocktap.identifiers.curves.bases import spline_over
+from blocktap.identifiers.curves.tails import levelled
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+PLANT = Lags((12.0,), 4)
+STEPS = np.repeat([0, 0.6, 0.2, 0.5, -0.3, 0.1, -0.4], [20, 70, 80, 65, 90, 70, 75])
+WIDER = np.repeat([0, 0.9, -0.9, 0.4, -0.2], 80)
+
+
+def noise(samples, seed=0):
+    return np.random.default_rng(seed).standard_normal(samples)
+
+
+def measured(y, seed=0):
+    return y + 0.005 * noise(len(y), seed)
+
+
+def within(fit, u, y):
+    return np.linalg.norm(fit.predict(u) - y) / np.linalg.norm(y)
+
+
+@pytest.mark.parametrize(("at", "value"), [([55, 300], -99), ([90], -5), (slice(200, 204), 9999), ([0], 50)])
+def test_a_glitch_of_the_input_is_no_curve(at, value):
+    logged = STEPS.copy()
+    logged[at] = value
+    fit = identify(logged, measured(PLANT(STEPS)))
+    assert within(fit, WIDER, PLANT(WIDER)) < 0.02 and "glitches" in str(fit)
+
+
+@pytest.mark.parametrize("limit", [np.inf, 1.0])
+def test_a_pulse_that_the_plant_answers_is_no_glitch_though_it_saturates(limit):
+    u = STEPS.copy()
+    u[[130, 350]] = 8
+    fit = identify(u, measured(y := PLANT(np.minimum(u, limit))))
+    assert within(fit, u, y) < 0.01 and "glitches" not in str(fit)
+
+
+@pytest.mark.parametrize("length", [2, 5, 11])
+def test_a_short_burst_of_a_sentinel_is_left_out_though_the_input_moves_in_it(length):
+    y = measured(PLANT(STEPS))
+    y[168 : 168 + length] = -9999
+    fit = identify(STEPS, y)
+    assert fit.outliers_[0].tolist() == list(range(168, 168 + length)) and within(fit, WIDER, PLANT(WIDER)) < 0.02
+
+
+@pytest.mark.parametrize("band", [0.03, 0.06])
+def test_a_log_that_holds_within_a_dead_band_gives_a_linear_model(band):
+    y = PLANT(STEPS) + 0.001 * noise(len(STEPS))
+    for k in range(1, len(y)):
+        y[k] = y[k] if abs(y[k] - y[k - 1]) > band else y[k - 1]
+    fit = identify(STEPS, y)
+    assert fit.structure_ == "linear" and within(fit, WIDER, PLANT(WIDER)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sensor_that_clips_on_one_side_gets_no_second_limit(seed):
+    fit = identify(STEPS, np.minimum(measured(PLANT(STEPS), seed), 0.4))
+    assert within(fit, WIDER, np.minimum(PLANT(WIDER), 0.4)) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_mode_beside_a_fast_one_is_no_drift(seed):
+    def plant(u):
+        return 0.6 * Lags((2.0,), 1)(u) + 0.4 * Lags((45.0,), 1)(u)
+
+    u = np.repeat([0, 0.68, 0.26, 0.3, 0.1], [25, 170, 135, 175, 145])
+    assert within(identify(u, plant(u) + 0.015 * noise(len(u), seed)), WIDER, plant(WIDER)) < 0.03
+
+
+def test_an_input_without_effect_beside_a_curve():
+    y = np.round(5 * np.tanh(2 * PLANT(STEPS))) / 5
+    fit = identify(np.column_stack([STEPS, 0 * STEPS]), measured(y))
+    assert fit.dropped_ == ["u2"] and fit.free_run_.fit > 80
+
+
+@pytest.mark.parametrize("curve", [None, "spline"])
+def test_a_loop_that_gives_way_stays_bounded_beyond_its_records(curve):
+    u, x = lfilter([0.5], [1, -0.5], 0.5 * noise(1000)), np.zeros(1000)
+    for k in range(1, len(u)):
+        x[k] = 0.6 * x[k - 1] + 0.3 * u[k - 1] + 0.25 * x[k - 1] ** 3
+    fit = identify(u, x + 1e-4 * noise(1000, 1), "feedback", curve=curve)
+    assert fit.free_run_.fit > 99.5 and np.abs(fit.predict(np.full(2000, 3.0))).max() < 20
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_a_levelled_spline_is_the_same_between_its_knots(end):
+    spline, x = Spline([-1, 0, 0.5, 2], noise(6)), np.linspace(-1, 2, 50)
+    np.testing.assert_allclose(levelled(spline, end)(x), spline(x), atol=1e-10)
+    assert levelled(spline, end).slope([-5, 5][end]) == pytest.approx(0, abs=1e-8)
+
+
+def test_a_huge_constant_still_gets_knots():
+    assert (np.diff(spline_over(np.full(50, 3e15) + noise(50), 6).knots) > 0).all()
