@@ -135,7 +135,12 @@ class Contest:
         return is_promising and _prediction_loss(self.race.scouting.left) < prediction_loss
 
     def graph(self, members: list[Realisation]) -> Graph:
-        """The mean of some of their models, as a graph on the search's signals."""
+        """The mean of some of their models, as a graph on the search's signals.
+
+        An input that never moved is cut off, since nothing has corrected the random weights that it started with.
+        """
+        moves = np.ptp(self.records.u, axis=0) > 0
+        members = [it.with_part(slice(None), it.u, it.matrix[:, it.u] * moves) for it in members]
         assembly = Assembly([*map(self._increments.summed, members)], np.zeros(len(self._delays)), self._delays)
         assembly = assembly if members[0].curves else assembly.balanced(np.ones(len(self._delays)))
         return assembly.graph(*channel_names(self.search.records.inputs, self.search.records.outputs))

@@ -157,7 +157,9 @@ class StructureSearch(GraphFit):
             else:
                 structure = self._conclude_nothing(search, records)
                 warnings = warnings or [_no_dependence(records.is_complex)]
-        self.structure_, self.delays_ = structure.name, delays_of(self.model_, records) if self.candidates_ else {}
+        moves = dict(zip(records.inputs, np.diff(search.frame.units().u).any(axis=1), strict=True))
+        delays = delays_of(self.model_, records) if self.candidates_ else {}
+        self.structure_, self.delays_ = structure.name, {pair: it for pair, it in delays.items() if moves[pair[0]]}
         self.delay_ = min(self.delays_.values(), default=0)
         self.cascade_ = self.cascade_ if isinstance(structure, Challenger) else self.model_
         self.dropped_ = [name for name in records.inputs if all(name != used for used, _ in self.delays_)]

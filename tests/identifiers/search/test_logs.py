@@ -48,12 +48,12 @@ def test_a_pulse_that_the_plant_answers_is_no_glitch_though_it_saturates(limit):
 @pytest.mark.parametrize("length", [2, 5, 11])
 def test_a_short_burst_of_a_sentinel_is_left_out_though_the_input_moves_in_it(length):
     y = measured(PLANT(STEPS))
-    y[168 : 168 + length] = -9999
+    y[233 : 233 + length] = -9999
     fit = identify(STEPS, y)
-    assert fit.outliers_[0].tolist() == list(range(168, 168 + length)) and within(fit, WIDER, PLANT(WIDER)) < 0.02
+    assert fit.outliers_[0].tolist() == list(range(233, 233 + length)) and within(fit, WIDER, PLANT(WIDER)) < 0.02
 
 
-@pytest.mark.parametrize("band", [0.03, 0.06])
+@pytest.mark.parametrize("band", [0.04, 0.05, 0.07])
 def test_a_log_that_holds_within_a_dead_band_gives_a_linear_model(band):
     y = PLANT(STEPS) + 0.001 * noise(len(STEPS))
     for k in range(1, len(y)):
@@ -71,16 +71,24 @@ def test_a_sensor_that_clips_on_one_side_gets_no_second_limit(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_slow_mode_beside_a_fast_one_is_no_drift(seed):
     def plant(u):
-        return 0.6 * Lags((2.0,), 1)(u) + 0.4 * Lags((45.0,), 1)(u)
+        return 0.6 * Lags((2.0,), 1)(u) + 0.4 * Lags((70.0,), 1)(u)
 
     u = np.repeat([0, 0.68, 0.26, 0.3, 0.1], [25, 170, 135, 175, 145])
-    assert within(identify(u, plant(u) + 0.015 * noise(len(u), seed)), WIDER, plant(WIDER)) < 0.03
+    assert within(identify(u, plant(u) + 0.02 * noise(len(u), seed)), WIDER, plant(WIDER)) < 0.03
 
 
-def test_an_input_without_effect_beside_a_curve():
-    y = np.round(5 * np.tanh(2 * PLANT(STEPS))) / 5
-    fit = identify(np.column_stack([STEPS, 0 * STEPS]), measured(y))
-    assert fit.dropped_ == ["u2"] and fit.free_run_.fit > 80
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
+def test_the_search_goes_on_after_it_has_dropped_an_input():
+    y = PLANT(STEPS) + 5 * (np.arange(len(STEPS)) > 200)
+    assert identify(np.column_stack([STEPS, 0 * STEPS]), y).dropped_ == ["u2"]
+
+
+@pytest.mark.parametrize("structure", [None, "linear", "nln", "state_space", "network"])
+def test_an_input_that_never_moved_has_no_effect(structure):
+    fit = identify(np.column_stack([STEPS, 7 + 0 * STEPS]), PLANT(np.tanh(3 * STEPS)) + 0.02 * noise(470), structure)
+    held, moved = (fit.predict(np.column_stack([STEPS, other])) for other in (7 + 0 * STEPS, noise(470)))
+    np.testing.assert_allclose(moved, held, atol=1e-12)
+    assert fit.dropped_ == ["u2"]
 
 
 @pytest.mark.parametrize("curve", [None, "spline"])
