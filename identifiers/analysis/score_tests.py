@@ -87,7 +87,7 @@ class OutputTests:
         from scipy.special import fdtrc
 
         count, explained, parts = len(scores), np.vdot(scores, scores).real, self.residual.parts
-        if not count or not self._energy:
+        if not 0 < count < self._freedom or not self._energy:
             return Evidence()
         self._left, self._freedom = max(self._left - explained, 1e-14 * self._energy), self._freedom - count
         variance = self._left / self._freedom / parts

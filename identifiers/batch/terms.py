@@ -207,6 +207,11 @@ def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
     return with_inflation(bench, leader), leader
 
 
+def could_follow_noise(bench: Workbench) -> bool:
+    """Whether the residual is worth few samples, or the input is so slow that even a faint drift competes with it."""
+    return bench.criterion.independent < FEW_INDEPENDENT or (bench.inflation > COLOURED and bench.input_dwell > DWELL)
+
+
 def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     """Judge by prediction if that leaves a residual which the input does not explain.
 
@@ -216,7 +221,7 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     if bench.records.is_complex:  # the tests of dependence are blind to most of an amplifier's distortion
         return bench, leader
     slowest = max(map(time_constant, leader.filters.values()), default=0)
-    is_slow = bench.inflation > COLOURED and bench.criterion.independent < FEW_INDEPENDENT
+    is_slow = bench.inflation > COLOURED and could_follow_noise(bench)
     may_be_drift = 5 * slowest > bench.count or (leader.integrates and not bench.at_rest)
     if bench.coloured or leader.error < EXACT or not (is_slow or may_be_drift):
         return bench, leader

@@ -152,7 +152,7 @@ class Scoreboard:
     def _weigh_drift(self) -> None:
         """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
         bench, leader = self.bench, self.leader()
-        if bench.coloured or leader.rules.is_finished or bench.criterion.independent > terms.FEW_INDEPENDENT:
+        if bench.coloured or leader.rules.is_finished or not terms.could_follow_noise(bench):
             return
         rivals = [self._predictor] if self._predictor else []
         if (judged := terms.with_noise_model(bench, leader))[0] is not bench:

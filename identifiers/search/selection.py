@@ -51,15 +51,21 @@ class Selection(NamedTuple):
 
 
 def screened_inputs(records: Records, progress: Callable[[str], object]) -> Records:
-    """The records without their inputs' glitches, which a linear model of the other samples tells from real pulses."""
+    """The records without their inputs' glitches, which linear models tell from real pulses."""
     if len(records.inputs) * len(records.outputs) > MOST_FILTERS or (mended := without_glitches(records)) is records:
         return records
-    linear = STRUCTURES[0]
-    search = selected(mended, Knowledge(linear.name, linear.blocks), None, progress).search
-    if not search.found:
+
+    def linear(some: Records) -> Graph:
+        standard, knowledge = Standardised(some, True), Knowledge(STRUCTURES[0].name)
+        frame = Frame(standard, np.maximum(standard.proposed_delays()[0] - MARGIN, 0), standard.earliest)
+        if not (best := Search(frame, STRUCTURES, knowledge, progress).best(STRUCTURES[0])):
+            raise ValueError("no linear model runs")
+        return structure_of(best).in_units(best.graph, frame.units())
+
+    try:
+        return mended if has_glitches(records, mended, linear) else records
+    except ValueError:  # the search itself will say what is wrong with the records
         return records
-    model = structure_of(leader := search.leader()).in_units(leader.graph, search.frame.units())
-    return mended if has_glitches(records, mended, model) else records
 
 
 def selected(

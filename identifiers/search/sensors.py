@@ -4,6 +4,8 @@ A curve that is flat at each level would take the noise off an input, and one wi
 rounding of an output. One that falls back far out would hide an input's glitch. All fail at any other level.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...blocks.arrays import Array, rms
@@ -57,19 +59,20 @@ def without_glitches(records: Records) -> Records:
     return records.like([Record(u, record.y) for u, record in zip(inputs, records, strict=True)])
 
 
-def has_glitches(records: Records, mended: Records, linear: Graph) -> bool:
-    """Whether the outputs do not answer those samples: as a model of the mended records says, nor up to a limit."""
-    u = mended.joined().u
+def has_glitches(records: Records, mended: Records, linear: Callable[[Records], Graph]) -> bool:
+    """Whether `linear` models show that the outputs do not answer those samples, in full or up to a limit."""
+    u, model, clearly = mended.joined().u, linear(mended), _COST * np.log(records.samples)
     limits = u.min(axis=1, keepdims=True), u.max(axis=1, keepdims=True)
     clipped = records.like([Record(u.clip(*limits), y) for u, y in records])
+    ignored = _surprise_of(model, mended)
+    if _surprise_of(model, clipped) < ignored - clearly:
+        return False
+    return bool(ignored < _surprise_of(linear(records), records) - clearly)
 
-    def total_surprise(some: Records) -> float:
-        errors = [y - simulate(linear, u.T).reshape(y.T.shape).T for u, y in some]
-        return sum(map(surprise, np.concatenate(errors, axis=1)))
 
-    answered, limited, ignored = map(total_surprise, (records, clipped, mended))
-    clearly = _COST * np.log(records.samples)
-    return bool(ignored < answered - clearly and ignored < limited + clearly)
+def _surprise_of(model: Graph, records: Records) -> float:
+    errors = [y - simulate(model, u.T).reshape(y.T.shape).T for u, y in records]
+    return sum(map(surprise, np.concatenate(errors, axis=1)))
 
 
 def has_noisy_steps(bench: Workbench, linear: Candidate) -> bool:

@@ -45,6 +45,13 @@ def test_a_pulse_that_the_plant_answers_is_no_glitch_though_it_saturates(limit):
     assert within(fit, u, y) < 0.01 and "glitches" not in str(fit)
 
 
+def test_a_pulse_that_dwarfs_the_other_moves_is_no_glitch():
+    u = np.column_stack([STEPS, 0.01 * np.roll(STEPS > 0, 40)])
+    u[200:212, 1] = 1
+    fit = identify(u, measured(y := PLANT(u[:, 0]) + Lags((8.0,), 9)(u[:, 1])))
+    assert within(fit, u, y) < 0.01 and "glitches" not in str(fit)
+
+
 @pytest.mark.parametrize("length", [2, 5, 11])
 def test_a_short_burst_of_a_sentinel_is_left_out_though_the_input_moves_in_it(length):
     y = measured(PLANT(STEPS))
