@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..core.criterion import EXACT
-from ..core.dependence import COLOURED, DWELL, EVIDENT, dependence, inflation
+from ..core.dependence import COLOURED, DWELL, EVIDENT, dependence, inflation, surprise
 from ..core.filters import time_constant
 from ..core.levels import spread_by_level
 from ..core.outliers import false_spikes, outliers, with_gaps
@@ -142,6 +142,13 @@ def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = Fal
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
     return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
+
+
+def foresight(bench: Workbench, candidate: Candidate, freedom: float = 0.0) -> float:
+    """How much less surprise the candidate leaves than y's own past does, over what its size would gain by chance."""
+    pairs = zip(bench.joined.y, bench.residuals(candidate), strict=True)
+    gain = sum(surprise(y) - surprise(residual) for y, residual in pairs)
+    return gain / ((candidate.size + freedom + len(candidate.states) + 1) * float(np.log(bench.count)))
 
 
 def with_weights(bench: Workbench, leader: Candidate) -> Judged:

@@ -17,6 +17,7 @@ from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT, Criterion
 from ..core.dependence import dwell
 from ..core.dither import Dither
+from ..core.filters import Integrating
 from ..core.least_squares import minimise
 from ..core.levels import rarity
 from ..core.objective import Objective, Penalty
@@ -65,6 +66,8 @@ class _Confined(Objective):
             if own and isinstance(block, IIR) and block.a.ndim == 1 and radius < 1:
                 if _fades(block.a.dtype, radius, block.a[1:].view(float)):
                     self._rules.append((own, partial(_fades, block.a.dtype, radius)))
+                elif isinstance(block, Integrating):  # a start on the unit circle counts as unstable, and would roam
+                    self._rules.append((own, partial(poles_within, radius=1.0)))
             elif own and isinstance(block, PiecewiseLinear):
                 knots, least = block.knots, _LEAST_END * np.ptp(block.knots)
                 span = min(knots[0] + least, knots[1]), max(knots[-1] - least, knots[-2])

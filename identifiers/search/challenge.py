@@ -36,6 +36,9 @@ _FORESEEN = 0.2
 """By how much its prediction loss must be lower too, if the cascade takes its own error for noise. Following a drift
 or a controller improves a free run at will, but this loss by little."""
 
+_FAR_SIGHTED = 2
+"""A `foresight` that no search reaches by chance."""
+
 
 class Proposal(NamedTuple):
     """A challenger's model, the number of its parameters, and by how much its fit flatters its loss."""
@@ -112,7 +115,8 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
     expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
     bench, winner, to_beat, lead = contest.bench, cascade, expected if cascade and is_open else np.inf, 0.0
-    to_foresee = rival.prediction_loss - _FORESEEN if is_open and cascade and _leaves_noise(search, rival) else np.inf
+    leaves_noise = is_open and cascade and _leaves_noise(search, cascade, rival)
+    to_foresee = rival.prediction_loss - _FORESEEN if leaves_noise else np.inf
     for structure in field:
         search.progress(structure.name)
         if to_foresee < np.inf and not (structure.is_linear or contest.scouts_reach(to_foresee + _FORESEEN / 2)):
@@ -148,12 +152,16 @@ def _leaves_nothing(contest: Contest) -> bool:
     return (is_fast and not search.is_worth(LAST_EFFORT)) or (rmse**2 < CLOSE and not contest.integrates)
 
 
-def _leaves_noise(search: Search, cascade: Trial) -> bool:
+def _leaves_noise(search: Search, cascade: Candidate, trial: Trial) -> bool:
     """Whether the cascade takes its error for noise, as it must in a closed loop.
 
-    That claim is not heard from one that is worse than y's mean, or after a single step, whose tail is any drift.
+    That claim is not heard after a single step, whose tail is any drift. Nor is it from one that is worse than y's
+    mean, unless that predicts far better than y's own past.
     """
-    return search.feedback or (search.bench.coloured and cascade.rmse < 1 and not moves_once(search.records))
+    bench = search.bench
+    if search.feedback or not bench.coloured or moves_once(search.records):
+        return search.feedback
+    return trial.rmse < 1 or terms.foresight(bench, cascade) > _FAR_SIGHTED
 
 
 def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:

@@ -90,11 +90,14 @@ class Scoreboard:
         return self._verdict[1]
 
     def _doubts_the_noise(self) -> bool:
-        """Go back to the free run if a curve wins by prediction: what passed for noise was then partly the plant."""
+        """Go back to the free run if a curve wins by prediction, or if nothing predicts y better than its own past.
+
+        What passed for noise was then partly the plant. Behind an even curve, a linear model may see nothing else.
+        """
         if not (self.found and self.bench.coloured) or self.feedback:
             return False
         self._simplify()
-        if self._leads_linearly():
+        if self._leads_linearly() and terms.foresight(self.bench, self.leader()) > 1:
             return False
         self._predictor = self.bench, self.leader()
         self._adopt(*terms.as_simulation(*self._predictor), 8)

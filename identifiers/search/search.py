@@ -236,6 +236,14 @@ class Search(Scoreboard):
         if self.found:
             self._adopt(*self._with_start_and_noise(), 0)
 
+    def reconsider_noise(self, structure: Structure, *graphs: Graph) -> None:
+        """Go over to prediction if one of these starts, which were made for it, leaves nothing but noise."""
+        for graph in graphs[:1] if self.leader().rules is structure and self._predictor is None else ():
+            bench, predictor = terms.with_noise_model(self.bench, self.bench.fit(self.start(structure, graph), 0))
+            if bench is not self.bench:
+                self._adopt(bench, predictor, 8)
+                self._revisions += 1
+
     def contend(self, structure: Structure, graphs: Iterable[Graph], roughly_sorted: bool = False) -> None:
         """Race the starts, and refine the winner if it has a chance. Starts of a first effort are `roughly_sorted`."""
         field = [self.start(structure, graph) for graph in [*graphs]]  # making starts may change the terms

@@ -10,9 +10,9 @@ from ...blocks import Process
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch.candidate import Candidate
-from ..batch.terms import input_dependence
+from ..batch.terms import foresight, input_dependence
 from ..core.criterion import Criterion
-from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation, surprise
+from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation
 from ..core.records import Records
 from .challenge import MOST_FILTERS, cascades_worth_trying
 from .closed_loop import computed_share, feedback_share, inverts_a_controller, unstable_plant
@@ -234,13 +234,11 @@ def evidence(search: Search) -> float:
     margin = -(criterion.score(share, leader.size) + structure_of(leader).prior_cost) / criterion.parameter_cost
     if margin > CERTAIN * _CLEAR_WIN or (margin < 1 and not bench.coloured):
         return margin / _CLEAR_WIN
-    gain = sum(surprise(row) - surprise(residual) for row, residual in zip(y, residuals, strict=True))
-    chance = (leader.size + structure_of(leader).prior_freedom + len(leader.states) + 1) * float(np.log(bench.count))
     pairs = [(np.roll(u[i], lag), y[j] - np.nanmean(y[j])) for (j, i), lag in np.ndenumerate(search.frame.lags)]
     parts = ((x.real, part) for x, row in pairs for part in (row.real, (1j * row).real))
     tests = (dependence(part, x, 0 * x, of_size) > EVIDENT for x, part in parts for of_size in (False, True))
     shows = margin >= 1 and (any(anticipates(*pair) for pair in pairs) or any(tests))
-    return max(margin / _CLEAR_WIN, gain / chance, CERTAIN * shows)
+    return max(margin / _CLEAR_WIN, foresight(bench, leader, structure_of(leader).prior_freedom), CERTAIN * shows)
 
 
 def structure_of(candidate: Candidate) -> Structure:

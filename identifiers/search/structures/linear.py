@@ -12,10 +12,11 @@ from ...core.dependence import DWELL
 from ...core.filters import Filter, delayed, filter_of, filtered, scaled
 from ...core.influence import bridged
 from ...core.regressors import regression
+from ...core.whitening import Whitener
 from ..frame import TELLS
 from ..matrix import Parts
 from ..paths import Path
-from ..search import Search
+from ..search import POOR, Search
 from .cascade import Cascade
 
 _MOST_ORDER = 8
@@ -39,7 +40,7 @@ class Linear(Cascade):
                 search.contend(self, simple)
             yield self.layout.graph(backfitted(search, Path.any_filter, jointly=True))
             return
-        path, (u,), (y,) = search.path(), *search.signals
+        path, (u,) = search.path(), search.signals.u
         lags = path.slow_fits(u, search.frame.matched_lags(search.bench.at_rest))
         if lags and lags[0].error < TELLS and not search.found:
             search.sound_out(self, *self._ended(search, [lags[0].block]))
@@ -48,9 +49,20 @@ class Linear(Cascade):
         if self.records.is_complex:
             yield from self._ended(search, [path.around_peak(u)])
         if search.bench.coloured:  # drift or feedback biased those
-            whitener = search.leader().noise[0].table[-1]
-            x, white = (filtered(whitener, 1, signal - signal[0]) for signal in (u, bridged(y)))
-            yield from self._ended(search, [fit.block for fit in search.path(y=white + 0 * y).slow_fits(x)[:2]])
+            yield from self._whitened(search, search.leader().noise[0])
+
+    def explore(self, search: Search, effort: int) -> None:
+        """A large drift can draw every start to a false delay, and the residual then seems to be no noise."""
+        super().explore(search, effort)
+        bench, best = search.bench, search.found.get(self)
+        if best and best.error > POOR and self.records.is_scalar and not bench.coloured and bench.input_dwell > DWELL:
+            search.reconsider_noise(self, *self._whitened(search, Whitener.estimated(bench.residuals(best))))
+
+    def _whitened(self, search: Search, whitener: Whitener) -> Iterator[Graph]:
+        """Lags that are matched to the signals once a noise has been whitened."""
+        (u,), (y,) = search.signals
+        x, white = (filtered(whitener.table[-1], 1, signal - signal[0]) for signal in (u, bridged(y)))
+        return self._ended(search, [fit.block for fit in search.path(y=white + 0 * y).slow_fits(x)[:2]])
 
     def _ended(self, search: Search, filters: list[Filter]) -> Iterator[Graph]:
         for block in filters:

@@ -116,3 +116,34 @@ def test_a_levelled_spline_is_the_same_between_its_knots(end):
 
 def test_a_huge_constant_still_gets_knots():
     assert (np.diff(spline_over(np.full(50, 3e15) + noise(50), 6).knots) > 0).all()
+
+
+def random_steps(random, count, length):
+    lengths = (length * random.uniform(0.6, 1.4, count)).astype(int)
+    return np.repeat(np.r_[0, random.uniform(0.3, 1, count) * random.choice([1, -1], count)], np.r_[30, lengths])
+
+
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_an_even_curve_under_steps_is_no_noise(seed):
+    u = random_steps(np.random.default_rng(seed), 8, 120)
+    y = Lags((10.0,), 0)(Lags((20.0,), 6)(u) ** 2)
+    assert within(identify(u, measured(y, seed)), u, y) < 0.02
+
+
+@pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_a_drift_as_large_as_the_response_gives_no_false_delay(seed):
+    u = random_steps(random := np.random.default_rng(seed), 12, 70)
+    drift = Lags((6.0,), 0)(np.cumsum(random.standard_normal(len(u))))
+    fit = identify(u, measured(PLANT(u) + 1.5 * PLANT(u).std() * drift / drift.std(), seed))
+    assert fit.structure_ == "linear" and abs(fit.delay_ - PLANT.delay) <= 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_faint_drift_under_steps_of_two_inputs_is_no_curve(seed):
+    random = np.random.default_rng(seed)
+    u = np.column_stack([random_steps(random, 5, 450)[:1500] for _ in range(2)])
+    y = PLANT(u[:, 0]) - 0.5 * Lags((30.0,), 12)(u[:, 1])
+    fit = identify(u, y + 0.02 * noise(1500, seed) + 0.001 * np.cumsum(random.standard_normal(1500)))
+    assert fit.structure_ == "linear"
