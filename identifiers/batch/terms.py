@@ -120,13 +120,14 @@ def with_own_noise(
 
 def _noise(residuals: Array, order: int, from_rest: bool) -> list[Whitener]:
     whiteners = [
-        Whitener.estimated([row], order) if rms(row) ** 2 > EXACT else Whitener.white(EXACT**0.5) for row in residuals
+        Whitener.estimated([row], order).or_wandering(row) if rms(row) ** 2 > EXACT else Whitener.white(EXACT**0.5)
+        for row in residuals
     ]
     weights = [
         Whitener(it.table, from_rest).mean_log_weight(np.isnan(row))
         for it, row in zip(whiteners, residuals, strict=True)
     ]
-    return [Whitener(it.table / np.exp(np.mean(weights))) for it in whiteners]
+    return [Whitener(it.table / np.exp(np.mean(weights)), size=it.size) for it in whiteners]
 
 
 def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:

@@ -193,7 +193,7 @@ class Workbench:
 
     def score(self, candidate: Candidate) -> float:
         """Lower is better. The noise model's coefficients count too, and so do the states that a loop needs at rest."""
-        beside = sum(it.order for it in candidate.noise) + self.at_rest * sum(bool(key[1]) for key in candidate.states)
+        beside = sum(it.size for it in candidate.noise) + self.at_rest * sum(bool(key[1]) for key in candidate.states)
         return self.criterion.score(candidate.error, candidate.size + beside)
 
     def best(self, *candidates: Candidate) -> Candidate:

@@ -1,13 +1,20 @@
 """Weight residuals by an autoregressive model of their noise, across gaps."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from ...blocks import IIR, ColouredNoise, GaussianNoise, Noise
-from ...blocks.arrays import Array
+from ...blocks.arrays import Array, rms
 from ...blocks.compiling import summing_kernel
 from ...blocks.linear.convolution import convolve
+
+_WALK_STEPS = 0.015, 0.04, 0.1, 0.25
+"""Of the random walks that are tried, over the white noise's deviation. An autoregression follows a faster one."""
+
+_WALK_ORDER, _WALK_POLE = 24, 0.999
+"""Twice the order gains little. The pole keeps the walk's variance finite."""
 
 
 class Whitener:
@@ -18,8 +25,10 @@ class Whitener:
     `from_rest` has a past of zeros, so a drift counts from the record's first level.
     """
 
-    def __init__(self, table: Array, from_rest: bool = False) -> None:
+    def __init__(self, table: Array, from_rest: bool = False, size: int | None = None) -> None:
         self.table, self.from_rest = table, from_rest
+        self.size = len(table) - 1 if size is None else size
+        """The number of parameters that were fitted."""
 
     @classmethod
     def white(cls, std: float) -> "Whitener":
@@ -41,6 +50,22 @@ class Whitener:
             shorter = predictors[m - 1, : m + 1]
             predictors[m, : m + 1] = shorter + reflections[m - 1] * shorter[::-1].conj()
         return cls(predictors / np.sqrt(variances[: order + 1, np.newaxis]))
+
+    def or_wandering(self, residual: Array) -> "Whitener":
+        """This one or, if the criterion prefers it, that of white noise on a slow random walk.
+
+        That takes one parameter, where an autoregression needs so many that it stops short and leaves the drift in.
+        """
+        gaps = np.isnan(residual)
+        count = int(np.count_nonzero(~gaps))
+        if not self.order or count < 4 * _WALK_ORDER or np.iscomplexobj(residual):
+            return self
+        scored = []
+        for it in self, *map(_wandering, _WALK_STEPS):
+            std = rms(it.whitened(residual))
+            score = 2 * count * (np.log(std) - it.mean_log_weight(gaps)) + it.size * np.log(count)
+            scored.append((score, self if it is self else Whitener(it.table / std, size=it.size)))
+        return min(scored, key=lambda pair: pair[0])[1]
 
     @property
     def order(self) -> int:
@@ -81,6 +106,15 @@ class Whitener:
         """One record's residual whitened, with its gaps kept."""
         gaps = np.isnan(residual)
         return np.where(gaps, np.nan, self.apply(residual[np.newaxis], gaps)[0][0])
+
+
+@cache
+def _wandering(step: float) -> Whitener:
+    """For white noise of unit variance on a walk with steps of this deviation. The rows of L⁻¹ are the predictors."""
+    lags = np.abs(np.subtract.outer(*[np.arange(_WALK_ORDER + 1)] * 2))
+    covariance = np.eye(len(lags)) + step**2 * _WALK_POLE**lags / (1 - _WALK_POLE**2)
+    rows = np.linalg.inv(np.linalg.cholesky(covariance))
+    return Whitener(np.array([np.pad(row[m::-1], (0, _WALK_ORDER - m)) for m, row in enumerate(rows)]), size=1)
 
 
 def _pasts(gaps: Array, known: int) -> Array:

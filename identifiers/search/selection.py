@@ -60,7 +60,7 @@ def screened_inputs(records: Records, progress: Callable[[str], object]) -> Reco
         frame = Frame(standard, np.maximum(standard.proposed_delays()[0] - MARGIN, 0), standard.earliest)
         if not (best := Search(frame, STRUCTURES, knowledge, progress).best(STRUCTURES[0])):
             raise ValueError("no linear model runs")
-        return structure_of(best).in_units(best.graph, frame.units())
+        return structure_of(best).in_units(best.graph, frame.units(at_rest=True))
 
     try:
         return mended if has_glitches(records, mended, linear) else records

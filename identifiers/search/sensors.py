@@ -61,18 +61,16 @@ def without_glitches(records: Records) -> Records:
 
 def has_glitches(records: Records, mended: Records, linear: Callable[[Records], Graph]) -> bool:
     """Whether `linear` models show that the outputs do not answer those samples, in full or up to a limit."""
-    u, model, clearly = mended.joined().u, linear(mended), _COST * np.log(records.samples)
+
+    def misfit(some: Records) -> float:
+        model = linear(some)
+        errors = [y - simulate(model, u.T).reshape(y.T.shape).T for u, y in some]
+        return sum(map(surprise, np.concatenate(errors, axis=1)))
+
+    u, ignored, clearly = mended.joined().u, misfit(mended), _COST * np.log(records.samples)
     limits = u.min(axis=1, keepdims=True), u.max(axis=1, keepdims=True)
     clipped = records.like([Record(u.clip(*limits), y) for u, y in records])
-    ignored = _surprise_of(model, mended)
-    if _surprise_of(model, clipped) < ignored - clearly:
-        return False
-    return bool(ignored < _surprise_of(linear(records), records) - clearly)
-
-
-def _surprise_of(model: Graph, records: Records) -> float:
-    errors = [y - simulate(model, u.T).reshape(y.T.shape).T for u, y in records]
-    return sum(map(surprise, np.concatenate(errors, axis=1)))
+    return bool(ignored + clearly < misfit(records) and ignored - clearly < misfit(clipped))
 
 
 def has_noisy_steps(bench: Workbench, linear: Candidate) -> bool:
