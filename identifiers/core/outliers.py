@@ -22,7 +22,7 @@ _SMALLEST = 0.01
 """The least outlier, over the output's standard deviation. A precise record's rounding is no fault."""
 
 _NEIGHBOURS, _EXTREMES, _LONGEST_BURST = 11, 8, 500
-_ANSWER_LAGS = 16
+ANSWER_LAGS = 16
 """The samples within which an output may answer what its input did."""
 
 _LEAST_HOLDS, _HELD_SHARE = 20, 1 / 3
@@ -96,7 +96,7 @@ def stuck(y: Array, inputs: Array) -> Array:
     leaps = changes > np.maximum(_FAR * MEDIAN_TO_STD * np.median(moves), _ABOVE_NEIGHBOURS * around)
     is_between_leaps = leaps[runs[:, 0]] & leaps[runs[:, 1] + 1]
     for steps in np.abs(np.diff(inputs, prepend=inputs[:, :1])):
-        lately = maximum_filter1d(steps, _ANSWER_LAGS, origin=_ANSWER_LAGS // 2 - 1)
+        lately = maximum_filter1d(steps, ANSWER_LAGS, origin=ANSWER_LAGS // 2 - 1)
         leaps[: len(y)] &= lately <= _BY_CHANCE * rms(steps)
     for first, last in runs[is_long | is_between_leaps]:
         found[first : last + 1] = leaps[first] or leaps[last + 1]
@@ -153,7 +153,7 @@ def _follow(events: Array, signals: Array) -> bool:
     onsets = np.flatnonzero(events & ~np.append(False, events[:-1]))
     for signal in signals:
         for feature in (signal.real, np.abs(signal - signal.mean()), np.abs(np.diff(signal, prepend=signal[0]))):
-            before = lags_from_rest(feature - feature.mean(), _ANSWER_LAGS)[:, onsets]
+            before = lags_from_rest(feature - feature.mean(), ANSWER_LAGS)[:, onsets]
             if np.abs(before.sum(axis=1)).max() > _BY_CHANCE * np.sqrt(len(onsets)) * feature.std() > 0:
                 return True
     return False

@@ -55,12 +55,13 @@ def screened_inputs(records: Records, progress: Callable[[str], object]) -> Reco
     if len(records.inputs) * len(records.outputs) > MOST_FILTERS or (mended := without_glitches(records)) is records:
         return records
 
-    def linear(some: Records) -> Graph:
+    def linear(some: Records) -> tuple[Graph, int]:
         standard, knowledge = Standardised(some, True), Knowledge(STRUCTURES[0].name)
         frame = Frame(standard, np.maximum(standard.proposed_delays()[0] - MARGIN, 0), standard.earliest)
         if not (best := Search(frame, STRUCTURES, knowledge, progress).best(STRUCTURES[0])):
             raise ValueError("no linear model runs")
-        return structure_of(best).in_units(best.graph, frame.units(at_rest=True))
+        model = structure_of(best).in_units(best.graph, frame.units(at_rest=True))
+        return model, max(delays_of(model).values())
 
     try:
         return mended if has_glitches(records, mended, linear) else records

@@ -14,8 +14,9 @@ from ..batch.candidate import Candidate
 from ..batch.workbench import Workbench
 from ..core.dependence import surprise
 from ..core.identifier import simulate
-from ..core.outliers import MEDIAN_TO_STD, far_out, median_distance
+from ..core.outliers import ANSWER_LAGS, MEDIAN_TO_STD, far_out, median_distance
 from ..core.records import Record, Records
+from ..core.whitening import Whitener
 
 _LEAST_LEVELS = 12
 """An output with fewer comes from a relay or a quantiser that is part of the plant, or counts rare events."""
@@ -28,6 +29,9 @@ _FAINT = 0.25
 
 _LEAST_HOLD, _MOST_STEPS = 10, 1000
 """An input is no series of steps if it holds its levels for fewer samples on average, or has more of them."""
+
+_TRACE = 5
+"""White noise's power over n samples exceeds its mean by this share over √n about once in a thousand times."""
 
 _COST = 3
 """A step must lower the squared error by so many times σ²·log N: its height and its time count as parameters."""
@@ -59,18 +63,22 @@ def without_glitches(records: Records) -> Records:
     return records.like([Record(u, record.y) for u, record in zip(inputs, records, strict=True)])
 
 
-def has_glitches(records: Records, mended: Records, linear: Callable[[Records], Graph]) -> bool:
-    """Whether `linear` models show that the outputs do not answer those samples, in full or up to a limit."""
+def has_glitches(records: Records, mended: Records, linear: Callable[[Records], tuple[Graph, int]]) -> bool:
+    """Whether a `linear` model, given with its delay, fits better without those samples and shows no trace of them.
 
-    def misfit(some: Records) -> float:
-        model = linear(some)
-        errors = [y - simulate(model, u.T).reshape(y.T.shape).T for u, y in some]
-        return sum(map(surprise, np.concatenate(errors, axis=1)))
+    A plant that answers them up to a limit leaves a trace, and so does one that no such model describes.
+    """
+    (model, delay), differs = linear(mended), (records.joined().u != mended.joined().u).any(axis=0)
+    after, errors = np.convolve(differs, np.ones(delay + ANSWER_LAGS))[: len(differs)] > 0, _errors(model, mended)
+    for white in (Whitener.estimated([row]).whitened(row) for row in errors):
+        if not rms(white[after]) ** 2 < rms(white[~after]) ** 2 * (1 + _TRACE / np.sqrt(after.sum())):
+            return False
+    rival = _errors(linear(records)[0], records)
+    return bool(sum(map(surprise, rival)) - sum(map(surprise, errors)) > _COST * np.log(records.samples))
 
-    u, ignored, clearly = mended.joined().u, misfit(mended), _COST * np.log(records.samples)
-    limits = u.min(axis=1, keepdims=True), u.max(axis=1, keepdims=True)
-    clipped = records.like([Record(u.clip(*limits), y) for u, y in records])
-    return bool(ignored + clearly < misfit(records) and ignored - clearly < misfit(clipped))
+
+def _errors(model: Graph, records: Records) -> Array:
+    return np.concatenate([y - simulate(model, u.T).reshape(y.T.shape).T for u, y in records], axis=1)
 
 
 def has_noisy_steps(bench: Workbench, linear: Candidate) -> bool:

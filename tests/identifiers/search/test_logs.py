@@ -28,7 +28,7 @@ def within(fit, u, y):
     return np.linalg.norm(fit.predict(u) - y) / np.linalg.norm(y)
 
 
-@pytest.mark.parametrize(("at", "value"), [([55, 300], -99), ([90], -5), (slice(200, 204), 9999), ([0], 50)])
+@pytest.mark.parametrize(("at", "value"), [([55, 300], -99), ([120], -5), (slice(200, 204), 9999), ([0], 50)])
 def test_a_glitch_of_the_input_is_no_curve(at, value):
     logged = STEPS.copy()
     logged[at] = value
