@@ -156,12 +156,12 @@ def _leaves_noise(search: Search, cascade: Candidate, trial: Trial) -> bool:
     """Whether the cascade takes its error for noise, as it must in a closed loop.
 
     That claim is not heard after a single step, whose tail is any drift. Nor is it from one that is worse than y's
-    mean, unless that predicts far better than y's own past.
+    mean, unless that predicts far better than y's own past and has no integrator, which would make its own drift.
     """
     bench = search.bench
     if search.feedback or not bench.coloured or moves_once(search.records):
         return search.feedback
-    return trial.rmse < 1 or terms.foresight(bench, cascade) > _FAR_SIGHTED
+    return trial.rmse < 1 or (not cascade.integrates and terms.foresight(bench, cascade) > _FAR_SIGHTED)
 
 
 def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:
