@@ -33,6 +33,9 @@ residual that the input may still explain."""
 FEW_INDEPENDENT = 200
 """A model can follow a residual that is worth fewer samples than this. Faster noise only needs a weight at the end."""
 
+_WHITE_SHARE = 0.25
+"""The least share of a residual that is white, if a drift in it is to count as faint."""
+
 _ASTRAY = 2
 """The most by which a drift that starts at 0 exceeds, as an RMS error, one that may start anywhere."""
 
@@ -215,9 +218,13 @@ def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
     return with_inflation(bench, leader), leader
 
 
-def could_follow_noise(bench: Workbench) -> bool:
-    """Whether the residual is worth few samples, or the input is so slow that even a faint drift competes with it."""
-    return bench.criterion.independent < FEW_INDEPENDENT or (bench.inflation > COLOURED and bench.input_dwell > DWELL)
+def could_follow_noise(bench: Workbench, leader: Candidate) -> bool:
+    """Whether the residual is worth few samples, or may hide a faint drift that competes with a slow input."""
+    if bench.criterion.independent < FEW_INDEPENDENT:
+        return True
+    if not (bench.inflation > COLOURED and bench.input_dwell > DWELL):
+        return False
+    return any(rms(np.diff(row)) ** 2 / 2 > _WHITE_SHARE * rms(row) ** 2 for row in bench.residuals(leader))
 
 
 def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
@@ -229,7 +236,7 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     if bench.records.is_complex:  # the tests of dependence are blind to most of an amplifier's distortion
         return bench, leader
     slowest = max(map(time_constant, leader.filters.values()), default=0)
-    is_slow = bench.inflation > COLOURED and could_follow_noise(bench)
+    is_slow = bench.inflation > COLOURED and could_follow_noise(bench, leader)
     may_be_drift = 5 * slowest > bench.count or (leader.integrates and not bench.at_rest)
     if bench.coloured or leader.error < EXACT or not (is_slow or may_be_drift):
         return bench, leader

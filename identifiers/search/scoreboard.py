@@ -155,7 +155,7 @@ class Scoreboard:
     def _weigh_drift(self) -> None:
         """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
         bench, leader = self.bench, self.leader()
-        if bench.coloured or leader.rules.is_finished or not terms.could_follow_noise(bench):
+        if bench.coloured or leader.rules.is_finished or not terms.could_follow_noise(bench, leader):
             return
         rivals = [self._predictor] if self._predictor else []
         if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
