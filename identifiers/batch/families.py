@@ -81,7 +81,8 @@ def without_idle_kinks(bench: Workbench, candidate: Candidate) -> Candidate:
     for path, curve in curves_of(candidate.graph).items():
         if isinstance(curve, Saturation | DeadZone) and path not in candidate.rules.kept_forms:
             x = bench.inputs(candidate)[path]
-            for side in {"lower": x.min() - _FAR * np.ptp(x)}, {"upper": x.max() + _FAR * np.ptp(x)}:
+            lower, upper = min(curve.lower, x.min()) - _FAR * np.ptp(x), max(curve.upper, x.max()) + _FAR * np.ptp(x)
+            for side in {"lower": lower}, {"upper": upper}:
                 other = bench.fit(candidate.changed({path: candidate.graph[path].replace(**side)}), 0)
                 candidate = other if other.behind(candidate) < bench.criterion.parameter_cost else candidate
     return candidate

@@ -157,7 +157,7 @@ class StructureSearch(GraphFit):
             else:
                 structure = self._conclude_nothing(search, records)
                 warnings = warnings or [_no_dependence(records.is_complex)]
-        moves = dict(zip(records.inputs, np.diff(search.frame.units().u).any(axis=1), strict=True))
+        moves = {name: np.diff(u).any() for name, u in zip(records.inputs, search.frame.units().u, strict=True)}
         delays = delays_of(self.model_, records) if self.candidates_ else {}
         self.structure_, self.delays_ = structure.name, {pair: it for pair, it in delays.items() if moves[pair[0]]}
         self.delay_ = min(self.delays_.values(), default=0)

@@ -236,9 +236,9 @@ class Search(Scoreboard):
         if self.found:
             self._adopt(*self._with_start_and_noise(), 0)
 
-    def reconsider_noise(self, structure: Structure, *graphs: Graph) -> None:
-        """Go over to prediction if one of these starts, which were made for it, leaves nothing but noise."""
-        for graph in graphs[:1] if self.leader().rules is structure and self._predictor is None else ():
+    def reconsider_noise(self, structure: Structure, graph: Graph) -> None:
+        """Go over to prediction if this start, which was made for it, leaves nothing but noise."""
+        if self.leader().rules is structure and self._predictor is None:
             bench, predictor = terms.with_noise_model(self.bench, self.bench.fit(self.start(structure, graph), 0))
             if bench is not self.bench:
                 self._adopt(bench, predictor, 8)

@@ -31,7 +31,7 @@ _LEAST_HOLD, _MOST_STEPS = 10, 1000
 """An input is no series of steps if it holds its levels for fewer samples on average, or has more of them."""
 
 _TRACE = 5
-"""White noise's power over n samples exceeds its mean by this share over √n about once in a thousand times."""
+"""White noise's power over n samples exceeds its mean by this share over √n a few times in a thousand."""
 
 _COST = 3
 """A step must lower the squared error by so many times σ²·log N: its height and its time count as parameters."""

@@ -1,7 +1,7 @@
 """A loop with a curve in it: x = linear2(linear1(u) + linear3(static(x))), which is (B·u + C·f(x))/A."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.polynomial.polynomial import polysub
@@ -70,7 +70,7 @@ class Feedback(Structure):
 
     def examples(self) -> list[Graph]:
         faint = FIR([0, 0.1])
-        filters = {"linear1": faint, "linear2": IIR([1], [1, 0.1]), "linear3": faint}
+        filters: dict[str, Block] = {"linear1": faint, "linear2": IIR([1], [1, 0.1]), "linear3": faint}
         curves = (over(np.arange(9.0), 3) for over in (polynomial_over, spline_over))
         return [_loop({**filters, "static": curve, "output_offset": Offset(0)}) for curve in curves]
 
@@ -111,11 +111,12 @@ def _loop(blocks: Mapping[str, Block]) -> Graph:
 def _contained(graph: Graph) -> Curve:
     """The loop's curve, as a spline that is flat beyond an end whose slope would set the loop running away."""
     curve, (b, a), (back, _) = graph["static"], coefficients(graph["linear2"]), coefficients(graph["linear3"])
-    knots = curve.knots if isinstance(curve, Spline) else getattr(curve, "limits", None)
+    knots: Any = curve.knots if isinstance(curve, Spline) else getattr(curve, "limits", None)
     for end in (0, -1) if knots is not None else ():
-        loop = polysub(a, curve.slope(knots[end]) * b[0] * back)
+        loop: Array = polysub(a, curve.slope(knots[end]) * b[0] * back)
         if not poles_within(loop[1:] / loop[0], 1.0):
-            curve = levelled(curve if isinstance(curve, Spline) else spline_like(curve, np.linspace(*knots)), end)
+            spline: Any = curve if isinstance(curve, Spline) else spline_like(curve, np.linspace(*knots))
+            curve = levelled(spline, end)
     return cast(Curve, curve)
 
 

@@ -55,8 +55,10 @@ class Linear(Cascade):
         """A large drift can draw every start to a false delay, and the residual then seems to be no noise."""
         super().explore(search, effort)
         bench, best = search.bench, search.found.get(self)
-        if best and best.error > POOR and self.records.is_scalar and not bench.coloured and bench.input_dwell > DWELL:
-            search.reconsider_noise(self, *self._whitened(search, Whitener.estimated(bench.residuals(best))))
+        if not (best and self.records.is_scalar) or best.error <= POOR or bench.coloured or bench.input_dwell <= DWELL:
+            return
+        if start := next(self._whitened(search, Whitener.estimated([*bench.residuals(best)])), None):
+            search.reconsider_noise(self, start)
 
     def _whitened(self, search: Search, whitener: Whitener) -> Iterator[Graph]:
         """Lags that are matched to the signals once a noise has been whitened."""

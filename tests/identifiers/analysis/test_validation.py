@@ -253,3 +253,11 @@ def test_the_inverse_of_a_controller_is_not_passed_as_a_plant():
         fit = identify(u, y)
     assert validate(fit, u, y).hidden_by_feedback
     assert validate(inverse, U, inverse.simulate(U)["y"]).passed
+
+
+@pytest.mark.parametrize("kept", [24, 28, 52])
+def test_sparse_readings_get_no_more_tests_than_they_can_tell(kept):
+    u, noise = (np.random.default_rng(seed).standard_normal(100) for seed in (0, 1))
+    y, rows = np.full(100, np.nan), np.random.default_rng(0).permutation(100)[:kept]
+    y[rows] = (u + 0.1 * noise)[rows]
+    assert validate(series(FIR([1, 0, 0, 0, 0, 0, 0, 0.01])), u, y).rmse == pytest.approx(0.1, rel=0.4)

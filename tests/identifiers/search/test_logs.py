@@ -8,6 +8,7 @@ from seeds import on_seeds
 
 from blocktap.blocks import Spline
 from blocktap.identifiers import identify
+from blocktap.identifiers.core.whitening import Whitener
 from blocktap.identifiers.curves.bases import spline_over
 from blocktap.identifiers.curves.tails import levelled
 
@@ -150,3 +151,11 @@ def test_a_faint_drift_under_steps_of_two_inputs_is_no_curve(seed):
     y = PLANT(u[:, 0]) - 0.5 * Lags((30.0,), 12)(u[:, 1])
     fit = identify(u, y + 0.02 * noise(1500, seed) + 0.001 * np.cumsum(random.standard_normal(1500)))
     assert fit.structure_ == "linear"
+
+
+def test_a_faint_walk_is_whitened_nearly_as_by_its_kalman_filter():
+    step = 0.1
+    residual = noise(3000) + step * np.cumsum(noise(3000, 1))
+    found = Whitener.estimated([residual], 24).or_wandering(residual)
+    innovation = 1 + step * (step + np.sqrt(step**2 + 4)) / 2  # the Riccati equation's solution, plus the noise
+    assert found.size == 1 and found.table[-1, 0] ** -2 == pytest.approx(innovation, rel=0.04)
