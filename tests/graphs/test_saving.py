@@ -107,7 +107,7 @@ def test_every_exported_block_is_tried():
 
 def stable(parameterization):
     frozen = stats.levy_stable(1.5, 0.5)
-    frozen.parameterization = parameterization
+    frozen.dist.parameterization = parameterization
     return frozen
 
 
