@@ -97,7 +97,7 @@ class Memoryless(Block):
             raise ValueError(f"{name} takes {self.inputs} inputs, but got {len(signals)}")
         given = [as_numbers(signal, f"the input of {name}") for signal in signals]
         try:
-            arrays = np.broadcast_arrays(*given) if len(given) > 1 else given
+            arrays = [np.broadcast_to(x, np.broadcast(*given).shape) for x in given] if len(given) > 1 else given
         except ValueError:
             raise ValueError(f"the inputs of {name} differ in shape: {[x.shape for x in given]}") from None
         dtype = np.result_type(self.packed, *arrays)

@@ -1,6 +1,7 @@
 """The best candidate of each structure, and the terms on which they are compared."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import cast
 
 import numpy as np
@@ -153,17 +154,18 @@ class Scoreboard:
             self.offer(terms.with_own_noise(bench, refined(*terms.as_simulation(bench, leader), 2)))
 
     def _weigh_drift(self) -> None:
-        """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide."""
+        """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide.
+
+        A near tie goes to the predictors, since the leader's form was chosen to follow those very stretches.
+        """
         bench, leader = self.bench, self.leader()
         if bench.coloured or leader.rules.is_finished or not terms.could_follow_noise(bench, leader):
             return
         rivals = [self._predictor] if self._predictor else []
         if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
             rivals.append((judged[0], refined(*judged, 1)))
-        if (
-            rivals
-            and (best := min([(bench, leader), *rivals], key=lambda it: terms.held_out_error(*it)))[0] is not bench
-        ):
+        error, best = min(((terms.held_out_error(*it), it) for it in rivals), key=itemgetter(0), default=(np.inf, None))
+        if best and error < terms.held_out_error(bench, leader) + _NEAR_TIE:
             self._adopt(*best, 8)
             self._simplify()
 

@@ -6,7 +6,8 @@ from everyday_plants import Lags
 from scipy.signal import lfilter
 from seeds import on_seeds
 
-from blocktap.blocks import Spline
+from blocktap.blocks import IIR, ColouredNoise, GaussianNoise, Polynomial, Spline, white
+from blocktap.graphs import hammerstein
 from blocktap.identifiers import identify
 from blocktap.identifiers.core.whitening import Whitener
 from blocktap.identifiers.curves.bases import spline_over
@@ -159,3 +160,10 @@ def test_a_faint_walk_is_whitened_nearly_as_by_its_kalman_filter():
     found = Whitener.estimated([residual], 24).or_wandering(residual)
     innovation = 1 + step * (step + np.sqrt(step**2 + 4)) / 2  # the Riccati equation's solution, plus the noise
     assert found.size == 1 and found.table[-1, 0] ** -2 == pytest.approx(innovation, rel=0.04)
+
+
+def test_coloured_noise_behind_a_curve_leaves_no_faint_integrator():
+    coloured, u = ColouredNoise(IIR([1], [1, -0.9]), GaussianNoise(0.02)), white(1000, seed=52)
+    plant = hammerstein(Polynomial([0, 1, 0.2, -0.05]), IIR([1, 0.5], [1, -0.6]), coloured)
+    fit = identify(u, plant.simulate(u, seed=52)["y"], "hammerstein")
+    assert fit.model_["linear"].poles() == pytest.approx([0.6], abs=0.01)
