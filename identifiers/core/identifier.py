@@ -262,6 +262,11 @@ def starts_of(records: Sized, initial: Any) -> list[Any]:
     return starts
 
 
+def simulated_rows(model: Graph, u: Array, initial: Any = None, noise: Any = 0.0, lead: int = 0) -> Array:
+    """`simulate` for signals as a `Record` holds them: a row for each input, and for each output."""
+    return np.atleast_2d(simulate(model, u.T, initial, noise, lead).T)
+
+
 def simulate(model: Graph, u: Any, initial: Any = None, noise: Any = 0.0, lead: int = 0) -> Array:
     """A model's output for one record, as `Identifier.predict` gives it: a row for each of u's, in u's order."""
     initial, (u, rows) = first_outputs(initial, u, model.sample_rate), on_grid(u, model.sample_rate)

@@ -18,6 +18,9 @@ _ROUNDS = 3
 _FAR, _ABOVE_NEIGHBOURS = 6.0, 4.5
 """In standard deviations of all errors, which Gaussian noise never reaches, and in medians of the errors nearby."""
 
+_FAR_OUT = 2.5
+"""In widths of a signal's central 90 %. That is eight deviations of a Gaussian one, which it never reaches."""
+
 _SMALLEST = 0.01
 """The least outlier, over the output's standard deviation. A precise record's rounding is no fault."""
 
@@ -49,7 +52,7 @@ def far_out(x: Array) -> Array:
     """Which samples of a real signal lie far outside its usual range."""
     known = x[~np.isnan(x)]
     low, high = np.quantile(some_of(known), [0.05, 0.95]) if len(known) else (0, 0)
-    return np.asarray(np.abs(x - (low + high) / 2) > 2.5 * (high - low or np.inf))
+    return np.asarray(np.abs(x - (low + high) / 2) > _FAR_OUT * (high - low or np.inf))
 
 
 def spikes(y: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..core.filters import filtered
-from ..core.identifier import simulate
+from ..core.identifier import simulated_rows
 from ..core.influence import bridged
 from ..core.records import Records
 from ..core.regressors import off_a_line, regression
@@ -45,7 +45,7 @@ def free_runs(
     errors = []
     for u, y in records:
         try:
-            predicted = simulate(model, u.T, y[:, :initial].T if initial else None, noise, lead).reshape(y.T.shape).T
+            predicted = simulated_rows(model, u, y[:, :initial].T if initial else None, noise, lead)
         except ValueError:  # it overflows
             predicted = np.full(y.shape, np.inf)
         errors.append(np.where(np.arange(y.shape[1]) < skipped, np.nan, y - predicted))

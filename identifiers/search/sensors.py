@@ -13,7 +13,7 @@ from ...graphs import Graph
 from ..batch.candidate import Candidate
 from ..batch.workbench import Workbench
 from ..core.dependence import surprise
-from ..core.identifier import simulate
+from ..core.identifier import simulated_rows
 from ..core.outliers import ANSWER_LAGS, MEDIAN_TO_STD, far_out, median_distance
 from ..core.records import Record, Records
 from ..core.whitening import Whitener
@@ -78,7 +78,7 @@ def has_glitches(records: Records, mended: Records, linear: Callable[[Records], 
 
 
 def _errors(model: Graph, records: Records) -> Array:
-    return np.concatenate([y - simulate(model, u.T).reshape(y.T.shape).T for u, y in records], axis=1)
+    return np.concatenate([y - simulated_rows(model, u) for u, y in records], axis=1)
 
 
 def has_noisy_steps(bench: Workbench, linear: Candidate) -> bool:

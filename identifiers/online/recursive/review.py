@@ -4,7 +4,7 @@ import numpy as np
 
 from ....blocks.arrays import Array, rms
 from ....graphs import Graph
-from ...core.identifier import simulate
+from ...core.identifier import simulated_rows
 from ..excitation import CLEARLY_BETTER
 from ..watch import Stretch
 
@@ -49,6 +49,6 @@ def fits_better(new: Graph, old: Graph, stretch: Stretch, is_lost: bool) -> bool
 
 def _levels_of(graph: Graph, stretch: Stretch) -> Array:
     try:
-        return error_levels(stretch.y, np.atleast_2d(simulate(graph, stretch.u.T).T))
+        return error_levels(stretch.y, simulated_rows(graph, stretch.u))
     except ValueError:  # it overflows
         return np.full(len(stretch.y), np.inf)
