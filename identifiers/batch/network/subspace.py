@@ -20,6 +20,9 @@ _MOST_REGRESSORS = 320
 _SAMPLES_PER_REGRESSOR = 4
 _CHUNK = 2048
 
+_INPUT_FLOOR = 1e-6
+"""This share of an input's power is added as if it were white, so that noise is not put down to bands that are empty."""
+
 _SAMPLES_PER_SWING = 4
 """A slow record is also searched at the rate at which its output takes about this many samples to change."""
 
@@ -56,7 +59,8 @@ def directions(data: TrainingSet) -> Iterator[Directions]:
         for lags in sorted({min(lags, longest) for lags in _LAGS[: None if stride == 1 else -1]}):
             future = max(lags, 2)
             gram = _window_gram(records, lags + future)
-            past = gram[: lags * channels, : lags * channels]
+            gram[np.diag_indices_from(gram)] *= 1 + _INPUT_FLOOR * (np.arange(len(gram)) % channels < data.inputs)
+            past = _unforeseen_past(gram, lags, data)
             for free_response in (_subspace(gram, lags, future, data), _autoregressive(gram, lags, data)):
                 if np.isfinite(free_response).all():
                     power, columns = _principal(free_response, past)
@@ -74,6 +78,16 @@ def acts_at_once(data: TrainingSet) -> bool:
         for known in (np.arange(lags * channels), np.arange(lags * channels + data.inputs))
     ]
     return bool((left[0] > left[1] * data.samples ** (data.inputs / data.samples)).any())
+
+
+def _unforeseen_past(gram: Array, lags: int, data: TrainingSet) -> Array:
+    """The covariance of the past, given the inputs that follow (PO-MOESP; Verhaegen, 1994).
+
+    A smooth input never stops, so the records do not show what the rest of the past would then bring about.
+    """
+    places = np.arange(len(gram)).reshape(-1, data.inputs + data.outputs)
+    past, coming = places[:lags].ravel(), places[lags:, : data.inputs].ravel()
+    return np.asarray(gram[np.ix_(past, past)] - _regression(gram, past, coming) @ gram[np.ix_(coming, past)])
 
 
 def _principal(free_response: Array, past: Array) -> tuple[Array, Array]:
