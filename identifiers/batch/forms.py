@@ -102,8 +102,11 @@ def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
     return candidate
 
 
-def without_cancelling_pairs(bench: Workbench, candidate: Candidate) -> Candidate:
-    """The candidate without each slow mode that a zero all but cancels, which no linearisation shows to be idle."""
+def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: float = 0.0) -> Candidate:
+    """The candidate without each slow mode that a zero all but cancels, which no linearisation shows to be idle.
+
+    A mode stays if it gains more than its own parameters and `leeway` more would cost.
+    """
     for path, block in candidate.filters.items():
         (b, a), delay = coefficients(block), block.delay
         zeros, poles = factors_of(b), factors_of(a) + [np.array([1.0, -1])] * isinstance(block, Integrating)
@@ -116,8 +119,8 @@ def without_cancelling_pairs(bench: Workbench, candidate: Candidate) -> Candidat
                 )
                 if candidate.rules.admits(path, form):
                     trial = bench.fit(bench.started(candidate.restarted(path, form)), 6, 0.1)
-                    if bench.best(candidate, trial) is trial:
-                        return without_cancelling_pairs(bench, trial)
+                    if bench.score(trial) < bench.score(candidate) + leeway * bench.criterion.parameter_cost:
+                        return without_cancelling_pairs(bench, trial, leeway)
     return candidate
 
 

@@ -36,8 +36,11 @@ FEW_INDEPENDENT = 200
 _WHITE_SHARE = 0.25
 """The least share of a residual that is white, if a drift in it is to count as faint."""
 
-_ASTRAY = 2
+ASTRAY = 2
 """The most by which a drift that starts at 0 exceeds, as an RMS error, one that may start anywhere."""
+
+_FEW_STEPS = 12
+"""As many as someone makes by hand, having seen the plant at rest."""
 
 _FOLDS = 4
 
@@ -90,7 +93,8 @@ def screened(bench: Workbench, leader: Candidate) -> Judged:
 def with_best_start(bench: Workbench, leader: Candidate, is_final: bool = False) -> Judged:
     """At rest, which takes no parameters, or from free states, whichever the criterion prefers.
 
-    Slow noise hides a false rest, as a drift that came all at once. So in the end, rest must also run well freely.
+    Slow noise hides a false rest, as a drift that came all at once. So in the end, rest must also run well freely,
+    and without the help of a ramp unless it was meant.
     """
     if not _may_rest(bench.records) or (bench.at_rest and _moves_early(bench)):
         return bench, leader
@@ -101,8 +105,15 @@ def with_best_start(bench: Workbench, leader: Candidate, is_final: bool = False)
     skipped = (bench.memory * len(bench.records) + 1) * np.log(free.count) / free.count
     rests = free.score(resting) <= free.score(moving) + states + skipped
     if is_final and rests:
-        rests = rms(still.residuals(resting)) < _ASTRAY * rms(free.residuals(moving))
+        still = still.but(drifts=still.drifts and _is_a_test_from_rest(still, resting))
+        rests = rms(still.residuals(resting)) < ASTRAY * rms(free.residuals(moving))
     return pairs[0] if rests == bench.at_rest else pairs[1]
+
+
+def _is_a_test_from_rest(bench: Workbench, candidate: Candidate) -> bool:
+    """Whether the inputs make a few steps, or first wait for the plant. A log may hold its first value by chance."""
+    moves = np.flatnonzero(np.diff(bench.records.longest.u).any(axis=0))
+    return bool(len(moves) <= _FEW_STEPS or moves[0] > max(map(time_constant, candidate.filters.values()), default=0))
 
 
 def with_own_noise(
@@ -209,6 +220,16 @@ def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
         bench = bench.but(at_rest=False)
         leader = with_own_noise(bench, bench.fit(bench.started(leader), 8, 0.3))
     return (steady, other) if is_idle else (bench, leader)
+
+
+def mean_drift(bench: Workbench, leader: Candidate) -> Array:
+    """For each output, how far its drift lies from the leader's level on average; 0 if that is the level at rest.
+
+    A record that starts in motion has no first level to return to, and its mean is the best guess at the next one's.
+    """
+    if bench.at_rest or not bench.drifts or leader.integrates:
+        return np.zeros(len(bench.records.outputs))
+    return np.nan_to_num(np.nanmean(bench.but(drifts=False).residuals(leader), axis=1))
 
 
 def as_simulation(bench: Workbench, leader: Candidate) -> Judged:

@@ -13,6 +13,10 @@ measured system is exact, so without a floor it would grow with the record."""
 _FEWEST_INDEPENDENT = 8.0
 """The least that records count for. With fewer, no parameter could pay for itself."""
 
+_DRIFT_GAIN, _LUCK, _MOST_CHANCE = 0.04, 3, 0.25
+"""Following a drift or a controller improves a free run at will, but a prediction loss by little. To that a parameter
+adds one over the number of samples on average, and seldom three. On short records, priors keep the sum under 0.25."""
+
 
 class Criterion(NamedTuple):
     """score = log(mean squared error) + size·log(n)/n, where n is the number of independent samples."""
@@ -37,3 +41,8 @@ class Criterion(NamedTuple):
         """Lower is better. Parameters cost more as their number nears that of the samples (Hurvich and Tsai, 1989)."""
         spare = min(max(1 - 1.5 * size / self.independent, 0.4), max(1 - 1.5 * size / self.samples, 1e-6))
         return log(max(error, EXACT)) + self.parameter_cost * size / spare
+
+
+def chance_gain(size: float, samples: int) -> float:
+    """By how much so many more parameters may lower a prediction loss, as log(error), and be no better on fresh data."""
+    return min(_DRIFT_GAIN + _LUCK * max(size, 0) / samples, _MOST_CHANCE)

@@ -16,7 +16,7 @@ from ..batch.network.assembly import Assembly
 from ..batch.network.linear import LEAST_INDEPENDENT, LinearSearch
 from ..batch.network.training_set import TrainingSet
 from ..batch.workbench import Workbench
-from ..core.criterion import EXACT
+from ..core.criterion import EXACT, chance_gain
 from ..core.dependence import TINGED, inflation
 from ..core.starting_state import starts_quietly
 from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names
@@ -32,10 +32,6 @@ _FEW_FILTERS, _POLES_PER_FILTER = 4, 4
 _CLEAR = 0.1
 """By how much a challenger's expected loss must be lower, beyond chance: 5 % of the RMS error."""
 
-_FORESEEN = 0.2
-"""By how much its prediction loss must be lower too, if the cascade takes its own error for noise. Following a drift
-or a controller improves a free run at will, but this loss by little."""
-
 _FAR_SIGHTED = 2
 """A `foresight` that no search reaches by chance."""
 
@@ -46,6 +42,8 @@ class Proposal(NamedTuple):
     graph: Graph
     size: int
     optimism: float
+    freedom: int
+    """The parameters that were fitted together: those of one network, where several are averaged."""
 
 
 class Challenger(Structure):
@@ -109,17 +107,20 @@ def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
 def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
     search, field = contest.search, _challengers(contest.search)
-    is_open = search.knowledge.structure is None
-    if not field or (is_open and cascade and _leaves_nothing(contest)):
+    defender = cascade if search.knowledge.structure is None else None
+    is_settled = bool(defender) and _leaves_nothing(contest)
+    if not field or (is_settled and not search.bench.coloured):
         return cascade
-    rival, standings = contest.trial(search.bench, cascade), search.standings if is_open and cascade else []
-    expected = rival.expected_loss(_optimism(contest, cascade, rival) if cascade else 0.0)
-    bench, winner, to_beat, lead = contest.bench, cascade, expected if cascade and is_open else np.inf, 0.0
-    leaves_noise = is_open and cascade and _leaves_noise(search, cascade, rival)
-    to_foresee = rival.prediction_loss - _FORESEEN if leaves_noise else np.inf
+    rival = contest.trial(search.bench, cascade)
+    if is_settled and not _runs_astray(rival):
+        return cascade
+    bench, winner, standings, lead = contest.bench, cascade, search.standings if defender else [], 0.0
+    to_beat = rival.expected_loss(_optimism(contest, defender, rival)) if defender else np.inf
+    to_foresee = rival.prediction_loss if defender and _leaves_noise(search, defender, rival) else np.inf
     for structure in field:
         search.progress(structure.name)
-        if to_foresee < np.inf and not (structure.is_linear or contest.scouts_reach(to_foresee + _FORESEEN / 2)):
+        scouted = np.inf if structure.is_linear or to_foresee == np.inf else contest.scouted_loss
+        if not (structure.is_linear or to_foresee == np.inf or _scouts_come_near(contest, to_foresee)):
             continue
         if not (proposal := structure.proposal(contest, to_beat)):
             continue
@@ -128,7 +129,8 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
         if not (cascade or _is_evident(trial, rival, proposal, contest)):
             continue
         loss, margin = trial.expected_loss(proposal.optimism), _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
-        behind = max(loss + margin - to_beat, trial.prediction_loss - to_foresee)
+        chance = chance_gain(proposal.freedom - (defender.size if defender else 0), contest.count)
+        behind = max(loss + margin - to_beat, min(trial.prediction_loss, scouted) + chance - to_foresee)
         score = lead + behind if to_beat < np.inf else 0.0
         standings = [*standings, (structure.name, proposal.size, trial.rmse, score)]
         if behind < 0 or to_beat == np.inf:
@@ -139,6 +141,17 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
         return winner
     search.bench, winner = _with_best_start(bench, winner)
     return winner
+
+
+def _scouts_come_near(contest: Contest, prediction_loss: float) -> bool:
+    """Whether they beat it by half of what a network must."""
+    scouted = contest.scouted_loss
+    return scouted < np.inf and scouted + chance_gain(contest.race.size, contest.count) / 2 < prediction_loss
+
+
+def _runs_astray(trial: Trial) -> bool:
+    """Whether `predict` misses y by more than any drift in y could explain, so that the model makes its own."""
+    return bool(trial.loss > 2 * np.log(terms.ASTRAY))
 
 
 def _leaves_nothing(contest: Contest) -> bool:
@@ -159,7 +172,7 @@ def _leaves_noise(search: Search, cascade: Candidate, trial: Trial) -> bool:
     mean, unless that predicts far better than y's own past and has no integrator, which would make its own drift.
     """
     bench = search.bench
-    if search.feedback or not bench.coloured or moves_once(search.records):
+    if search.feedback or not bench.coloured or moves_once(search.records) or _runs_astray(trial):
         return search.feedback
     return trial.rmse < 1 or (not cascade.integrates and terms.foresight(bench, cascade) > _FAR_SIGHTED)
 

@@ -129,10 +129,11 @@ class Contest:
         extra_work = _EXTRA_WORK * (knowledge.structure is None)
         return Race(self.linear, not knowledge.order("linear"), extra_work, frugal=self.integrates)
 
-    def scouts_reach(self, prediction_loss: float) -> bool:
-        """Whether a few quick networks predict as well as this."""
+    @cached_property
+    def scouted_loss(self) -> float:
+        """The prediction loss of a few quick networks, if any is worth trying."""
         is_promising = bool(self.linear.orders) and self.race.is_promising
-        return is_promising and _prediction_loss(self.race.scouting.left) < prediction_loss
+        return _prediction_loss(self.race.scouting.left) if is_promising else np.inf
 
     def graph(self, members: list[Realisation]) -> Graph:
         """The mean of some of their models, as a graph on the search's signals.

@@ -50,6 +50,11 @@ class Units(NamedTuple):
         before, after = ([each.inverse() for each in side] for side in (self.before, self.after))
         return Units(_mapped(self.before, self.u, self.u.dtype.type), before, after, -self.delay)
 
+    def raised(self, levels: Array | float) -> "Units":
+        """The units for a model whose outputs are to be higher by these levels, which are in its own."""
+        pairs = zip(self.after, np.broadcast_to(levels, len(self.after)), strict=True)
+        return self._replace(after=[Affine(it.gain, it.shift + it.gain * level) for it, level in pairs])
+
     @property
     def operating_point(self) -> Array:
         """The inputs at which the restated model is at rest."""

@@ -16,6 +16,7 @@ from ..analysis.training import KEPT_SAMPLES
 from ..batch.candidate import Candidate, Rules
 from ..batch.graph_fit import GraphFit
 from ..batch.network.effort import one_thread_each
+from ..batch.terms import mean_drift
 from ..batch.workbench import Workbench
 from ..core.carrier import Carrier, carrier_against, carrier_of
 from ..core.identifier import Identifier, warn, withheld_warnings
@@ -172,7 +173,7 @@ class StructureSearch(GraphFit):
         cascade = search.finish() if sureness >= PLAUSIBLE else None
         if selection.is_hidden and self.structure is None:
             return cascade
-        units = search.frame.units(search.bench.at_rest)
+        units = search.frame.units(search.bench.at_rest).raised(mean_drift(search.bench, cascade) if cascade else 0)
         winner = challenged(contest if contest and contest.search is search else Contest(search), cascade)
         if cascade and winner is not cascade and self.structure is None:
             self.cascade_ = structure_of(cascade).in_units(cascade.graph, units).clocked(search.records.sample_rate)
@@ -184,7 +185,7 @@ class StructureSearch(GraphFit):
         structure, frame = structure_of(best), search.frame
         first_inputs = np.array([record.u[:, 0] for record in records if record.samples])
         self.lead_ = lead = lead_needed(search, best)
-        units = frame.units(search.bench.at_rest, lead)
+        units = frame.units(search.bench.at_rest, lead).raised(mean_drift(search.bench, best))
         model, rules = structure.in_units(best.graph, units).clocked(records.sample_rate), Rules()
         if self._knowledge.known:
             model, rules.frozen = structure.with_known(model, units)

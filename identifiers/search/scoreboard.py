@@ -10,7 +10,8 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import rms
 from ...graphs import Graph
 from ..batch import terms
-from ..batch.candidate import Candidate, Rules
+from ..batch.candidate import Candidate, Rules, curves_of
+from ..batch.forms import without_cancelling_pairs
 from ..batch.refinement import explored, finished, refined
 from ..batch.taming import tamed
 from ..batch.workbench import Workbench
@@ -22,6 +23,12 @@ from .knowledge import Knowledge
 
 _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 """What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
+
+_SPURIOUS = 3
+"""In parameters, what a faint slow mode may gain by following slow noise, beyond what the criterion charges."""
+
+_BENT_RIVALS = 2
+"""One with its curve at the input and one at the output, as a rule."""
 
 _FEEDBACK_MISFIT = 0.1
 """In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
@@ -164,10 +171,22 @@ class Scoreboard:
         rivals = [self._predictor] if self._predictor else []
         if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
             rivals.append((judged[0], refined(*judged, 1)))
+        elif self._leads_linearly():
+            rivals += self._curves_under_noise()
         error, best = min(((terms.held_out_error(*it), it) for it in rivals), key=itemgetter(0), default=(np.inf, None))
         if best and error < terms.held_out_error(bench, leader) + _NEAR_TIE:
             self._adopt(*best, 8)
             self._simplify()
+
+    def _curves_under_noise(self) -> list[terms.Judged]:
+        """The nearest rivals of a linear leader, where they leave only noise once they are fitted by prediction.
+
+        Under slow noise the free run cannot pay for a curve, and without one the residual does not pass for noise.
+        """
+        rivals = [it for it in self.contenders()[1:] if not it.rules.is_finished and len(curves_of(it.graph)) == 1]
+        judged = (terms.as_prediction(self.bench, it) for it in rivals[:_BENT_RIVALS])
+        fitted = [(bench, refined(bench, it, 1)) for bench, it in judged]
+        return [pair for pair in fitted if terms.input_dependence(*pair) < EVIDENT]
 
     def _adopt(self, bench: Workbench, leader: Candidate, iterations: int) -> None:
         """Go over to new terms, on which the leader has been fitted, and fit the others."""
@@ -188,6 +207,8 @@ class Scoreboard:
             self.offer(refined(self.bench, self.leader(), 1))
         else:
             self._weigh_drift()
+        if self.bench.coloured and not self.leader().rules.is_finished:
+            self._adopt(self.bench, without_cancelling_pairs(self.bench, self.leader(), _SPURIOUS), 0)
         if self.bench.coloured and self.bench.at_rest:
             self._adopt(*terms.with_best_start(self.bench, self.leader(), True), 2)
         self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)

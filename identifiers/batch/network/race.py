@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.criterion import chance_gain
 from .coordinates import MOST_COUPLED, whitened
 from .effort import MOST_SAMPLES, allowance, in_parallel, step_work
 from .linear import LinearSearch, Order, restarted, slowest_allowed
@@ -48,8 +49,8 @@ _SCOUTING, _SCOUT_NOISE_ORDER, _POLISHING = 0.2, 3, 0.1
 _AMPLE = 400
 """With this many independent samples, a network cannot gain much by fitting noise, and no scouts are sent."""
 
-_SOME_GAIN, _CLEAR_GAIN = 0.25, 0.4
-"""In the scouts' prediction loss. On linear plants under coloured noise and drift, they gain up to 0.2."""
+_SOME_GAIN, _CLEAR_GAIN = 0.125, 0.4
+"""What the first heat must gain on the linear model's free run, and the scouts on its prediction, for more to follow."""
 
 MOST_MEMBERS, _TOLERATED = 6, 0.5
 """A member joins unless it would put the committee's loss this far above the winner's, which flatters the winner."""
@@ -94,6 +95,8 @@ class Race:
         largest = [order for order in linear.orders if self._is_affordable(order)][-1:] or linear.orders[:1]
         self._has_starts, self._starts = bool(starts), starts or [(largest[0], 0)]
         self._whole, self._data = linear.records.excerpt(MOST_SAMPLES), self._excerpt(self._starts[0][0])
+        self.size = self._starts[0][0].predictor.enlarged(curves=_CURVES[0]).matrix.size - _CURVES[0] ** 2
+        """About the number of parameters that a start has."""
 
     def _excerpt(self, order: Order) -> TrainingSet:
         return self._linear.records.excerpt(max(_RACED_SAMPLES, _SAMPLES_PER_STATE * order.predictor.states))
@@ -122,7 +125,7 @@ class Race:
     def is_promising(self) -> bool:
         """Whether the records may show more than a linear model explains, and a network of that size can be fitted."""
         may_be = self._has_starts and self._linear.leaves_more_than_noise()
-        return may_be and (self._is_ample or self.scouting.gain > _SOME_GAIN)
+        return may_be and (self._is_ample or self.scouting.gain > chance_gain(self.size, self._data.count))
 
     def run(self, rival: float = np.inf) -> Committee | None:
         """The committee; None as soon as it is plain that none will come near the `rival` loss."""
@@ -134,7 +137,7 @@ class Race:
             work = share * self._left
             field = self._survivors(field, work, most, number > 1) if number else self._entrants(field, work, 0)
             field = self._heat(field, work)
-            is_idle = not number and rival < np.inf and field[0].loss > self._linear_loss() - _SOME_GAIN / 2
+            is_idle = not number and rival < np.inf and field[0].loss > self._linear_loss() - _SOME_GAIN
             if is_idle or field[0].loss > rival + behind:
                 return None
         return self._committee(field)

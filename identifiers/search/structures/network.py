@@ -27,4 +27,4 @@ class Networks(Challenger):
             for place in block.layout().values()
             if block.states
         )
-        return Proposal(graph, size, committee.optimism)
+        return Proposal(graph, size, committee.optimism, contest.race.size)

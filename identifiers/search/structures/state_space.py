@@ -23,4 +23,4 @@ class SharedPoles(Challenger):
             return None
         model, optimism = contest.linear.best(), contest.linear.optimism()
         size = model.states * (model.inputs + model.outputs) + model.outputs * (1 + model.is_direct * model.inputs)
-        return Proposal(contest.graph([model]), size, optimism)
+        return Proposal(contest.graph([model]), size, optimism, size)
