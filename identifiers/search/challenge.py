@@ -4,11 +4,10 @@ They have too many parameters for the Bayesian criterion, and priors in place of
 that it may be expected to have on fresh data: that of its fit plus what the fit flatters it by, or that of a trial run.
 """
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from ...blocks import Affine
 from ...graphs import Graph
 from ..batch import terms
 from ..batch.candidate import MOST_POLES, Candidate, curves_of
@@ -19,7 +18,7 @@ from ..batch.workbench import Workbench
 from ..core.criterion import EXACT, chance_gain
 from ..core.dependence import TINGED, inflation
 from ..core.starting_state import starts_quietly
-from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names
+from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names, restated
 from .frame import Units
 from .search import CLOSE, LAST_EFFORT, Search, Structure, moves_once
 
@@ -194,9 +193,7 @@ def _with_best_start(bench: Workbench, winner: Candidate) -> terms.Judged:
     short = bench.heads(JUDGED_SAMPLES)
     winner = terms.with_own_noise(short, short.fit(winner, 0), 1)
     if all(starts_quietly(record.u) for record in bench.records):
-        u, y = bench.joined
-        same = Units(u, [Affine()] * len(u), [Affine()] * len(y), 0, rest=u[:, 0])
-        graph = cast(Challenger, winner.rules).in_units(winner.graph, same)
+        graph = restated(winner, bench.but(at_rest=True))
         resting = short.but(at_rest=True).fit(winner._replace(graph=graph, states={}), 0)
         if resting.error < np.exp(2 * _CLEAR) * winner.error + EXACT:
             return bench.but(at_rest=True), resting

@@ -1,10 +1,11 @@
 """The records as the state-space and network structures see them, and the trial that they must win."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from ...blocks import Affine
 from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..batch.candidate import Candidate
@@ -23,7 +24,8 @@ from ..core.objective import MAX_UNKNOWNS
 from ..core.outliers import with_gaps
 from ..core.regressors import moved
 from ..core.whitening import Whitener
-from .search import POOR, Search
+from .frame import Units
+from .search import POOR, Search, Structure
 
 _LONG_LAG = 8
 """An input that is this much later than the first gets a delay of its own. States make up a shorter one."""
@@ -153,7 +155,8 @@ class Contest:
         residuals = heads.residuals(candidate) if candidate else heads.joined.y
         sizes = np.nan_to_num([rms(row) for row in residuals], nan=1.0, posinf=1.0)
         noise = slow_noise(sizes, residuals)
-        errors = [self._run(candidate.graph, u, y, noise) if candidate else y for u, y in halves]
+        model = candidate and (restated(candidate, bench) if candidate.integrates else candidate.graph)
+        errors = [self._run(model, u, y, noise) if model else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
         inputs, misses = (np.split(side.T, heads.records.joins) for side in (heads.joined.u, residuals))
         fitted = TrainingSet(inputs, [*map(self._increments.of_errors, misses)])
@@ -178,6 +181,13 @@ class Contest:
     def count(self) -> int:
         """The number of measured values that a challenger is fitted to."""
         return min(self.records.count, MOST_SAMPLES * self.records.outputs)
+
+
+def restated(candidate: Candidate, bench: Workbench) -> Graph:
+    """The candidate as a user would get it, but for the search's signals, and at rest if the workbench is."""
+    u, y = bench.joined
+    same = Units(u, [Affine()] * len(u), [Affine()] * len(y), 0, u[:, 0] if bench.at_rest else None)
+    return cast(Structure, candidate.rules).in_units(candidate.graph, same)
 
 
 def channel_names(inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
