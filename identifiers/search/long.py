@@ -9,10 +9,12 @@ from ...blocks.arrays import Array
 from ..batch.candidate import LONGEST, Candidate
 from ..batch.long.priors import block_of
 from ..batch.long.reach import Correlator
+from ..batch.network.linear import ORDERS, LinearSearch
 from ..batch.terms import TELLING, prepared
 from ..core.criterion import EXACT
 from ..core.records import Records
 from .challenge import MOST_CHANNELS
+from .contest import Contest
 from .frame import Frame, Standardised
 from .knowledge import Knowledge
 from .search import Search, Structure
@@ -40,7 +42,7 @@ _LEAST_INDEPENDENT = 20
 _RESTING = 1.1
 """Records start at rest if their first outputs raise the mean squared error by less than this factor."""
 
-_GROWTHS = 5
+_GROWTHS, _FEW_ORDERS = 5, 4
 
 
 class LongSearch(NamedTuple):
@@ -54,6 +56,12 @@ class LongSearch(NamedTuple):
         error = _error_of(other, other.leader(), self.search)
         return _score(self.search) < self.search.bench.criterion.score(error, other.leader().size)
 
+    def is_needed(self, contest: Contest) -> bool:
+        """Whether its linear model beats one of a few poles. A slow mode answers at distant lags too."""
+        linear = self.search.found[self.search.structure(LongLinear)]
+        orders = LinearSearch(contest.records, orders=ORDERS[:_FEW_ORDERS]).orders
+        return _score(self.search, linear) < min((it.loss for it in orders), default=np.inf)
+
     def settles(self, short: Search) -> bool:
         """Whether no ordinary model can win. What the short linear one misses of the long one, so does a cascade."""
         linear = self.search.found[self.search.structure(LongLinear)]
@@ -61,10 +69,11 @@ class LongSearch(NamedTuple):
         return bool(missed > 0 and _score(self.search) < np.log(missed) - TELLING)
 
 
-def _score(search: Search) -> float:
-    leader = search.leader()
-    assert isinstance(leader.rules, Structure)
-    return search.bench.score(leader) + leader.rules.prior_cost
+def _score(search: Search, candidate: Candidate | None = None) -> float:
+    """That of a candidate, or else of the leader."""
+    candidate = candidate or search.leader()
+    assert isinstance(candidate.rules, Structure)
+    return search.bench.score(candidate) + candidate.rules.prior_cost
 
 
 def is_wide(records: Records, knowledge: Knowledge) -> bool:

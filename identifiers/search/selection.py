@@ -19,7 +19,7 @@ from .closed_loop import computed_share, feedback_share, inverts_a_controller, u
 from .contest import Contest
 from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised, look_ahead
 from .knowledge import Knowledge
-from .long import is_wide, long_search, takes
+from .long import LongSearch, is_wide, long_search, takes
 from .search import POOR, Search, Structure
 from .sensors import has_glitches, has_noisy_steps, held, leaves_rounding, without_glitches
 from .structures import STRUCTURES
@@ -100,9 +100,14 @@ def selected(
     if start is not None and _went_on(search, start, lead):
         return Selection(search)
     contest = Contest(search)
+
+    def longer(short: Search) -> LongSearch | None:
+        long = long_search(standard, knowledge, progress, short)
+        return long if long and (knowledge.structure or long.is_needed(contest)) else None
+
     if not (worth := cascades_worth_trying(contest)):  # a long response looks like many shared poles
         if takes(records, knowledge) and (short := search_at(delays, search.frame.shift)).best(STRUCTURES[0]):
-            long = long_search(standard, knowledge, progress, short)
+            long = longer(short)
             if long and long.settles(short):
                 return Selection(long.search, warnings=long.warnings)
         return Selection(search, contest=contest)
@@ -115,7 +120,7 @@ def selected(
     if selection.unstable is not None:
         return selection
     may_be_long = takes(records, knowledge) and not (selection.search.feedback or selection.is_hidden)
-    long = long_search(standard, knowledge, progress, search) if may_be_long else None
+    long = longer(search) if may_be_long else None
     if long and long.settles(search):
         return Selection(long.search, warnings=long.warnings)
     search = selection.search
