@@ -4,6 +4,7 @@ They have too many parameters for the Bayesian criterion, and priors in place of
 that it may be expected to have on fresh data: that of its fit plus what the fit flatters it by, or that of a trial run.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -106,30 +107,23 @@ def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
 def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
     search, field = contest.search, _challengers(contest.search)
-    defender = cascade if search.knowledge.structure is None else None
-    is_settled = bool(defender) and _leaves_nothing(contest)
-    if not field or (is_settled and not search.bench.coloured):
+    title = _Title(contest, cascade)
+    if field and title.is_defended and _leaves_nothing(contest) and not (search.bench.coloured and title.runs_astray):
+        field = [it for it in field if it.is_linear and search.records.has_several_channels]  # may share their poles
+    if not field:
         return cascade
-    rival = contest.trial(search.bench, cascade)
-    if is_settled and not _runs_astray(rival):
-        return cascade
-    bench, winner, standings, lead = contest.bench, cascade, search.standings if defender else [], 0.0
-    to_beat = rival.expected_loss(_optimism(contest, defender, rival)) if defender else np.inf
-    to_foresee = rival.prediction_loss if defender and _leaves_noise(search, defender, rival) else np.inf
+    bench, winner, to_beat, lead = contest.bench, cascade, title.expected_loss, 0.0
+    standings = search.standings if title.is_defended else []
     for structure in field:
         search.progress(structure.name)
-        scouted = np.inf if structure.is_linear or to_foresee == np.inf else contest.scouted_loss
-        if not (structure.is_linear or to_foresee == np.inf or _scouts_come_near(contest, to_foresee)):
-            continue
-        if not (proposal := structure.proposal(contest, to_beat)):
+        if not (title.admits(structure) and (proposal := structure.proposal(contest, to_beat))):
             continue
         candidate = bench.started(Candidate(structure, proposal.graph, size=proposal.size))
         trial = contest.trial(bench, candidate)
-        if not (cascade or _is_evident(trial, rival, proposal, contest)):
+        if not (cascade or _is_evident(trial, title.trial, proposal, contest)):
             continue
-        loss, margin = trial.expected_loss(proposal.optimism), _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
-        chance = chance_gain(proposal.freedom - (defender.size if defender else 0), contest.count)
-        behind = max(loss + margin - to_beat, min(trial.prediction_loss, scouted) + chance - to_foresee)
+        loss = title.credited(structure, proposal, trial)
+        behind = loss + _CLEAR + np.sqrt(trial.correlation_time / trial.samples) - to_beat
         score = lead + behind if to_beat < np.inf else 0.0
         standings = [*standings, (structure.name, proposal.size, trial.rmse, score)]
         if behind < 0 or to_beat == np.inf:
@@ -142,15 +136,66 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     return winner
 
 
-def _scouts_come_near(contest: Contest, prediction_loss: float) -> bool:
-    """Whether they beat it by half of what a network must."""
-    scouted = contest.scouted_loss
-    return scouted < np.inf and scouted + chance_gain(contest.race.size, contest.count) / 2 < prediction_loss
+class _Title:
+    """What a challenger must do to take the place of a cascade, or of y's mean. One that was asked for just takes it."""
 
+    def __init__(self, contest: Contest, cascade: Candidate | None) -> None:
+        self._contest, self._bench, self._cascade = contest, contest.search.bench, cascade
+        self._holder = cascade if contest.search.knowledge.structure is None else None
+        self.is_defended = self._holder is not None
 
-def _runs_astray(trial: Trial) -> bool:
-    """Whether `predict` misses y by more than any drift in y could explain, so that the model makes its own."""
-    return bool(trial.loss > 2 * np.log(terms.ASTRAY))
+    @cached_property
+    def trial(self) -> Trial:
+        return self._contest.trial(self._bench, self._cascade)
+
+    @property
+    def runs_astray(self) -> bool:
+        """Whether `predict` misses y by more than any drift in y could explain, so that the model makes its own."""
+        return bool(self.trial.loss > 2 * np.log(terms.ASTRAY))
+
+    @cached_property
+    def expected_loss(self) -> float:
+        """With Akaike's optimism for filters alone. Curves are chosen among many, so those pay the Bayesian price."""
+        if not self._holder:
+            return np.inf
+        independent = max(self._contest.count / self.trial.correlation_time, LEAST_INDEPENDENT * self._bench.coloured)
+        price = max(np.log(independent), 2) if curves_of(self._holder.graph) else 2
+        return self.trial.expected_loss(price * self._holder.size / independent)
+
+    @cached_property
+    def _leaves_noise(self) -> bool:
+        """Whether the cascade takes its error for noise, as it must in a closed loop.
+
+        That claim is not heard after a single step, whose tail is any drift. Nor is it from one that is worse than y's
+        mean, unless that predicts far better than y's own past and has no integrator, which would make its own drift.
+        """
+        search, bench, holder = self._contest.search, self._bench, self._holder
+        if not holder or search.feedback or not bench.coloured or moves_once(search.records) or self.runs_astray:
+            return bool(holder and search.feedback)
+        return self.trial.rmse < 1 or (not holder.integrates and terms.foresight(bench, holder) > _FAR_SIGHTED)
+
+    def _chance(self, freedom: int) -> float:
+        return chance_gain(freedom - (self._holder.size if self._holder else 0), self._contest.count)
+
+    def admits(self, structure: Challenger) -> bool:
+        """Against a cascade that leaves noise, a network's scouts must get half of the way that it has to go."""
+        if structure.is_linear or not self._leaves_noise:
+            return True
+        gain = self.trial.prediction_loss - self._contest.scouted_loss
+        return gain > 0 and gain > self._chance(self._contest.race.size) / 2
+
+    def credited(self, structure: Challenger, proposal: Proposal, trial: Trial) -> float:
+        """A challenger's expected loss. What it gains on noise counts only if it, or its scouts, predict better too.
+
+        If not, it can still win by running as well as the cascade was fitted, where that needs a start it cannot find.
+        """
+        loss = trial.expected_loss(proposal.optimism)
+        if not self._leaves_noise:
+            return loss
+        best = min(trial.prediction_loss, np.inf if structure.is_linear else self._contest.scouted_loss)
+        if self.trial.prediction_loss - best > self._chance(proposal.freedom):
+            return loss
+        return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss)
 
 
 def _leaves_nothing(contest: Contest) -> bool:
@@ -162,24 +207,6 @@ def _leaves_nothing(contest: Contest) -> bool:
     is_white = not (bench.coloured or bench.inflation > TINGED)
     is_fast = is_white or bench.count > terms.FEW_INDEPENDENT * max(map(inflation, bench.residuals(search.leader())))
     return (is_fast and not search.is_worth(LAST_EFFORT)) or (rmse**2 < CLOSE and not contest.integrates)
-
-
-def _leaves_noise(search: Search, cascade: Candidate, trial: Trial) -> bool:
-    """Whether the cascade takes its error for noise, as it must in a closed loop.
-
-    That claim is not heard after a single step, whose tail is any drift. Nor is it from one that is worse than y's
-    mean, unless that predicts far better than y's own past and has no integrator, which would make its own drift.
-    """
-    bench = search.bench
-    if search.feedback or not bench.coloured or moves_once(search.records) or _runs_astray(trial):
-        return search.feedback
-    return trial.rmse < 1 or (not cascade.integrates and terms.foresight(bench, cascade) > _FAR_SIGHTED)
-
-
-def _optimism(contest: Contest, cascade: Candidate, trial: Trial) -> float:
-    """Akaike's for filters alone. Curves are chosen among many forms and starts, so those pay the Bayesian price."""
-    independent = max(contest.count / trial.correlation_time, LEAST_INDEPENDENT * contest.search.bench.coloured)
-    return cascade.size / independent * (max(np.log(independent), 2) if curves_of(cascade.graph) else 2)
 
 
 def _is_evident(trial: Trial, mean: Trial, proposal: Proposal, contest: Contest) -> bool:
