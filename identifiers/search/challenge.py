@@ -99,7 +99,7 @@ def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
         return cascades
     shares_poles = contest.linear.states - contest.lagging_states > max(MOST_POLES, _POLES_PER_FILTER * filters)
     only_drifts = (
-        not shares_poles and filters > _FEW_FILTERS and contest.linear.drifts and not contest.race.is_promising
+        not shares_poles and filters > _FEW_FILTERS and contest.linear.drifts and not contest.race.may_gain_clearly
     )
     return [] if shares_poles or only_drifts else cascades
 

@@ -127,6 +127,11 @@ class Race:
         may_be = self._has_starts and self._linear.leaves_more_than_noise()
         return may_be and (self._is_ample or self.scouting.gain > chance_gain(self.size, self._data.count))
 
+    @property
+    def may_gain_clearly(self) -> bool:
+        """The same, by so much that the race would go on from its scouts to the free run."""
+        return self.is_promising and (self._is_ample or self.scouting.gain >= _CLEAR_GAIN)
+
     def run(self, rival: float = np.inf) -> Committee | None:
         """The committee; None as soon as it is plain that none will come near the `rival` loss."""
         scouts = [] if self._is_ample else self.scouting.scouts
