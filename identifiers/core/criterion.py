@@ -44,5 +44,5 @@ class Criterion(NamedTuple):
 
 
 def chance_gain(size: float, samples: int) -> float:
-    """By how much so many more parameters may lower a prediction loss, as log(error), and be no better on fresh data."""
+    """How far so many more parameters may lower a prediction loss, as log(error), and be no better on fresh data."""
     return min(_DRIFT_GAIN + _LUCK * max(size, 0) / samples, _MOST_CHANCE)

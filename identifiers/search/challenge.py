@@ -137,7 +137,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
 
 
 class _Title:
-    """What a challenger must do to take the place of a cascade, or of y's mean. One that was asked for just takes it."""
+    """What a challenger must do to take the place of a cascade, or of y's mean, unless it was asked for."""
 
     def __init__(self, contest: Contest, cascade: Candidate | None) -> None:
         self._contest, self._bench, self._cascade = contest, contest.search.bench, cascade

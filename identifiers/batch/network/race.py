@@ -50,7 +50,7 @@ _AMPLE = 400
 """With this many independent samples, a network cannot gain much by fitting noise, and no scouts are sent."""
 
 _SOME_GAIN, _CLEAR_GAIN = 0.125, 0.4
-"""What the first heat must gain on the linear model's free run, and the scouts on its prediction, for more to follow."""
+"""What the first heat must gain on the linear model's free run, and the scouts on its prediction, to go on."""
 
 MOST_MEMBERS, _TOLERATED = 6, 0.5
 """A member joins unless it would put the committee's loss this far above the winner's, which flatters the winner."""

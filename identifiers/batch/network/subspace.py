@@ -21,7 +21,7 @@ _SAMPLES_PER_REGRESSOR = 4
 _CHUNK = 2048
 
 _INPUT_FLOOR = 1e-6
-"""This share of an input's power is added as if it were white, so that noise is not put down to bands that are empty."""
+"""This share of an input's power is added as if it were white, so that noise is not put down to empty bands."""
 
 _SAMPLES_PER_SWING = 4
 """A slow record is also searched at the rate at which its output takes about this many samples to change."""
