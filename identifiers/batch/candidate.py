@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...blocks import Block, Curve, Envelope
+from ...blocks import Block, Curve, Envelope, Offset
 from ...blocks.arrays import Array
 from ...graphs import Graph
+from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT
 from ..core.filters import Filter, Integrating, Shape, shape_of
 from ..core.whitening import Whitener
@@ -27,6 +28,8 @@ class Rules:
     """Curves whose parameters move, but whose form stays."""
     is_finished = False
     """Whether its models come fitted, with their size. Only their starting states are then estimated."""
+    rest: Start = "settled"
+    """How its models start a record at rest: settled at the first input, or in the zero state if that is the same."""
 
     def allows(self, path: str, shape: Shape) -> bool:
         """Whether the filter at `path` may have this shape."""
@@ -100,3 +103,9 @@ class Candidate(NamedTuple):
 def curves_of(graph: Graph) -> dict[str, Curve | Envelope]:
     """A graph's curves, by path."""
     return {path: block for path, block in graph.blocks.items() if isinstance(block, Curve | Envelope)}
+
+
+def centring(model: Graph) -> list[str]:
+    """The offsets at the inputs, which choose the operating point and are not estimated."""
+    entries = model.entries.items()
+    return [name for name, (block, sources) in entries if isinstance(block, Offset) and sources[0] in model.inputs]

@@ -208,7 +208,7 @@ class Workbench:
         parameters = _movable(graph, frozen)
         noise = candidate.noise or [Whitener.white(1.0)] * len(graph.outputs)
         whiteners = [Whitener(it.table, self.noise_rests) for it in noise]
-        start: Start = "settled" if self.at_rest else "recursive"
+        start: Start = rules.rest if self.at_rest else "recursive"
         ramps = self.drifts and (self.at_rest or not candidate.integrates)
         objective = _Confined(graph, parameters, self.dithered, whiteners, start, ramps=ramps)
         longest = max(self.records.lengths)

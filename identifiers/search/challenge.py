@@ -5,13 +5,13 @@ that it may be expected to have on fresh data: that of its fit plus what the fit
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ...graphs import Graph
 from ..batch import terms
-from ..batch.candidate import MOST_POLES, Candidate, curves_of
+from ..batch.candidate import MOST_POLES, Candidate, centring, curves_of
 from ..batch.network.assembly import Assembly
 from ..batch.network.linear import LEAST_INDEPENDENT, LinearSearch
 from ..batch.network.training_set import TrainingSet
@@ -32,6 +32,9 @@ _FEW_FILTERS, _POLES_PER_FILTER = 4, 4
 _CLEAR = 0.1
 """By how much a challenger's expected loss must be lower, beyond chance: 5 % of the RMS error."""
 
+_SMALL = 100
+"""A model of so few parameters is quick to refit."""
+
 _FAR_SIGHTED = 2
 """A `foresight` that no search reaches by chance."""
 
@@ -49,7 +52,7 @@ class Proposal(NamedTuple):
 class Challenger(Structure):
     """A structure that fits and chooses its own model, once the cascades have done what they can."""
 
-    is_finished, efforts = True, ()
+    is_finished, efforts, rest = True, (), "rest"
 
     def suits(self) -> bool:
         knowledge = self.knowledge
@@ -192,7 +195,12 @@ class _Title:
         loss = trial.expected_loss(proposal.optimism)
         if not self._leaves_noise:
             return loss
-        best = min(trial.prediction_loss, np.inf if structure.is_linear else self._contest.scouted_loss)
+        contest = self._contest
+        best = (
+            contest.forced_loss(proposal.graph)
+            if structure.is_linear
+            else min(trial.prediction_loss, contest.scouted_loss)
+        )
         if self.trial.prediction_loss - best > self._chance(proposal.freedom):
             return loss
         return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss)
@@ -216,12 +224,18 @@ def _is_evident(trial: Trial, mean: Trial, proposal: Proposal, contest: Contest)
 
 
 def _with_best_start(bench: Workbench, winner: Candidate) -> terms.Judged:
-    """At rest, if the records may be and that fits about as well. The criterion would charge for every state."""
+    """At rest, if the records may be and that fits about as well. The criterion would charge for every state.
+
+    A small linear model is refitted for it, since its slow modes were free to lean on their starting states.
+    """
     short = bench.heads(JUDGED_SAMPLES)
     winner = terms.with_own_noise(short, short.fit(winner, 0), 1)
     if all(starts_quietly(record.u) for record in bench.records):
         graph = restated(winner, bench.but(at_rest=True))
-        resting = short.but(at_rest=True).fit(winner._replace(graph=graph, states={}), 0)
-        if resting.error < np.exp(2 * _CLEAR) * winner.error + EXACT:
+        still, allowed = short.but(at_rest=True), np.exp(2 * _CLEAR) * winner.error + EXACT
+        resting = still.fit(winner._replace(graph=graph, states={}), 0)
+        if resting.error > allowed and cast(Structure, winner.rules).is_linear and winner.size <= _SMALL:
+            resting = still.fit(resting, 10, 0.3, centring(graph))._replace(size=winner.size)
+        if resting.error < allowed:
             return bench.but(at_rest=True), resting
     return bench, winner

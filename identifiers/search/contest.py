@@ -167,6 +167,14 @@ class Contest:
         worth = correlation_time(np.nan_to_num(left, posinf=0.0, neginf=0.0))
         return Trial(float(np.exp(np.log(sizes).mean())), *losses, worth, runs.samples)
 
+    def forced_loss(self, model: Graph) -> float:
+        """A linear model's prediction loss without its starting state, which can stand for hum or a record's level."""
+        pairs = self.records.excerpt(JUDGED_SAMPLES).records()
+        errors = [y - simulate(model, u).reshape(y.shape) for u, y in pairs]
+        for it in errors:
+            it[: min(_INITIAL + self.search.frame.lags.max(), len(it) // 2)] = np.nan
+        return _prediction_loss(TrainingSet([u for u, _ in pairs], [*map(self._increments.of_errors, errors)]))
+
     def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
         initial = min(max(_INITIAL, len(u) // _SAMPLES_PER_INITIAL), len(u) // 2)

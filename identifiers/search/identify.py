@@ -13,7 +13,7 @@ from ...blocks.settings import flag, one_of, real, whole
 from ...graphs import Graph, series
 from ...graphs.progress import progress_bar
 from ..analysis.training import KEPT_SAMPLES
-from ..batch.candidate import Candidate, Rules
+from ..batch.candidate import Candidate, Rules, centring
 from ..batch.graph_fit import GraphFit
 from ..batch.network.effort import one_thread_each
 from ..batch.terms import mean_drift
@@ -24,6 +24,7 @@ from ..core.lead import causal, lead_of
 from ..core.outliers import outlier_indices
 from ..core.records import Record, Records, read_records
 from ..core.whitening import Whitener
+from . import remarks
 from .assessment import TrainingFit, free_runs, shortcomings
 from .challenge import MOST_CHANNELS, MOST_FILTERS, Challenger, challenged
 from .contest import Contest
@@ -58,12 +59,6 @@ _FOLLOWS_NOISE = 1.5
 
 _CARRIER_ROUNDS = 3
 """A better model may show a frequency offset that a rough one hid, and the search then runs again."""
-
-_HIDDEN = (
-    "feedback hides the plant: u seems to be computed from y, with too little else moving it, so the model may be "
-    "of the controller, inverted. Step the setpoint, or add a test signal to u"
-)
-_UNSTABLE = "the plant is unstable, so the model's free run diverges; simulate it inside a loop that holds it"
 
 
 class StructureSearch(GraphFit):
@@ -144,20 +139,20 @@ class StructureSearch(GraphFit):
             given, records = records, screened_inputs(records, progress) if self.outliers else records
             selection = selected(records, self._knowledge, self.start, progress, self._start_lead)
             if records is not given:
-                selection = selection._replace(notes=[*selection.notes, _glitches(given, records)])
-            search, warnings = selection.search, [_HIDDEN] * selection.is_hidden + [*selection.warnings]
+                selection = selection._replace(notes=[*selection.notes, remarks.glitches(given, records)])
+            search, warnings = selection.search, [remarks.HIDDEN] * selection.is_hidden + [*selection.warnings]
             self.regularised_: list[str] = []
             self.feedback_, self.lead_ = search.feedback or selection.is_hidden, 0
             self.hidden_by_feedback_ = selection.is_hidden
             if selection.unstable is not None:
                 structure = self._conclude_unstable(selection, records)
-                warnings.append(_UNSTABLE)
+                warnings.append(remarks.UNSTABLE)
             elif best := self._winner(selection, sureness := evidence(search)):
                 structure = self._conclude_best(search, best, records)
-                warnings += [_may_be_chance(records.samples)] * (PLAUSIBLE <= sureness < CERTAIN)
+                warnings += [remarks.may_be_chance(records.samples)] * (PLAUSIBLE <= sureness < CERTAIN)
             else:
                 structure = self._conclude_nothing(search, records)
-                warnings = warnings or [_no_dependence(records.is_complex)]
+                warnings = warnings or [remarks.no_dependence(records.is_complex)]
         moves = {name: np.diff(u).any() for name, u in zip(records.inputs, search.frame.units().u, strict=True)}
         delays = delays_of(self.model_, records) if self.candidates_ else {}
         self.structure_, self.delays_ = structure.name, {pair: it for pair, it in delays.items() if moves[pair[0]]}
@@ -190,7 +185,7 @@ class StructureSearch(GraphFit):
         if self._knowledge.known:
             model, rules.frozen = structure.with_known(model, units)
         self.regularised_ = structure.regularised()
-        rules.frozen = [*rules.frozen, *_centring(model), *self.regularised_]
+        rules.frozen = [*rules.frozen, *centring(model), *self.regularised_]
         kept = records.like([frame.with_gaps_of(*pair) for pair in zip(search.bench.records, records, strict=True)])
         has_states = any(key[1] and value for key, value in best.states.items())
         rests = search.bench.at_rest and not has_states and (first_inputs == first_inputs[0]).all()
@@ -219,7 +214,7 @@ class StructureSearch(GraphFit):
         assert graph is not None
         structure, rules = search.structures[STRUCTURES[0]], Rules()
         model = structure.in_units(graph, search.frame.units(search.bench.at_rest)).clocked(records.sample_rate)
-        (block,), rules.frozen = Candidate(rules, model).filters.values(), _centring(model)
+        (block,), rules.frozen = Candidate(rules, model).filters.values(), centring(model)
         memory, (u, y) = block.states, records.longest
         length = 2 * memory + max(int(_GROWTH / np.log(np.abs(block.poles()).max())), memory)
         edges = np.unique([*range(0, y.shape[1] - length + 1, length), y.shape[1]])[: _MOST_PIECES + 1]
@@ -250,7 +245,7 @@ class StructureSearch(GraphFit):
         self.free_run_, errors = free_runs(
             self.model_, records, self._rests, longest, self._slow_noise, self.lead_, memory
         )
-        if self.candidates_ and _UNSTABLE not in warnings:
+        if self.candidates_ and remarks.UNSTABLE not in warnings:
             for sentence, ratio in shortcomings(self._kept, errors, self.delay_):
                 if search.bench.coloured and ratio < _FOLLOWS_NOISE:
                     notes.append(f"{sentence}, by following what this model takes for noise")
@@ -267,7 +262,7 @@ class StructureSearch(GraphFit):
             notes.append("The input follows the output, so the record is from a closed loop: feedback was allowed for")
         for name, u in zip(records.inputs, search.frame.units().u, strict=True):
             if name not in self.dropped_ and has_two_levels(u):
-                notes.append(_two_levels(name, u.min(), u.max()))
+                notes.append(remarks.two_levels(name, u.min(), u.max()))
                 warnings += notes[-1:] * (self.structure is not None and structure.has_input_curves)
         outliers = sum(map(len, self.outliers_))
         notes = [*dict.fromkeys(notes + warnings)]
@@ -370,39 +365,6 @@ def _check(records: Records, knowledge: Knowledge) -> None:
         one_of(family, f"for {subject}, curve", _COMPLEX_FAMILIES)
 
 
-def _centring(model: Graph) -> list[str]:
-    """The offsets at the inputs, which choose the operating point and are not estimated."""
-    entries = model.entries.items()
-    return [name for name, (block, sources) in entries if isinstance(block, Offset) and sources[0] in model.inputs]
-
-
 def _entries(search: Search) -> list[Entry]:
     unit = float(np.exp(np.mean([np.log(after.gain) for after in search.frame.units().after])))
     return [Entry(name, round(size), unit * rmse, score) for name, size, rmse, score in search.standings]
-
-
-def _no_dependence(is_complex: bool) -> str:
-    hint = "; if I and Q may be swapped in one of them, try u.conj()" * is_complex
-    return f"y does not depend on u in any way that identify can find, so the model is y's mean alone{hint}"
-
-
-def _may_be_chance(samples: int) -> str:
-    return (
-        f"y may not depend on u: with {samples} samples this slow, unrelated signals often fit as well; check the "
-        "model on fresh data, or use a longer record or a faster input"
-    )
-
-
-def _glitches(given: Records, mended: Records) -> str:
-    places = np.flatnonzero((given.joined().u != mended.joined().u).any(axis=0))
-    return (
-        f"The input is far out with no effect on the output at {len(places)} of its samples, from {places[0]} on. "
-        "They were taken for glitches, and the model and its fit are for the input held across them"
-    )
-
-
-def _two_levels(name: str, low: float, high: float) -> str:
-    return (
-        f"{name} has only two levels, so a curve at the input could not be seen: it is known at two points only, "
-        f"{low:g} and {high:g}; to see its shape, use an input with more levels"
-    )

@@ -20,6 +20,7 @@ from .contest import Contest
 from .frame import MARGIN, WIDE_MARGIN, Frame, Standardised, look_ahead
 from .knowledge import Knowledge
 from .long import LongSearch, is_wide, long_search, takes
+from .remarks import NOISY_STEPS
 from .search import POOR, Search, Structure
 from .sensors import has_glitches, has_noisy_steps, held, leaves_rounding, without_glitches
 from .structures import STRUCTURES
@@ -32,8 +33,6 @@ _CLEAR_WIN = 30
 
 _EARLIER, _LEADING = 0.7, 0.5
 """The share of the error that a model must leave to win with a shorter delay, or to show that y leads u."""
-
-_NOISY_STEPS = "The input is steps with a noise that y does not follow, so the model was fitted to the steps"
 
 
 class Selection(NamedTuple):
@@ -113,7 +112,7 @@ def selected(
         return Selection(search, contest=contest)
     linear = search.best(STRUCTURES[0])
     if linear and has_noisy_steps(search.bench, linear) and (steady := held(records)) is not records:
-        return selected(steady, knowledge, start, progress, lead)._replace(notes=[_NOISY_STEPS])
+        return selected(steady, knowledge, start, progress, lead)._replace(notes=[NOISY_STEPS])
     if linear and knowledge.structure is None and leaves_rounding(search.bench, linear):
         worth = STRUCTURES[:1]
     selection = _with_loop(search, search_at)

@@ -211,8 +211,9 @@ class LinearSearch:
         """By how much the chosen model's fit flatters the loss of its free run."""
         model, noise_order, _ = self._choice()
         worth = correlation_time(self.data.errors(self.predictor))
-        worth = min(worth, self.records.count / LEAST_INDEPENDENT) if noise_order else worth
-        return 2 * self._size(model.states) * worth / self.records.count
+        worth = min(worth, max(self.records.count / LEAST_INDEPENDENT, 1)) if noise_order else worth
+        stateless = model.outputs * (1 + model.is_direct * model.inputs)
+        return 2 * (self._size(model.states) * worth + stateless) / self.records.count
 
     def best(self) -> Realisation:
         """The chosen model, fitted to all the records."""
