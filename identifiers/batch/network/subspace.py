@@ -5,6 +5,7 @@ singular vectors span the observability matrix [C; CA; CA²; …], whose shift g
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ _CHUNK = 2048
 
 _INPUT_FLOOR = 1e-6
 """This share of an input's power is added as if it were white, so that noise is not put down to empty bands."""
+
+_FORESEEN = 0.9
+"""An input is smooth if the samples that follow explain this share of one before them."""
 
 _SAMPLES_PER_SWING = 4
 """A slow record is also searched at the rate at which its output takes about this many samples to change."""
@@ -60,8 +64,8 @@ def directions(data: TrainingSet) -> Iterator[Directions]:
             future = max(lags, 2)
             gram = _window_gram(records, lags + future)
             gram[np.diag_indices_from(gram)] *= 1 + _INPUT_FLOOR * (np.arange(len(gram)) % channels < data.inputs)
-            past = _unforeseen_past(gram, lags, data)
-            for free_response in (_subspace(gram, lags, future, data), _autoregressive(gram, lags, data)):
+            responses = _subspace(gram, lags, future, data), _autoregressive(gram, lags, data)
+            for past, free_response in product(_pasts(gram, lags, data), responses):
                 if np.isfinite(free_response).all():
                     power, columns = _principal(free_response, past)
                     yield Directions(columns[:, power > 1e-8 * power[0]], data.outputs, stride)
@@ -80,14 +84,16 @@ def acts_at_once(data: TrainingSet) -> bool:
     return bool((left[0] > left[1] * data.samples ** (data.inputs / data.samples)).any())
 
 
-def _unforeseen_past(gram: Array, lags: int, data: TrainingSet) -> Array:
-    """The covariance of the past, given the inputs that follow (PO-MOESP; Verhaegen, 1994).
+def _pasts(gram: Array, lags: int, data: TrainingSet) -> list[Array]:
+    """The covariance of the past and, if that differs, the same given the inputs that follow (Verhaegen, 1994).
 
-    A smooth input never stops, so the records do not show what the rest of the past would then bring about.
+    A smooth input never stops, so the records do not show what the part of the past that foretells it would then bring
+    about. Resonances ring on whatever the input does, and show better in the whole.
     """
     places = np.arange(len(gram)).reshape(-1, data.inputs + data.outputs)
     past, coming = places[:lags].ravel(), places[lags:, : data.inputs].ravel()
-    return np.asarray(gram[np.ix_(past, past)] - _regression(gram, past, coming) @ gram[np.ix_(coming, past)])
+    whole, foreseen = gram[np.ix_(past, past)], _regression(gram, past, coming) @ gram[np.ix_(coming, past)]
+    return [whole, whole - foreseen] if (foreseen.diagonal() > _FORESEEN * whole.diagonal()).any() else [whole]
 
 
 def _principal(free_response: Array, past: Array) -> tuple[Array, Array]:
