@@ -17,8 +17,8 @@ from .outliers import MEDIAN_TO_STD, median_distance
 from .records import Record, Records, narrowed
 from .whitening import Whitener
 
-_HORIZON = 8192
-"""The samples over which the prior watches a transient."""
+_HORIZON, _FADED = 8192, 1e-4
+"""The prior watches the transients for so many samples, or until a chunk adds only this share to each."""
 
 _BEYOND_NOISE = 6
 """In standard deviations, which a short record's second differences tell only roughly."""
@@ -142,11 +142,13 @@ def _spreads(objective: Objective, state: list[Array], inputs: Array) -> Array:
 
 def _precision(objective: Objective, rest: Array, inputs: Array, errors: Array) -> Array:
     """P, such that xᵀ·P·x = Σ|d[k]|²/(k·V) to first order in the state's departure x from `rest`."""
-    grams, signals = np.zeros((len(errors), len(rest), len(rest))), []
+    grams, memory = np.zeros((len(errors), len(rest), len(rest))), objective.model.memory()
+    variances = _spreads(objective, objective.model.rest, inputs) ** 2 + errors**2
     for chunks in objective.model.chunks(rest, list(inputs), inputs.shape[1]):
+        before = grams.diagonal(0, 1, 2).copy()
         for gram, (start, signal, columns, rows) in zip(grams, chunks, strict=True):
             rows = np.nan_to_num(rows / np.sqrt(np.arange(start, start + len(signal)) + 1))
             gram[np.ix_(columns, columns)] += (rows.conj() @ rows.T).real
-        signals.append([chunk.signal for chunk in chunks])
-    variances = np.concatenate(signals, axis=1).var(axis=1) + errors**2
+        if chunks[0].start > memory and (grams.diagonal(0, 1, 2) <= (1 + _FADED) * before).all():
+            break
     return np.asarray(np.nan_to_num(np.tensordot(1 / np.where(variances > 0, variances, 1), grams, 1)))

@@ -53,7 +53,7 @@ _SOME_GAIN, _CLEAR_GAIN = 0.125, 0.4
 """What the first heat must gain on the linear model's free run, and the scouts on its prediction, to go on."""
 
 MOST_MEMBERS, _TOLERATED = 6, 0.5
-"""A member joins unless it would put the committee's loss this far above the winner's, which flatters the winner."""
+"""A member joins unless it puts the committee's loss above the winner's by more than that is flattered, or by this."""
 
 _STRAY = 2.5
 """A member leaves if, on new input, it lies this many times as far from the others as the middle one does."""
@@ -162,10 +162,11 @@ class Race:
         return field
 
     def _survivors(self, field: list[Trainee], work: float, most: int, may_grow: bool) -> list[Trainee]:
-        """The best, as many as the work allows. If they may grow, it buys samples once it has bought one a fold."""
+        """The best, as many as the work allows. If they may grow, it buys samples and steps alike after one a fold."""
         data, count = field[0].data, work / (_ROUNDS * field[0].round_work)
         if may_grow and data.samples < self._whole.samples and count > _SPARE_WORK * FOLDS:
-            data, count = self._linear.records.excerpt(min(int(data.samples * count / FOLDS), MOST_SAMPLES)), FOLDS
+            samples = min(int(data.samples * np.sqrt(count / FOLDS)), MOST_SAMPLES)
+            data, count = self._linear.records.excerpt(samples), FOLDS
         survivors = field[: int(np.clip(count, 2, most))]
         return [self._grown(it, data) for it in survivors] if may_grow else survivors
 
@@ -187,9 +188,7 @@ class Race:
 
         self._left += sum(it.spent for it in field)
         losses = np.array(in_parallel(loss, field))
-        best = field[losses.argmin()]
-        independent = best.data.count / (1 if best.terms.noise_order else correlation_time(best.errors))
-        losses += _PARAMETER_COST * np.array([it.size for it in field]) / independent
+        losses += _PARAMETER_COST * np.array([it.size for it in field]) / field[losses.argmin()].independent
         self._left = max(self._left - sum(it.spent for it in field), 0.0)
         return [field[i] for i in np.argsort(losses, kind="stable")]
 
@@ -225,9 +224,10 @@ def _starts(linear: LinearSearch) -> list[tuple[Order, int]]:
 
 def _members(field: list[Trainee]) -> list[Trainee]:
     winner, members = field[0], field[:1]
+    allowed = winner.loss + min(_PARAMETER_COST * winner.size / winner.independent, _TOLERATED)
     for other in field[1:]:
         errors = np.mean([it.errors for it in (*members, other)], axis=0)
-        if len(members) < MOST_MEMBERS and winner.judged(errors, winner.data) < winner.loss + _TOLERATED:
+        if len(members) < MOST_MEMBERS and winner.judged(errors, winner.data) < allowed:
             members.append(other)
     return members
 

@@ -47,6 +47,11 @@ class Trainee:
         self.round_work = _STEPS * step_work(model, data)
         self.model, self.errors, (self.loss, self.held_loss) = model, self._errors, self._losses()
 
+    @property
+    def independent(self) -> float:
+        """How many independent samples the fitted error holds."""
+        return self.data.count / (1 if self.terms.noise_order else correlation_time(self.errors))
+
     def judged(self, errors: Array, data: TrainingSet, where: Array | None = None) -> float:
         """The loss of these errors, whitened if the fit's are."""
         return data.prediction_loss(errors, where) if self.terms.noise_order else data.loss(errors, where)
