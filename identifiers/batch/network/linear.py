@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....blocks.arrays import Array
 from ...core.dependence import EVIDENT, TINGED, dependence
 from ...core.least_squares import minimise
 from .coordinates import MOST_COUPLED, modal, spreads, whitened
@@ -112,7 +113,11 @@ class LinearSearch:
                 self.orders = every
 
     def _lasts(self, model: Realisation) -> bool:
-        return (1 - model.radius) * self.data.samples < _LASTING_DECAYS / 2
+        return bool(self._changes(model).min() < _LASTING_DECAYS / 2)
+
+    def _changes(self, model: Realisation) -> Array:
+        """How far each mode decays or turns in the records, in nepers and radians. A resonance is seen many times."""
+        return np.asarray(np.abs(1 - np.linalg.eigvals(model.A)) * self.data.samples)
 
     def _cross_validated(self, model: Realisation, noise_order: int, radius: float) -> float:
         """The loss on each half of the records, after a fit to the other half and a start from a few outputs."""
@@ -150,9 +155,8 @@ class LinearSearch:
         return Order(predictor, evidence + self._lasting(predictor), simulator, loss + self._lasting(simulator))
 
     def _lasting(self, model: Realisation) -> float:
-        """What the modes cost that hardly decay within the records."""
-        decays = (1 - np.abs(np.linalg.eigvals(model.A))) * self.data.samples
-        return float(_LASTING_COST * np.exp(-decays / _LASTING_DECAYS).sum())
+        """What the modes cost that hardly change within the records."""
+        return float(_LASTING_COST * np.exp(-self._changes(model) / _LASTING_DECAYS).sum())
 
     def _start(self, states: int, source: Directions) -> Realisation:
         """The source's A and C, with the B, D, offsets and starting states that regression gives for them."""

@@ -16,10 +16,13 @@ from ...core.influence import bridged
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from .training_set import TrainingSet
 
-_LAGS = (2, 5, 14, 48)
+_LAGS = (2, 5, 14, 48, 160)
 _MOST_REGRESSORS = 320
 _SAMPLES_PER_REGRESSOR = 4
 _CHUNK = 2048
+
+_LEADING = 4
+"""So few states hold the strongest modes, and none of those that noise makes up."""
 
 _INPUT_FLOOR = 1e-6
 """This share of an input's power is added as if it were white, so that noise is not put down to empty bands."""
@@ -44,31 +47,50 @@ class Directions(NamedTuple):
 
     def dynamics(self, states: int) -> tuple[Array, Array]:
         """A and C of this order, at the record's own rate. Unstable poles are mirrored in the unit circle."""
-        observability = self.columns[:, :states]
-        A = np.linalg.lstsq(observability[: -self.outputs], observability[self.outputs :])[0]
+        A = self._shift(states)
         poles, vectors = np.linalg.eig(A)
         if self.stride > 1 or np.abs(poles).max() > 1:
             poles = np.where(poles.imag == 0, np.abs(poles), poles) ** (1 / self.stride) if self.stride > 1 else poles
             A = (vectors * (poles / np.maximum(np.abs(poles), 1) ** 2) @ np.linalg.pinv(vectors)).real
-        return A, observability[: self.outputs]
+        return A, self.columns[: self.outputs, :states]
+
+    def rings(self, lags: int) -> bool:
+        """Whether a leading mode turns by a radian in so many lags, and keeps a third of its size."""
+        poles = np.linalg.eigvals(self._shift(min(_LEADING, self.most_states)))
+        return bool(((lags * np.angle(poles) > 1) & (np.abs(poles) > 3 ** (-1 / lags))).any())
+
+    def _shift(self, states: int) -> Array:
+        observability = self.columns[:, :states]
+        return np.asarray(np.linalg.lstsq(observability[: -self.outputs], observability[self.outputs :])[0])
 
 
 def directions(data: TrainingSet) -> Iterator[Directions]:
-    """From the subspace method and from ARX models, with short and long pasts, at the full rate and a lower one."""
+    """From the subspace method and from ARX models, with short and long pasts, at the full rate and a lower one.
+
+    The longest pasts are dear, and only part resonances that lie close. So they wait for a model that rings.
+    """
     channels = data.inputs + data.outputs
     for stride in sorted({1, _stride(data)}):
         records = [_averaged(np.hstack([u, _filled(y)]), stride) for u, y in data.records()]
         room = min(sum(map(len, records)) // _SAMPLES_PER_REGRESSOR, _MOST_REGRESSORS) // channels
         longest = max(min(room, max(map(len, records)) // 4), 1)
-        for lags in sorted({min(lags, longest) for lags in _LAGS[: None if stride == 1 else -1]}):
-            future = max(lags, 2)
-            gram = _window_gram(records, lags + future)
-            gram[np.diag_indices_from(gram)] *= 1 + _INPUT_FLOOR * (np.arange(len(gram)) % channels < data.inputs)
-            responses = _subspace(gram, lags, future, data), _autoregressive(gram, lags, data)
-            for past, free_response in product(_pasts(gram, lags, data), responses):
-                if np.isfinite(free_response).all():
-                    power, columns = _principal(free_response, past)
-                    yield Directions(columns[:, power > 1e-8 * power[0]], data.outputs, stride)
+        for lags in sorted({min(lags, longest) for lags in _LAGS}):
+            found = [Directions(it, data.outputs, stride) for it in _observabilities(records, lags, data)]
+            yield from found
+            if lags >= _LAGS[-2 if stride == 1 else -3] and not any(it.rings(lags) for it in found):
+                break
+
+
+def _observabilities(records: list[Array], lags: int, data: TrainingSet) -> Iterator[Array]:
+    future = max(lags, 2)
+    gram = _window_gram(records, lags + future)
+    is_input = np.arange(len(gram)) % (data.inputs + data.outputs) < data.inputs
+    gram[np.diag_indices_from(gram)] *= 1 + _INPUT_FLOOR * is_input
+    responses = _subspace(gram, lags, future, data), _autoregressive(gram, lags, data)
+    for past, free_response in product(_pasts(gram, lags, data), responses):
+        if np.isfinite(free_response).all():
+            power, columns = _principal(free_response, past)
+            yield columns[:, power > 1e-8 * power[0]]
 
 
 def acts_at_once(data: TrainingSet) -> bool:
