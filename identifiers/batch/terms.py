@@ -7,6 +7,7 @@ from ..core.criterion import EXACT
 from ..core.dependence import COLOURED, DWELL, EVIDENT, dependence, inflation, surprise
 from ..core.filters import time_constant
 from ..core.levels import spread_by_level
+from ..core.neglect import neglected
 from ..core.outliers import false_spikes, outliers, with_gaps
 from ..core.records import Records
 from ..core.regressors import off_a_line
@@ -157,6 +158,14 @@ def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = Fal
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
     return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
+
+
+def neglect(bench: Workbench, candidate: Candidate) -> float:
+    """The strongest evidence that the candidate lacks a mode or nonlinear dynamics."""
+    (inputs, outputs), residuals = bench.joined, bench.weighted_residuals(candidate)
+    residuals[:, bench.records.joins] = np.nan
+    pairs = zip(residuals, outputs - bench.residuals(candidate), strict=True)
+    return max(neglected(residual, inputs, predicted, NOISE_ORDER) for residual, predicted in pairs)
 
 
 def foresight(bench: Workbench, candidate: Candidate, freedom: float = 0.0) -> float:

@@ -45,4 +45,4 @@ class Criterion(NamedTuple):
 
 def chance_gain(size: float, samples: int) -> float:
     """How far so many more parameters may lower a prediction loss, as log(error), and be no better on fresh data."""
-    return min(_DRIFT_GAIN + _LUCK * max(size, 0) / samples, _MOST_CHANCE)
+    return min(_DRIFT_GAIN + _LUCK * max(size, 0) / samples, max(_MOST_CHANCE, _LUCK / 2 * size / samples))

@@ -102,7 +102,7 @@ def reaction(u: Array, residual: Array, y: Array) -> float:
             return 0.0, 0.0
         costs = equations.nested_costs(np.r_[-1:own, own + added - 1 : own - 1 : -1]) + 1e-8 * equations.energy
         later = 1 - costs[-2] / costs[own]
-        is_sure = later > _LATER and _deviate(later * equations.samples, added - 1) > _SURELY
+        is_sure = later > _LATER and deviate(later * equations.samples, added - 1) > _SURELY
         return 1 - costs[-1] / costs[own], later * is_sure
 
     whole, later = shares(residual[: len(u)])
@@ -123,22 +123,22 @@ def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = Fals
     inputs = lags(u, 0, _LAGS, _LAGS, len(u))
     outputs = lags(predicted / (rms(predicted) or 1), 0, 4, _LAGS, len(u))
     if of_size:
-        return _explains(np.concatenate([np.abs(inputs[::2]), np.abs(outputs), outputs[:1]]), np.abs(white))
+        return explained(np.concatenate([np.abs(inputs[::2]), np.abs(outputs), outputs[:1]]), np.abs(white))
     pairs = np.array([inputs[i] * inputs[i + gap] for i in range(2, 8) for gap in (1, 2)])
     shapes = np.array([np.abs(outputs[0]), *(outputs[0] * outputs), *(outputs[0] ** 2 * outputs)])
-    return max(_explains(rows, white) for rows in (inputs, np.abs(inputs), pairs, shapes))
+    return max(explained(rows, white) for rows in (inputs, np.abs(inputs), pairs, shapes))
 
 
-def _explains(rows: Array, target: Array) -> float:
+def explained(rows: Array, target: Array) -> float:
     """How far the regression of the target on the rows is beyond chance, in standard deviations."""
     equations = NormalEquations(len(rows))
     equations.add(rows - rows.mean(axis=1, keepdims=True), target - np.nanmean(target))
     if not equations.energy:
         return 0.0
-    return _deviate(equations.samples * (1 - equations.cost(equations.solve()) / equations.energy), len(rows))
+    return deviate(equations.samples * (1 - equations.cost(equations.solve()) / equations.energy), len(rows))
 
 
-def _deviate(chi_square: float, freedom: int) -> float:
+def deviate(chi_square: float, freedom: int) -> float:
     """A chi-square statistic as a standard normal deviate (Wilson and Hilferty, 1931)."""
     spread = 2 / (9 * freedom)
     return float((np.cbrt(chi_square / freedom) - 1 + spread) / np.sqrt(spread))

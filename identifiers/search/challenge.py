@@ -17,7 +17,7 @@ from ..batch.network.linear import LEAST_INDEPENDENT, LinearSearch
 from ..batch.network.training_set import TrainingSet
 from ..batch.workbench import Workbench
 from ..core.criterion import EXACT, chance_gain
-from ..core.dependence import TINGED, inflation
+from ..core.dependence import EVIDENT, TINGED, inflation
 from ..core.starting_state import starts_quietly
 from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names, restated
 from .frame import Units
@@ -111,7 +111,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
     search, field = contest.search, _challengers(contest.search)
     title = _Title(contest, cascade)
-    if field and title.is_defended and _leaves_nothing(contest) and not (search.bench.coloured and title.runs_astray):
+    if field and title.is_defended and title.leaves_nothing:
         field = [it for it in field if it.is_linear and search.records.has_several_channels]  # may share their poles
     if not field:
         return cascade
@@ -166,6 +166,26 @@ class _Title:
         return self.trial.expected_loss(price * self._holder.size / independent)
 
     @cached_property
+    def _neglects(self) -> bool:
+        return self._holder is not None and terms.neglect(self._bench, self._holder) > EVIDENT
+
+    @property
+    def leaves_nothing(self) -> bool:
+        """Whether the cascade leaves next to nothing, or noise: white, or so fast that any dependence would show.
+
+        An integrator's swing would hide a poor one.
+        """
+        search, bench, (_, _, rmse, _) = self._contest.search, self._bench, self._contest.search.standings[0]
+        is_white = not (bench.coloured or bench.inflation > TINGED)
+        is_fast = is_white or bench.count > terms.FEW_INDEPENDENT * max(
+            map(inflation, bench.residuals(search.leader()))
+        )
+        is_slight = rmse**2 < CLOSE and not self._contest.integrates
+        if not (is_slight or (is_fast and not search.is_worth(LAST_EFFORT) and not self._neglects)):
+            return False
+        return not (bench.coloured and self.runs_astray)
+
+    @cached_property
     def _leaves_noise(self) -> bool:
         """Whether the cascade takes its error for noise, as it must in a closed loop.
 
@@ -175,6 +195,8 @@ class _Title:
         search, bench, holder = self._contest.search, self._bench, self._holder
         if not holder or search.feedback or not bench.coloured or moves_once(search.records) or self.runs_astray:
             return bool(holder and search.feedback)
+        if self._neglects:
+            return False
         return self.trial.rmse < 1 or (not holder.integrates and terms.foresight(bench, holder) > _FAR_SIGHTED)
 
     def _chance(self, freedom: int) -> float:
@@ -204,17 +226,6 @@ class _Title:
         if self.trial.prediction_loss - best > self._chance(proposal.freedom):
             return loss
         return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss)
-
-
-def _leaves_nothing(contest: Contest) -> bool:
-    """Whether the best cascade leaves next to nothing, or noise: white, or so fast that any dependence would show.
-
-    An integrator's swing would hide a poor one.
-    """
-    search, bench, (_, _, rmse, _) = contest.search, contest.search.bench, contest.search.standings[0]
-    is_white = not (bench.coloured or bench.inflation > TINGED)
-    is_fast = is_white or bench.count > terms.FEW_INDEPENDENT * max(map(inflation, bench.residuals(search.leader())))
-    return (is_fast and not search.is_worth(LAST_EFFORT)) or (rmse**2 < CLOSE and not contest.integrates)
 
 
 def _is_evident(trial: Trial, mean: Trial, proposal: Proposal, contest: Contest) -> bool:

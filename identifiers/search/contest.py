@@ -39,7 +39,7 @@ _EXTRA_WORK = 2.0
 JUDGED_SAMPLES = 16_384
 """Of long records, about this many samples judge a model."""
 
-_INITIAL, _SAMPLES_PER_INITIAL = 20, 100
+_INITIAL, _SAMPLES_PER_INITIAL, _INITIAL_PER_STATE = 20, 100, 5
 """A trial run starts from this many outputs, or from one in so many of a long record's."""
 
 _RESOLUTION = 0.003
@@ -177,7 +177,9 @@ class Contest:
 
     def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
-        initial = min(max(_INITIAL, len(u) // _SAMPLES_PER_INITIAL), len(u) // 2)
+        initial = min(
+            max(_INITIAL, len(u) // _SAMPLES_PER_INITIAL, _INITIAL_PER_STATE * self.linear.states), len(u) // 2
+        )
         try:
             errors = y - simulate(model, u, y[:initial] if initial else None, noise).reshape(y.shape)
         except ValueError:  # it overflows
