@@ -12,7 +12,7 @@ from ..batch.candidate import Candidate
 from ..batch.network.assembly import Assembly
 from ..batch.network.effort import MOST_SAMPLES
 from ..batch.network.integrating import Increments
-from ..batch.network.linear import ORDERS, LinearSearch
+from ..batch.network.linear import ORDERS, LinearSearch, initial_samples
 from ..batch.network.model import Realisation
 from ..batch.network.race import Race
 from ..batch.network.training_set import TrainingSet, correlation_time
@@ -39,8 +39,8 @@ _EXTRA_WORK = 2.0
 JUDGED_SAMPLES = 16_384
 """Of long records, about this many samples judge a model."""
 
-_INITIAL, _SAMPLES_PER_INITIAL, _INITIAL_PER_STATE = 20, 100, 5
-"""A trial run starts from this many outputs, or from one in so many of a long record's."""
+_SAMPLES_PER_INITIAL = 100
+"""A trial run on a long record starts from one in so many of its outputs."""
 
 _RESOLUTION = 0.003
 """Predictions are compared down to this share of y's deviation. Any smooth error can be predicted to nothing."""
@@ -172,14 +172,12 @@ class Contest:
         pairs = self.records.excerpt(JUDGED_SAMPLES).records()
         errors = [y - simulate(model, u).reshape(y.shape) for u, y in pairs]
         for it in errors:
-            it[: min(_INITIAL + self.search.frame.lags.max(), len(it) // 2)] = np.nan
+            it[: min(initial_samples(0) + self.search.frame.lags.max(), len(it) // 2)] = np.nan
         return _prediction_loss(TrainingSet([u for u, _ in pairs], [*map(self._increments.of_errors, errors)]))
 
     def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
-        initial = min(
-            max(_INITIAL, len(u) // _SAMPLES_PER_INITIAL, _INITIAL_PER_STATE * self.linear.states), len(u) // 2
-        )
+        initial = min(max(initial_samples(self.linear.states), len(u) // _SAMPLES_PER_INITIAL), len(u) // 2)
         try:
             errors = y - simulate(model, u, y[:initial] if initial else None, noise).reshape(y.shape)
         except ValueError:  # it overflows

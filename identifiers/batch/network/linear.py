@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....blocks.arrays import Array
 from ...core.dependence import EVIDENT, TINGED, dependence
 from ...core.least_squares import minimise
 from .coordinates import MOST_COUPLED, modal, spreads, whitened
@@ -113,18 +112,14 @@ class LinearSearch:
                 self.orders = every
 
     def _lasts(self, model: Realisation) -> bool:
-        return bool(self._changes(model).min() < _LASTING_DECAYS / 2)
-
-    def _changes(self, model: Realisation) -> Array:
-        """How far each mode decays or turns in the records, in nepers and radians. A resonance is seen many times."""
-        return np.asarray(np.abs(1 - np.linalg.eigvals(model.A)) * self.data.samples)
+        return (1 - model.radius) * self.data.samples < _LASTING_DECAYS / 2
 
     def _cross_validated(self, model: Realisation, noise_order: int, radius: float) -> float:
         """The loss on each half of the records, after a fit to the other half and a start from a few outputs."""
         halves, losses = self.data.halves(), []
         for seen, unseen in halves, halves[::-1]:
             fitted = refined(restarted(model, seen), seen, allowance(seen) / 25, noise_order, radius)
-            losses.append(unseen.loss(unseen.errors(restarted(fitted, unseen, max(20, 2 * model.states)))))
+            losses.append(unseen.loss(unseen.errors(restarted(fitted, unseen, initial_samples(model.states)))))
         return float(np.logaddexp.reduce(losses))
 
     def _size(self, states: int) -> int:
@@ -155,8 +150,10 @@ class LinearSearch:
         return Order(predictor, evidence + self._lasting(predictor), simulator, loss + self._lasting(simulator))
 
     def _lasting(self, model: Realisation) -> float:
-        """What the modes cost that hardly change within the records."""
-        return float(_LASTING_COST * np.exp(-self._changes(model) / _LASTING_DECAYS).sum())
+        """What the modes cost that could be drift. A resonance could only be a tone, and only if it does not decay."""
+        poles, samples = np.linalg.eigvals(model.A), self.data.samples
+        fading = samples * np.minimum(np.abs(1 - poles) / _LASTING_DECAYS, 1 - np.abs(poles))
+        return float(_LASTING_COST * np.exp(-fading).sum())
 
     def _start(self, states: int, source: Directions) -> Realisation:
         """The source's A and C, with the B, D, offsets and starting states that regression gives for them."""
@@ -223,6 +220,11 @@ class LinearSearch:
         """The chosen model, fitted to all the records."""
         (model, noise_order, radius), data = self._choice(), self.records.excerpt(MOST_SAMPLES)
         return refined(restarted(model, data), data, allowance(data) / 5, noise_order, radius)
+
+
+def initial_samples(states: int) -> int:
+    """How many outputs start a trial run: as few as a user may have, but enough to tell each state from noise."""
+    return max(20, 5 * states)
 
 
 def _first_best(scores: list[float]) -> int:
