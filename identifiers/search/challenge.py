@@ -116,6 +116,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     if not field:
         return cascade
     bench, winner, to_beat, lead = contest.bench, cascade, title.expected_loss, 0.0
+    to_fit = np.inf  # a network holds a linear model, so it cannot win on a lower optimism alone
     standings = search.standings if title.is_defended else []
     for structure in field:
         search.progress(structure.name)
@@ -126,11 +127,13 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
         if not (cascade or _is_evident(trial, title.trial, proposal, contest)):
             continue
         loss = title.credited(structure, proposal, trial)
-        behind = loss + _CLEAR + np.sqrt(trial.correlation_time / trial.samples) - to_beat
+        behind = (
+            max(loss - to_beat, trial.fitted_loss - to_fit) + _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
+        )
         score = lead + behind if to_beat < np.inf else 0.0
         standings = [*standings, (structure.name, proposal.size, trial.rmse, score)]
         if behind < 0 or to_beat == np.inf:
-            winner, to_beat, lead = candidate, loss, score
+            winner, to_beat, to_fit, lead = candidate, loss, trial.expected_loss(0.0), score
     standings = [(name, size, float(rmse), float(score - lead)) for name, size, rmse, score in standings]
     search.standings = sorted(standings, key=lambda entry: entry[-1])
     if winner is None or winner is cascade:

@@ -2,7 +2,7 @@
 
 A network can fit drift as well as it fits a plant, and then fails on the next record. So where the error holds few
 independent samples, scouts are first fitted to the whitened error, which drift hardly enters. Only if they predict
-clearly better than the linear model is the race run on the free run's error.
+clearly better than the linear model, or leave no slow error, is the race run on the free run's error.
 """
 
 from functools import cached_property
@@ -76,6 +76,8 @@ class Scouting(NamedTuple):
     scouts: list[Trainee]
     left: TrainingSet
     gain: float
+    is_clear: bool
+    """Whether the gain is large, or the errors so fast that they hold no drift. White noise keeps any gain small."""
 
 
 class Race:
@@ -113,9 +115,10 @@ class Race:
         for most, share in (len(scouts), 1.0), (MOST_MEMBERS, 0.5):
             scouts = self._heat(scouts[:most], share * work)
             errors = np.mean([it.errors for it in _members(scouts)], axis=0)
-            if (gain := linear - data.prediction_loss(errors)) > _CLEAR_GAIN:
+            gain, is_fast = linear - data.prediction_loss(errors), data.count > _AMPLE / 2 * correlation_time(errors)
+            if is_clear := gain > _CLEAR_GAIN or (is_fast and gain > chance_gain(self.size, data.count)):
                 break
-        return Scouting(scouts, data.with_outputs(errors), gain)
+        return Scouting(scouts, data.with_outputs(errors), gain, is_clear)
 
     @cached_property
     def _is_ample(self) -> bool:
@@ -130,12 +133,12 @@ class Race:
     @property
     def may_gain_clearly(self) -> bool:
         """The same, by so much that the race would go on from its scouts to the free run."""
-        return self.is_promising and (self._is_ample or self.scouting.gain >= _CLEAR_GAIN)
+        return self.is_promising and (self._is_ample or self.scouting.is_clear)
 
     def run(self, rival: float = np.inf) -> Committee | None:
         """The committee; None as soon as it is plain that none will come near the `rival` loss."""
         scouts = [] if self._is_ample else self.scouting.scouts
-        if scouts and self.scouting.gain < _CLEAR_GAIN:
+        if scouts and not self.scouting.is_clear:
             return self._committee(scouts)
         field = [it.successor(whitened(it.model, it.data), it.data, noise_order=0) for it in scouts[:FOLDS]]
         for number, (share, most, behind) in enumerate(_HEATS):
