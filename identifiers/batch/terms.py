@@ -250,7 +250,7 @@ def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
 
 def could_follow_noise(bench: Workbench, leader: Candidate) -> bool:
     """Whether the residual is worth few samples, or may hide a faint drift that competes with a slow input."""
-    if bench.criterion.independent < FEW_INDEPENDENT:
+    if bench.count < FEW_INDEPENDENT * bench.inflation:
         return True
     if not (bench.inflation > COLOURED and bench.input_dwell > DWELL):
         return False

@@ -4,6 +4,7 @@ import dataclasses
 import operator
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
+from math import sqrt
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT, Criterion
-from ..core.dependence import dwell
+from ..core.dependence import dwell, inflation
 from ..core.dither import Dither
 from ..core.filters import Integrating
 from ..core.least_squares import minimise
@@ -188,8 +189,12 @@ class Workbench:
 
     @cached_property
     def criterion(self) -> Criterion:
-        """The criterion for these records."""
-        return Criterion(self.count, self.inflation, self.records.is_complex)
+        """The criterion for these records. A slow residual says less of a model only as far as y is slow too.
+
+        What counts is Σ ρₑ·ρᵧ over the lags (Bartlett, 1935), which is at most the geometric mean of their inflations.
+        """
+        of_y = max(inflation(y - np.nanmean(y)) for y in self.joined.y) if self.inflation > 1 else 1.0
+        return Criterion(self.count, min(self.inflation, sqrt(self.inflation * of_y)), self.records.is_complex)
 
     def score(self, candidate: Candidate) -> float:
         """Lower is better. The noise model's coefficients count too, and so do the states that a loop needs at rest."""

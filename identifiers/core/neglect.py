@@ -31,7 +31,8 @@ def neglected(residual: Array, inputs: Array, predicted: Array, noise_order: int
     white = noise.whitened(residual - np.nanmean(residual))
     if np.count_nonzero(~(gaps := np.isnan(white))) < _SAMPLES_PER_TEST * _REACHES[0]:
         return 0.0
-    families = (noise.apply(rows, gaps)[0] for u in inputs for rows in _effects(u, np.nan_to_num(predicted)))
+    predicted = np.nan_to_num(predicted)
+    families = [_forces(predicted), *(noise.apply(rows, gaps)[0] for u in inputs for rows in _effects(u, predicted))]
     return max(*(explained(rows, white) for rows in families), *(_echoes(white, u) for u in inputs))
 
 
@@ -44,6 +45,13 @@ def _echoes(white: Array, u: Array) -> float:
     variances = np.array([known[lag:] ** 2 @ innovations[:-lag] ** 2 for lag in lags])
     sums = np.cumsum(scores / np.where(variances > 0, variances, np.inf))
     return max(deviate(sums[reach - 1], reach) for reach in reaches)
+
+
+def _forces(predicted: Array) -> Array:
+    """Of nonlinear springs and dampers. They need no filter: whitening the residual undoes the plant's resonance."""
+    x, v = _standardised(np.array([predicted, predicted - np.roll(predicted, 1)]))
+    forces = np.array([x, v, x * np.abs(x), v * np.abs(v), x * x * v])
+    return np.vstack([np.roll(forces, lag, axis=1) for lag in (0, _FAST, 2 * _FAST)])
 
 
 def _effects(u: Array, predicted: Array) -> Iterator[Array]:

@@ -104,6 +104,8 @@ def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
     only_drifts = (
         not shares_poles and filters > _FEW_FILTERS and contest.linear.drifts and not contest.race.may_gain_clearly
     )
+    if only_drifts and len(search.records.outputs) == 1:  # each input may need a lag of its own, which is no sharing
+        return cascades[:1]
     return [] if shares_poles or only_drifts else cascades
 
 
@@ -161,18 +163,22 @@ class _Title:
 
     @cached_property
     def expected_loss(self) -> float:
-        """With Akaike's optimism for filters alone. Curves are chosen among many, so those pay the Bayesian price."""
+        """With Akaike's optimism for filters alone. Curves are chosen among many, so those pay the Bayesian price.
+
+        One that leaves nothing is forgiven a start that is somewhat harder to find.
+        """
         if not self._holder:
             return np.inf
         independent = max(self._contest.count / self.trial.correlation_time, LEAST_INDEPENDENT * self._bench.coloured)
         price = max(np.log(independent), 2) if curves_of(self._holder.graph) else 2
-        return self.trial.expected_loss(price * self._holder.size / independent)
+        trial = self.trial._replace(loss=self.trial.loss - self.leaves_nothing * 2 * np.log(terms.ASTRAY))
+        return trial.expected_loss(price * self._holder.size / independent)
 
     @cached_property
     def _neglects(self) -> bool:
         return self._holder is not None and terms.neglect(self._bench, self._holder) > EVIDENT
 
-    @property
+    @cached_property
     def leaves_nothing(self) -> bool:
         """Whether the cascade leaves next to nothing, or noise: white, or so fast that any dependence would show.
 
@@ -249,7 +255,8 @@ def _with_best_start(bench: Workbench, winner: Candidate) -> terms.Judged:
         still, allowed = short.but(at_rest=True), np.exp(2 * _CLEAR) * winner.error + EXACT
         resting = still.fit(winner._replace(graph=graph, states={}), 0)
         if resting.error > allowed and cast(Structure, winner.rules).is_linear and winner.size <= _SMALL:
-            resting = still.fit(resting, 10, 0.3, centring(graph))._replace(size=winner.size)
+            graph = restated(still.fit(resting, 10, 0.3, centring(graph)), bench.but(at_rest=True))
+            resting = still.fit(resting._replace(graph=graph), 0)
         if resting.error < allowed:
             return bench.but(at_rest=True), resting
     return bench, winner
