@@ -142,6 +142,12 @@ def filtered(b: Any, a: Any, signals: Array) -> Array:
     return np.asarray(lfilter(b, a, signals))
 
 
+def lagged(signals: Array, time_constant: float) -> Array:
+    """The signals through a lag of unit gain, from rest."""
+    pole = np.exp(-1 / time_constant)
+    return filtered([1 - pole], [1, -pole], signals)
+
+
 _ENDLESS_GAIN = 1e9
 """Between standardised signals, a static gain that only a pole within rounding of 1 gives."""
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from .dependence import deviate, explained
-from .filters import filtered
+from .filters import lagged
 from .whitening import Whitener
 
 _MOST_TESTED, _SAMPLES_PER_TEST = 8000, 8
@@ -59,15 +59,10 @@ def _effects(u: Array, predicted: Array) -> Iterator[Array]:
     changes with the level; and a gain that adapts. Each passes through lags, as it would through a plant."""
     levels = _standardised(np.array([np.roll(u, 1), predicted]))
     lead = levels[0] - np.sign(levels[0] @ levels[1]) * levels[1]
-    rates = _standardised(np.vstack([levels - _lagged(levels, _FAST), levels - _lagged(levels, _MIDDLING), lead]))
-    factors = levels, rates[:2], _standardised(_lagged(levels, _SLOW))
+    rates = _standardised(np.vstack([levels - lagged(levels, _FAST), levels - lagged(levels, _MIDDLING), lead]))
+    factors = levels, rates[:2], _standardised(lagged(levels, _SLOW))
     for family in np.abs(rates), np.tanh(_SHARP * rates), *(np.vstack(levels[:, np.newaxis] * it) for it in factors):
-        yield np.vstack([_lagged(_standardised(family), it) for it in (_FAST, _MIDDLING)])
-
-
-def _lagged(rows: Array, time_constant: float) -> Array:
-    pole = np.exp(-1 / time_constant)
-    return filtered([1 - pole], [1, -pole], rows)
+        yield np.vstack([lagged(_standardised(family), it) for it in (_FAST, _MIDDLING)])
 
 
 def _standardised(rows: Array) -> Array:

@@ -24,7 +24,7 @@ from ..core.objective import MAX_UNKNOWNS
 from ..core.outliers import with_gaps
 from ..core.regressors import moved
 from ..core.whitening import Whitener
-from .frame import Units
+from .frame import MARGIN, Units
 from .search import POOR, Search, Structure
 
 _LONG_LAG = 8
@@ -75,7 +75,9 @@ class Contest:
         self.search = search
         lags = search.frame.lags.min(axis=0)
         self._delays = np.where(lags >= _LONG_LAG, lags, 0)
-        self.lagging_states = int((search.frame.lags - self._delays).max(axis=0).sum())
+        self.lagging_states = int(
+            (search.frame.lags - self._delays + MARGIN * (search.frame.lags + search.frame.shift > 0)).max(axis=0).sum()
+        )
         """How many states may serve only to delay an input."""
 
     @cached_property

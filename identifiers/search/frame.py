@@ -6,14 +6,12 @@ import numpy as np
 
 from ...blocks import Affine
 from ...blocks.arrays import Array
-from ..batch.linear_fits import joint_shares, rational_fits, simplest
-from ..core.delay import MOST_CORRELATED, MOST_REGRESSED, Lag, matched_lags, proposed_delays
-from ..core.filters import filtered
+from ..core.delay import MOST_CORRELATED, Lag, matched_lags, proposed_delays
 from ..core.normalisation import standardiser
 from ..core.outliers import false_spikes, with_gaps
 from ..core.records import Record, Records
-from ..core.regressors import moved
 from ..core.starting_state import starts_quietly
+from .joint_delays import delays_of_each
 
 LEAST_SAMPLES = 20
 
@@ -91,7 +89,7 @@ class Standardised:
         """Outputs by inputs: delays that are not negative, and then others if an output seems to lead its inputs."""
         if self.records.has_several_channels:
             u, y = self._screened.joined()
-            delays = np.array([_delays_of_each(u[:, :MOST_CORRELATED], row[:MOST_CORRELATED]) for row in y])
+            delays = np.array([delays_of_each(u[:, :MOST_CORRELATED], row[:MOST_CORRELATED], MARGIN) for row in y])
             return [delays.clip(0), delays] if (delays.max(axis=1) < 0).any() else [delays.clip(0)]
         return [np.array([[delay]]) for delay in proposed_delays(self._screened.pairs())]
 
@@ -152,20 +150,3 @@ def _input_map(u: Array, is_complex: bool) -> Affine:
 
 def _mapped(maps: list[Affine], rows: Array, kind: type) -> Array:
     return np.array([each(row) for each, row in zip(maps, rows, strict=True)], kind)
-
-
-def _delays_of_each(inputs: Array, y: Array) -> list[int]:
-    """The delay from each input. A strong input hides a weak one, so each is sought again without the others."""
-    delays, shares = [0] * len(inputs), joint_shares(inputs, y)
-    for _ in range(min(len(inputs), 3)):
-        for i, u in enumerate(inputs):
-            rest = y - shares.sum(axis=0) + shares[i]
-            delays[i] = proposed_delays([(u, rest)])[-1]
-            late = moved(u, max(delays[i] - MARGIN, 0))
-            share = np.zeros(len(u))
-            for x in (late, np.abs(late) - np.abs(late).mean()):
-                stop = max(delays[i], 0) + MOST_REGRESSED
-                fit = simplest(rational_fits(x[:stop], (rest - share)[:stop], 2), min(len(u), stop))
-                share += filtered(fit.b, fit.a, x)
-            shares[i] = min(shares[i], share, key=lambda it: np.nanvar(rest - it))
-    return delays

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from ...blocks import Process
+from ...blocks import Delay, Process
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch.candidate import Candidate
@@ -210,9 +210,8 @@ def delays_of(model: Graph, names: Records | Graph | None = None) -> dict[tuple[
             wires.add_edge(netlist.sources[node.path][0], netlist.taps[node.path], weight=process.delay)
             continue
         for (output, source), is_direct in np.ndenumerate(node.block.feedthrough_matrix()):
-            wires.add_edge(
-                node.sources[source], node.targets[output], weight=getattr(node.block, "delay", 1 - is_direct)
-            )
+            late = node.block.samples if isinstance(node.block, Delay) else getattr(node.block, "delay", 1 - is_direct)
+            wires.add_edge(node.sources[source], node.targets[output], weight=late)
     found: dict[tuple[str, str], int] = {}
     for u, tap in zip(names.inputs, model.inputs, strict=True):
         wires.add_node(netlist.wire(tap))
