@@ -141,7 +141,10 @@ def _spreads(objective: Objective, state: list[Array], inputs: Array) -> Array:
 
 
 def _precision(objective: Objective, rest: Array, inputs: Array, errors: Array) -> Array:
-    """P, such that xᵀ·P·x = Σ|d[k]|²/(k·V) to first order in the state's departure x from `rest`."""
+    """P, such that xᵀ·P·x = Σ|d[k]|²/(k·V) to first order in the state's departure x from `rest`.
+
+    Half of it is for each block's own transient, or else those of parallel blocks could be huge and all but cancel.
+    """
     grams, memory = np.zeros((len(errors), len(rest), len(rest))), objective.model.memory()
     variances = _spreads(objective, objective.model.rest, inputs) ** 2 + errors**2
     for chunks in objective.model.chunks(rest, list(inputs), inputs.shape[1]):
@@ -151,4 +154,6 @@ def _precision(objective: Objective, rest: Array, inputs: Array, errors: Array) 
             gram[np.ix_(columns, columns)] += (rows.conj() @ rows.T).real
         if chunks[0].start > memory and (grams.diagonal(0, 1, 2) <= (1 + _FADED) * before).all():
             break
+    paths = np.array([path for path, *_ in objective.model.state_names])
+    grams *= np.where(paths[:, np.newaxis] == paths, 1.0, 0.5)
     return np.asarray(np.nan_to_num(np.tensordot(1 / np.where(variances > 0, variances, 1), grams, 1)))
