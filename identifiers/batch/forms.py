@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...blocks import Offset
 from ...blocks.arrays import Array
 from ..core.dependence import DWELL
 from ..core.filters import (
@@ -98,8 +99,17 @@ def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
         else:
             continue
         if candidate.rules.admits(path, other):
-            candidate = bench.best(candidate, bench.fit(bench.started(candidate.restarted(path, other)), 10, 0.1))
+            candidate = bench.best(candidate, bench.fit(_started(bench, candidate, path, other), 10, 0.1))
     return candidate
+
+
+def _started(bench: Workbench, candidate: Candidate, path: str, form: Filter) -> Candidate:
+    """The candidate with another filter. The offsets take over any level that an integrator has held."""
+    changed = bench.started(candidate.restarted(path, form))
+    if bench.at_rest or not isinstance(candidate.graph[path], Integrating):
+        return changed
+    shapes = [name for name, block in changed.graph.blocks.items() if not isinstance(block, Offset)]
+    return bench.fit(changed, 4, 0.3, [*shapes, *candidate.rules.frozen])
 
 
 def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: float = 0.0) -> Candidate:
@@ -118,7 +128,7 @@ def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: flo
                     filter_of(b[delay] * product([*zeros[:i], *zeros[i + 1 :]]), product(left), keeps), delay
                 )
                 if candidate.rules.admits(path, form):
-                    trial = bench.fit(bench.started(candidate.restarted(path, form)), 6, 0.1)
+                    trial = bench.fit(_started(bench, candidate, path, form), 6, 0.1)
                     if bench.score(trial) < bench.score(candidate) + leeway * bench.criterion.parameter_cost:
                         return without_cancelling_pairs(bench, trial, leeway)
     return candidate
