@@ -43,6 +43,9 @@ ASTRAY = 2
 _FEW_STEPS = 12
 """As many as someone makes by hand, having seen the plant at rest."""
 
+_FAR_SLOWER = 10
+"""In `inflation`."""
+
 _FOLDS = 4
 
 TELLING = 0.2
@@ -163,7 +166,7 @@ def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = Fal
 def neglect(bench: Workbench, candidate: Candidate) -> float:
     """The strongest evidence that the candidate lacks a mode or nonlinear dynamics."""
     (inputs, outputs), residuals = bench.joined, bench.weighted_residuals(candidate)
-    residuals[:, bench.records.joins] = np.nan
+    residuals[:, bench.records.joins % outputs.shape[1]] = np.nan
     pairs = zip(residuals, outputs - bench.residuals(candidate), strict=True)
     return max(neglected(residual, inputs, predicted, NOISE_ORDER) for residual, predicted in pairs)
 
@@ -238,7 +241,7 @@ def mean_drift(bench: Workbench, leader: Candidate) -> Array:
     """
     if bench.at_rest or not bench.drifts or leader.integrates:
         return np.zeros(len(bench.records.outputs))
-    return np.nan_to_num(np.nanmean(bench.but(drifts=False).residuals(leader), axis=1))
+    return np.asarray(np.nan_to_num(np.nanmean(bench.but(drifts=False).residuals(leader), axis=1)))
 
 
 def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
@@ -255,6 +258,15 @@ def could_follow_noise(bench: Workbench, leader: Candidate) -> bool:
     if not (bench.inflation > COLOURED and bench.input_dwell > DWELL):
         return False
     return any(rms(np.diff(row)) ** 2 / 2 > _WHITE_SHARE * rms(row) ** 2 for row in bench.residuals(leader))
+
+
+def outlasts_the_response(bench: Workbench, leader: Candidate) -> bool:
+    """Whether the residual is far slower than the leader's output, as a model's own error seldom is."""
+    if bench.count > FEW_INDEPENDENT * bench.inflation and not bench.coloured:
+        return False
+    residuals = bench.residuals(leader)
+    pairs = zip(residuals, bench.joined.y - residuals, strict=True)
+    return all(inflation(residual) > _FAR_SLOWER * inflation(y - np.nanmean(y)) for residual, y in pairs)
 
 
 def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:

@@ -189,12 +189,16 @@ class Workbench:
 
     @cached_property
     def criterion(self) -> Criterion:
-        """The criterion for these records. A slow residual says less of a model only as far as y is slow too.
+        """The criterion for these records."""
+        return self.criterion_for(self.inflation)
+
+    def criterion_for(self, of_residual: float) -> Criterion:
+        """That for a residual of this `inflation`. A slow one says less of a model only as far as y is slow too.
 
         What counts is Σ ρₑ·ρᵧ over the lags (Bartlett, 1935), which is at most the geometric mean of their inflations.
         """
-        of_y = max(inflation(y - np.nanmean(y)) for y in self.joined.y) if self.inflation > 1 else 1.0
-        return Criterion(self.count, min(self.inflation, sqrt(self.inflation * of_y)), self.records.is_complex)
+        of_y = max(inflation(y - np.nanmean(y)) for y in self.joined.y) if of_residual > 1 else 1.0
+        return Criterion(self.count, min(of_residual, sqrt(of_residual * of_y)), self.records.is_complex)
 
     def score(self, candidate: Candidate) -> float:
         """Lower is better. The noise model's coefficients count too, and so do the states that a loop needs at rest."""

@@ -71,7 +71,7 @@ def _by_matching(inputs: Array, y: Array) -> list[tuple[Lag, Array, Array]]:
             rest = white - filtered(noise, 1, shares.sum(axis=0) - shares[i])
             lag = matched_lags(x := filtered(noise, 1, u), rest)[0]
             responses[i], lags[i] = _responses(u, lag), (lag, x, rest)
-            terms = ((row, 0, 1) for row in np.vstack(filtered(noise, 1, responses)))
+            terms = ((row, 0, 1) for row in np.concatenate(filtered(noise, 1, responses)))
             weights = regression(white, *terms).solve_with_ridge(1e-6)[:-1]
             shares = np.einsum("ij,ijk->ik", weights.reshape(len(inputs), -1), responses)
     return [*lags.values()]

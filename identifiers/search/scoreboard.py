@@ -105,7 +105,7 @@ class Scoreboard:
         if not (self.found and self.bench.coloured) or self.feedback:
             return False
         self._simplify()
-        if self._leads_linearly() and terms.foresight(self.bench, self.leader()) > 1:
+        if self._may_leave_noise() and terms.foresight(self.bench, self.leader()) > 1:
             return False
         self._predictor = self.bench, self.leader()
         self._adopt(*terms.as_simulation(*self._predictor), 8)
@@ -117,6 +117,10 @@ class Scoreboard:
 
     def _leads_linearly(self) -> bool:
         return cast(Contender, self.leader().rules).is_linear
+
+    def _may_leave_noise(self) -> bool:
+        """A linear model is sure enough of its errors to call the rest noise. Others, as a rule, wait for `finish`."""
+        return self._leads_linearly() or terms.outlasts_the_response(self.bench, self.leader())
 
     def offer(self, candidate: Candidate) -> Candidate:
         """Keep the candidate if it is the best of its structure. Returns it on the terms that then hold."""
@@ -134,11 +138,10 @@ class Scoreboard:
         return self.found[candidate.rules]
 
     def _with_start_and_noise(self) -> terms.Judged:
-        """Only a linear model is sure enough of its own errors to call the rest noise. Others wait for `finish`."""
         bench, leader = self.bench, self.leader()
         if self.feedback and not bench.coloured:
             bench, leader = terms.as_prediction(bench, leader)
-        may_be_noise = self._leads_linearly() and self._predictor is None
+        may_be_noise = self._predictor is None and self._may_leave_noise()
         judged, leader = terms.with_noise_model(bench, leader) if may_be_noise else (bench, leader)
         bench, leader = terms.with_best_start(judged, leader)
         if bench is not judged and may_be_noise:

@@ -11,7 +11,6 @@ from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch.candidate import Candidate
 from ..batch.terms import foresight, input_dependence
-from ..core.criterion import Criterion
 from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation
 from ..core.records import Records
 from .challenge import MOST_FILTERS, cascades_worth_trying
@@ -231,7 +230,7 @@ def evidence(search: Search) -> float:
         return 0.0
     bench, leader = search.bench, search.leader()
     (u, y), residuals = bench.joined, bench.residuals(leader)
-    criterion = Criterion(bench.count, float(np.mean([*map(inflation, residuals)])), bench.records.is_complex)
+    criterion = bench.criterion_for(float(np.mean([*map(inflation, residuals)])))
     share = np.exp(
         np.mean(np.log((np.nanmean(np.abs(residuals) ** 2, axis=1) + 1e-300) / (np.nanvar(y, axis=1) + 1e-300)))
     )
