@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...blocks import Offset
+from ...blocks import Affine, Offset
 from ...blocks.arrays import Array
 from ..core.dependence import DWELL
 from ..core.filters import (
@@ -24,7 +24,7 @@ from ..core.filters import (
     truncated,
 )
 from ..core.regressors import regression
-from .candidate import LONGEST, MOST_POLES, Candidate
+from .candidate import LONGEST, MOST_POLES, Candidate, curves_of
 from .linear_fits import stable
 from .workbench import Workbench
 
@@ -104,10 +104,14 @@ def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
 
 
 def _started(bench: Workbench, candidate: Candidate, path: str, form: Filter) -> Candidate:
-    """The candidate with another filter. The offsets take over any level that an integrator has held."""
+    """The candidate with another filter. The curves and offsets take over any level that an integrator has held."""
     changed = bench.started(candidate.restarted(path, form))
     if bench.at_rest or not isinstance(candidate.graph[path], Integrating):
         return changed
+    before, after = bench.inputs(candidate), bench.inputs(changed)
+    curves = {name: it for name, it in curves_of(changed.graph).items() if name not in candidate.rules.frozen}
+    shifts = {name: np.nan_to_num(np.mean(before[name] - after[name])) for name in curves}
+    changed = changed.changed({name: curves[name].transformed(Affine(1, it)) for name, it in shifts.items() if it})
     shapes = [name for name, block in changed.graph.blocks.items() if not isinstance(block, Offset)]
     return bench.fit(changed, 4, 0.3, [*shapes, *candidate.rules.frozen])
 

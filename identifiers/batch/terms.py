@@ -43,9 +43,6 @@ ASTRAY = 2
 _FEW_STEPS = 12
 """As many as someone makes by hand, having seen the plant at rest."""
 
-_FAR_SLOWER = 10
-"""In `inflation`."""
-
 _FOLDS = 4
 
 TELLING = 0.2
@@ -258,15 +255,6 @@ def could_follow_noise(bench: Workbench, leader: Candidate) -> bool:
     if not (bench.inflation > COLOURED and bench.input_dwell > DWELL):
         return False
     return any(rms(np.diff(row)) ** 2 / 2 > _WHITE_SHARE * rms(row) ** 2 for row in bench.residuals(leader))
-
-
-def outlasts_the_response(bench: Workbench, leader: Candidate) -> bool:
-    """Whether the residual is far slower than the leader's output, as a model's own error seldom is."""
-    if bench.count > FEW_INDEPENDENT * bench.inflation and not bench.coloured:
-        return False
-    residuals = bench.residuals(leader)
-    pairs = zip(residuals, bench.joined.y - residuals, strict=True)
-    return all(inflation(residual) > _FAR_SLOWER * inflation(y - np.nanmean(y)) for residual, y in pairs)
 
 
 def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:

@@ -17,7 +17,7 @@ from ..batch.taming import tamed
 from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
 from ..core.dependence import DWELL, EVIDENT, TINGED
-from ..core.filters import Filter
+from ..core.filters import Filter, time_constant
 from .frame import Frame
 from .knowledge import Knowledge
 
@@ -63,7 +63,7 @@ class Scoreboard:
         self.standings: list[tuple[str, float, float, float]] = []
         """Once finished: each contender's name, size, free-run RMSE and score less the winner's."""
         self._predictor: terms.Judged | None = None
-        self._revisions = 0
+        self._revisions, self._slowest_error = 0, 1.0
         self._verdict: tuple[Candidate, bool] | None = None
 
     def rank(self, candidate: Candidate) -> float:
@@ -119,8 +119,19 @@ class Scoreboard:
         return cast(Contender, self.leader().rules).is_linear
 
     def _may_leave_noise(self) -> bool:
-        """A linear model is sure enough of its errors to call the rest noise. Others, as a rule, wait for `finish`."""
-        return self._leads_linearly() or terms.outlasts_the_response(self.bench, self.leader())
+        """A linear model is sure enough of its errors to call the rest noise. So is any under a fast input, where its
+        own errors would be fast too, and show. Others wait for `finish`."""
+        return self._leads_linearly() or self.bench.input_dwell <= DWELL
+
+    def _may_chase_a_drift(self) -> bool:
+        """Whether models of a fast input were judged by their free run, beside a slow error or with a slow mode."""
+        bench = self.bench
+        if not self.found or bench.coloured or bench.records.is_complex or bench.input_dwell > DWELL:
+            return False
+        leader = self.leader()
+        slowest = max([self._slowest_error * self.is_worth(1), *map(time_constant, leader.filters.values())])
+        is_slow = slowest > max(bench.count / terms.FEW_INDEPENDENT, DWELL)
+        return is_slow and not leader.rules.is_finished and leader.error > EXACT
 
     def offer(self, candidate: Candidate) -> Candidate:
         """Keep the candidate if it is the best of its structure. Returns it on the terms that then hold."""
@@ -135,6 +146,7 @@ class Scoreboard:
             self._adopt(bench, leader, 4 * is_stale)
             self._adopt(*tamed(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
             self.bench = terms.with_inflation(self.bench, self.found[leader.rules])
+            self._slowest_error = max(self._slowest_error, self.bench.inflation)
         return self.found[candidate.rules]
 
     def _with_start_and_noise(self) -> terms.Judged:

@@ -14,7 +14,7 @@ from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
 from ..batch.refinement import refined, revised_filters
 from ..core.criterion import EXACT
-from ..core.dependence import TINGED
+from ..core.dependence import EVIDENT, TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
 from ..core.records import Record, Records
 from .frame import Frame, Units
@@ -179,6 +179,21 @@ class Search(Scoreboard):
         field = [it for it in among or self.structures.values() if self.knowledge.structure in (None, it.name)]
         if self.knowledge.structure is None and moves_once(self.records):
             field = [it for it in field if it.is_linear]
+        self._halve(field)
+        if self._may_chase_a_drift():
+            self._halve_by_prediction(field)
+
+    def _halve_by_prediction(self, field: list[Structure]) -> None:
+        """Search again for the best predictor, and keep it if it leaves nothing but noise."""
+        before = self.bench, dict(self.found), self._predictor
+        self._adopt(*terms.as_prediction(self.bench, self.leader()), 4)
+        self._refined.clear()
+        self._explored.clear()
+        self._halve(field)
+        if not self.bench.coloured or terms.input_dependence(self.bench, self.leader()) > EVIDENT:
+            self.bench, self.found, self._predictor = before
+
+    def _halve(self, field: list[Structure]) -> None:
         has_stalled = False
         for effort, behind in enumerate(_CONTENDERS):
             before = self.leader() if self.found else None
