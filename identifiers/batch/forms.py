@@ -104,9 +104,9 @@ def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
 
 
 def _started(bench: Workbench, candidate: Candidate, path: str, form: Filter) -> Candidate:
-    """The candidate with another filter. The curves and offsets take over any level that an integrator has held."""
+    """The candidate with another filter. The curves and offsets take over any level that a slow mode has held."""
     changed = bench.started(candidate.restarted(path, form))
-    if bench.at_rest or not isinstance(candidate.graph[path], Integrating):
+    if bench.at_rest or not (bench.coloured or isinstance(candidate.graph[path], Integrating)):
         return changed
     before, after = bench.inputs(candidate), bench.inputs(changed)
     curves = {name: it for name, it in curves_of(changed.graph).items() if name not in candidate.rules.frozen}
@@ -114,6 +114,14 @@ def _started(bench: Workbench, candidate: Candidate, path: str, form: Filter) ->
     changed = changed.changed({name: curves[name].transformed(Affine(1, it)) for name, it in shifts.items() if it})
     shapes = [name for name, block in changed.graph.blocks.items() if not isinstance(block, Offset)]
     return bench.fit(changed, 4, 0.3, [*shapes, *candidate.rules.frozen])
+
+
+def _parted(factors: list[Array]) -> Iterator[tuple[Array, list[Array]]]:
+    """Each factor, then each two of first order, with the others. Near 1, a real pair is much like a complex one."""
+    for count in 1, 2:
+        for some in itertools.combinations(range(len(factors)), count):
+            if len(part := product([factors[i] for i in some])) <= 3:
+                yield part, [it for i, it in enumerate(factors) if i not in some]
 
 
 def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: float = 0.0) -> Candidate:
@@ -124,13 +132,14 @@ def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: flo
     for path, block in candidate.filters.items():
         (b, a), delay = coefficients(block), block.delay
         zeros, poles = factors_of(b), factors_of(a) + [np.array([1.0, -1])] * isinstance(block, Integrating)
-        for (i, zero), (j, pole) in itertools.product(enumerate(zeros), enumerate(poles)) if _is_slow(block) else ():
+        pairs = itertools.product(_parted(zeros), _parted(poles)) if _is_slow(block) else ()
+        for (zero, other_zeros), (pole, other_poles) in pairs:
             if len(zero) == len(pole) and np.abs(zero - pole).max() < _CANCELS and abs(pole[-1]) > 1 - 1 / _SLOW:
-                left = [it for it in (*poles[:j], *poles[j + 1 :]) if it.sum()]
-                keeps = block if pole.sum() else None
-                form = delayed(
-                    filter_of(b[delay] * product([*zeros[:i], *zeros[i + 1 :]]), product(left), keeps), delay
+                left, keeps = (
+                    [it for it in other_poles if it.sum()],
+                    block if any(not it.sum() for it in other_poles) else None,
                 )
+                form = delayed(filter_of(b[delay] * product(other_zeros), product(left), keeps), delay)
                 if candidate.rules.admits(path, form):
                     trial = bench.fit(_started(bench, candidate, path, form), 6, 0.1)
                     if bench.score(trial) < bench.score(candidate) + leeway * bench.criterion.parameter_cost:

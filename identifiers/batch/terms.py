@@ -236,7 +236,7 @@ def mean_drift(bench: Workbench, leader: Candidate) -> Array:
 
     A record that starts in motion has no first level to return to, and its mean is the best guess at the next one's.
     """
-    if bench.at_rest or not bench.drifts or leader.integrates:
+    if bench.at_rest or not bench.coloured or leader.integrates or bench.records.is_complex:
         return np.zeros(len(bench.records.outputs))
     return np.asarray(np.nan_to_num(np.nanmean(bench.but(drifts=False).residuals(leader), axis=1)))
 

@@ -61,7 +61,11 @@ def _effects(u: Array, predicted: Array) -> Iterator[Array]:
     lead = levels[0] - np.sign(levels[0] @ levels[1]) * levels[1]
     rates = _standardised(np.vstack([levels - lagged(levels, _FAST), levels - lagged(levels, _MIDDLING), lead]))
     factors = levels, rates[:2], _standardised(lagged(levels, _SLOW))
-    for family in np.abs(rates), np.tanh(_SHARP * rates), *(np.concatenate(levels[:, np.newaxis] * it) for it in factors):
+    for family in (
+        np.abs(rates),
+        np.tanh(_SHARP * rates),
+        *(np.concatenate(levels[:, np.newaxis] * it) for it in factors),
+    ):
         yield np.vstack([lagged(_standardised(family), it) for it in (_FAST, _MIDDLING)])
 
 

@@ -176,7 +176,8 @@ class _Title:
 
     @cached_property
     def _neglects(self) -> bool:
-        return self._holder is not None and terms.neglect(self._bench, self._holder) > EVIDENT
+        holder, is_open = self._holder, not self._contest.search.feedback
+        return holder is not None and is_open and terms.neglect(self._bench, holder) > EVIDENT
 
     @cached_property
     def leaves_nothing(self) -> bool:
@@ -204,16 +205,17 @@ class _Title:
         search, bench, holder = self._contest.search, self._bench, self._holder
         if not holder or search.feedback or not bench.coloured or moves_once(search.records) or self.runs_astray:
             return bool(holder and search.feedback)
-        if self._neglects:
-            return False
         return self.trial.rmse < 1 or (not holder.integrates and terms.foresight(bench, holder) > _FAR_SIGHTED)
 
     def _chance(self, freedom: int) -> float:
+        """What a challenger must gain in prediction. If the cascade plainly lacks something, it need only keep up."""
+        if self._neglects:
+            return -terms.TELLING
         return chance_gain(freedom - (self._holder.size if self._holder else 0), self._contest.count)
 
     def admits(self, structure: Challenger) -> bool:
         """Against a cascade that leaves noise, a network's scouts must get half of the way that it has to go."""
-        if structure.is_linear or not self._leaves_noise:
+        if structure.is_linear or not self._leaves_noise or self._neglects:
             return True
         gain = self.trial.prediction_loss - self._contest.scouted_loss
         return gain > 0 and gain > self._chance(self._contest.race.size) / 2
@@ -227,11 +229,8 @@ class _Title:
         if not self._leaves_noise:
             return loss
         contest = self._contest
-        best = (
-            contest.forced_loss(proposal.graph)
-            if structure.is_linear
-            else min(trial.prediction_loss, contest.scouted_loss)
-        )
+        best = contest.forced_loss(proposal.graph) if structure.is_linear else trial.prediction_loss
+        best = best if structure.is_linear or self._neglects else min(best, contest.scouted_loss)
         if self.trial.prediction_loss - best > self._chance(proposal.freedom):
             return loss
         return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss)

@@ -16,7 +16,7 @@ from ..batch.network.linear import ORDERS, LinearSearch, initial_samples
 from ..batch.network.model import Realisation
 from ..batch.network.race import Race
 from ..batch.network.training_set import TrainingSet, correlation_time
-from ..batch.terms import NOISE_ORDER, prepared
+from ..batch.terms import NOISE_ORDER, mean_drift, prepared
 from ..batch.workbench import Workbench
 from ..core.dependence import slow_noise
 from ..core.identifier import simulate
@@ -154,11 +154,14 @@ class Contest:
         """Judge a candidate that has the starting states of this workbench, or else y's mean."""
         halves = [pair for half in self.records.excerpt(JUDGED_SAMPLES).halves() for pair in half.records()]
         heads = bench.heads(JUDGED_SAMPLES)
-        residuals = heads.residuals(candidate) if candidate else heads.joined.y
+        level = mean_drift(heads, candidate) if candidate else np.zeros(len(heads.records.outputs))
+        residuals = (heads.residuals(candidate) if candidate else heads.joined.y) - level[:, np.newaxis] * (
+            not bench.drifts
+        )
         sizes = np.nan_to_num([rms(row) for row in residuals], nan=1.0, posinf=1.0)
         noise = slow_noise(sizes, residuals)
         model = candidate and (restated(candidate, bench) if candidate.integrates else candidate.graph)
-        errors = [self._run(model, u, y, noise) if model else y for u, y in halves]
+        errors = [self._run(model, u, y - level, noise) if model else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
         inputs, misses = (np.split(side.T, heads.records.joins) for side in (heads.joined.u, residuals))
         fitted = TrainingSet(inputs, [*map(self._increments.of_errors, misses)])

@@ -212,12 +212,16 @@ class Scoreboard:
                     self.found[structure] = terms.with_own_noise(bench, other, 2) if iterations else other
         self.bench, self.found[leader.rules] = bench, leader
 
+    def _leaves_more_than_noise(self) -> bool:
+        """Whether the input shows so plainly in the leader's prediction error that the free run must judge."""
+        limit = np.sqrt(_FEEDBACK_MISFIT * self.bench.count) if self.feedback else 2 * EVIDENT
+        return bool(terms.input_dependence(self.bench, self.leader()) > max(limit, EVIDENT))
+
     def finish(self) -> Candidate:
         """The leader, fitted to all the samples. `bench` then holds them."""
         self._shake_off_the_noise()
         bench, best = self.bench, self.leader()
-        limit = np.sqrt(_FEEDBACK_MISFIT * bench.count) if self.feedback else 2 * EVIDENT
-        if bench.coloured and terms.input_dependence(bench, best) > max(limit, EVIDENT):
+        if bench.coloured and self._leaves_more_than_noise():
             self._adopt(*terms.as_simulation(bench, best), 8)
             self.offer(refined(self.bench, self.leader(), 1))
         else:

@@ -14,7 +14,7 @@ from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
 from ..batch.refinement import refined, revised_filters
 from ..core.criterion import EXACT
-from ..core.dependence import EVIDENT, TINGED
+from ..core.dependence import TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
 from ..core.records import Record, Records
 from .frame import Frame, Units
@@ -190,7 +190,7 @@ class Search(Scoreboard):
         self._refined.clear()
         self._explored.clear()
         self._halve(field)
-        if not self.bench.coloured or terms.input_dependence(self.bench, self.leader()) > EVIDENT:
+        if not self.bench.coloured or self._leaves_more_than_noise():
             self.bench, self.found, self._predictor = before
 
     def _halve(self, field: list[Structure]) -> None:
