@@ -1,7 +1,7 @@
 """Changes to a filter that single coefficients do not reach: a distant delay, an exact integrator, another form."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -35,6 +35,9 @@ _LEAPS = 8
 
 _CANCELS = 0.02
 """A zero this near a pole may cancel it."""
+
+_SPURIOUS = 3
+"""In parameters, what a faint slow mode may gain by following slow noise, beyond what the criterion charges."""
 
 _NEARLY_INTEGRATES = 0.01
 """A pole may be an integrator if its time constant is this share of the record."""
@@ -105,9 +108,9 @@ def with_best_integrators(bench: Workbench, candidate: Candidate) -> Candidate:
 
 def _started(bench: Workbench, candidate: Candidate, path: str, form: Filter) -> Candidate:
     """The candidate with another filter. The curves and offsets take over any level that a slow mode has held."""
-    changed = bench.started(candidate.restarted(path, form))
+    changed = candidate.restarted(path, form)
     if bench.at_rest or not (bench.coloured or isinstance(candidate.graph[path], Integrating)):
-        return changed
+        return bench.started(changed)
     before, after = bench.inputs(candidate), bench.inputs(changed)
     curves = {name: it for name, it in curves_of(changed.graph).items() if name not in candidate.rules.frozen}
     shifts = {name: np.nan_to_num(np.mean(before[name] - after[name])) for name in curves}
@@ -124,10 +127,13 @@ def _parted(factors: list[Array]) -> Iterator[tuple[Array, list[Array]]]:
                 yield part, [it for i, it in enumerate(factors) if i not in some]
 
 
-def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: float = 0.0) -> Candidate:
+def without_cancelling_pairs(
+    bench: Workbench, candidate: Candidate, with_noise: Callable[[Workbench, Candidate], Candidate] | None = None
+) -> Candidate:
     """The candidate without each slow mode that a zero all but cancels, which no linearisation shows to be idle.
 
-    A mode stays if it gains more than its own parameters and `leeway` more would cost.
+    Under slow noise such a mode can follow the noise, which then looks faster. So if there is a way to fit a model
+    `with_noise` of its own, the rival gets that, and some leeway.
     """
     for path, block in candidate.filters.items():
         (b, a), delay = coefficients(block), block.delay
@@ -142,8 +148,9 @@ def without_cancelling_pairs(bench: Workbench, candidate: Candidate, leeway: flo
                 form = delayed(filter_of(b[delay] * product(other_zeros), product(left), keeps), delay)
                 if candidate.rules.admits(path, form):
                     trial = bench.fit(_started(bench, candidate, path, form), 6, 0.1)
+                    trial, leeway = (with_noise(bench, trial), _SPURIOUS) if with_noise else (trial, 0)
                     if bench.score(trial) < bench.score(candidate) + leeway * bench.criterion.parameter_cost:
-                        return without_cancelling_pairs(bench, trial, leeway)
+                        return without_cancelling_pairs(bench, trial, with_noise)
     return candidate
 
 

@@ -162,17 +162,19 @@ class _Title:
         return bool(self.trial.loss > 2 * np.log(terms.ASTRAY))
 
     @cached_property
-    def expected_loss(self) -> float:
-        """With Akaike's optimism for filters alone. Curves are chosen among many, so those pay the Bayesian price.
+    def _optimism(self) -> float:
+        """Akaike's for filters alone. Curves are chosen among many, so those pay the Bayesian price."""
+        assert self._holder
+        independent = max(self._contest.count / self.trial.correlation_time, LEAST_INDEPENDENT * self._bench.coloured)
+        return self._holder.size / independent * (max(np.log(independent), 2) if curves_of(self._holder.graph) else 2)
 
-        One that leaves nothing is forgiven a start that is somewhat harder to find.
-        """
+    @cached_property
+    def expected_loss(self) -> float:
+        """On fresh data. A cascade that leaves nothing is forgiven a start that is somewhat harder to find."""
         if not self._holder:
             return np.inf
-        independent = max(self._contest.count / self.trial.correlation_time, LEAST_INDEPENDENT * self._bench.coloured)
-        price = max(np.log(independent), 2) if curves_of(self._holder.graph) else 2
         trial = self.trial._replace(loss=self.trial.loss - self.leaves_nothing * 2 * np.log(terms.ASTRAY))
-        return trial.expected_loss(price * self._holder.size / independent)
+        return trial.expected_loss(self._optimism)
 
     @cached_property
     def _neglects(self) -> bool:
@@ -233,7 +235,7 @@ class _Title:
         best = best if structure.is_linear or self._neglects else min(best, contest.scouted_loss)
         if self.trial.prediction_loss - best > self._chance(proposal.freedom):
             return loss
-        return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss)
+        return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss + self._optimism)
 
 
 def _is_evident(trial: Trial, mean: Trial, proposal: Proposal, contest: Contest) -> bool:

@@ -24,9 +24,6 @@ from .knowledge import Knowledge
 _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 """What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
 
-_SPURIOUS = 3
-"""In parameters, what a faint slow mode may gain by following slow noise, beyond what the criterion charges."""
-
 _BENT_RIVALS = 2
 """One with its curve at the input and one at the output, as a rule."""
 
@@ -227,7 +224,7 @@ class Scoreboard:
         else:
             self._weigh_drift()
         if self.bench.coloured and not self.leader().rules.is_finished:
-            self._adopt(self.bench, without_cancelling_pairs(self.bench, self.leader(), _SPURIOUS), 0)
+            self._adopt(self.bench, without_cancelling_pairs(self.bench, self.leader(), terms.with_own_noise), 0)
         if self.bench.coloured and self.bench.at_rest:
             self._adopt(*terms.with_best_start(self.bench, self.leader(), True), 2)
         self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)

@@ -74,8 +74,9 @@ def quadratic_drag(random):
 
 
 @pytest.mark.parametrize("plant", [product, quadratic_drag])
-def test_nonlinear_dynamics_under_loud_white_noise_are_no_coloured_noise(plant):
-    u, y = plant(random := np.random.default_rng(1))
+@on_seeds(2, of=5)
+def test_nonlinear_dynamics_under_loud_white_noise_are_no_coloured_noise(plant, seed):
+    u, y = plant(random := np.random.default_rng(seed))
     first = 2 * len(y) // 3
     assert error_after(identify(u[:first], noisy(random, y, 0.1)[:first]), u, y, first) < 0.04
 
@@ -97,6 +98,18 @@ def test_a_drift_does_not_make_a_large_model_lose_to_the_mean():
     y = lfilter(first, 1, u) ** 2 + lfilter(second, 1, u) ** 2
     fit = identify(u[:4000], (noisy(random, y, 0.03) + 0.1 * y.std() * walk / walk.std())[:4000])
     assert fit.structure_ == "parallel" and np.std(fit.predict(u) - y) < 0.03 * y.std()
+
+
+@pytest.mark.parametrize("structure", ["hammerstein", "wiener", "lnl", "nln"])
+@on_seeds(3, of=4)
+def test_a_cascade_under_a_fast_input_does_not_chase_a_large_drift(structure, seed):
+    u = (random := np.random.default_rng(seed)).standard_normal(1500)
+    x = lfilter(random.standard_normal(3), np.poly([0.7, 0.2]), u + 0.4 * u**2 * (structure in ("hammerstein", "nln")))
+    y = x if structure == "hammerstein" else np.tanh(1.5 * x / x.std())
+    y = lag(y, 2) if structure == "lnl" else y
+    walk = np.cumsum(random.standard_normal(1000))
+    fit = identify(u[:1000], noisy(random, y[:1000], 0.02) + 0.4 * y.std() * walk / walk.std())
+    assert fit.structure_ == structure and np.std((fit.predict(u) - y)[1000:]) < 0.02 * y.std()
 
 
 @on_seeds(4, of=5)
