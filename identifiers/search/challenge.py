@@ -32,6 +32,9 @@ _FEW_FILTERS, _POLES_PER_FILTER = 4, 4
 _CLEAR = 0.1
 """By how much a challenger's expected loss must be lower, beyond chance: 5 % of the RMS error."""
 
+_HUM = 0.4
+"""The most that starting states gain in prediction by standing for tones, which an autoregression all but removes."""
+
 _SMALL = 100
 """A model of so few parameters is quick to refit."""
 
@@ -231,8 +234,10 @@ class _Title:
         if not self._leaves_noise:
             return loss
         contest = self._contest
-        best = contest.forced_loss(proposal.graph) if structure.is_linear else trial.prediction_loss
-        best = best if structure.is_linear or self._neglects else min(best, contest.scouted_loss)
+        if structure.is_linear:
+            best = min(contest.forced_loss(proposal.graph), trial.prediction_loss + _HUM)
+        else:
+            best = trial.prediction_loss if self._neglects else min(trial.prediction_loss, contest.scouted_loss)
         if self.trial.prediction_loss - best > self._chance(proposal.freedom):
             return loss
         return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss + self._optimism)

@@ -16,7 +16,7 @@ from ..batch.refinement import explored, finished, refined
 from ..batch.taming import tamed
 from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
-from ..core.dependence import DWELL, EVIDENT, TINGED
+from ..core.dependence import DWELL, EVIDENT, TINGED, inflation
 from ..core.filters import Filter, time_constant
 from .frame import Frame
 from .knowledge import Knowledge
@@ -116,9 +116,14 @@ class Scoreboard:
         return cast(Contender, self.leader().rules).is_linear
 
     def _may_leave_noise(self) -> bool:
-        """A linear model is sure enough of its errors to call the rest noise. So is any under a fast input, where its
-        own errors would be fast too, and show. Others wait for `finish`."""
-        return self._leads_linearly() or self.bench.input_dwell <= DWELL
+        """Only a linear model is sure enough of its own errors to call any rest noise. Others wait for `finish`."""
+        return self._leads_linearly() or self._leaves_a_drift()
+
+    def _leaves_a_drift(self) -> bool:
+        """Whether the leader's error is slow under a fast input, where a model's own would be fast too."""
+        if self.bench.input_dwell > DWELL:
+            return False
+        return max(map(inflation, self.bench.but(drifts=False).residuals(self.leader()))) > DWELL
 
     def _may_chase_a_drift(self) -> bool:
         """Whether models of a fast input were judged by their free run, beside a slow error or with a slow mode."""

@@ -14,7 +14,7 @@ from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
 from ..batch.refinement import refined, revised_filters
 from ..core.criterion import EXACT
-from ..core.dependence import TINGED
+from ..core.dependence import EVIDENT, TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
 from ..core.records import Record, Records
 from .frame import Frame, Units
@@ -184,13 +184,18 @@ class Search(Scoreboard):
             self._halve_by_prediction(field)
 
     def _halve_by_prediction(self, field: list[Structure]) -> None:
-        """Search again for the best predictor, and keep it if it leaves nothing but noise."""
+        """Search afresh for the best predictor, and keep it if it leaves nothing but a drift."""
         before = self.bench, dict(self.found), self._predictor
         self._adopt(*terms.as_prediction(self.bench, self.leader()), 4)
+        earlier, simplest = self.found, min(self.found.values(), key=lambda it: len(it.graph.blocks) + it.size)
+        self.found = {simplest.rules: simplest}  # it lends its noise to the starts
         self._refined.clear()
         self._explored.clear()
         self._halve(field)
-        if not self.bench.coloured or self._leaves_more_than_noise():
+        for candidate in earlier.values():
+            self.offer(terms.with_own_noise(self.bench, self.bench.fit(candidate, 0), 1))
+        is_drift = self.bench.coloured and self._leaves_a_drift() and not self._leaves_more_than_noise()
+        if not (is_drift and terms.neglect(self.bench, self.leader()) < 2 * EVIDENT):
             self.bench, self.found, self._predictor = before
 
     def _halve(self, field: list[Structure]) -> None:
