@@ -2,8 +2,9 @@
 
 from ....graphs import Graph
 from ...batch.network.race import MOST_MEMBERS
-from ..challenge import Challenger, Proposal
+from ..challenge import Challenger
 from ..contest import Contest
+from ..title import Proposal
 
 
 class Networks(Challenger):

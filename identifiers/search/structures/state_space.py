@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 from ....graphs import Graph
 from ...core.filters import Filter
-from ..challenge import Challenger, Proposal
+from ..challenge import Challenger
 from ..contest import Contest
+from ..title import Proposal
 
 
 class SharedPoles(Challenger):
