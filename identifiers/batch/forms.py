@@ -141,10 +141,8 @@ def without_cancelling_pairs(
         pairs = itertools.product(_parted(zeros), _parted(poles)) if _is_slow(block) else ()
         for (zero, other_zeros), (pole, other_poles) in pairs:
             if len(zero) == len(pole) and np.abs(zero - pole).max() < _CANCELS and abs(pole[-1]) > 1 - 1 / _SLOW:
-                left, keeps = (
-                    [it for it in other_poles if it.sum()],
-                    block if any(not it.sum() for it in other_poles) else None,
-                )
+                left = [it for it in other_poles if it.sum()]
+                keeps = block if len(left) < len(other_poles) else None  # its integrator
                 form = delayed(filter_of(b[delay] * product(other_zeros), product(left), keeps), delay)
                 if candidate.rules.admits(path, form):
                     trial = bench.fit(_started(bench, candidate, path, form), 6, 0.1)

@@ -15,7 +15,8 @@ _FEWEST_INDEPENDENT = 8.0
 
 _DRIFT_GAIN, _LUCK, _MOST_CHANCE = 0.04, 3, 0.25
 """Following a drift or a controller improves a free run at will, but a prediction loss by little. To that a parameter
-adds one over the number of samples on average, and seldom three. On short records, priors keep the sum under 0.25."""
+adds one over the number of samples on average, and seldom three. Priors keep the sum under 0.25, or half of that
+rate if the parameters are nearly as many as the samples."""
 
 
 class Criterion(NamedTuple):

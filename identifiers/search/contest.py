@@ -75,9 +75,8 @@ class Contest:
         self.search = search
         lags = search.frame.lags.min(axis=0)
         self._delays = np.where(lags >= _LONG_LAG, lags, 0)
-        self.lagging_states = int(
-            (search.frame.lags - self._delays + MARGIN * (search.frame.lags + search.frame.shift > 0)).max(axis=0).sum()
-        )
+        left_in = MARGIN * (search.frame.lags + search.frame.shift > 0)
+        self.lagging_states = int((search.frame.lags + left_in - self._delays).max(axis=0).sum())
         """How many states may serve only to delay an input."""
 
     @cached_property
@@ -155,9 +154,8 @@ class Contest:
         halves = [pair for half in self.records.excerpt(JUDGED_SAMPLES).halves() for pair in half.records()]
         heads = bench.heads(JUDGED_SAMPLES)
         level = mean_drift(heads, candidate) if candidate else np.zeros(len(heads.records.outputs))
-        residuals = (heads.residuals(candidate) if candidate else heads.joined.y) - level[:, np.newaxis] * (
-            not bench.drifts
-        )
+        residuals = heads.residuals(candidate) if candidate else heads.joined.y
+        residuals = residuals if bench.drifts else residuals - level[:, np.newaxis]  # a ramp has taken it already
         sizes = np.nan_to_num([rms(row) for row in residuals], nan=1.0, posinf=1.0)
         noise = slow_noise(sizes, residuals)
         model = candidate and (restated(candidate, bench) if candidate.integrates else candidate.graph)
