@@ -37,7 +37,7 @@ def trial(name, seed, verbose):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--plants", type=int, default=60)
-    parser.add_argument("--first-seed", type=int, default=80_000, help="the search was developed on lower seeds")
+    parser.add_argument("--first-seed", type=int, default=90_000, help="the search was developed on lower seeds")
     parser.add_argument("--tier", nargs="*", default=list(TIERS), choices=list(TIERS))
     parser.add_argument("--verbose", action="store_true", help="describe the failures and the warnings")
     options = parser.parse_args()

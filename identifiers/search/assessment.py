@@ -13,7 +13,7 @@ from ..core.influence import bridged
 from ..core.records import Records
 from ..core.regressors import off_a_line, regression
 
-_INITIAL_SAMPLES = 50
+INITIAL_SAMPLES = 50
 
 _ARX_ORDERS, _SAMPLES_PER_COEFFICIENT, _COMPARED_SAMPLES = (1, 2, 4, 8), 10, 20_000
 
@@ -40,7 +40,7 @@ def free_runs(
     model: Graph, records: Records, at_rest: bool, delay: int, noise: Any, lead: int = 0, memory: int = 0
 ) -> tuple[TrainingFit, list[Array]]:
     """The fit, and each record's y − ŷ with a row for each output. A long filter's `memory` is skipped."""
-    initial = 0 if at_rest or memory else min(_INITIAL_SAMPLES, min(records.lengths) // 4)
+    initial = 0 if at_rest or memory else min(INITIAL_SAMPLES, min(records.lengths) // 4)
     skipped = delay + initial if initial and 2 * delay >= initial else memory * (not at_rest)
     errors = []
     for u, y in records:

@@ -24,6 +24,7 @@ from ..core.objective import MAX_UNKNOWNS
 from ..core.outliers import with_gaps
 from ..core.regressors import moved
 from ..core.whitening import Whitener
+from .assessment import INITIAL_SAMPLES
 from .frame import MARGIN, Units
 from .search import POOR, Search, Structure
 
@@ -180,7 +181,8 @@ class Contest:
 
     def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
-        initial = min(max(initial_samples(self.linear.states), len(u) // _SAMPLES_PER_INITIAL), len(u) // 2)
+        usual = max(min(INITIAL_SAMPLES, len(u) // 10), len(u) // _SAMPLES_PER_INITIAL)
+        initial = min(max(initial_samples(self.linear.states), usual), len(u) // 2)
         try:
             errors = y - simulate(model, u, y[:initial] if initial else None, noise).reshape(y.shape)
         except ValueError:  # it overflows

@@ -111,16 +111,23 @@ class Title:
     def credited(self, structure: Structure, proposal: Proposal, trial: Trial) -> float:
         """A challenger's expected loss. What it gains on noise counts only if it, or its scouts, predict better too.
 
-        If not, it can still win by running as well as the cascade was fitted, where that needs a start it cannot find.
+        If it predicts about as well, it can still win by running as the cascade was fitted, where that cannot.
         """
         loss = trial.expected_loss(proposal.optimism)
         if not self._leaves_noise:
             return loss
-        contest = self._contest
-        if structure.is_linear:
-            best = min(contest.forced_loss(proposal.graph), trial.prediction_loss + _HUM)
-        else:
-            best = trial.prediction_loss if self._neglects else min(trial.prediction_loss, contest.scouted_loss)
-        if self.trial.prediction_loss - best > self._chance(proposal.freedom):
+        gain = self.trial.prediction_loss - trial.prediction_loss
+        if self._foresight(structure, proposal, gain) > self._chance(proposal.freedom):
             return loss
-        return max(loss, self.expected_loss if self._bench.drifts else self.trial.fitted_loss + self._optimism)
+        if self._bench.drifts or gain < -terms.TELLING:
+            return max(loss, self.expected_loss)
+        return max(loss, self.trial.fitted_loss)
+
+    def _foresight(self, structure: Structure, proposal: Proposal, gain: float) -> float:
+        """A challenger's `gain` in prediction, or that of its scouts. A linear one's starting state is of no help."""
+        contest, holder, held = self._contest, self._holder, self.trial.prediction_loss
+        if not structure.is_linear:
+            return gain if self._neglects else max(gain, held - contest.scouted_loss)
+        if holder and not (curves_of(holder.graph) or holder.integrates):
+            held = max(held, contest.forced_loss(holder.graph))
+        return max(min(held - contest.forced_loss(proposal.graph), gain), gain - _HUM)

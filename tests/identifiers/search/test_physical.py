@@ -169,3 +169,9 @@ def test_conduction_gets_a_few_poles_and_no_long_filter(seed):
     y = sum(lag(u, 300 / k**2, 1) / k**2 for k in range(1, 30, 2))
     fit = identify(u[:2500], noisy(random, y, 0.01)[:2500])
     assert not fit.regularised_ and error_after(fit, u, y, 2500) < 0.02
+
+
+def test_a_slow_mode_that_leaves_white_noise_is_no_drift():
+    u = steps(random := np.random.default_rng(3), 2600, 40)
+    y = sum(lag(u, 300 / k**2, 1) / k**2 for k in range(1, 30, 2))
+    assert error_after(identify(u[:1600], noisy(random, y, 0.04)[:1600]), u, y, 1600) < 0.03
