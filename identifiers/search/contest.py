@@ -150,8 +150,12 @@ class Contest:
         assembly = assembly if members[0].curves else assembly.balanced(np.ones(len(self._delays)))
         return assembly.graph(*channel_names(self.search.records.inputs, self.search.records.outputs))
 
-    def trial(self, bench: Workbench, candidate: Candidate | None) -> Trial:
-        """Judge a candidate that has the starting states of this workbench, or else y's mean."""
+    def trial(self, bench: Workbench, candidate: Candidate | None, is_alone: bool = False) -> Trial:
+        """Judge a candidate that has the starting states of this workbench, or else y's mean.
+
+        Unless it `is_alone`, its runs start from as many outputs as a challenger's states need.
+        """
+        least = initial_samples(0 if is_alone else self.linear.states)
         halves = [pair for half in self.records.excerpt(JUDGED_SAMPLES).halves() for pair in half.records()]
         heads = bench.heads(JUDGED_SAMPLES)
         level = mean_drift(heads, candidate) if candidate else np.zeros(len(heads.records.outputs))
@@ -160,7 +164,7 @@ class Contest:
         sizes = np.nan_to_num([rms(row) for row in residuals], nan=1.0, posinf=1.0)
         noise = slow_noise(sizes, residuals)
         model = candidate and (restated(candidate, bench) if candidate.integrates else candidate.graph)
-        errors = [self._run(model, u, y - level, noise) if model else y for u, y in halves]
+        errors = [self._run(model, u, y - level, noise, least) if model else y for u, y in halves]
         runs = TrainingSet([u for u, _ in halves], [*map(self._increments.of_errors, errors)])
         inputs, misses = (np.split(side.T, heads.records.joins) for side in (heads.joined.u, residuals))
         fitted = TrainingSet(inputs, [*map(self._increments.of_errors, misses)])
@@ -179,10 +183,9 @@ class Contest:
             it[: min(initial_samples(0) + self.search.frame.lags.max(), len(it) // 2)] = np.nan
         return _prediction_loss(TrainingSet([u for u, _ in pairs], [*map(self._increments.of_errors, errors)]))
 
-    def _run(self, model: Graph, u: Array, y: Array, noise: Array) -> Array:
+    def _run(self, model: Graph, u: Array, y: Array, noise: Array, least: int) -> Array:
         """The errors of `predict`, with NaN at the first outputs, which it is given."""
-        usual = max(min(INITIAL_SAMPLES, len(u) // 10), len(u) // _SAMPLES_PER_INITIAL)
-        initial = min(max(initial_samples(self.linear.states), usual), len(u) // 2)
+        initial = min(max(least, min(INITIAL_SAMPLES, len(u) // 10), len(u) // _SAMPLES_PER_INITIAL), len(u) // 2)
         try:
             errors = y - simulate(model, u, y[:initial] if initial else None, noise).reshape(y.shape)
         except ValueError:  # it overflows

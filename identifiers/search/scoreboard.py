@@ -24,6 +24,9 @@ from .knowledge import Knowledge
 _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 """What each block costs, in parameters, when structures are compared. It is to settle near ties, and no more."""
 
+_FEW_DECAYS = 30
+"""A mode that decays fewer times than this in the records could follow a drift."""
+
 _BENT_RIVALS = 2
 """One with its curve at the input and one at the output, as a rule."""
 
@@ -131,8 +134,8 @@ class Scoreboard:
         if not self.found or bench.coloured or bench.records.is_complex or bench.input_dwell > DWELL:
             return False
         leader = self.leader()
-        slowest = max([self._slowest_error * self.is_worth(1), *map(time_constant, leader.filters.values())])
-        is_slow = slowest > max(bench.count / terms.FEW_INDEPENDENT, DWELL)
+        is_slow = self._slowest_error > max(bench.count / terms.FEW_INDEPENDENT, DWELL) and self.is_worth(1)
+        is_slow |= any(time_constant(it) > max(bench.count / _FEW_DECAYS, DWELL) for it in leader.filters.values())
         return is_slow and not leader.rules.is_finished and leader.error > EXACT
 
     def offer(self, candidate: Candidate) -> Candidate:

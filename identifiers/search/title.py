@@ -43,10 +43,10 @@ class Title:
     def trial(self) -> Trial:
         return self._contest.trial(self._bench, self._cascade)
 
-    @property
+    @cached_property
     def runs_astray(self) -> bool:
         """Whether `predict` misses y by more than any drift in y could explain, so that the model makes its own."""
-        return bool(self.trial.loss > 2 * np.log(terms.ASTRAY))
+        return bool(self._contest.trial(self._bench, self._cascade, True).loss > 2 * np.log(terms.ASTRAY))
 
     @cached_property
     def _optimism(self) -> float:
