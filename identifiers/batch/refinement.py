@@ -24,6 +24,7 @@ from .forms import other_forms, with_best_delays, with_best_integrators, without
 from .orders import lengthened, revised_orders
 from .taming import tamed
 from .terms import (
+    TELLING,
     Judged,
     prepared,
     screened,
@@ -126,10 +127,18 @@ def finished(
                 best = bench.fit(best, 20, 0.3)
                 best = refined(bench, best, 1) if samples * _worth(records) <= _REFINED_SAMPLES else best
     bench, best = _weighted(*tamed(bench, best))
-    if not best.rules.is_finished:
-        inputs = bench.inputs(best)
-        best = best.changed({path: covering(curve, inputs[path]) for path, curve in curves_of(best.graph).items()})
-    return bench, _balanced(bench, without_idle_kinks(bench, _held_to_points(bench, bench.fit(best, 40, 0.01))))
+    best = bench.fit(best if best.rules.is_finished else _covered(bench, best), 40, 0.01)
+    return bench, _balanced(bench, without_idle_kinks(bench, _held_to_points(bench, best)))
+
+
+def _covered(bench: Workbench, best: Candidate) -> Candidate:
+    """The candidate with curves that reach as far as their inputs. A loop's starting state may have leant on the
+    parts beyond, and is then found anew."""
+    inputs = bench.inputs(best)
+    covered = best.changed({path: covering(curve, inputs[path]) for path, curve in curves_of(best.graph).items()})
+    if best.graph.plan().looped and bench.fit(covered, 0).behind(best) > TELLING:
+        return bench.started(covered)
+    return covered
 
 
 def _held_to_points(bench: Workbench, best: Candidate) -> Candidate:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, Network
+from ...blocks import FIR, Gain, Network, Sum
 from ...blocks.arrays import Array, is_complex, rms
 from ...graphs import Graph
 from ...graphs.derivatives.sensitivity import Sensitivities
@@ -68,6 +68,7 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
     of an input that is backcast (Box and Jenkins, 1970) leaves it.
     σ is the model's known `noise`, or what this fit leaves if that is more. The states of a `Network` are also taken
     to be of size 1, as `identify` makes them: its curves were shaped for no others, whatever the output shows.
+    Where networks are averaged, each is fitted to y, or else their transients could be huge and cancel only at first.
     """
     inputs, samples = read_inputs(u, model.inputs, None)
     y = np.array(read_signals(narrowed(initial), model.outputs, "initial output", gaps=True))
@@ -78,6 +79,9 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
         return {}
     if sum(min(block.states, count) for block in model.blocks.values() if isinstance(block, FIR)) > _MOST_PAST:
         return {}
+    if members := _averaged_networks(model):
+        each = len(members) // len(y)
+        model, y, noise = _with_outputs(model, members), y.repeat(each, 0), np.resize(noise, len(y)).repeat(each)
     ahead = np.array([signal[: max(count, _HORIZON)] for signal in inputs])
     objective = Objective(
         model, [], Records([Record(ahead[:, :count], y)], model.inputs, model.outputs), [], "all", count
@@ -99,6 +103,26 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
         left = np.array([rms(error) for error in objective.residuals(values)[0]]) / np.sqrt(spare)
         levels = np.maximum(np.maximum(left, noise), 1e-4 * levels)
     return objective.starting_states(values)[0]
+
+
+def _averaged_networks(model: Graph) -> list[str]:
+    """If each output is the mean of all the model's networks: their taps, output by output."""
+    entries, taps = model.entries, []
+    networks = [name for name, entry in entries.items() if isinstance(entry.block, Network)]
+    for tap in model.output_taps.values():
+        mean = entries.get(tap)
+        total = entries.get(mean.sources[0]) if mean and networks and mean.block == Gain(1 / len(networks)) else None
+        if not total or total.block != Sum("+" * len(networks)):
+            return []
+        taps += total.sources
+    return taps if [tap.split("/")[0] for tap in taps] == networks * len(model.outputs) else []
+
+
+def _with_outputs(model: Graph, taps: list[str]) -> Graph:
+    graph = Graph(model.inputs, taps, model.sample_rate)
+    for name, (block, sources) in model.entries.items():
+        graph.add(name, block, *sources)
+    return graph
 
 
 def _likely_state(objective: Objective, inputs: Array) -> list[Array]:

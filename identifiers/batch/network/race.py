@@ -6,6 +6,7 @@ clearly better than the linear model, or leave no slow error, is the race run on
 """
 
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +56,8 @@ _SOME_GAIN, _CLEAR_GAIN = 0.125, 0.4
 MOST_MEMBERS, _TOLERATED = 6, 0.5
 """A member joins unless it puts the committee's loss above the winner's by more than that is flattered, or by this."""
 
-_STRAY = 2.5
-"""A member leaves if, on new input, it lies this many times as far from the others as the middle one does."""
+_PACE = 3
+"""Members are compared on inputs that are this many times as fast as the records', and as slow."""
 
 _SPARE_WORK = 1.5
 """With this many times the work for one network a fold, a longer excerpt is worth starting on."""
@@ -236,11 +237,19 @@ def _members(field: list[Trainee]) -> list[Trainee]:
 
 
 def _without_strays(models: list[Realisation], data: TrainingSet) -> list[Realisation]:
-    """Those that agree on the training input when it is reversed, and when it is cut up and reordered."""
+    """Those whose mean lies nearest to y on the records, and to the median of all on inputs that were not tried.
+
+    Those are the records' own input: reversed, cut up and reordered, faster and slower.
+    """
     u = data.u[: 2 * _RACED_SAMPLES]
-    pieces = np.array_split(u, 8)
-    probe = np.concatenate([u[::-1], *pieces[::-2], *pieces[::2]])
-    outputs = np.array([model.run(probe, np.zeros(model.states))[1] for model in models])
-    distances = np.sqrt(np.mean((outputs - np.median(outputs, axis=0)) ** 2, axis=(1, 2)))
-    limit = _STRAY * np.sort(distances)[len(models) // 2]
-    return [model for model, distance in zip(models, distances, strict=True) if not distance > limit]
+    pieces, times = np.array_split(u, 8), np.arange(len(u))
+    reordered = np.concatenate([u[::-1], *pieces[::-2], *pieces[::2]])
+    faster = np.concatenate([u[first::_PACE] for first in range(_PACE)])
+    slower = np.column_stack([np.interp(np.arange(_PACE * len(u)) / _PACE, times, row) for row in u.T])
+    probes, misses = (reordered, faster, slower), [np.array([data.errors(it) for it in models]) / np.sqrt(data.count)]
+    for probe in probes:
+        outputs = np.array([model.run(probe, np.zeros(model.states))[1] for model in models])
+        misses.append((outputs - np.median(outputs, axis=0)) / np.sqrt(len(probes) * outputs[0].size))
+    gram = sum(np.tensordot(it, it, [(1, 2), (1, 2)]) for it in misses)
+    subsets = (list(it) for count in range(len(models), 0, -1) for it in combinations(range(len(models)), count))
+    return [models[i] for i in min(subsets, key=lambda it: gram[np.ix_(it, it)].mean())]
