@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..core.criterion import EXACT
-from ..core.dependence import COLOURED, DWELL, EVIDENT, dependence, inflation, surprise
+from ..core.dependence import COLOURED, DWELL, EVIDENT, MOST_TESTED, dependence, inflation, surprise
 from ..core.filters import time_constant
 from ..core.levels import spread_by_level
 from ..core.neglect import neglected
@@ -164,8 +164,10 @@ def neglect(bench: Workbench, candidate: Candidate) -> float:
     """The strongest evidence that the candidate lacks a mode or nonlinear dynamics."""
     (inputs, outputs), residuals = bench.joined, bench.weighted_residuals(candidate)
     residuals[:, bench.records.joins % outputs.shape[1]] = np.nan
-    pairs = zip(residuals, outputs - bench.residuals(candidate), strict=True)
-    return max(neglected(residual, inputs, predicted, NOISE_ORDER) for residual, predicted in pairs)
+    signals = (it[:, :MOST_TESTED] for it in (inputs, residuals, outputs - bench.residuals(candidate)))
+    inputs, residuals, predictions = signals
+    each = zip(residuals, predictions, bench.slopes(candidate, MOST_TESTED), strict=True)
+    return max(neglected(residual, inputs, predicted, slopes, NOISE_ORDER) for residual, predicted, slopes in each)
 
 
 def foresight(bench: Workbench, candidate: Candidate, freedom: float = 0.0) -> float:

@@ -295,6 +295,18 @@ class Workbench:
         return self.residuals(candidate) * (1.0 if self.weights is None else np.concatenate(self.weights, axis=1))
 
     @np.errstate(all="ignore")
+    def slopes(self, candidate: Candidate, samples: int) -> list[Array]:
+        """For each output, the weighted derivatives of its first samples by the parameters and a starting state."""
+        objective, values = self.objective(candidate)
+        objective.whiteners = [Whitener.white(1.0)] * len(objective.whiteners)
+        pieces: list[list[Array]] = []
+        for outputs in (outputs for _, chunks in objective.weighted(values) for outputs in chunks):
+            pieces.append([it.rows for it in outputs])
+            if sum(it[0].shape[1] for it in pieces) >= samples:
+                break
+        return [np.concatenate(rows, axis=1)[:, :samples] for rows in zip(*pieces, strict=True)]
+
+    @np.errstate(all="ignore")
     def inputs(self, candidate: Candidate) -> dict[str, Array]:
         """Each block's input, without the skipped samples, where a fitted starting state may take it anywhere."""
         objective, values = self._running(candidate)

@@ -21,7 +21,7 @@ _MOST_ALIKE = 25
 """The most samples of `initial` that count as one, about half of those usually given."""
 
 _LAGS = 12
-_MOST_TESTED = 8000
+MOST_TESTED = 8000
 
 _SETPOINT_SHARE, _MOVE = 0.03, 6
 """An input's innovations are put down to a setpoint or a test signal if they are among this share of the largest, or
@@ -42,7 +42,7 @@ DWELL = 12
 def inflation(residual: Array) -> float:
     """Σ|ρ[k]|² over all lags, less what chance gives: how many samples are worth one independent sample."""
     count = max(int(np.count_nonzero(~np.isnan(residual))), 1)
-    products = np.abs(lag_products(residual[: 8 * _MOST_TESTED], max(min(count // 8, 400), 2)))
+    products = np.abs(lag_products(residual[: 8 * MOST_TESTED], max(min(count // 8, 400), 2)))
     squares = (products[1:] / (products[0] or 1)) ** 2
     total = 1 + 2 * squares[squares > 9 / count].sum()
     return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > COLOURED else 1.0
@@ -88,7 +88,7 @@ def reaction(u: Array, residual: Array, y: Array) -> float:
     Both y and a model's residual must predict u beyond u's own past. A plant's feedthrough shows in y alone, and the
     error of a linear model of a curve in the residual alone. A minor share counts only if it is from earlier samples.
     """
-    u, own, added = u[:_MOST_TESTED] - u.mean(), min(2 * _LAGS, len(u) // 12), 4
+    u, own, added = u[:MOST_TESTED] - u.mean(), min(2 * _LAGS, len(u) // 12), 4
     if own < added:
         return 0.0
     weights = regression(u, (u, 1, own)).solve_with_ridge()
@@ -116,7 +116,7 @@ def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = Fals
     The whitened residual is regressed on lags of powers of the input and of the prediction, and on products of
     the input's lags.
     """
-    residual, u, predicted = residual[:_MOST_TESTED], u[:_MOST_TESTED], np.nan_to_num(predicted[:_MOST_TESTED])
+    residual, u, predicted = residual[:MOST_TESTED], u[:MOST_TESTED], np.nan_to_num(predicted[:MOST_TESTED])
     white = Whitener.estimated([residual]).whitened(residual)[_LAGS:]
     if np.count_nonzero(~np.isnan(white)) < 8 * _LAGS:
         return 0.0
@@ -129,13 +129,17 @@ def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = Fals
     return max(explained(rows, white) for rows in (inputs, np.abs(inputs), pairs, shapes))
 
 
-def explained(rows: Array, target: Array) -> float:
-    """How far the regression of the target on the rows is beyond chance, in standard deviations."""
+def explained(rows: Array, target: Array, removed: int = 0) -> float:
+    """How far the regression of the target on the rows is beyond chance, in standard deviations.
+
+    So many other regressors have been `removed` from both.
+    """
     equations = NormalEquations(len(rows))
     equations.add(rows - rows.mean(axis=1, keepdims=True), target - np.nanmean(target))
     if not equations.energy:
         return 0.0
-    return deviate(equations.samples * (1 - equations.cost(equations.solve()) / equations.energy), len(rows))
+    share = 1 - equations.cost(equations.solve()) / equations.energy
+    return deviate((equations.samples - removed) * share, len(rows))
 
 
 def deviate(chi_square: float, freedom: int) -> float:

@@ -4,15 +4,17 @@ A noise model takes up most of a smooth error, so that tests on a few lags pass 
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from ...blocks.arrays import Array
 from .dependence import deviate, explained
 from .filters import lagged
+from .least_squares import pseudo_inverse
 from .whitening import Whitener
 
-_MOST_TESTED, _SAMPLES_PER_TEST = 8000, 8
+_SAMPLES_PER_TEST = 8
 
 _REACHES = 32, 128
 """The lags over which a missing mode may ring."""
@@ -23,17 +25,30 @@ _FAST, _MIDDLING, _SLOW = 2, 10, 50
 _SHARP = 5
 """A switch is thrown by a fifth of its signal's deviation."""
 
+_RANDOM_CURVES, _RANDOM_GAIN = 12, 2
+"""So many curves of blends of the signals stand for what a network could add. Their inputs have this deviation."""
 
-def neglected(residual: Array, inputs: Array, predicted: Array, noise_order: int) -> float:
-    """The strongest evidence, in standard deviations, that a real residual depends on the inputs' past."""
-    residual, inputs, predicted = residual[:_MOST_TESTED], inputs[:, :_MOST_TESTED], predicted[:_MOST_TESTED]
+
+def neglected(residual: Array, inputs: Array, predicted: Array, slopes: Array, noise_order: int) -> float:
+    """The strongest evidence, in standard deviations, that a real residual depends on the inputs' past.
+
+    These are score tests: of each signal only that part counts which the model's own `slopes`, its derivatives by its
+    parameters, cannot imitate. The fit has taken the rest out of the residual.
+    """
     noise = Whitener.estimated([residual], noise_order).or_wandering(residual)
     white = noise.whitened(residual - np.nanmean(residual))
     if np.count_nonzero(~(gaps := np.isnan(white))) < _SAMPLES_PER_TEST * _REACHES[0]:
         return 0.0
-    predicted = np.nan_to_num(predicted)
-    families = [_forces(predicted), *(noise.apply(rows, gaps)[0] for u in inputs for rows in _effects(u, predicted))]
-    return max(*(explained(rows, white) for rows in families), *(_echoes(white, u) for u in inputs))
+    own = noise.apply(np.vstack([np.nan_to_num(slopes), np.ones(len(white))]), gaps)[0][:, ~gaps]
+    inverse, rank = pseudo_inverse(own @ own.T)
+
+    def beyond(rows: Array) -> Array:
+        return np.asarray((kept := rows[..., ~gaps]) - kept @ own.T @ inverse @ own)
+
+    predicted, left = np.nan_to_num(predicted), beyond(white)
+    effects = chain([_random_curves(inputs, predicted)], *(_effects(u, predicted) for u in inputs))
+    families = chain([_forces(predicted)], (noise.apply(_through_lags(rows), gaps)[0] for rows in effects))
+    return max(*(explained(beyond(rows), left, rank) for rows in families), *(_echoes(white, u) for u in inputs))
 
 
 def _echoes(white: Array, u: Array) -> float:
@@ -56,17 +71,27 @@ def _forces(predicted: Array) -> Array:
 
 def _effects(u: Array, predicted: Array) -> Iterator[Array]:
     """Families of signals, for: a speed that differs up and down; friction and backlash; a gain, or a speed, that
-    changes with the level; and a gain that adapts. Each passes through lags, as it would through a plant."""
+    changes with the level; and a gain that adapts."""
     levels = _standardised(np.array([np.roll(u, 1), predicted]))
     lead = levels[0] - np.sign(levels[0] @ levels[1]) * levels[1]
     rates = _standardised(np.vstack([levels - lagged(levels, _FAST), levels - lagged(levels, _MIDDLING), lead]))
     factors = levels, rates[:2], _standardised(lagged(levels, _SLOW))
-    for family in (
-        np.abs(rates),
-        np.tanh(_SHARP * rates),
-        *(np.concatenate(levels[:, np.newaxis] * it) for it in factors),
-    ):
-        yield np.vstack([lagged(_standardised(family), it) for it in (_FAST, _MIDDLING)])
+    yield from (np.abs(rates), np.tanh(_SHARP * rates))
+    yield from (np.concatenate(levels[:, np.newaxis] * it) for it in factors)
+
+
+def _random_curves(inputs: Array, predicted: Array) -> Array:
+    """Of the signals' levels and rates, as in the test of Lee, White and Granger (1993)."""
+    levels, random = _standardised(np.vstack([predicted, np.roll(inputs, 1, axis=1)])), np.random.default_rng(0)
+    signals = _standardised(np.vstack([levels, *(levels - lagged(levels, it) for it in (_FAST, _MIDDLING))]))
+    shape = _RANDOM_CURVES, len(signals)
+    blends = _standardised(random.normal(size=shape) * random.exponential(size=shape) @ signals)
+    return np.asarray(np.tanh(_RANDOM_GAIN * (blends + random.uniform(-1, 1, (_RANDOM_CURVES, 1)))))
+
+
+def _through_lags(rows: Array) -> Array:
+    """As the signals would pass through a plant."""
+    return np.vstack([lagged(_standardised(rows), it) for it in (_FAST, _MIDDLING)])
 
 
 def _standardised(rows: Array) -> Array:

@@ -86,7 +86,8 @@ def test_noise_of_any_colour_shows_no_neglect(time_constant):
     def evidence(seed):
         u = steps(random := np.random.default_rng(seed), 1500, 12)
         noise = lag(random.standard_normal(1500), time_constant)
-        return neglected(noise / noise.std() + 0.3 * random.standard_normal(1500), u[np.newaxis], lag(u, 8, 1), 24)
+        residual, y = noise / noise.std() + 0.3 * random.standard_normal(1500), lag(u, 8, 1)
+        return neglected(residual, u[np.newaxis], y, np.array([y, lag(y, 8, 1)]), 24)
 
     assert sum(evidence(seed) > EVIDENT for seed in range(40)) <= 1
 
