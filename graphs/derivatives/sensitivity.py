@@ -136,7 +136,11 @@ class Sensitivities:
 
     def at_rest(self) -> Array:
         """The unknown states' values at rest."""
-        return np.array([(self.rest[number][place] / direction).real for number, place, direction in self.states])
+        return self.values_in(self.rest)
+
+    def values_in(self, states: Sequence[Array]) -> Array:
+        """The unknown states' values in these states of the stages."""
+        return np.array([(states[number][place] / direction).real for number, place, direction in self.states])
 
     def unsound(self, values: Array) -> list[int]:
         """The parameters of the blocks that were sound, such as stable filters, and are not with these values."""

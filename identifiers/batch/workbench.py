@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...blocks import IIR, Curve, Envelope, IQImbalance, Offset, PiecewiseLinear, Spline, Sum
+from ...blocks import IIR, Curve, Envelope, IQImbalance, Network, Offset, PiecewiseLinear, Spline, Sum
 from ...blocks.arrays import Array, rms
 from ...blocks.linear.history import poles_within
 from ...graphs import Graph
@@ -23,6 +23,7 @@ from ..core.least_squares import minimise
 from ..core.levels import rarity
 from ..core.objective import Objective, Penalty
 from ..core.records import Record, Records
+from ..core.starting_state import INITIAL_SAMPLES, estimated_state
 from ..core.whitening import Whitener
 from ..curves.bases import roughness
 from .candidate import Candidate, curves_of
@@ -264,9 +265,17 @@ class Workbench:
     def started(self, candidate: Candidate) -> Candidate:
         """The candidate with the starting states of these records, and nothing else changed."""
         heads = self._heads(lambda _: int(max(_TRANSIENT, _RACED_TIME_SCALES * self.time_scale)))
-        return candidate._replace(
-            states=heads.fit(candidate._replace(states={}), 8, 0.3, candidate.graph.blocks).states
-        )
+        guess = candidate._replace(states=self._states_of_networks(candidate.graph))
+        return candidate._replace(states=heads.fit(guess, 8, 0.3, candidate.graph.blocks).states)
+
+    def _states_of_networks(self, graph: Graph) -> dict[tuple[Any, ...], float]:
+        """As `predict` would start them. From 0, a fit often ends where their curves were never shaped."""
+        paths = [path for path, block in graph.blocks.items() if isinstance(block, Network)]
+        found = {}
+        for number, (u, y) in enumerate(self.records if paths and not self.at_rest else ()):
+            state = estimated_state(graph, u.T, y.T[:INITIAL_SAMPLES]) if y.size else {}
+            found |= {(number, path, "Network", i, 1): x for path in paths for i, x in enumerate(state.get(path, ()))}
+        return found
 
     def race(self, starts: Sequence[Candidate]) -> Candidate:
         """Successive halving: every start gets a few iterations on a short stretch, and the better ones more."""

@@ -100,7 +100,7 @@ class Objective:
         for record in self.records if self.model.states else ():
             settling = Sensitivities(self.graph_at(parameters), [], "settled", is_complex(record.u))
             states = settling.after(settling.at_rest(), list(np.repeat(record.u[:, :1], SETTLING, axis=1)))
-            own = np.array([(states[stage][place] / direction).real for stage, place, direction in self.model.states])
+            own = self.model.values_in(states)
             values.append(own if np.isfinite(own).all() else self.model.at_rest())
         return np.concatenate(values)
 

@@ -17,6 +17,9 @@ from .outliers import MEDIAN_TO_STD, median_distance
 from .records import Record, Records, narrowed
 from .whitening import Whitener
 
+INITIAL_SAMPLES = 50
+"""The outputs from which a fit's own runs start."""
+
 _HORIZON, _FADED = 8192, 1e-4
 """The prior watches the transients for so many samples, or until a chunk adds only this share to each."""
 

@@ -12,8 +12,7 @@ from ..core.identifier import simulated_rows
 from ..core.influence import bridged
 from ..core.records import Records
 from ..core.regressors import off_a_line, regression
-
-INITIAL_SAMPLES = 50
+from ..core.starting_state import INITIAL_SAMPLES
 
 _ARX_ORDERS, _SAMPLES_PER_COEFFICIENT, _COMPARED_SAMPLES = (1, 2, 4, 8), 10, 20_000
 

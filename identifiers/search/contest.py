@@ -23,8 +23,8 @@ from ..core.identifier import simulate
 from ..core.objective import MAX_UNKNOWNS
 from ..core.outliers import with_gaps
 from ..core.regressors import moved
+from ..core.starting_state import INITIAL_SAMPLES
 from ..core.whitening import Whitener
-from .assessment import INITIAL_SAMPLES
 from .frame import MARGIN, Units
 from .search import POOR, Search, Structure
 
