@@ -42,6 +42,13 @@ def _interval(p: Array, first: int, intervals: int, x: float) -> int:
     return found
 
 
+def _kept_apart(knots: Array) -> Array:
+    """The knots, of which two that make a jump may have been rounded to one number, in strictly rising order."""
+    for i in range(1, len(knots)):
+        knots[i] = max(knots[i], np.nextafter(knots[i - 1], np.inf))
+    return knots
+
+
 class PiecewiseLinear(Curve):
     """Straight lines through the points (knots[i], values[i]). A fit moves `knots` only if freed by name."""
 
@@ -76,7 +83,7 @@ class PiecewiseLinear(Curve):
 
     def transformed(self, inner: Affine = IDENTITY, outer: Affine = IDENTITY) -> Curve:
         order = 1 if inner.gain > 0 else -1
-        return PiecewiseLinear(inner.inverse()(self.knots)[::order], outer(self.values)[::order])
+        return PiecewiseLinear(_kept_apart(inner.inverse()(self.knots)[::order]), outer(self.values)[::order])
 
 
 class Spline(Curve):

@@ -116,7 +116,7 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
             continue
         loss = title.credited(structure, proposal, trial)
         margin = _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
-        behind = margin + max(loss - to_beat, trial.fitted_loss - to_fit)
+        behind = margin + max(loss - to_beat, trial.expected_loss(0.0) - to_fit)
         score = lead + behind if to_beat < np.inf else 0.0
         standings = [*standings, (structure.name, proposal.size, trial.rmse, score)]
         if behind < 0 or to_beat == np.inf:

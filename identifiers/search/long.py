@@ -42,6 +42,9 @@ _LEAST_INDEPENDENT = 20
 _RESTING = 1.1
 """Records start at rest if their first outputs raise the mean squared error by less than this factor."""
 
+_NOISY_SHARE = 0.1
+"""With this many degrees of freedom a sample, filters follow so much noise that a few modes could do clearly better."""
+
 _GROWTHS, _FEW_ORDERS = 5, 4
 
 
@@ -57,10 +60,16 @@ class LongSearch(NamedTuple):
         return _score(self.search) < self.search.bench.criterion.score(error, other.leader().size)
 
     def is_needed(self, contest: Contest) -> bool:
-        """Whether its linear model beats one of a few poles. A slow mode answers at distant lags too."""
-        linear = self.search.found[self.search.structure(LongLinear)]
+        """Whether its linear model beats one of a few poles. A slow mode answers at distant lags too.
+
+        So do many that ring. Those take long to fit, and are tried if its filters are cut short or follow much noise.
+        """
+        search, linear = self.search, self.search.structure(LongLinear)
         orders = LinearSearch(contest.records, orders=ORDERS[:_FEW_ORDERS]).orders
-        return _score(self.search, linear) < min((it.loss for it in orders), default=np.inf)
+        if _score(search, search.found[linear]) >= min((it.loss for it in orders), default=np.inf):
+            return False
+        is_sure = not self.warnings and linear.prior_freedom < _NOISY_SHARE * search.bench.count
+        return is_sure or _score(search) < min(contest.linear.risks() if contest.linear.orders else [np.inf])
 
     def settles(self, short: Search) -> bool:
         """Whether no ordinary model can win. What the short linear one misses of the long one, so does a cascade."""
