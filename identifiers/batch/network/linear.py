@@ -29,6 +29,9 @@ _SEARCHED_VALUES, _LEAST_SEARCHED = 16_384, 2048
 _PATIENCE = 3
 """The search ends after this many orders that are no better."""
 
+_FAR_ORDER = 20
+"""But first it looks at this one."""
+
 _CHEAP_STEP = 0.01
 """The work of a step of a fit that is worth making only to save a few states."""
 
@@ -82,7 +85,7 @@ class LinearSearch:
         self._sources = list(directions(self.data))
         most_states = max((it.most_states for it in self._sources), default=0)
         waiting = [n for n in orders if n <= most_states and (n == orders[0] or 3 * self._size(n) < self.data.count)]
-        while waiting and not self._is_finished():
+        while waiting and (not self._is_finished() or self._gains_at(waiting)):
             found = in_parallel(self._fitted, waiting[:2])
             self.orders += [order for order in found if order]
             del waiting[:2]
@@ -132,6 +135,16 @@ class LinearSearch:
         best = max(_first_best([it.evidence for it in self.orders]), _first_best(self.risks()))
         return len(self.orders) > best + _PATIENCE
 
+    def _gains_at(self, waiting: list[int]) -> bool:
+        """Whether a mere start of a far higher order beats all fits. Of many resonances, each alone gains little."""
+        states, data = max((it for it in waiting if it <= _FAR_ORDER), default=0), self.data
+        sources = [it for it in self._sources if it.most_states >= states > 0 and it.stride == 1][-1:]
+        losses = (data.prediction_loss(data.errors(self._start(states, it))) for it in sources)
+        return min(losses, default=np.inf) + self._price(states) < min(it.evidence for it in self.orders)
+
+    def _price(self, states: int) -> float:
+        return float(self._size(states) * np.log(self.data.count) / self.data.count)
+
     def _fitted(self, states: int) -> Order | None:
         data, sources = self.data, [it for it in self._sources if it.most_states >= states]
         starts = [(it, data.errors(it)) for it in map(partial(self._start, states), sources)]
@@ -145,7 +158,7 @@ class LinearSearch:
             radius = slowest_allowed(predictor)
             allowed = [(predictor, errors), *(pair for pair in starts if pair[0].radius <= radius)]
             simulator = refined(min(allowed, key=lambda pair: data.loss(pair[1]))[0], data, work, 0, radius)
-        evidence = data.prediction_loss(errors) + self._size(states) * np.log(data.count) / data.count
+        evidence = data.prediction_loss(errors) + self._price(states)
         loss = data.loss(data.errors(simulator))
         return Order(predictor, evidence + self._lasting(predictor), simulator, loss + self._lasting(simulator))
 
