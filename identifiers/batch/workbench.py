@@ -15,7 +15,7 @@ from ...blocks.linear.history import poles_within
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.derivatives.sensitivity import Start
-from ..core.criterion import EXACT, Criterion
+from ..core.criterion import EXACT, Criterion, lasting_cost
 from ..core.dependence import dwell, inflation
 from ..core.dither import Dither
 from ..core.filters import Integrating
@@ -204,7 +204,12 @@ class Workbench:
     def score(self, candidate: Candidate) -> float:
         """Lower is better. The noise model's coefficients count too, and so do the states that a loop needs at rest."""
         beside = sum(it.size for it in candidate.noise) + self.at_rest * sum(bool(key[1]) for key in candidate.states)
-        return self.criterion.score(candidate.error, candidate.size + beside)
+        score = self.criterion.score(candidate.error, candidate.size + beside)
+        if self.coloured and not self.at_rest:  # a slow mode and its starting state could then take the noise's place
+            filters = [it for it in candidate.filters.values() if isinstance(it, IIR)]
+            poles = [[*it.poles(), *[1.0] * isinstance(it, Integrating)] for it in filters]
+            score += lasting_cost(np.concatenate([[], *poles]), max(self.records.lengths))
+        return score
 
     def best(self, *candidates: Candidate) -> Candidate:
         """The candidate of lowest score; of equals, the first."""

@@ -3,6 +3,10 @@
 from math import log
 from typing import NamedTuple
 
+import numpy as np
+
+from ...blocks.arrays import Array
+
 EXACT = 1e-13
 """A mean squared error, over the output's variance, below which models are equally good."""
 
@@ -17,6 +21,10 @@ _DRIFT_GAIN, _LUCK, _MOST_CHANCE = 0.04, 3, 0.25
 """Following a drift or a controller improves a free run at will, but a prediction loss by little. To that a parameter
 adds one over the number of samples on average, and seldom three. Priors keep the sum under 0.25, or half of that
 rate if the parameters are nearly as many as the samples."""
+
+_LASTING_COST, LASTING_DECAYS = 0.15, 5
+"""A mode that decays fewer times than this in the records is seen only once, however many samples they have. With its
+starting state it can fit any drift, so it must lower the squared error by about this share."""
 
 
 class Criterion(NamedTuple):
@@ -47,3 +55,9 @@ class Criterion(NamedTuple):
 def chance_gain(size: float, samples: int) -> float:
     """How far so many more parameters may lower a prediction loss, as log(error), and be no better on fresh data."""
     return min(_DRIFT_GAIN + _LUCK * max(size, 0) / samples, max(_MOST_CHANCE, _LUCK / 2 * size / samples))
+
+
+def lasting_cost(poles: Array, samples: int) -> float:
+    """What the modes cost that could be drift. A resonance could only be a tone, and only if it does not decay."""
+    fading = samples * np.minimum(np.abs(1 - poles) / LASTING_DECAYS, 1 - np.abs(poles))
+    return float(_LASTING_COST * np.exp(1 - fading.clip(1)).sum())

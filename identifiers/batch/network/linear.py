@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.criterion import LASTING_DECAYS, lasting_cost
 from ...core.dependence import EVIDENT, TINGED, dependence
 from ...core.least_squares import minimise
 from .coordinates import MOST_COUPLED, modal, spreads, whitened
@@ -46,10 +47,6 @@ _LEAST_GAIN = 0.02
 
 _SLOWING = 3
 """A fit to the free run may make the slowest mode this many times as slow. A slower one would only fit drift."""
-
-_LASTING_COST, _LASTING_DECAYS = 0.15, 5
-"""A mode that decays fewer times than this in the records is seen only once, however many samples they have. With its
-starting state it can fit any drift, so it must lower the squared error by about this share."""
 
 LEAST_INDEPENDENT = 100
 """A fit to the prediction error does not follow slow noise, so its records count as at least this many samples."""
@@ -115,7 +112,7 @@ class LinearSearch:
                 self.orders = every
 
     def _lasts(self, model: Realisation) -> bool:
-        return (1 - model.radius) * self.data.samples < _LASTING_DECAYS / 2
+        return (1 - model.radius) * self.data.samples < LASTING_DECAYS / 2
 
     def _cross_validated(self, model: Realisation, noise_order: int, radius: float) -> float:
         """The loss on each half of the records, after a fit to the other half and a start from a few outputs."""
@@ -163,10 +160,7 @@ class LinearSearch:
         return Order(predictor, evidence + self._lasting(predictor), simulator, loss + self._lasting(simulator))
 
     def _lasting(self, model: Realisation) -> float:
-        """What the modes cost that could be drift. A resonance could only be a tone, and only if it does not decay."""
-        poles, samples = np.linalg.eigvals(model.A), self.data.samples
-        fading = samples * np.minimum(np.abs(1 - poles) / _LASTING_DECAYS, 1 - np.abs(poles))
-        return float(_LASTING_COST * np.exp(-fading).sum())
+        return lasting_cost(np.linalg.eigvals(model.A), self.data.samples)
 
     def _start(self, states: int, source: Directions) -> Realisation:
         """The source's A and C, with the B, D, offsets and starting states that regression gives for them."""

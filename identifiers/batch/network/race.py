@@ -109,9 +109,10 @@ class Race:
 
     @cached_property
     def scouting(self) -> Scouting:
-        """What a few networks achieve when they are fitted to the whitened error."""
+        """What a few networks achieve when they are fitted to the whitened error, beyond any of their linear starts."""
         data, work = self._data, _SCOUTING * allowance(self._data)
-        linear = data.prediction_loss(data.errors(restarted(self._linear.predictor, data)))
+        starts = {it.states: it for it in (self._linear.predictor, *(order.predictor for order, _ in self._starts))}
+        linear = min(data.prediction_loss(data.errors(restarted(it, data))) for it in starts.values())
         scouts = self._entrants([], work, _SCOUT_NOISE_ORDER)
         for most, share in (len(scouts), 1.0), (MOST_MEMBERS, 0.5):
             scouts = self._heat(scouts[:most], share * work)
