@@ -205,7 +205,7 @@ class Workbench:
         """Lower is better. The noise model's coefficients count too, and so do the states that a loop needs at rest."""
         beside = sum(it.size for it in candidate.noise) + self.at_rest * sum(bool(key[1]) for key in candidate.states)
         score = self.criterion.score(candidate.error, candidate.size + beside)
-        if self.coloured and not self.at_rest:  # a slow mode and its starting state could then take the noise's place
+        if self.coloured:  # a slow mode could then take the noise's place
             filters = [it for it in candidate.filters.values() if isinstance(it, IIR)]
             poles = [[*it.poles(), *[1.0] * isinstance(it, Integrating)] for it in filters]
             score += lasting_cost(np.concatenate([[], *poles]), max(self.records.lengths))

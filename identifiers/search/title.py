@@ -17,6 +17,12 @@ from .search import CLOSE, LAST_EFFORT, Structure, moves_once
 _HUM = 0.4
 """The most that starting states gain in prediction by standing for tones, which an autoregression all but removes."""
 
+_AS_WELL = 0.005
+"""Prediction losses this near are equal, but for the different orders that their noise models may be given."""
+
+_DRIFT_EXCESS = 2 * np.log(terms.ASTRAY)
+"""`ASTRAY` as a loss."""
+
 _FAR_SIGHTED = 2
 """A `foresight` that no search reaches by chance."""
 
@@ -46,7 +52,7 @@ class Title:
     @cached_property
     def runs_astray(self) -> bool:
         """Whether `predict` misses y by more than any drift in y could explain, so that the model makes its own."""
-        return bool(self._contest.trial(self._bench, self._cascade, True).loss > 2 * np.log(terms.ASTRAY))
+        return bool(self._contest.trial(self._bench, self._cascade, True).loss > _DRIFT_EXCESS)
 
     @cached_property
     def _optimism(self) -> float:
@@ -60,7 +66,7 @@ class Title:
         """On fresh data. A cascade that leaves nothing is forgiven a start that is somewhat harder to find."""
         if not self._holder:
             return np.inf
-        trial = self.trial._replace(loss=self.trial.loss - self.leaves_nothing * 2 * np.log(terms.ASTRAY))
+        trial = self.trial._replace(loss=self.trial.loss - self.leaves_nothing * _DRIFT_EXCESS)
         return trial.expected_loss(self._optimism)
 
     @cached_property
@@ -111,13 +117,17 @@ class Title:
     def credited(self, structure: Structure, proposal: Proposal, trial: Trial) -> float:
         """A challenger's expected loss. What it gains on noise counts only if it, or its scouts, predict better too.
 
-        If it predicts about as well, it can still win by running as the cascade was fitted, where that cannot.
+        If it predicts about as well, it can still win by running as the cascade was fitted, where that cannot. A linear
+        one can also win by running so much better that no mere choice of a drift's level explains it.
         """
         loss = trial.expected_loss(proposal.optimism)
         if not self._leaves_noise:
             return loss
         gain = self.trial.prediction_loss - trial.prediction_loss
         if self._foresight(structure, proposal, gain) > self._chance(proposal.freedom):
+            return loss
+        keeps_up = structure.is_linear and gain > -_AS_WELL and not self._contest.search.feedback
+        if keeps_up and loss + _DRIFT_EXCESS < self.trial.loss:
             return loss
         if self._bench.drifts or gain < -terms.TELLING:
             return max(loss, self.expected_loss)

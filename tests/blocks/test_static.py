@@ -86,3 +86,8 @@ def test_test_signals():
     assert not np.ptp(levels, axis=1).any()
     assert_allclose(B.chirp(100, (0, 0.2)), np.sin(np.pi * 0.002 * np.arange(100) ** 2), atol=1e-12)
     assert B.white(10**5, 3, distribution="uniform", dtype=complex, seed=0).std() == pytest.approx(3, rel=0.01)
+
+
+def test_a_jump_survives_a_shift_that_rounds_its_knots_together():
+    jump = B.PiecewiseLinear([-1, 0, 1e-14, 1], [0, 0, 1, 1]).transformed(B.Affine(1, -8000))
+    assert jump(np.array([7999.9, 8000.1])) == pytest.approx([0, 1])

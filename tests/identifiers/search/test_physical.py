@@ -176,3 +176,30 @@ def test_a_slow_mode_that_leaves_white_noise_is_no_drift():
     u = steps(random := np.random.default_rng(3), 2600, 40)
     y = sum(lag(u, 300 / k**2, 1) / k**2 for k in range(1, 30, 2))
     assert error_after(identify(u[:1600], noisy(random, y, 0.04)[:1600]), u, y, 1600) < 0.03
+
+
+def test_a_fit_does_not_hide_what_it_neglects():
+    random = np.random.default_rng(0)
+    u = steps(random, 1500, 15)
+    y, slopes = lag(u, 4, 1), np.array([lag(u**power, 4, 1) for power in range(1, 6)])
+    missed = 0.15 * lag(np.tanh(5 * (y - lag(y, 2)) / np.std(y - lag(y, 2))), 2) + 0.3 * random.standard_normal(1500)
+    own = np.vstack([slopes, [lag(row, 4, 1) for row in slopes], np.diff(slopes, prepend=0), np.ones(1500)])
+    residual = missed - own.T @ np.linalg.lstsq(own.T, missed)[0]
+    blind, told = (neglected(residual, u[np.newaxis], y, rows, 24) for rows in (own[:0], own))
+    assert told > blind + 0.5
+
+
+def test_many_modes_beat_long_filters_that_are_cut_short():
+    u = (random := np.random.default_rng(1)).standard_normal((4000, 3))
+    frequencies = np.geomspace(0.06, 0.4, 12) * random.uniform(0.93, 1.07, 12)
+    y = sum(mode(u @ random.normal(size=3), it, 0.015) for it in frequencies)
+    fit = identify(u[1000:3000], noisy(random, y, 0.05)[1000:3000])
+    assert fit.structure_ == "state_space" and error_after(fit, u, y, 3000) < 0.03
+
+
+@on_seeds(9, of=10)
+def test_a_slow_lag_in_slow_noise_is_no_integrator(seed):
+    u = steps(random := np.random.default_rng(seed), 4000, 25)
+    y = lag(lag(u, 120, 2), 5)
+    fit = identify(u[1000:1800], noisy(random, noisy(random, y, 0.2, 60), 0.01)[1000:1800])
+    assert np.std(fit.predict(u[2000:], initial=y[2000:2030]) - y[2000:]) < 0.6 * y.std()
