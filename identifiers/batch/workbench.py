@@ -276,7 +276,7 @@ class Workbench:
     def _states_of_networks(self, graph: Graph) -> dict[tuple[Any, ...], float]:
         """As `predict` would start them. From 0, a fit often ends where their curves were never shaped."""
         paths = [path for path, block in graph.blocks.items() if isinstance(block, Network)]
-        found = {}
+        found: dict[tuple[Any, ...], float] = {}
         for number, (u, y) in enumerate(self.records if paths and not self.at_rest else ()):
             state = estimated_state(graph, u.T, y.T[:INITIAL_SAMPLES]) if y.size else {}
             found |= {(number, path, "Network", i, 1): x for path in paths for i, x in enumerate(state.get(path, ()))}

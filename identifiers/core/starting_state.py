@@ -110,7 +110,7 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
 
 def _averaged_networks(model: Graph) -> list[str]:
     """If each output is the mean of all the model's networks: their taps, output by output."""
-    entries, taps = model.entries, []
+    entries, taps = model.entries, list[str]()
     networks = [name for name, entry in entries.items() if isinstance(entry.block, Network)]
     for tap in model.output_taps.values():
         mean = entries.get(tap)

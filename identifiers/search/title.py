@@ -17,8 +17,8 @@ from .search import CLOSE, LAST_EFFORT, Structure, moves_once
 _HUM = 0.4
 """The most that starting states gain in prediction by standing for tones, which an autoregression all but removes."""
 
-_AS_WELL = 0.005
-"""Prediction losses this near are equal, but for the different orders that their noise models may be given."""
+_AT_ALL = 0.005
+"""A smaller gain in prediction may come from nothing but the orders that the two noise models were given."""
 
 _DRIFT_EXCESS = 2 * np.log(terms.ASTRAY)
 """`ASTRAY` as a loss."""
@@ -118,16 +118,15 @@ class Title:
         """A challenger's expected loss. What it gains on noise counts only if it, or its scouts, predict better too.
 
         If it predicts about as well, it can still win by running as the cascade was fitted, where that cannot. A linear
-        one can also win by running so much better that no mere choice of a drift's level explains it.
+        one need gain next to nothing, if it runs so much better that no mere choice of a drift's level explains it.
         """
         loss = trial.expected_loss(proposal.optimism)
         if not self._leaves_noise:
             return loss
         gain = self.trial.prediction_loss - trial.prediction_loss
-        if self._foresight(structure, proposal, gain) > self._chance(proposal.freedom):
-            return loss
-        keeps_up = structure.is_linear and gain > -_AS_WELL and not self._contest.search.feedback
-        if keeps_up and loss + _DRIFT_EXCESS < self.trial.loss:
+        runs_far_better = structure.is_linear and loss + _DRIFT_EXCESS < self.trial.loss
+        needed = _AT_ALL if runs_far_better and not self._contest.search.feedback else np.inf
+        if self._foresight(structure, proposal, gain) > min(needed, self._chance(proposal.freedom)):
             return loss
         if self._bench.drifts or gain < -terms.TELLING:
             return max(loss, self.expected_loss)

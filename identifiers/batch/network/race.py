@@ -251,6 +251,6 @@ def _without_strays(models: list[Realisation], data: TrainingSet) -> list[Realis
     for probe in probes:
         outputs = np.array([model.run(probe, np.zeros(model.states))[1] for model in models])
         misses.append((outputs - np.median(outputs, axis=0)) / np.sqrt(len(probes) * outputs[0].size))
-    gram = sum(np.tensordot(it, it, [(1, 2), (1, 2)]) for it in misses)
+    gram = np.sum([np.tensordot(it, it, ((1, 2), (1, 2))) for it in misses], axis=0)
     subsets = (list(it) for count in range(len(models), 0, -1) for it in combinations(range(len(models)), count))
     return [models[i] for i in min(subsets, key=lambda it: gram[np.ix_(it, it)].mean())]
