@@ -87,6 +87,7 @@ def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
     if not contest.linear.orders:
         return cascades
     shares_poles = contest.linear.states - contest.lagging_states > max(MOST_POLES, _POLES_PER_FILTER * filters)
+    shares_poles |= contest.linear.ringing_states > MOST_POLES  # the modes of one structure show in every channel
     only_drifts = (
         not shares_poles and filters > _FEW_FILTERS and contest.linear.drifts and not contest.race.may_gain_clearly
     )

@@ -51,6 +51,9 @@ _SLOWING = 3
 LEAST_INDEPENDENT = 100
 """A fit to the prediction error does not follow slow noise, so its records count as at least this many samples."""
 
+_LIGHT_DAMPING = 0.03
+"""A damping ratio that structures have, and process plants and filters do not."""
+
 _TRANSIENT = 2048
 """The samples from which a record's starting state is estimated."""
 
@@ -180,6 +183,12 @@ class LinearSearch:
     def states(self) -> int:
         """Its number of states; 0 if the records allow no model."""
         return self.predictor.states if self.orders else 0
+
+    @property
+    def ringing_states(self) -> int:
+        """How many of them belong to lightly damped modes."""
+        poles = np.linalg.eigvals(self.predictor.A)
+        return int(np.count_nonzero((1 - np.abs(poles) < _LIGHT_DAMPING * np.abs(np.angle(poles))) & (poles.imag != 0)))
 
     @property
     def drifts(self) -> bool:
