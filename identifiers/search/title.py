@@ -124,9 +124,10 @@ class Title:
         if not self._leaves_noise:
             return loss
         gain = self.trial.prediction_loss - trial.prediction_loss
-        runs_far_better = structure.is_linear and loss + _DRIFT_EXCESS < self.trial.loss
-        needed = _AT_ALL if runs_far_better and not self._contest.search.feedback else np.inf
-        if self._foresight(structure, proposal, gain) > min(needed, self._chance(proposal.freedom)):
+        needed = self._chance(proposal.freedom)
+        if structure.is_linear and not self._contest.search.feedback and loss + _DRIFT_EXCESS < self.trial.loss:
+            needed = min(needed, _AT_ALL)
+        if self._foresight(structure, proposal, gain) > needed:
             return loss
         if self._bench.drifts or gain < -terms.TELLING:
             return max(loss, self.expected_loss)

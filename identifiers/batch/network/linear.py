@@ -138,9 +138,11 @@ class LinearSearch:
     def _gains_at(self, waiting: list[int]) -> bool:
         """Whether a mere start of a far higher order beats all fits. Of many resonances, each alone gains little."""
         states, data = max((it for it in waiting if it <= _FAR_ORDER), default=0), self.data
-        sources = [it for it in self._sources if it.most_states >= states > 0 and it.stride == 1][-1:]
-        losses = (data.prediction_loss(data.errors(self._start(states, it))) for it in sources)
-        return min(losses, default=np.inf) + self._price(states) < min(it.evidence for it in self.orders)
+        sources = [it for it in self._sources if it.most_states >= states and it.stride == 1]
+        if not (states and sources):
+            return False
+        loss = data.prediction_loss(data.errors(self._start(states, sources[-1])))  # that of the longest past
+        return loss + self._price(states) < min(it.evidence for it in self.orders)
 
     def _price(self, states: int) -> float:
         return float(self._size(states) * np.log(self.data.count) / self.data.count)
