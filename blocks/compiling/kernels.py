@@ -35,8 +35,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
 def jit(function: Function, *, cache: bool, reorder: bool, **options: Any) -> Any:
     """The function, compiled on first use."""
-    usual = {"error_model": "numpy", "nogil": True, "fastmath": _REORDER if reorder else False}
-    dispatcher = numba.njit(function, **usual | options)
+    usual = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(function, fastmath=_REORDER if reorder else False, **usual | options)
     if cache:
         with suppress(RuntimeError, OSError):  # no folder to cache in is writable
             dispatcher._cache = _ForgivingCache(function)

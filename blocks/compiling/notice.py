@@ -1,5 +1,6 @@
 """Tell the user that the wait is for the compiler, and keep a Ctrl-C for when the compiler can take it."""
 
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ class _Wait(event.Listener):  # type: ignore[misc]
     """Follows the compilation of blocktap's functions, pass by pass. Numba compiles in one thread at a time.
 
     LLVM calls back into Python, where a KeyboardInterrupt would be lost, so one is held until the next pass.
+    The garbage collector is held too: to go through the compiler's many small objects takes a tenth of the time.
     """
 
     def __init__(self) -> None:
@@ -49,12 +51,14 @@ class _Wait(event.Listener):  # type: ignore[misc]
         self._outermost: Any = None
         self._handler: Any = None
         self._held: list[tuple[Any, ...]] = []
+        self._collects = False
 
     def on_start(self, step: Any) -> None:
         if self._outermost is not None:
             self._attend()
         elif step.kind == "numba:compile" and is_own(step.data["dispatcher"].py_func):
-            self._outermost = step.data
+            self._outermost, self._collects = step.data, gc.isenabled()
+            gc.disable()
             if monotonic() - self._ended >= _PAUSE:
                 self._began = self._spoke = monotonic()
             if current_thread() is main_thread() and callable(signal.getsignal(signal.SIGINT)):
@@ -63,6 +67,8 @@ class _Wait(event.Listener):  # type: ignore[misc]
     def on_end(self, step: Any) -> None:
         if self._outermost is not None and step.data is self._outermost:
             self._outermost, self._ended = None, monotonic()
+            if self._collects:
+                gc.enable()
             if self._handler:
                 signal.signal(signal.SIGINT, self._handler)
             try:

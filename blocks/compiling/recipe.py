@@ -98,7 +98,7 @@ class Recipe:
     def jit(self, function: Function, cache: bool, **more: Any) -> Any:
         """The function, with this recipe's options."""
         _, reorder, checks_indices = self.options
-        return jit(function, cache=cache, reorder=reorder, boundscheck=checks_indices, no_cfunc_wrapper=True, **more)
+        return jit(function, cache=cache, reorder=reorder, boundscheck=checks_indices, **more)
 
 
 @lru_cache(maxsize=4096)
