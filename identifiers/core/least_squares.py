@@ -1,5 +1,6 @@
 """The one least-squares engine: normal equations, and Levenberg-Marquardt on top of them."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -135,20 +136,18 @@ def minimise(
         iteration += 1
         equations = problem.linearised(values)
         cost = equations.energy
-        with np.errstate(over="ignore"):
-            is_finite = np.isfinite(cost + equations.gram.trace())
-        if not is_finite:
+        powers = equations.gram.diagonal()
+        if not math.isfinite(cost + float(powers.max(initial=0.0)) * len(powers)):
             return stop(False, "the output or its derivatives are not finite")
-        scale = np.maximum(0.7 * scale, np.sqrt(equations.gram.diagonal()))
+        scale, movable = np.maximum(0.7 * scale, np.sqrt(powers)), powers > 0
         if scaled:
-            scale = np.full(len(scale), np.median(scale) or scale.max())
-        movable = equations.gram.diagonal() > 0
+            scale[:] = np.sort(scale)[len(scale) // 2] or scale.max()
         if bounds is not None:
             movable &= np.where(equations.moment > 0, values < bounds[1], values > bounds[0])
         if cost <= floor or not movable.any():
             return stop(True, "the fit is exact" if cost <= floor else "no free parameter can improve the fit")
         weight = np.divide(1, scale, out=np.zeros(len(scale)), where=movable)
-        gram, moment = equations.gram * weight * weight[:, np.newaxis], equations.moment * weight
+        gram, moment = equations.gram * (weight * weight[:, np.newaxis]), equations.moment * weight
         growth = 2.0
         while True:
             step = _damped(gram, moment, damping + restraint)
@@ -180,7 +179,12 @@ def minimise(
 
 
 def _damped(gram: Array, moment: Array, damping: Array) -> Array:
+    """(gram + diag damping)⁻¹·moment. NumPy's factorisation lets other threads run, as its `solve` and SciPy's do not."""
+    from scipy.linalg.lapack import dpotrs
+
+    damped = gram.copy()
+    damped.flat[:: len(gram) + 1] += damping
     try:
-        return np.linalg.solve(gram + np.diag(damping), moment)
-    except np.linalg.LinAlgError:  # exactly singular, with damping below the rounding
-        return np.linalg.solve(gram + np.diag(damping + 1e-10), moment)
+        return np.asarray(dpotrs(np.linalg.cholesky(damped).T, moment)[0])
+    except np.linalg.LinAlgError:  # singular, with damping below the rounding
+        return _damped(gram, moment, 10 * damping + 1e-14)

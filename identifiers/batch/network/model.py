@@ -76,9 +76,16 @@ class Realisation:
         return self.matrix[self.y, self.x]
 
     @property
+    def pole_sizes(self) -> Array:
+        """Straight from LAPACK, since a fit asks at every step, and NumPy's checks take twice as long as that."""
+        from scipy.linalg.lapack import dgeev
+
+        return np.asarray(np.hypot(*dgeev(self.A, compute_vl=False, compute_vr=False)[:2]))
+
+    @property
     def radius(self) -> float:
         """The size of the largest pole."""
-        return float(np.abs(np.linalg.eigvals(self.A)).max())
+        return float(self.pole_sizes.max())
 
     def run(self, u: Array, state: Array) -> tuple[Array, Array]:
         """[x, u, 1, w] and y, with a row for each sample."""

@@ -1,6 +1,6 @@
 """The error of a `Realisation` on records, as a problem for the least-squares engine."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _LANES = 8
 """Rows of sensitivities are padded to whole vector registers."""
 
 _NUDGE = 1e-12
-"""It parts the eigenvectors of repeated poles."""
+"""It bounds the sensitivity of a repeated pole."""
 
 _STIFFNESS, _STIFFENING = 0.003, 8
 """At first a pole on the unit circle adds about 5 % to the squared error. A stiffer penalty stalls the fit."""
@@ -36,18 +36,23 @@ class RealisationProblem:
         # An output's own row reaches no state, so its sensitivities are just the signals.
         is_own = (rows >= origin.y.start) & (rows < origin.y.stop)
         order = np.argsort(is_own, kind="stable")
-        self._entries = rows[order], columns[order]
+        entries = rows[order], columns[order]
+        self._numbers = np.append(origin.matrix, origin.starts)
+        self._free = np.append(np.ravel_multi_index(entries, spread.shape), np.arange(spread.size, len(self._numbers)))
         self._shared = np.array([rows[~is_own], columns[~is_own]], np.uint32)
-        self._of_poles = np.flatnonzero(np.maximum(*self._entries) < origin.states)
-        self._spread = np.concatenate([spread[self._entries], np.ones(origin.starts.size)])
+        self._of_poles = np.flatnonzero(np.maximum(*entries) < origin.states)
+        self._in_A = entries[0][self._of_poles], entries[1][self._of_poles]
+        self._spread = np.concatenate([spread[entries], np.ones(origin.starts.size)])
         self.size = len(self._spread)
         self._moving = -(-(self._shared.shape[1] + origin.states) // _LANES) * _LANES
-        self._places = self._places_of_columns()
-        self._own = np.append(self._entries[1], 0)[self._places[0, :, self._moving :]].copy()
+        self._carried = np.zeros((2, -(-origin.states // recursion.GROUP) * recursion.GROUP, self._moving))
+        np.fill_diagonal(self._carried[0, : origin.states, self._shared.shape[1] :], 1.0)
+        self._places = self._places_of_columns(entries[0])
+        self._own = np.append(entries[1], 0)[self._places[0, :, self._moving :]].copy()
 
-    def _places_of_columns(self) -> Array:
+    def _places_of_columns(self, rows: Array) -> Array:
         """By record and output, the unknown that each column of sensitivities belongs to, or −1 for padding."""
-        origin, count, rows = self.origin, self._shared.shape[1], self._entries[0]
+        origin, count = self.origin, self._shared.shape[1]
         own = [np.flatnonzero(rows == row) for row in range(origin.y.start, origin.y.stop)]
         places = np.full((len(origin.starts), origin.outputs, self._moving + max(map(len, own))), -1)
         places[..., :count] = np.arange(count)
@@ -58,10 +63,11 @@ class RealisationProblem:
 
     def model(self, values: Array) -> Realisation:
         """The model at these values."""
-        matrix, moves, count = self.origin.matrix.copy(), values * self._spread, len(self._entries[0])
-        matrix[self._entries] += moves[:count]
-        starts = self.origin.starts + moves[count:].reshape(self.origin.starts.shape)
-        return replace(self.origin, matrix=matrix, starts=starts)
+        origin, numbers = self.origin, self._numbers.copy()
+        numbers[self._free] += values * self._spread
+        matrix, starts = numbers[: origin.matrix.size], numbers[origin.matrix.size :]
+        shaped = matrix.reshape(origin.matrix.shape), starts.reshape(origin.starts.shape)
+        return Realisation(*shaped, origin.inputs, origin.outputs, origin.is_direct)
 
     def stable_model(self, values: Array) -> Realisation:
         """The model with no pole outside the unit circle. If there was one, the penalty is stiffer from now on."""
@@ -77,12 +83,12 @@ class RealisationProblem:
     @np.errstate(all="ignore")
     def cost(self, values: Array) -> float:
         """The weighted sum of squares, with the prior and the penalty."""
-        model = self.model(values)
-        if not np.isfinite(values).all():
+        if not math.isfinite(size := values @ values):
             return np.inf
-        excess = self._pole_costs(np.linalg.eigvals(model.A))[0] if len(self._of_poles) else np.zeros(0)
-        white = self.data.whitened(self.data.errors(model), self.whiteners)
-        return float(np.vdot(white, white) + self.ridge * (values @ values) + excess @ excess)
+        model, data = self.model(values), self.data
+        excess = self._pole_costs(model.pole_sizes)[0] if len(self._of_poles) else np.zeros(0)
+        energy = recursion.energy(model.matrix, model.curves, model.starts, data.u, data.y, data.edges, self.whiteners)
+        return float(energy + self.ridge * size + excess @ excess)
 
     @np.errstate(all="ignore")
     def linearised(self, values: Array) -> NormalEquations:
@@ -98,12 +104,10 @@ class RealisationProblem:
         return total
 
     def _add_record(self, total: NormalEquations, model: Realisation, record: int) -> None:
-        data, places, n = self.data, self._places[record], model.states
-        carried = np.zeros((2, -(-n // recursion.GROUP) * recursion.GROUP, self._moving))
-        np.fill_diagonal(carried[0, :n, self._shared.shape[1] :], 1.0)
+        data, places = self.data, self._places[record]
         span, width = data.spans[record], places.shape[1] + 1
         histories = np.empty((model.outputs, self.whiteners.shape[1], width))
-        sweep = recursion.Sweep(model.starts[record].copy(), carried, histories, np.zeros(model.outputs, int))
+        sweep = recursion.Sweep(model.starts[record].copy(), self._carried.copy(), histories, np.zeros(model.outputs, int))
         rows = np.empty((model.outputs, min(span.stop - span.start, _CHUNK), width))
         for first in range(span.start, span.stop, _CHUNK):
             chunk = slice(first, min(first + _CHUNK, span.stop))
@@ -116,16 +120,18 @@ class RealisationProblem:
         """Add residuals, each a row of its derivatives by the entries at these places, and then its value."""
         total.energy += recursion.scatter(rows.T @ rows, places, self._spread, total.gram, total.moment)
 
-    def _pole_costs(self, poles: Array) -> tuple[Array, Array]:
+    def _pole_costs(self, sizes: Array) -> tuple[Array, Array]:
         """Each pole's residual, which rises smoothly from 0 about the radius, and its slope by the pole's size."""
         rate = 4 / max(1 - self.radius, 1 / self.data.samples)
-        height, excess = np.sqrt(self.stiffness * self.data.y.size), rate * (np.abs(poles) - self.radius)
+        height, excess = math.sqrt(self.stiffness * self.data.y.size), rate * (sizes - self.radius)
         residuals = np.logaddexp(0.0, excess)
         return height * residuals, height * rate * np.exp(excess - residuals)
 
     def _pole_penalty(self, A: Array) -> Array:
-        """The rows of those residuals, by ∂λ/∂Aᵢⱼ = leftᵢ·rightⱼ."""
-        poles, right = np.linalg.eig(A)
-        residuals, slopes = self._pole_costs(poles)
-        left, (i, j) = np.linalg.inv(right + _NUDGE * np.eye(len(A))).T, (it[self._of_poles] for it in self._entries)
-        return np.vstack([(left[i] * right[j] * np.sign(poles).conj()).real * slopes, -residuals]).T
+        """The rows of those residuals, by ∂λ/∂Aᵢⱼ = leftᵢ*·rightⱼ / (leftᴴ·right)."""
+        from scipy.linalg.lapack import zgeev
+
+        (poles, left, right, _), (i, j) = zgeev(A), self._in_A
+        residuals, slopes = self._pole_costs(np.abs(poles))
+        left = (left * np.sign(poles)).conj() * (slopes / (np.vecdot(left, right, axis=0) + _NUDGE))
+        return np.concatenate([(left[i] * right[j]).real, -residuals[np.newaxis]]).T

@@ -109,8 +109,8 @@ def whiten(table: Array, y: Array, rows: Array, history: Array, known: int) -> i
 
 @summing_kernel
 def errors(matrix: Array, curves: int, states: Array, u: Array, y: Array, edges: Array) -> Array:
-    """y − ŷ, and 0 in the gaps, for records that lie between the `edges`. Their `states` move on."""
-    signals, misses = np.empty((len(u), matrix.shape[1])), np.empty(y.shape)
+    """y − ŷ, and 0 in the gaps, for records that lie between the `edges` and start in these `states`."""
+    signals, misses, states = np.empty((len(u), matrix.shape[1])), np.empty(y.shape), states.copy()
     for record in range(len(states)):
         first, stop = edges[record], edges[record + 1]
         run(matrix, curves, states[record], u[first:stop], signals[first:stop], misses[first:stop])
@@ -133,6 +133,15 @@ def whitened(tables: Array, misses: Array, y: Array, edges: Array) -> Array:
                 if not np.isnan(y[k, i]):
                     white[k, i], kept = rows[kept, 0], kept + 1
     return white
+
+
+@summing_kernel
+def energy(matrix: Array, curves: int, states: Array, u: Array, y: Array, edges: Array, tables: Array) -> float:
+    """The sum of their squares."""
+    total = 0.0
+    for error in whitened(tables, errors(matrix, curves, states, u, y, edges), y, edges).flat:
+        total += error * error
+    return total
 
 
 class Sweep(NamedTuple):

@@ -52,12 +52,13 @@ class Trainee:
         """How many independent samples the fitted error holds."""
         return self.data.count / (1 if self.terms.noise_order else correlation_time(self.errors))
 
-    def judged(self, errors: Array, data: TrainingSet, where: Array | None = None) -> float:
+    def judged(self, errors: Array, data: TrainingSet) -> float:
         """The loss of these errors, whitened if the fit's are."""
-        return data.prediction_loss(errors, where) if self.terms.noise_order else data.loss(errors, where)
+        return data.prediction_loss(errors) if self.terms.noise_order else data.loss(errors)
 
     def _losses(self) -> tuple[float, float]:
-        return self.judged(self._errors, self.data), self.judged(self._errors, self.data, self.held)
+        errors = self.data.innovations(self._errors) if self.terms.noise_order else self._errors
+        return self.data.loss(errors), self.data.loss(errors, self.held)
 
     def train(self, rounds: int) -> "Trainee":
         """Go on for this many rounds, unless the fit has ended."""

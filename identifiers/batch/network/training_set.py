@@ -79,7 +79,7 @@ class TrainingSet:
 
     def errors(self, model: Realisation) -> Array:
         """y − ŷ at every sample, and 0 in the gaps."""
-        return recursion.errors(model.matrix, model.curves, model.starts.copy(), self.u, self.y, self.edges)
+        return recursion.errors(model.matrix, model.curves, model.starts, self.u, self.y, self.edges)
 
     def states(self, model: Realisation) -> Array:
         """The state at every sample."""
@@ -110,10 +110,6 @@ class TrainingSet:
     def _dither(self) -> Array:
         return np.asarray(_NOISE_FLOOR * np.random.default_rng(0).standard_normal(self.y.shape) * self.measured)
 
-    def whitened(self, errors: Array, whiteners: Array) -> Array:
-        """Each output's errors through its whitener."""
-        return recursion.whitened(whiteners, np.ascontiguousarray(errors), self.y, self.edges)
-
     @np.errstate(all="ignore")
     def variances(self, errors: Array, where: Array | None = None) -> Array:
         """Each output's mean square error, over all its measured samples or those given. NaN counts as infinite."""
@@ -125,12 +121,17 @@ class TrainingSet:
         """The mean logarithm of those variances, which weighs each output by its own noise."""
         return float(np.log(self.variances(errors, where)).mean())
 
-    def prediction_loss(self, errors: Array, where: Array | None = None) -> float:
-        """The same, for what is left of the errors once their own past has been used to predict them."""
+    def innovations(self, errors: Array) -> Array:
+        """What is left of the errors once their own past has been used to predict them."""
         if not self.loss(errors) < np.inf:
-            return np.inf
+            return np.full(errors.shape, np.inf)
         whiteners = self.whiteners(errors, NOISE_ORDER)
-        return self.loss(self.whitened(self._dithered(errors), whiteners) / whiteners[:, -1, 0], where)
+        white = recursion.whitened(whiteners, np.ascontiguousarray(self._dithered(errors)), self.y, self.edges)
+        return np.asarray(white / whiteners[:, -1, 0])
+
+    def prediction_loss(self, errors: Array) -> float:
+        """The loss of those."""
+        return self.loss(self.innovations(errors))
 
     def _of(self, spans: Sequence[slice]) -> "TrainingSet":
         return TrainingSet([self.u[span] for span in spans], [self.y[span] for span in spans])
