@@ -24,6 +24,7 @@ from .static.curve import Affine, Curve, Rescaled
 from .static.envelope import Envelope, IQImbalance, Rapp, Saleh
 from .static.expansion import KernelExpansion
 from .static.function import Static
+from .static.median import Median
 from .static.piecewise import PiecewiseLinear, Spline
 from .static.polynomial import Polynomial
 from .static.shapes import DeadZone, Exponential, Quantiser, Saturation, Tanh
@@ -54,6 +55,7 @@ __all__ = [
     "Integrator",
     "KernelExpansion",
     "LookupTable",
+    "Median",
     "Network",
     "Noise",
     "Offset",

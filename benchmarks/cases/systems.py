@@ -307,6 +307,7 @@ SYSTEMS = [
     curve(bt.Offset(2.0), lambda x: x + 2.0),
     curve(bt.Sum("++"), lambda x: x + x),
     curve(bt.Product(3), lambda x: x * x * x),
+    curve(bt.Median(5), lambda x: np.median([x] * 5, axis=0)),
     curve(bt.Saturation(0.5), lambda x: np.clip(x, -0.5, 0.5)),
     curve(bt.DeadZone(0.5), lambda x: x - np.clip(x, -0.5, 0.5)),
     curve(bt.Quantiser(0.1), lambda x: 0.1 * np.rint(x / 0.1)),

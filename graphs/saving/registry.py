@@ -18,7 +18,7 @@ _ELEMENTWISE = {"angle", "around", "clip", "fix", "i0", "imag", "nan_to_num", "r
 _ELEMENTWISE |= {"factorial", "lambertw", "softplus", "zeta"}
 """The functions of NumPy, and then of `scipy.special`, that work number by number though they are no ufuncs."""
 
-_NEWER = blocks.Process, blocks.Network, blocks.Exponential
+_NEWER = blocks.Process, blocks.Network, blocks.Exponential, blocks.Median
 _BUILT_IN: dict[str, type[Block]] = {
     # Programs that register a Backlash or a PID of their own keep that name.
     "blocktap." * (".blocks.control." in kind.__module__ or kind in _NEWER) + kind.__name__: kind

@@ -179,7 +179,7 @@ def minimise(
 
 
 def _damped(gram: Array, moment: Array, damping: Array) -> Array:
-    """(gram + diag damping)⁻¹·moment. NumPy's factorisation lets other threads run, as its `solve` and SciPy's do not."""
+    """(gram + diag damping)⁻¹·moment. Of NumPy's and SciPy's solvers, only this one lets other threads run."""
     from scipy.linalg.lapack import dpotrs
 
     damped = gram.copy()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blocks import FIR, Gain, Network, Sum
+from ...blocks import FIR, Median, Network
 from ...blocks.arrays import Array, is_complex, rms
 from ...graphs import Graph
 from ...graphs.derivatives.sensitivity import Sensitivities
@@ -71,7 +71,7 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
     of an input that is backcast (Box and Jenkins, 1970) leaves it.
     σ is the model's known `noise`, or what this fit leaves if that is more. The states of a `Network` are also taken
     to be of size 1, as `identify` makes them: its curves were shaped for no others, whatever the output shows.
-    Where networks are averaged, each is fitted to y, or else their transients could be huge and cancel only at first.
+    Of a median of networks, each is fitted to y, or else those that are outvoted at first could start anywhere.
     """
     inputs, samples = read_inputs(u, model.inputs, None)
     y = np.array(read_signals(narrowed(initial), model.outputs, "initial output", gaps=True))
@@ -82,9 +82,10 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
         return {}
     if sum(min(block.states, count) for block in model.blocks.values() if isinstance(block, FIR)) > _MOST_PAST:
         return {}
-    if members := _averaged_networks(model):
-        each = len(members) // len(y)
-        model, y, noise = _with_outputs(model, members), y.repeat(each, 0), np.resize(noise, len(y)).repeat(each)
+    if votes := _voting_networks(model):
+        of_output = {tap: j for j, taps in enumerate(votes) for tap in taps}
+        rows = list(of_output.values())
+        model, y, noise = _with_outputs(model, list(of_output)), y[rows], np.resize(noise, len(y))[rows]
     ahead = np.array([signal[: max(count, _HORIZON)] for signal in inputs])
     objective = Objective(
         model, [], Records([Record(ahead[:, :count], y)], model.inputs, model.outputs), [], "all", count
@@ -108,17 +109,12 @@ def estimated_state(model: Graph, u: Any, initial: Any, noise: Any = 0.0) -> dic
     return objective.starting_states(values)[0]
 
 
-def _averaged_networks(model: Graph) -> list[str]:
-    """If each output is the mean of all the model's networks: their taps, output by output."""
-    entries, taps = model.entries, list[str]()
-    networks = [name for name, entry in entries.items() if isinstance(entry.block, Network)]
-    for tap in model.output_taps.values():
-        mean = entries.get(tap)
-        total = entries.get(mean.sources[0]) if mean and networks and mean.block == Gain(1 / len(networks)) else None
-        if not total or total.block != Sum("+" * len(networks)):
-            return []
-        taps += total.sources
-    return taps if [tap.split("/")[0] for tap in taps] == networks * len(model.outputs) else []
+def _voting_networks(model: Graph) -> list[tuple[str, ...]]:
+    """If each output is a median of networks: the taps that each reads."""
+    votes = [model.entries[tap] for tap in model.output_taps.values() if tap in model.entries]
+    taps = [sources for block, sources in votes if isinstance(block, Median)]
+    are_networks = all(isinstance(model.blocks.get(tap.split("/")[0]), Network) for each in taps for tap in each)
+    return taps if are_networks and len(taps) == len(model.outputs) else []
 
 
 def _with_outputs(model: Graph, taps: list[str]) -> Graph:

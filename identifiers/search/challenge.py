@@ -50,7 +50,7 @@ class Challenger(Structure):
         raise NotImplementedError
 
     def example(self, curves: int, members: int) -> Graph:
-        """The mean of models of one state, from a fit to noise, which also loads the code of fitting."""
+        """The median of models of one state, from a fit to noise, which also loads the code of fitting."""
         inputs, outputs = self.records.inputs, self.records.outputs
         u, y = np.split(np.random.default_rng(0).standard_normal((400, len(inputs + outputs))), [len(inputs)], axis=1)
         model = LinearSearch(TrainingSet([u], [y]), orders=[1]).predictor.enlarged(curves=curves)

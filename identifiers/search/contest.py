@@ -140,7 +140,7 @@ class Contest:
         return _prediction_loss(self.race.scouting.left) if is_promising else np.inf
 
     def graph(self, members: list[Realisation]) -> Graph:
-        """The mean of some of their models, as a graph on the search's signals.
+        """The median of some of their models, as a graph on the search's signals.
 
         An input that never moved is cut off, since nothing has corrected the random weights that it started with.
         """

@@ -20,7 +20,7 @@ def described(model: Graph, u: Array) -> list[str]:
     """Lines on its size, its poles and what it does. `u` has a row for each training input."""
     rate = model.sample_rate
     if networks := networks_of(model):
-        lines = [f"The mean of {len(networks)} networks:"] * (len(networks) > 1)
+        lines = [f"The median of {len(networks)} networks:"] * (len(networks) > 1)
         for path, block in networks.items():
             size = f"{_counted(len(block.A), 'state')} and {_counted(block.curves, 'curve')}"
             lines.append(f"{path}: {size}; at rest, {_poles(poles_at_rest(block), rate)}")

@@ -34,7 +34,7 @@ class Proposal(NamedTuple):
     size: int
     optimism: float
     freedom: int
-    """The parameters that were fitted together: those of one network, where several are averaged."""
+    """The parameters that were fitted together: those of one network, where there are several."""
 
 
 class Title:

@@ -22,6 +22,7 @@ EXAMPLES = [
     B.Sum("+-+"),
     B.Sum("-"),
     B.Product(3),
+    B.Median(4),
     B.Delay(3),
     B.Delay(0),
     B.Process(2, [10, 3], 2.4, lead=-1),

@@ -36,6 +36,13 @@ def test_curves_match_their_definitions():
     assert B.Product()(2, [3, 1j]).tolist() == [6, 2j]
 
 
+@pytest.mark.parametrize("count", [3, 6])
+def test_the_median_is_numpys_with_ties_and_gaps(count):
+    signals = np.random.default_rng(0).integers(-3, 4, (count, 500)) / 2
+    signals[0, 7] = np.nan
+    assert_allclose(B.Median(count)(*signals), np.median(signals, axis=0), atol=1e-15)
+
+
 @pytest.mark.parametrize("curve", CURVES[1:4])
 def test_curves_continue_along_their_tangent(curve):
     assert curve(50) == pytest.approx(curve(2) + 48 * curve.slope(2))

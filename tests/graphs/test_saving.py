@@ -30,6 +30,7 @@ BLOCKS = [
     B.Wire(),
     B.Sum("+-+"),
     B.Product(3),
+    B.Median(4),
     B.Delay(10**7),
     B.FIR([0, -0.0, np.pi, 1e-300]),
     B.FIR([1j, 0.1]),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....blocks import Affine, Block, Delay, Gain, Network, Offset, StateSpace, Sum
+from ....blocks import Affine, Block, Delay, Median, Network, Offset, StateSpace
 from ....blocks.arrays import Array
 from ....graphs import Graph
 from .model import LARGEST_RADIUS, Realisation
@@ -19,7 +19,7 @@ _INPUT_RELUCTANCE = 100
 
 
 class Assembly(NamedTuple):
-    """y = the mean of the members' outputs, for the inputs less their `centres` and later by their `delays`."""
+    """y = the median of the members' outputs, for the inputs less their `centres` and later by their `delays`."""
 
     members: list[Realisation]
     centres: Array
@@ -51,7 +51,7 @@ class Assembly(NamedTuple):
         )
 
     def graph(self, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
-        """The block "linear" if there are no curves, and otherwise "network", or the mean of "network1" and so on."""
+        """The block "linear" if there are no curves, and otherwise "network", or the median of "network1" and so on."""
         wiring: dict[str, tuple[Block | str, ...]] = {}
 
         def add(name: str, block: Block, *sources: str) -> str:
@@ -77,9 +77,7 @@ class Assembly(NamedTuple):
         for j, output in enumerate(outputs):
             tap, *others = cores if len(outputs) == 1 else [f"{core}/{j}" for core in cores]
             if others:
-                tap = add(
-                    of("mean", outputs, j), Gain(1 / count), add(of("sum", outputs, j), Sum("+" * count), tap, *others)
-                )
+                tap = add(of("median", outputs, j), Median(count), tap, *others)
             elif not first.curves:
                 tap = add(of("output_offset", outputs, j), Offset(first.matrix[first.y][j, first.one]), tap)
             ends[output] = tap

@@ -107,7 +107,9 @@ class RealisationProblem:
         data, places = self.data, self._places[record]
         span, width = data.spans[record], places.shape[1] + 1
         histories = np.empty((model.outputs, self.whiteners.shape[1], width))
-        sweep = recursion.Sweep(model.starts[record].copy(), self._carried.copy(), histories, np.zeros(model.outputs, int))
+        sweep = recursion.Sweep(
+            model.starts[record].copy(), self._carried.copy(), histories, np.zeros(model.outputs, int)
+        )
         rows = np.empty((model.outputs, min(span.stop - span.start, _CHUNK), width))
         for first in range(span.start, span.stop, _CHUNK):
             chunk = slice(first, min(first + _CHUNK, span.stop))

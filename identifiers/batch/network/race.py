@@ -6,7 +6,6 @@ clearly better than the linear model, or leave no slow error, is the race run on
 """
 
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -56,15 +55,12 @@ _SOME_GAIN, _CLEAR_GAIN = 0.125, 0.4
 MOST_MEMBERS, _TOLERATED = 6, 0.5
 """A member joins unless it puts the committee's loss above the winner's by more than that is flattered, or by this."""
 
-_PACE = 3
-"""Members are compared on inputs that are this many times as fast as the records', and as slow."""
-
 _SPARE_WORK = 1.5
 """With this many times the work for one network a fold, a longer excerpt is worth starting on."""
 
 
 class Committee(NamedTuple):
-    """Networks whose outputs are averaged."""
+    """Networks whose median is the model. Each goes astray on other inputs, where the rest outvote it."""
 
     members: list[Realisation]
     optimism: float
@@ -116,7 +112,7 @@ class Race:
         scouts = self._entrants([], work, _SCOUT_NOISE_ORDER)
         for most, share in (len(scouts), 1.0), (MOST_MEMBERS, 0.5):
             scouts = self._heat(scouts[:most], share * work)
-            errors = np.mean([it.errors for it in _members(scouts)], axis=0)
+            errors = np.median([it.errors for it in _members(scouts)], axis=0)
             gain, is_fast = linear - data.prediction_loss(errors), data.count > _AMPLE / 2 * correlation_time(errors)
             if is_clear := gain > _CLEAR_GAIN or (is_fast and gain > chance_gain(self.size, data.count)):
                 break
@@ -204,9 +200,9 @@ class Race:
             rounds = np.clip(_POLISHING * self._work / len(members) / member.round_work, 1, _ROUNDS)
             return member.successor(whitened(member.model, data), data, fold=None).train(int(rounds)).model
 
-        models = _without_strays(in_parallel(polished, members), data)
+        models = in_parallel(polished, members)
         held = np.median([data.loss(it.errors, it.held) for it in members])
-        fitted = data.loss(np.mean([data.errors(it) for it in models], axis=0))
+        fitted = data.loss(np.median([data.errors(it) for it in models], axis=0))
         return Committee(models, max(0.632 * float(held - fitted), 0.0))  # as by Efron (1983)
 
 
@@ -231,26 +227,7 @@ def _members(field: list[Trainee]) -> list[Trainee]:
     winner, members = field[0], field[:1]
     allowed = winner.loss + min(_PARAMETER_COST * winner.size / winner.independent, _TOLERATED)
     for other in field[1:]:
-        errors = np.mean([it.errors for it in (*members, other)], axis=0)
+        errors = np.median([it.errors for it in (*members, other)], axis=0)
         if len(members) < MOST_MEMBERS and winner.judged(errors, winner.data) < allowed:
             members.append(other)
     return members
-
-
-def _without_strays(models: list[Realisation], data: TrainingSet) -> list[Realisation]:
-    """Those whose mean lies nearest to y on the records, and to the median of all on inputs that were not tried.
-
-    Those are the records' own input: reversed, cut up and reordered, faster and slower.
-    """
-    u = data.u[: 2 * _RACED_SAMPLES]
-    pieces, times = np.array_split(u, 8), np.arange(len(u))
-    reordered = np.concatenate([u[::-1], *pieces[::-2], *pieces[::2]])
-    faster = np.concatenate([u[first::_PACE] for first in range(_PACE)])
-    slower = np.column_stack([np.interp(np.arange(_PACE * len(u)) / _PACE, times, row) for row in u.T])
-    probes, misses = (reordered, faster, slower), [np.array([data.errors(it) for it in models]) / np.sqrt(data.count)]
-    for probe in probes:
-        outputs = np.array([model.run(probe, np.zeros(model.states))[1] for model in models])
-        misses.append((outputs - np.median(outputs, axis=0)) / np.sqrt(len(probes) * outputs[0].size))
-    gram = np.sum([np.tensordot(it, it, ((1, 2), (1, 2))) for it in misses], axis=0)
-    subsets = (list(it) for count in range(len(models), 0, -1) for it in combinations(range(len(models)), count))
-    return [models[i] for i in min(subsets, key=lambda it: gram[np.ix_(it, it)].mean())]

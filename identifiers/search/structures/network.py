@@ -1,4 +1,4 @@
-"""A state-space block with a bank of curves in feedback, or the mean of a few."""
+"""A state-space block with a bank of curves in feedback, or the median of a few."""
 
 from ....graphs import Graph
 from ...batch.network.race import MOST_MEMBERS

@@ -77,14 +77,14 @@ def test_the_gradient_is_that_of_the_cost(noise_order):
 @pytest.mark.parametrize("curves", [0, 4])
 def test_other_units_give_the_same_output_and_rest_at_the_operating_point(curves):
     random = np.random.default_rng(2)
-    members = [random_model(random, curves=curves) for _ in range(1 + bool(curves))]
+    members = [random_model(random, curves=curves) for _ in range(3 if curves else 1)]
     assembly = Assembly(members, np.zeros(2), np.array([0, 2]))
     assembly = assembly if curves else assembly.balanced(np.ones(2))
     before, after, rest = [Affine(1e-3, -2), Affine(50, 1)], [Affine(1e4, 7), Affine(0.1, -3)], np.array([2100, 0.0])
     names, u = (["a", "linear"], ["c", "d"]), random.normal(size=(200, 2))
     graph = Assembly.of(assembly.graph(*names)).in_units(before, after, 3, rest).graph(*names)
     raw = np.column_stack([each.inverse()(column) for each, column in zip(before, u.T, strict=True)])
-    expected = np.mean([it.run(np.c_[u[2:, 0], u[:-2, 1]], np.zeros(3))[1] for it in members], axis=0)
+    expected = np.median([it.run(np.c_[u[2:, 0], u[:-2, 1]], np.zeros(3))[1] for it in members], axis=0)
     standard = (simulated(graph, raw) - [7, -3]) / [1e4, 0.1]
     assert_allclose(standard[-50:], expected[-53:-3], atol=1e-7)
     assert np.ptp(simulated(graph, np.tile(rest, (50, 1))) / [1e4, 0.1], axis=0).max() < 1e-2
