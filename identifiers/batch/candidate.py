@@ -89,6 +89,13 @@ class Candidate(NamedTuple):
         return self.rules.admits(path, self.graph[path], shape)
 
     @property
+    def drift_power(self) -> float:
+        """The mean square of what its noise holds beyond the innovations, with the ramps."""
+        ramps = [rise**2 / 3 for key, rise in self.states.items() if not key[1]]
+        slow = [self.error * (abs(it.table[-1, 0]) ** 2 / it.weight**2 - 1) for it in self.noise]
+        return float(np.mean(ramps or 0) + np.mean(slow or 0))
+
+    @property
     def integrates(self) -> bool:
         """Whether it holds an exact integrator."""
         return any(isinstance(it, Integrating) or getattr(it, "integrator", False) for it in self.graph.blocks.values())

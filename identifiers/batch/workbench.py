@@ -15,7 +15,7 @@ from ...blocks.linear.history import poles_within
 from ...graphs import Graph
 from ...graphs.derivatives.parameters import Parameter, of_block
 from ...graphs.derivatives.sensitivity import Start
-from ..core.criterion import EXACT, Criterion, lasting_cost
+from ..core.criterion import EXACT, Criterion, drift_cost, lasting_cost
 from ..core.dependence import dwell, inflation
 from ..core.dither import Dither
 from ..core.filters import Integrating
@@ -209,6 +209,7 @@ class Workbench:
             filters = [it for it in candidate.filters.values() if isinstance(it, IIR)]
             poles = [[*it.poles(), *[1.0] * isinstance(it, Integrating)] for it in filters]
             score += lasting_cost(np.concatenate([[], *poles]), max(self.records.lengths))
+            score += drift_cost(candidate.drift_power)
         return score
 
     def best(self, *candidates: Candidate) -> Candidate:

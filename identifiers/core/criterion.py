@@ -61,3 +61,12 @@ def lasting_cost(poles: Array, samples: int) -> float:
     """What the modes cost that could be drift. A resonance could only be a tone, and only if it does not decay."""
     fading = samples * np.minimum(np.abs(1 - poles) / LASTING_DECAYS, 1 - np.abs(poles))
     return float(_LASTING_COST * np.exp(1 - fading.clip(1)).sum())
+
+
+def drift_cost(power: float) -> float:
+    """What a drift costs whose mean square is this share of the output's variance: nothing up to a half.
+
+    One that carries the output is seen only once too. Were it free, it would take the place of every integrator whose
+    input keeps to one side, such as a battery's charge.
+    """
+    return _LASTING_COST * min(max(2 * power - 1, 0.0), 1.0)

@@ -148,6 +148,15 @@ class Race:
                 return None
         return self._committee(field)
 
+    def run_in_any_case(self) -> Committee:
+        """The committee; or, if the best linear model is too large to be raced and none comes near it, that start."""
+        linear, data = self._linear, self._data
+        is_raced = any(order.predictor is linear.predictor for order, _ in self._starts)
+        if committee := self.run(np.inf if is_raced else data.loss(data.errors(restarted(linear.predictor, data)))):
+            return committee
+        start = with_curves(linear.best(), _CURVES[0], self._whole, self._random, linear.feedback)
+        return Committee([start], linear.optimism())
+
     def _linear_loss(self) -> float:
         return self._data.loss(self._data.errors(restarted(self._starts[0][0].simulator, self._data)))
 

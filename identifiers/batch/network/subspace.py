@@ -94,10 +94,13 @@ def _observabilities(records: list[Array], lags: int, data: TrainingSet) -> Iter
 
 
 def acts_at_once(data: TrainingSet) -> bool:
-    """Whether u[k] helps an ARX model to predict y[k], by the Bayesian criterion."""
+    """Whether u[k] helps an ARX model to predict y[k], by the Bayesian criterion.
+
+    Gaps hold the last value, since a bridge would rise before the input that it answers.
+    """
     channels = data.inputs + data.outputs
     lags = max(min(_LAGS[1], data.samples // len(data.spans) // (2 * _SAMPLES_PER_REGRESSOR * channels)), 1)
-    gram = _window_gram([np.hstack([u, _filled(y)]) for u, y in data.records()], lags + 1)
+    gram = _window_gram([np.hstack([u, _held(y)]) for u, y in data.records()], lags + 1)
     y = np.arange(len(gram) - data.outputs, len(gram))
     left = [
         (gram[y, y] - np.sum(_regression(gram, y, known) * gram[np.ix_(y, known)], axis=1)).clip(1e-12 * gram[y, y])
@@ -139,6 +142,11 @@ def _stride(data: TrainingSet) -> int:
 def _filled(y: Array) -> Array:
     """The gaps bridged by straight lines, which is good enough for a start."""
     return np.column_stack([*map(bridged, y.T)])
+
+
+def _held(y: Array) -> Array:
+    latest = np.maximum.accumulate(np.where(np.isnan(y), 0, np.arange(len(y))[:, np.newaxis]))
+    return np.take_along_axis(_filled(y), latest, axis=0)
 
 
 def _averaged(signals: Array, stride: int) -> Array:

@@ -19,7 +19,7 @@ class Networks(Challenger):
         is_given = self.knowledge.structure == self.name
         if not contest.linear.orders or not (is_given or contest.race.is_promising):
             return None
-        if not (committee := contest.race.run(rival)):
+        if not (committee := contest.race.run_in_any_case() if is_given else contest.race.run(rival)):
             return None
         graph = contest.graph(committee.members)
         size = sum(

@@ -16,6 +16,7 @@ from blocktap.identifiers.batch.network.linear import LinearSearch
 from blocktap.identifiers.batch.network.model import Realisation
 from blocktap.identifiers.batch.network.problem import RealisationProblem
 from blocktap.identifiers.batch.network.race import Race
+from blocktap.identifiers.batch.network.subspace import acts_at_once
 from blocktap.identifiers.batch.network.training_set import FOLDS, TrainingSet
 
 
@@ -141,3 +142,21 @@ def test_the_result_does_not_depend_on_the_number_of_threads(monkeypatch):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         results.append([member.matrix.tolist() for member in Race(LinearSearch(data)).run().members])
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+def test_gaps_do_not_make_an_input_act_at_once(delay):
+    random = np.random.default_rng(0)
+    u = 1.0 * (random.random(3000) < 0.03)
+    y = signal.lfilter(np.eye(2)[delay], [1, -0.95], u) + 0.01 * random.normal(size=3000)
+    y[random.random(3000) < 0.7] = np.nan
+    assert acts_at_once(TrainingSet([u[:, None]], [y[:, None]])) == (delay == 0)
+
+
+def test_a_network_that_is_too_small_gives_way_to_the_linear_model(monkeypatch):
+    u = np.random.default_rng(0).normal(size=(600, 1))
+    y = signal.lfilter(*signal.cheby1(6, 3, 0.5), u, axis=0) + 0.003 * np.random.default_rng(1).normal(size=(600, 1))
+    monkeypatch.setattr(Race, "_is_affordable", lambda self, order: order.predictor.states == 1)
+    data = TrainingSet([u], [y])
+    (network,) = Race(LinearSearch(data)).run_in_any_case().members
+    assert network.curves and data.errors(network).std() < 0.004

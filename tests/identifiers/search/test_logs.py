@@ -167,3 +167,17 @@ def test_coloured_noise_behind_a_curve_leaves_no_faint_integrator():
     plant = hammerstein(Polynomial([0, 1, 0.2, -0.05]), IIR([1, 0.5], [1, -0.6]), coloured)
     fit = identify(u, plant.simulate(u, seed=52)["y"], "hammerstein")
     assert fit.model_["linear"].poles() == pytest.approx([0.6], abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_battery_that_runs_down_does_not_drift(seed):
+    def voltage(current):
+        charge = 0.9 - np.cumsum(current) / 2500
+        return 3.4 + 0.5 * charge + 0.25 * charge**3 - 0.05 * current - 0.04 * Lags((50.0,), 1)(current)
+
+    loads = np.random.default_rng(seed).uniform(-0.4, 1.3, (2, 80)).clip(0) * (np.arange(80) > 0)
+    trained, fresh = np.repeat(loads, 50, axis=1)
+    fit = identify(trained, voltage(trained) + 0.001 * noise(4000, seed), "linear")
+    assert np.linalg.norm(fit.predict(fresh) - voltage(fresh)) < 0.2 * np.linalg.norm(
+        voltage(fresh) - voltage(fresh)[0]
+    )
