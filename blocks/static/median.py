@@ -9,16 +9,16 @@ from ..settings import whole
 class Median(Memoryless):
     """y = the middle one of its inputs by size, or the mean of the middle two. It outvotes one that goes astray."""
 
-    signals: int = 3
+    count: int = 3
     parameters = ()
     real_only = True
 
     def __post_init__(self) -> None:
-        self._set(signals=whole(self.signals, "Median's signals", 2, MAX_PORTS))
+        self._set(count=whole(self.count, "Median's count", 2, MAX_PORTS))
 
     @property
     def inputs(self) -> int:
-        return self.signals
+        return self.count
 
     @staticmethod
     def output(p: Array, s: Array, x: Sample) -> Sample:

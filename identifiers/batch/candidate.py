@@ -93,7 +93,7 @@ class Candidate(NamedTuple):
         """The mean square of what its noise holds beyond the innovations, with the ramps."""
         ramps = [rise**2 / 3 for key, rise in self.states.items() if not key[1]]
         slow = [self.error * (abs(it.table[-1, 0]) ** 2 / it.weight**2 - 1) for it in self.noise]
-        return float(np.mean(ramps or 0) + np.mean(slow or 0))
+        return float(sum(sum(each) / len(each) for each in (ramps, slow) if each))
 
     @property
     def integrates(self) -> bool:

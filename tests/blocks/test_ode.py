@@ -73,6 +73,7 @@ def robertson(p, x, u):
     return np.array([-slow, slow - fast, fast])
 
 
+@pytest.mark.thorough
 def test_robertsons_stiff_reactions_are_solved():
     arguments = (robertson, None, [1, 0, 0], np.zeros(50), 10)
     assert_near(states_of(*arguments), reference(*arguments, "LSODA"))

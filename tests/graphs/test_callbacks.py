@@ -73,6 +73,7 @@ class Leak(Block):
 PRODUCT = uncompilable(np.multiply)
 
 
+@pytest.mark.thorough
 def test_a_block_with_state_runs_and_is_fitted():
     y = signal.lfilter([1], [1, -0.6], U)
     assert_allclose(series(Leak(0.6)).simulate(U)["y"], y, atol=1e-12)

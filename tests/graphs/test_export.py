@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from compiled_c import STRICT, Compiled, assert_same, needs_compiler
+from effort import thorough
 from random_graphs import graph_of, random_entries
 from scipy import signal, stats
 
@@ -82,7 +83,7 @@ def test_random_nested_graphs_with_loops(seeds, tmp_path):
     assert_same(whole, np.tanh(U[:100]), tmp_path)
 
 
-@pytest.mark.parametrize("structure", ["process", "state_space", "network", "lnl", "feedback", "parallel"])
+@pytest.mark.parametrize("structure", ["process", "network", "lnl", *thorough("state_space", "feedback", "parallel")])
 def test_what_identify_returns(structure, tmp_path):
     y = np.tanh(0.7 * signal.lfilter([0, 0, 0.4], [1, -0.7], U)) + white(len(U), 0.01, seed=1)
     assert_same(identify(5 + U, 20 * y, structure).model_, 5 + U[::-1], tmp_path)

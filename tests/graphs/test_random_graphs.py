@@ -59,6 +59,7 @@ def test_sensitivities_match_finite_differences(seed):
     assert_exact_sensitivities(graph_of(random_entries(seed, smooth=True)), U[:2500])
 
 
+@pytest.mark.thorough
 def test_complex_sensitivities_inside_and_outside_loops():
     loop = feedback(series(IIR([0, 0.3j], [1, -0.2 + 0.1j]), Rapp()), Static(lambda x: 0.3 * x.conjugate()))
     graph = series(FIR([1, 0.2j]), Envelope(Polynomial([1, 0.1j])), loop, Saleh(), FIR([1, 0.5]))

@@ -165,6 +165,7 @@ def test_an_oversampled_curve_has_a_steady_state_and_a_linear_model():
     assert_allclose(series(block).linearise(2).impulse_response(40), expected, atol=1e-7)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("make", "name"),
     [

@@ -2,10 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
-from seeds import on_seeds
 from user_blocks import Backlash
 
 from blocktap.blocks import (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from blocktap.blocks import IIR, Gain, Network, Sum
+from blocktap.blocks import IIR, Median, Network
 from blocktap.graphs import Graph, series
 from blocktap.identifiers.core.starting_state import estimated_state
 
@@ -37,14 +37,14 @@ def test_a_step_at_the_first_sample_starts_from_rest(given):
     np.testing.assert_allclose(started(LAG, u, y[:given]), y, atol=1e-6)
 
 
-def test_each_of_a_mean_of_networks_starts_from_the_outputs():
+def test_each_of_a_median_of_networks_starts_from_the_outputs():
     def ringing(scale):
         rotation = 0.999 * np.array([[np.cos(0.3), -np.sin(0.3)], [np.sin(0.3), np.cos(0.3)]])
         seen, none = np.array([[scale, 0]]), np.zeros((1, 1))
         return Network(rotation, 0.05 * seen.T / scale**2, seen, none, 0 * seen.T, 0 * seen, none, none, np.zeros(4))
 
     model = Graph("u", "y").add("a", ringing(1), "u").add("b", ringing(5), "u")
-    model.add("sum", Sum("++"), "a", "b").add("y", Gain(0.5), "sum")
+    model.add("y", Median(2), "a", "b")
     u = np.random.default_rng(0).standard_normal(1500)
     y = model.simulate(u)["y"][1000:]
     run = model.simulate(u[1000:], taps=["a", "b"], state=estimated_state(model, u[1000:], y[:20]))

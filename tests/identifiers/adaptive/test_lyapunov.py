@@ -169,6 +169,7 @@ class BestStart:
         return min((run.fit(u, y) for run in self.runs), key=lambda run: np.linalg.norm(y - run.predict(u)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("system", FILTERS)
 @pytest.mark.filterwarnings("ignore:the graph explains nothing")
 def test_gauss_newton_beats_the_papers_fit(system):

@@ -90,6 +90,7 @@ def test_the_model_holds_the_curve(curve):
     assert_allclose(abs(fit.coefficients_), abs(H) / np.linalg.norm(H), atol=0.002)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("kind", "curve"), [(PartitionedKalman, lambda u: u), (AdaptiveHammerstein, np.tanh)])
 def test_two_correlated_loudspeakers_attached_to_a_stream(kind, curve):
     u = np.c_[U, 0.8 * lfilter([0.8, 0.6], 1, U) + 0.4 * OTHER]

@@ -5,11 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.polynomial.polynomial import polyval
 from numpy.testing import assert_allclose
 from scipy.linalg import toeplitz
 from scipy.signal import fftconvolve, lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import FIR, Polynomial
 from blocktap.graphs import Graph, wiener

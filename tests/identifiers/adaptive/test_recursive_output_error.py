@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import FIR, IIR, Envelope, Offset, Polynomial, Sum, white
 from blocktap.graphs import Follower, Graph, series, wiener
@@ -131,6 +131,7 @@ def test_real_identifiers_refuse_complex_data_by_name(identifier):
         identifier.fit(U, U).update(1j, 1.0)
 
 
+@pytest.mark.thorough
 def test_a_follower_and_a_history_agree_with_the_model_across_a_pickle():
     graph = Graph(["u", "y"], "copy").attach(RecursiveOutputError(GUESS).record_history(1000), "u", "y", "it")
     stream, y = graph.add("copy", Follower("it"), "u").stream(), noisy(plant(U))

@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import white
 from blocktap.identifiers import IdentificationWarning, RecursiveOutputError, StructureSearch

@@ -106,6 +106,7 @@ def coupled(b, pole, gain):
     return graph.add("first", IIR([1], [1, -pole]), "sum").add("second", FIR([0, gain]), "first")
 
 
+@pytest.mark.thorough
 def test_gauss_newton_takes_any_graphs_inputs_and_outputs():
     first = lfilter([1], [1, -0.7], lfilter([0.5, -0.3], 1, U[:, 0]) + U[:, 1])
     y = np.c_[first + 30 * NOISE[0], lfilter([0, 1000], 1, first) + 1000 * NOISE[1]]

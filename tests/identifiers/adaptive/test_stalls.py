@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from effort import thorough
 from scipy.signal import lfilter
 
 from blocktap.graphs.engine.circuit import Circuit
@@ -36,7 +37,9 @@ assert followed.any() and not compiled
 """
 
 
-@pytest.mark.parametrize("identifier", ["RecursiveOutputError('wiener', forgetting=0.998)", "LyapunovWiener(2, 4, 1)"])
+@pytest.mark.parametrize(
+    "identifier", ["RecursiveOutputError('wiener', forgetting=0.998)", *thorough("LyapunovWiener(2, 4, 1)")]
+)
 def test_the_end_of_a_warm_up_in_a_loop_compiles_and_loads_nothing(identifier):
     subprocess.run([sys.executable, "-c", STREAM.format(identifier)], cwd=Path(__file__).parents[2], check=True)
 

@@ -73,6 +73,7 @@ def test_the_sign_sign_update_as_printed_does_not_converge():
     assert decibels(deviation(np.array(ends))) > 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("identifier", "level", "samples"),
     [

@@ -2,10 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
 from scipy.signal import butter, lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import FIR, IIR, Envelope, Polynomial, Saturation, Static, Tanh, white
 from blocktap.graphs import Graph, hammerstein, lnl, series, wiener
@@ -57,6 +57,7 @@ def shares_held(plant, fit):
     return shares
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "plant", [wiener(G, Tanh(2, 2)), hammerstein(CUBIC, G), lnl(IIR([0.5, 0.3], [1, -0.5]), CUBIC, FIR([1, -0.4]))]
 )

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.identifiers import AdaptiveKCCA, PrincipalKRLS, SlidingWindowKRLS
 
@@ -73,6 +73,7 @@ def test_the_refined_filter_follows_a_change_of_the_channel_or_of_the_inputs_mea
     assert error(AdaptiveKCCA(3).learn(u + level * late, noisy(clean, 40, 0))[2600:], clean[2600:]) < 0.03
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("structure", ["wiener", "hammerstein"])
 def test_the_broken_line_of_the_model_is_the_one_that_predicts(structure):
     u, _ = inputs("Gaussian")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.identifiers import KCCA, AdaptiveKCCA, IdentificationWarning
 

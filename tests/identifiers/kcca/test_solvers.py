@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy.linalg import eigh
-from seeds import on_seeds
 
 from blocktap.identifiers import KCCA
 

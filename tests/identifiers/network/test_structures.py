@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
-from blocktap.blocks import Network, StateSpace
+from blocktap.blocks import StateSpace
 from blocktap.graphs import load
 from blocktap.identifiers import OutputError, RecursiveOutputError, identify, validate
 from blocktap.identifiers.batch.network.race import Race
@@ -59,8 +59,7 @@ def test_a_network_is_an_ordinary_graph(case, tmp_path):
 @pytest.mark.filterwarnings("ignore:OutputError did not converge")
 def test_a_network_can_be_refined_and_followed(case):
     fit, u, y = case
-    free = [path for path, block in fit.model_.blocks.items() if isinstance(block, Network)][:1]
-    for method in OutputError(fit.model_, free=free, iterations=8), RecursiveOutputError(fit.model_, free=free):
+    for method in OutputError(fit.model_, iterations=8), RecursiveOutputError(fit.model_):
         assert relative((method.fit(u, y + 2).predict(u) - y - 2)[50:], y) < 0.5 * 2 / y.std()
 
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import FIR, Polynomial, multisine
 from blocktap.graphs import hammerstein, lnl, nln, wiener

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from effort import thorough
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
@@ -181,7 +182,7 @@ def test_lnl_steady_state_and_combined_response():
     assert steady < 0.015 and slope < 0.02 and corrected < 0.065 and printed > 0.15
 
 
-@pytest.mark.parametrize("refine", [False, True])
+@pytest.mark.parametrize("refine", [False, *thorough(True)])
 @pytest.mark.parametrize(
     ("first", "second", "limits"),
     [

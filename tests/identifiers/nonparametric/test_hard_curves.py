@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.identifiers import NonparametricHammerstein, NonparametricLNL, NonparametricNLN, NonparametricWiener
 

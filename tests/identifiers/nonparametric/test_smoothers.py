@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from effort import on_seeds
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from seeds import on_seeds
 
 from blocktap.blocks.static.kernels import KERNELS
 from blocktap.identifiers import (

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from effort import on_seeds
 from everyday_plants import TIERS
 from scipy.signal import lfilter, lsim
-from seeds import on_seeds
 
 from blocktap.identifiers import IdentificationWarning, identify
 from blocktap.identifiers.core.outliers import stale
@@ -43,6 +43,7 @@ TEST = np.repeat([0, 0.7, -0.3, 0.4], 150)
 LAG_20 = np.r_[np.zeros(4), 2 * (1 - np.exp(-1 / 20))], [1, -np.exp(-1 / 20)]
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
 @pytest.mark.parametrize("tier", TIERS)
 def test_a_sample_of_each_tier(tier):
@@ -68,6 +69,7 @@ def test_oversampled():
     assert within(fit, test, 2 * lag(test, 1800, 60)) < 0.005
 
 
+@pytest.mark.thorough
 def test_three_slow_lags():
     def plant(u):
         return lag(lag(lag(u, 2000), 900), 400)
@@ -283,6 +285,7 @@ def test_a_sensor_that_sticks(reading):
     assert within(fit, TEST, 10 + lfilter(*LAG_20, TEST)) < 0.01
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("time_constant", [0.1, 2, 20])
 def test_a_sensor_at_its_limit_is_not_stuck(time_constant):
     y = np.clip(2 * lag(STEPS, time_constant, 4) + 0.01 * noise(1200), -1, 1.7)
@@ -404,6 +407,7 @@ def test_more_starting_samples_never_ruin_a_model(measured):
     assert max(errors) < 1.1 * errors[0]
 
 
+@pytest.mark.thorough
 def test_nor_a_poor_one_whose_slow_modes_follow_a_drift(measured):
     record = np.load(measured("league/evaporator.npz"))
     with pytest.warns(IdentificationWarning, match="the model is poor"):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from everyday_plants import Lags
 from scipy.signal import lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import IIR, ColouredNoise, GaussianNoise, Polynomial, Spline, white
 from blocktap.graphs import hammerstein

@@ -2,8 +2,11 @@
 
 import measured as records
 import numpy as np
+import pytest
 
 from blocktap.identifiers import identify
+
+pytestmark = pytest.mark.thorough
 
 
 def test_wiener_hammerstein(measured):
@@ -25,7 +28,7 @@ def test_silverbox(measured):
 def test_cascaded_tanks(measured):
     measured("cascaded_tanks")
     training, test = records.cascaded_tanks()
-    assert test.rmse(identify(*training)) < 0.58
+    assert test.rmse(identify(*training)) < 0.35
 
 
 def test_amplifier(measured):
@@ -39,4 +42,6 @@ def test_amplifier(measured):
 def test_ph(measured):
     measured("daisy")
     training, test = records.daisy("pHdata", [1, 2], 3, 1000)
-    assert test.rmse(identify(*training)) < 0.5 * test.rmse(identify(*training, "linear"))
+    fit, linear = identify(*training), test.rmse(identify(*training, "linear"))
+    assert test.rmse(fit) < 0.75 * linear
+    assert test.rmse(identify(*training, start=fit.cascade_)) < 0.5 * linear

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from effort import on_seeds
 from everyday_plants import Lags
 from scipy.signal import butter, cont2discrete, lfilter
-from seeds import on_seeds
 
 from blocktap.blocks import IIR, Sum
 from blocktap.graphs import Graph
@@ -44,6 +44,7 @@ def error_after(fit, u, y, first):
     return np.sqrt(np.mean((fit.predict(u) - y)[first:] ** 2)) / y.std()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("structure", [None, "state_space"])
 def test_resonances_that_lie_close_and_ring_long(structure):
     random = np.random.default_rng(0)
@@ -53,6 +54,7 @@ def test_resonances_that_lie_close_and_ring_long(structure):
     assert error_after(fit, u, y, 3500) < 0.005
 
 
+@pytest.mark.thorough
 def test_a_mode_that_a_filter_misses_is_no_coloured_noise():
     random = np.random.default_rng(1)
     u = random.standard_normal(4000)
@@ -92,6 +94,7 @@ def test_noise_of_any_colour_shows_no_neglect(time_constant):
     assert sum(evidence(seed) > EVIDENT for seed in range(40)) <= 1
 
 
+@pytest.mark.thorough
 def test_a_drift_does_not_make_a_large_model_lose_to_the_mean():
     random = np.random.default_rng(4)
     u, walk = random.standard_normal(5000), np.cumsum(random.standard_normal(5000))
@@ -131,6 +134,7 @@ def test_the_dead_times_of_several_slow_inputs_are_proposed(seed):
     assert (np.abs(np.subtract(proposed, delays)) <= 6).all()
 
 
+@pytest.mark.thorough
 def test_and_found():
     u, y = late_inputs(random := np.random.default_rng(0), delays := [53, 48, 30, 3])
     fit = identify(u.T, noisy(random, y, 0.01))

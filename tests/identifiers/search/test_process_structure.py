@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from effort import on_seeds
 from figures import shown  # noqa: F401
 from numpy.testing import assert_allclose
 from scipy import signal
-from seeds import on_seeds
 
 from blocktap.blocks import IIR, PID, Process, Sum, steps, white
 from blocktap.graphs import Graph

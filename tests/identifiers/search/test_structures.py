@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from effort import thorough
 from plants import KINDS, TIERS
 from scipy.signal import lfilter
 
@@ -19,6 +20,7 @@ def nmse(predicted, clean):
     return 10 * np.log10(np.mean(np.abs(predicted - clean)[100:] ** 2) / np.var(clean))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("tier", TIERS)
 def test_random_cascades_with_the_structure_given(tier):
     """A sample of benchmarks/battery.py, whose rates need more plants than a test has time for."""
@@ -30,7 +32,7 @@ def test_random_cascades_with_the_structure_given(tier):
     assert all(np.abs(block.poles()).max() < 1 for block in filters)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, *thorough(2, 3)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_plants_with_nothing_given(kind, seed, tmp_path):
     plant = KINDS[kind](seed)
@@ -87,6 +89,7 @@ def test_a_lone_output_column_keeps_its_name_and_an_idle_output_is_its_mean():
     np.testing.assert_allclose(fit.predict(u)[:, 1], 7, atol=0.1)
 
 
+@pytest.mark.thorough
 def test_unrelated_channels():
     with pytest.warns(IdentificationWarning, match="does not depend"):
         fit = identify(U.T, NOISE.T)

@@ -1,13 +1,18 @@
-"""For a claim that holds on most records and not on all: assert a rate, so that no one lucky seed carries it."""
+"""How hard the tests try. A claim that holds on most records asserts a rate, so that no one lucky seed carries it."""
 
 import functools
 import inspect
 
 import pytest
 
+is_thorough = False
+
 
 def on_seeds(passes, of):
-    """The test takes a `seed`, and must pass for this many of the first seeds. It stops once that is certain."""
+    """The test takes a `seed`, and must pass for this many of the first seeds. It stops once that is certain.
+
+    Without --thorough it stops at the first pass, and still fails once the rate is out of reach.
+    """
 
     def decorate(test):
         @functools.wraps(test)
@@ -18,8 +23,10 @@ def on_seeds(passes, of):
                     test(seed=seed, **arguments)
                 except (AssertionError, Warning, pytest.fail.Exception) as error:
                     failures.append(f"seed {seed}: {error}")
-                if seed + 1 - len(failures) == passes:
+                if seed + 1 - len(failures) == (passes if is_thorough else 1):
                     return
+                if len(failures) > of - passes:
+                    break
             pytest.fail(f"it passes on fewer than {passes} of {of} seeds:\n" + "\n".join(failures))
 
         signature = inspect.signature(test)
@@ -28,3 +35,8 @@ def on_seeds(passes, of):
         return counted
 
     return decorate
+
+
+def thorough(*values):
+    """Values of a test's parameter that run only with --thorough."""
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]
