@@ -8,6 +8,7 @@ import argparse
 import csv
 import time
 import warnings
+from functools import partial
 from unittest.mock import patch
 
 from timing import row, table
@@ -29,6 +30,9 @@ TARGETS = {
     "tanks": (1, "V", "0.35", "0.25"),
 }
 """For the records that are also scored test by test: the factor to the unit, the unit, the target and the aim."""
+
+JAX_SAMPLES = {"bouc_wen": 8192, "f16": 8192}
+"""Of each of these long records, jax-sysid gets only so many samples, as in its recorded figures."""
 
 
 class Record:
@@ -77,14 +81,15 @@ def arx(record):
         return min(models, key=lambda predict: record.error(predict, record.u, record.y))
 
 
-def jax_sysid(record, states=4, neurons=10):
+def jax_sysid(record, samples=None, states=4, neurons=10):
     """The residual network of its README: the best of three starts, by training error."""
     import jax
     from jax_sysid.models import Model
 
     jax.config.update("jax_enable_x64", True)
     (u_mean, u_std), (y_mean, y_std) = ((it.mean(0), it.std(0)) for it in map(np.concatenate, (record.u, record.y)))
-    us, ys = [(u - u_mean) / u_std for u in record.u], [(y - y_mean) / y_std for y in record.y]
+    us = [(u[:samples] - u_mean) / u_std for u in record.u]
+    ys = [(y[:samples] - y_mean) / y_std for y in record.y]
     n, m, p, h = states, len(u_mean), len(y_mean), neurons
 
     def step(x, u, params):
@@ -141,17 +146,18 @@ def compare_cores(options):
 
 
 def compare_peers(options, peers):
-    ratios, speeds, scored = [], [], []
+    ratios, speeds, given, scored = [], [], [], []
     table("Record", "ARX", "jax-sysid", "Seconds", "`identify`", "Seconds", "Structure", "Over the better peer")
     for name in options.records:
         record = Record(name)
         plain, neural, neural_seconds = (float(peers[name][key]) for key in ("arx", "jax_sysid", "jax_seconds"))
         if options.arx:
             plain = record.error(arx(record))
-        if options.jax:
-            starts, neural_seconds = timed(lambda record=record: jax_sysid(record))
+        if options.jax and np.isfinite(neural):
+            starts, neural_seconds = timed(partial(jax_sysid, record, JAX_SAMPLES.get(name)))
             neural = record.error(min(starts, key=lambda it, record=record: record.error(it, record.u, record.y)))
-        fit, seconds = timed(lambda record=record: identify(record.u, record.y, options.structure))
+            given.append(timed(partial(identify, record.u, record.y, "network"))[1] / neural_seconds)
+        fit, seconds = timed(partial(identify, record.u, record.y, options.structure))
         error = record.error(fit.predict)
         ratios.append(error / np.nanmin([plain, neural]))
         speeds.append(seconds / neural_seconds)
@@ -163,6 +169,8 @@ def compare_peers(options, peers):
             scored.append((name, f"{each} {unit}".strip(), *targets))
     print(f"\nError over the better peer's: geometric mean {np.exp(np.log(ratios).mean()):.3f}, most {max(ratios):.2f}")
     print(f"Time over jax-sysid's: geometric mean {np.exp(np.nanmean(np.log(speeds))):.2f}")
+    if given:
+        print(f'The same with "network" given: {np.exp(np.log(given).mean()):.2f}')
     table("Record", "RMS error of each test", "Target", "Aim")
     for cells in scored:
         row(*cells)

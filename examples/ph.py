@@ -23,10 +23,8 @@ train, test = slice(1000), slice(1000, None)
 fit = identify({"acid": acid[train], "base": base[train]}, {"pH": ph[train]})
 print(fit)
 
-# The second half's inputs are much faster. A network knows little of those, and the best cascade may do better.
 flows = {"acid": acid, "base": base}
-runs = {"the winner": fit.predict(flows, initial=ph[:50]), "the best cascade": fit.cascade_.simulate(flows)["pH"]}
-for name, run in runs.items():
-    print(f"free-run error of {name} on the second half: {np.sqrt(np.mean((ph - run)[test] ** 2)):.2f} pH")
+error = (ph - fit.predict(flows, initial=ph[:50]))[test]
+print(f"free-run error on the second half, whose inputs are much faster: {np.sqrt(np.mean(error**2)):.2f} pH")
 plot_output(fit, flows, ph, initial=ph[:50])
 plt.show()

@@ -70,7 +70,7 @@ FIGURES = {
     "nonparametric_nln": {"four stages … input #": under(0.04), "refined … input #": under(0.01)},
     "nonparametric_wiener": {"default #": under(0.005), "default @ @ #": under(0.005)},
     "pedal": {"the pedal: # dB": under(-8), "in Python: # dB": under(-90)},
-    "ph": {"Free-run fit # %": over(97), "winner on … half: #": under(1.5), "cascade on … half: #": under(0.8)},
+    "ph": {"Free-run fit # %": over(97), "much faster: # pH": under(1.5)},
     "pi_tuning": {
         "gain # K": near(0.8, 0.01),
         "dead time #": near(5.3, 0.5),

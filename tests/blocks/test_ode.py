@@ -83,6 +83,7 @@ def power(p, x, u):
     return p[0] * math.sqrt(x[0]) + p[1] * x[0] ** 2 + u
 
 
+@pytest.mark.thorough
 def test_a_trial_step_may_leave_the_domain_but_a_solution_that_blows_up_is_named():
     level = states_of(power, [-100, 0], [4], np.ones(200), 1)
     assert level[-1] == pytest.approx(1e-4)

@@ -376,6 +376,7 @@ def test_a_large_loss_or_none_measured_is_a_warning(tmp_path, monkeypatch):
         assert graph.export_c(tmp_path, precision="float").loss is None
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("wrap", [partial(blocks.Held, every=2), partial(blocks.Oversampled, factor=2, bandwidth=0.1)])
 @pytest.mark.parametrize("rate", [None, 5])
 def test_a_process_in_a_graph_at_another_rate_keeps_its_seconds_in_single_precision(wrap, rate, tmp_path):

@@ -104,6 +104,7 @@ def test_an_identifier_learns_from_one_run_at_a_time(other_run):
     assert rls.coefficients_ == pytest.approx([5])
 
 
+@pytest.mark.thorough
 def test_no_push_after_the_first_compiles_or_loads_for_control_blocks():
     plant = series(blocks.RateLimit(2), blocks.FractionalDelay(1.5), blocks.Process(1, [5], 2.5))
     graph = Graph("r").add("c", blocks.PID(0.3, 0.02, limits=(-1, 1)), "r", "y").add("y", plant, "c")

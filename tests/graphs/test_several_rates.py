@@ -50,6 +50,7 @@ def test_a_held_block_is_the_block_at_the_slower_rate(inner, rate):
     assert_allclose(output(series(Held(Held(inner, 2), 3), sample_rate=rate), U[:90]), expected[:90], atol=1e-12)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("wrap", "rate"), [(partial(Held, every=2), 0.5), (partial(Oversampled, factor=2), 2)])
 def test_a_process_at_another_rate_is_its_sampled_filter(wrap, rate):
     process = Process(2, [10, 3], 3.3)

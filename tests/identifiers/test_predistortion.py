@@ -62,6 +62,7 @@ def test_a_parallel_model_is_linearised_at_the_gain_and_delay_that_are_stated(tm
     assert error.std() < 2e-3 * y.std() and acpr(y[100:], WIDTH) < acpr(amplifier.simulate(FRESH)["y"], WIDTH) - 15
 
 
+@pytest.mark.thorough
 def test_a_capture_with_a_lead_and_a_frequency_offset_linearises_an_amplifier_that_is_no_cascade():
     y = captured(sagging, U, 0) * tone(1e-4, len(U))
     sent = sagging(predistorter(U[:-3], y[3:]).simulate(FRESH)["y"])

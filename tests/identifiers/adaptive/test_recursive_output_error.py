@@ -99,6 +99,7 @@ def loop(b, a, cube):
     return graph.add("back", Polynomial([0, 0, 0, cube]), "y")
 
 
+@pytest.mark.thorough
 def test_a_loop_is_fitted():
     u, y, e = 0.7 * U, np.zeros(8002), np.zeros(8002)
     for k in range(2, 8002):
@@ -108,6 +109,7 @@ def test_a_loop_is_fitted():
     assert_allclose(list(fit.fit(u, noisy(y[2:])).parameters_.values()), [0.2, 0.1, -1.2, 0.5, 0.3], atol=0.01)
 
 
+@pytest.mark.thorough
 def test_a_complex_amplifier_is_tracked():
     def amplifier(u, gain):
         x = lfilter([1, 0.2 - 0.3j], 1, u)
@@ -166,6 +168,7 @@ def test_bad_settings_are_refused_at_once(arguments, message):
         RecursiveOutputError(**arguments)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("gain", "level"), [(1e6, 0), (1, 1e4)])
 def test_output_in_other_units_than_the_start(gain, level):
     start = series(linear=GUESS["linear"], static=GUESS["static"], level=Offset(0))

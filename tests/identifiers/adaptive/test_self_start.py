@@ -45,6 +45,7 @@ def test_a_change_is_tracked(change):
     assert miss(tracker().fit(U, np.where(LATER, plant(U, **change), plant(U)) + E), **change) < 1.5
 
 
+@pytest.mark.thorough
 def test_an_input_that_outgrows_the_warm_up_brings_a_new_search_however_it_is_fed():
     u = np.where(LATER, 1, 0.1) * U
     y = plant(u) + 0.1 * E

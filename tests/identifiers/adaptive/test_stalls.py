@@ -38,7 +38,7 @@ assert followed.any() and not compiled
 
 
 @pytest.mark.parametrize(
-    "identifier", ["RecursiveOutputError('wiener', forgetting=0.998)", *thorough("LyapunovWiener(2, 4, 1)")]
+    "identifier", ["LyapunovWiener(2, 4, 1)", *thorough("RecursiveOutputError('wiener', forgetting=0.998)")]
 )
 def test_the_end_of_a_warm_up_in_a_loop_compiles_and_loads_nothing(identifier):
     subprocess.run([sys.executable, "-c", STREAM.format(identifier)], cwd=Path(__file__).parents[2], check=True)

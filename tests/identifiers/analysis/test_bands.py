@@ -92,6 +92,7 @@ def test_bands_cover_a_complex_curve():
     assert_allclose(np.mean(shares, axis=0), 0.94, atol=0.04)
 
 
+@pytest.mark.thorough
 def test_errors_of_outputs_with_correlated_noises_match_their_scatter():
     plant = Graph("u", ["p", "q"]).add("p", FIR([1, 0.5]), "u").add("q", FIR([2e3]), "p")
     clean, fits = np.column_stack(list(plant.simulate(U).values())), []

@@ -38,6 +38,7 @@ def test_a_polynomial_kernel_is_polynomial_regression_over_the_window(kind):
     assert_allclose(fit.predict(GRID), np.polyval(np.polyfit(u[-WINDOW:], y[-WINDOW:], 3), GRID), atol=1e-6)
 
 
+@pytest.mark.thorough
 def test_principal_components_are_exact_at_each_renewal_and_close_between():
     u, y = record(600)
     online, errors = PrincipalKRLS(WINDOW, 8, width=WIDTH).fit(u[:500], y[:500]), []

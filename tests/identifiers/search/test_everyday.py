@@ -114,6 +114,7 @@ def test_a_valve_with_a_dead_zone_under_drift():
     assert within(identify(u, plant(u) + 0.45 * drift / np.ptp(drift) + 0.01 * noise(1800)), TEST, plant(TEST)) < 0.1
 
 
+@pytest.mark.thorough
 def test_a_tank_with_two_flows():
     u = np.column_stack([np.repeat([0, 1, 0, 0.5, 0, 0, 1, 0], 60), np.repeat([0, 0, 1, 0, 0, 0.7, 0.7, 0], 60)])
     fit = identify(u + 5, np.cumsum(u @ [0.02, -0.03]) + 0.004 * noise(480))
@@ -144,6 +145,7 @@ def three_valves(u):
     return 2 * lag(u[:, 0], 25, 3) - lag(u[:, 1], 60, 10) + 0.5 * lag(u[:, 2], 10, 1)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("drift", [0, 0.3])
 @on_seeds(3, of=4)
 def test_inputs_that_are_stepped_in_turn(drift, seed):
@@ -217,6 +219,7 @@ def test_a_plant_that_holds_still_is_no_stale_sensor(plant, hold):
     assert not stale(plant(u), u[np.newaxis]).any()
 
 
+@pytest.mark.thorough
 @on_seeds(3, of=4)
 def test_rare_counts_behind_a_slow_lag(seed):
     u, test = noise(30_000, seed), noise(4000, 9)

@@ -89,6 +89,7 @@ def test_a_relay_behind_a_filter_needs_no_second_curve(seed):
     assert identify(u, clean + 0.03 * random.standard_normal(2000)).structure_ == "wiener"
 
 
+@pytest.mark.thorough
 def test_forty_slow_samples_seldom_pass_as_related_by_chance(recwarn):
     def passes(u, y):
         recwarn.clear()

@@ -76,12 +76,14 @@ def test_a_log_that_holds_within_a_dead_band_gives_a_linear_model(band):
     assert fit.structure_ == "linear" and within(fit, WIDER, PLANT(WIDER)) < 0.1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sensor_that_clips_on_one_side_gets_no_second_limit(seed):
     fit = identify(STEPS, np.minimum(measured(PLANT(STEPS), seed), 0.4))
     assert within(fit, WIDER, np.minimum(PLANT(WIDER), 0.4)) < 0.02
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(4))
 def test_a_slow_mode_beside_a_fast_one_is_no_drift(seed):
     def plant(u):
@@ -91,12 +93,14 @@ def test_a_slow_mode_beside_a_fast_one_is_no_drift(seed):
     assert within(identify(u, plant(u) + 0.02 * noise(len(u), seed)), WIDER, plant(WIDER)) < 0.03
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
 def test_the_search_goes_on_after_it_has_dropped_an_input():
     y = PLANT(STEPS) + 5 * (np.arange(len(STEPS)) > 200)
     assert identify(np.column_stack([STEPS, 0 * STEPS]), y).dropped_ == ["u2"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("structure", [None, "linear", "nln", "state_space", "network"])
 def test_an_input_that_never_moved_has_no_effect(structure):
     fit = identify(np.column_stack([STEPS, 7 + 0 * STEPS]), PLANT(np.tanh(3 * STEPS)) + 0.02 * noise(470), structure)
@@ -136,6 +140,7 @@ def test_an_even_curve_under_steps_is_no_noise():
     assert within(identify(u, measured(y, seed)), u, y) < 0.02
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::blocktap.identifiers.IdentificationWarning")
 @on_seeds(4, of=5)
 def test_a_drift_as_large_as_the_response_gives_no_false_delay(seed):

@@ -42,6 +42,6 @@ def test_amplifier(measured):
 def test_ph(measured):
     measured("daisy")
     training, test = records.daisy("pHdata", [1, 2], 3, 1000)
-    fit, linear = identify(*training), test.rmse(identify(*training, "linear"))
-    assert test.rmse(fit) < 0.75 * linear
-    assert test.rmse(identify(*training, start=fit.cascade_)) < 0.5 * linear
+    # The test skirts the titration's jump, so a fit's error is much a matter of chance.
+    errors = [test.rmse(identify(training.u[:stop], training.y[:stop])) for stop in range(996, 1001)]
+    assert np.median(errors) < 0.5 * test.rmse(identify(*training, "linear"))

@@ -75,6 +75,7 @@ def quadratic_drag(random):
     return u, y
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("plant", [product, quadratic_drag])
 @on_seeds(2, of=5)
 def test_nonlinear_dynamics_under_loud_white_noise_are_no_coloured_noise(plant, seed):
@@ -104,6 +105,7 @@ def test_a_drift_does_not_make_a_large_model_lose_to_the_mean():
     assert fit.structure_ == "parallel" and np.std(fit.predict(u) - y) < 0.03 * y.std()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("structure", ["hammerstein", "wiener", "lnl", "nln"])
 @on_seeds(3, of=4)
 def test_a_cascade_under_a_fast_input_does_not_chase_a_large_drift(structure, seed):
@@ -201,6 +203,7 @@ def test_many_modes_beat_long_filters_that_are_cut_short():
     assert fit.structure_ == "state_space" and error_after(fit, u, y, 3000) < 0.03
 
 
+@pytest.mark.thorough
 @on_seeds(9, of=10)
 def test_a_slow_lag_in_slow_noise_is_no_integrator(seed):
     u = steps(random := np.random.default_rng(seed), 4000, 25)
