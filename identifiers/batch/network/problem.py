@@ -135,5 +135,5 @@ class RealisationProblem:
 
         (poles, left, right, _), (i, j) = zgeev(A), self._in_A
         residuals, slopes = self._pole_costs(np.abs(poles))
-        left = (left * np.sign(poles)).conj() * (slopes / (np.vecdot(left, right, axis=0) + _NUDGE))
+        left = (left * np.sign(poles)).conj() * (slopes / ((left.conj() * right).sum(axis=0) + _NUDGE))
         return np.concatenate([(left[i] * right[j]).real, -residuals[np.newaxis]]).T
