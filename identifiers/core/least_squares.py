@@ -147,7 +147,7 @@ def minimise(
         if cost <= floor or not movable.any():
             return stop(True, "the fit is exact" if cost <= floor else "no free parameter can improve the fit")
         weight = np.divide(1, scale, out=np.zeros(len(scale)), where=movable)
-        gram, moment = equations.gram * (weight * weight[:, np.newaxis]), equations.moment * weight
+        gram, moment = equations.gram * weight * weight[:, np.newaxis], equations.moment * weight
         growth = 2.0
         while True:
             step = _damped(gram, moment, damping + restraint)
