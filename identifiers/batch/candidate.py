@@ -11,7 +11,7 @@ from ...blocks.arrays import Array
 from ...graphs import Graph
 from ...graphs.derivatives.sensitivity import Start
 from ..core.criterion import EXACT
-from ..core.filters import Filter, Integrating, Shape, shape_of
+from ..core.filters import Filter, Integrating, Shape, shape_of, time_constant
 from ..core.whitening import Whitener
 
 MOST_POLES, LONGEST = 12, 128
@@ -99,6 +99,11 @@ class Candidate(NamedTuple):
     def integrates(self) -> bool:
         """Whether it holds an exact integrator."""
         return any(isinstance(it, Integrating) or getattr(it, "integrator", False) for it in self.graph.blocks.values())
+
+    @property
+    def time_constant(self) -> float:
+        """That of its slowest free mode, in samples. An integrator's is infinite."""
+        return np.inf if self.integrates else max(map(time_constant, self.filters.values()), default=0.0)
 
     @property
     def filters(self) -> dict[str, Filter]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...blocks import Affine, Offset
 from ...blocks.arrays import Array
+from ..core.criterion import LASTING_DECAYS
 from ..core.dependence import DWELL
 from ..core.filters import (
     Filter,
@@ -38,6 +39,9 @@ _CANCELS = 0.02
 
 _SPURIOUS = 3
 """In parameters, what a faint slow mode may gain by following slow noise, beyond what the criterion charges."""
+
+_FAINT_MODE = 1.02
+"""A new mode changes the static gain by this factor."""
 
 _NEARLY_INTEGRATES = 0.01
 """A pole may be an integrator if its time constant is this share of the record."""
@@ -150,6 +154,27 @@ def without_cancelling_pairs(
                     if bench.score(trial) < bench.score(candidate) + leeway * bench.criterion.parameter_cost:
                         return without_cancelling_pairs(bench, trial, with_noise)
     return candidate
+
+
+def with_slow_mode(
+    bench: Workbench, candidate: Candidate, with_noise: Callable[[Workbench, Candidate], Candidate]
+) -> Candidate:
+    """The candidate with one more slow mode, if that plainly pays once it is fitted `with_noise` of its own.
+
+    A noise model takes up a slow tail, and a new pole at 0 does not find its way there. So poles of two time
+    constants enter, each with a zero that all but cancels it.
+    """
+    starts, longest = [], max(bench.records.lengths) / LASTING_DECAYS
+    for path, block in candidate.filters.items():
+        (b, a), time = coefficients(block), _SLOW * max(time_constant(block), 1)
+        for pole in np.exp(-1 / np.array([it for it in (time, _SLOW * time) if it < longest])):
+            form = filter_of(np.convolve(b, [1, -(pole**_FAINT_MODE)]), np.convolve(a, [1, -pole]), block)
+            starts += [candidate.restarted(path, form)] * candidate.rules.admits(path, form)
+    if not starts:
+        return candidate
+    trial = with_noise(bench, min((bench.fit(start, 6, 0.3) for start in starts), key=lambda it: it.error))
+    is_plain = bench.score(trial) < bench.score(candidate) - _SPURIOUS * bench.criterion.parameter_cost
+    return trial if is_plain else candidate
 
 
 def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:

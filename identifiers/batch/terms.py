@@ -3,14 +3,13 @@
 import numpy as np
 
 from ...blocks.arrays import Array, rms
-from ..core.criterion import EXACT
-from ..core.dependence import COLOURED, DWELL, EVIDENT, MOST_TESTED, dependence, inflation, surprise
+from ..core.criterion import EXACT, LASTING_DECAYS
+from ..core.dependence import COLOURED, DWELL, EVIDENT, MOST_TESTED, dependence, distortion, inflation, surprise
 from ..core.filters import time_constant
 from ..core.levels import spread_by_level
 from ..core.neglect import neglected
 from ..core.outliers import false_spikes, outliers, with_gaps
 from ..core.records import Records
-from ..core.regressors import off_a_line
 from ..core.starting_state import moves_by_itself, starts_quietly
 from ..core.whitening import Whitener
 from ..curves.jumps import jumps_of
@@ -42,8 +41,6 @@ ASTRAY = 2
 
 _FEW_STEPS = 12
 """As many as someone makes by hand, having seen the plant at rest."""
-
-_FOLDS = 4
 
 TELLING = 0.2
 """A change in log(error) so large that what was found before it is stale."""
@@ -95,7 +92,7 @@ def with_best_start(bench: Workbench, leader: Candidate, is_final: bool = False)
     """At rest, which takes no parameters, or from free states, whichever the criterion prefers.
 
     Slow noise hides a false rest, as a drift that came all at once. So in the end, rest must also run well freely,
-    and without the help of a ramp unless it was meant.
+    and without the help of a ramp that may only make up for it.
     """
     if not _may_rest(bench.records) or (bench.at_rest and _moves_early(bench)):
         return bench, leader
@@ -106,15 +103,17 @@ def with_best_start(bench: Workbench, leader: Candidate, is_final: bool = False)
     skipped = (bench.memory * len(bench.records) + 1) * np.log(free.count) / free.count
     rests = free.score(resting) <= free.score(moving) + states + skipped
     if is_final and rests:
-        still = still.but(drifts=still.drifts and _is_a_test_from_rest(still, resting))
+        still = still.but(drifts=still.drifts and _may_ramp_from_rest(still, resting))
         rests = rms(still.residuals(resting)) < ASTRAY * rms(free.residuals(moving))
     return pairs[0] if rests == bench.at_rest else pairs[1]
 
 
-def _is_a_test_from_rest(bench: Workbench, candidate: Candidate) -> bool:
-    """Whether the inputs make a few steps, or first wait for the plant. A log may hold its first value by chance."""
+def _may_ramp_from_rest(bench: Workbench, candidate: Candidate) -> bool:
+    """Whether the ramp is all of the drift, or the inputs make a few steps, or first wait for the plant. A log may
+    hold its first value by chance."""
     moves = np.flatnonzero(np.diff(bench.records.longest.u).any(axis=0))
-    return bool(len(moves) <= _FEW_STEPS or moves[0] > max(map(time_constant, candidate.filters.values()), default=0))
+    is_a_test = len(moves) <= _FEW_STEPS or moves[0] > max(map(time_constant, candidate.filters.values()), default=0)
+    return bool(is_a_test or max(map(inflation, bench.residuals(candidate))) <= DWELL)
 
 
 def with_own_noise(
@@ -156,6 +155,8 @@ def input_dependence(bench: Workbench, candidate: Candidate, of_size: bool = Fal
     (inputs, outputs), residuals = bench.joined, bench.residuals(candidate)
     residuals[:, bench.records.joins % outputs.shape[1]] = np.nan
     weights = np.ones(outputs.shape) if bench.weights is None else np.concatenate(bench.weights, axis=1)
+    if bench.records.is_complex and not of_size:
+        return distortion(residuals[0], inputs[0], (outputs - residuals)[0])
     pairs = zip((weights * residuals).real, (outputs - residuals).real, strict=True)
     return max(dependence(residual, u, predicted, of_size) for residual, predicted in pairs for u in inputs.real)
 
@@ -227,9 +228,10 @@ def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
     other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
     is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
     is_idle |= rms(steady.residuals(other)) ** 2 < np.exp(TELLING) * rms(bench.residuals(leader)) ** 2
-    if not is_idle and leader.integrates and bench.at_rest:
+    if not is_idle and leader.time_constant > bench.count and bench.at_rest:
         bench = bench.but(at_rest=False)
         leader = with_own_noise(bench, bench.fit(bench.started(leader), 8, 0.3))
+        leader = leader if leader.integrates else with_best_integrators(bench, leader)
     return (steady, other) if is_idle else (bench, leader)
 
 
@@ -252,9 +254,11 @@ def as_simulation(bench: Workbench, leader: Candidate) -> Judged:
 
 def could_follow_noise(bench: Workbench, leader: Candidate) -> bool:
     """Whether the residual is worth few samples, or may hide a faint drift that competes with a slow input."""
+    if bench.inflation <= COLOURED:
+        return False
     if bench.count < FEW_INDEPENDENT * bench.inflation:
         return True
-    if not (bench.inflation > COLOURED and bench.input_dwell > DWELL):
+    if bench.input_dwell <= DWELL:
         return False
     return any(rms(np.diff(row)) ** 2 / 2 > _WHITE_SHARE * rms(row) ** 2 for row in bench.residuals(leader))
 
@@ -268,9 +272,8 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
     if bench.records.is_complex:  # the tests of dependence are blind to most of an amplifier's distortion
         return bench, leader
     slowest = max(map(time_constant, leader.filters.values()), default=0)
-    is_slow = bench.inflation > COLOURED and could_follow_noise(bench, leader)
-    may_be_drift = 5 * slowest > bench.count or (leader.integrates and not bench.at_rest)
-    if bench.coloured or leader.error < EXACT or not (is_slow or may_be_drift):
+    may_be_drift = LASTING_DECAYS * slowest > bench.count or (leader.integrates and not bench.at_rest)
+    if bench.coloured or leader.error < EXACT or not (may_be_drift or could_follow_noise(bench, leader)):
         return bench, leader
     other, predictor = as_prediction(bench, leader)
     if not predictor.rules.is_finished:
@@ -284,17 +287,3 @@ def with_noise_model(bench: Workbench, leader: Candidate) -> Judged:
         predictor = with_own_noise(other, revised_orders(other, predictor))
         evidence = input_dependence(other, predictor)
     return (with_inflation(other, predictor), predictor) if evidence < EVIDENT else (bench, leader)
-
-
-def held_out_error(bench: Workbench, candidate: Candidate) -> float:
-    """The mean of log(error) of the free run on each quarter of the records, when it is fitted to the others.
-
-    A level and a ramp are taken out of each quarter, since no model predicts a drift.
-    """
-    gaps, squares = np.isnan(bench.records.joined().y), []
-    folds = np.arange(gaps.shape[1]) * _FOLDS // gaps.shape[1]
-    folds[~bench.but(at_rest=False, memory=bench.memory + int(bench.time_scale)).counted] = -1  # for the start
-    for fold in np.unique(folds[folds >= 0]):
-        fitted = bench.but(records=with_gaps(bench.measured, gaps | (folds == fold))).fit(candidate, 6, 0.3)
-        squares += [off_a_line(row[folds == fold]) ** 2 for row in bench.residuals(fitted)]
-    return float(np.nan_to_num(np.mean(np.log(np.add(squares or np.inf, EXACT))), nan=np.inf))

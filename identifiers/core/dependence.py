@@ -8,8 +8,8 @@ from .least_squares import NormalEquations
 from .regressors import lags, regression, with_whole_past
 from .whitening import Whitener
 
-EVIDENT = 3.5
-"""The `dependence` above which something is left to model."""
+EVIDENT, PLAIN = 3.5, 7.0
+"""The `dependence` above which something is left to model, and above which that is more than a trifle."""
 
 TINGED, COLOURED = 1.03, 1.2
 """The `inflation` from which a model may lack a mode, and from which a noise model is worth trying."""
@@ -20,7 +20,9 @@ _OWN_LAGS, _INPUT_LAGS, _CHANCE = 2, 6, 0.002
 _MOST_ALIKE = 25
 """The most samples of `initial` that count as one, about half of those usually given."""
 
-_LAGS = 12
+_LAGS, _SAMPLES_PER_LAG = 12, 8
+"""A test looks at so many lags, and with fewer samples for each it is not made."""
+
 MOST_TESTED = 8000
 
 _SETPOINT_SHARE, _MOVE = 0.03, 6
@@ -118,7 +120,7 @@ def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = Fals
     """
     residual, u, predicted = residual[:MOST_TESTED], u[:MOST_TESTED], np.nan_to_num(predicted[:MOST_TESTED])
     white = Whitener.estimated([residual]).whitened(residual)[_LAGS:]
-    if np.count_nonzero(~np.isnan(white)) < 8 * _LAGS:
+    if np.count_nonzero(~np.isnan(white)) < _SAMPLES_PER_LAG * _LAGS:
         return 0.0
     inputs = lags(u, 0, _LAGS, _LAGS, len(u))
     outputs = lags(predicted / (rms(predicted) or 1), 0, 4, _LAGS, len(u))
@@ -129,17 +131,29 @@ def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = Fals
     return max(explained(rows, white) for rows in (inputs, np.abs(inputs), pairs, shapes))
 
 
+def distortion(residual: Array, u: Array, predicted: Array) -> float:
+    """The same for a complex residual, which is regressed on the terms of a generalised memory polynomial."""
+    u, predicted = u[:MOST_TESTED], np.nan_to_num(predicted[:MOST_TESTED])
+    residual, reach = residual[2 * _LAGS : MOST_TESTED], (0, 2 * _LAGS, 2 * _LAGS, len(u))
+    if np.count_nonzero(~np.isnan(residual)) < _SAMPLES_PER_LAG * 2 * _LAGS:
+        return np.inf
+    terms = [lags(x * np.abs(x) ** power, *reach) for x in (u, predicted) for power in (1, 2)]
+    crossed = [predicted[2 * _LAGS :] * lags(np.abs(x) ** 2, *reach) for x in (u, predicted)]
+    return max(explained(rows, residual) for rows in (lags(u, *reach), *terms, *crossed))
+
+
 def explained(rows: Array, target: Array, removed: int = 0) -> float:
     """How far the regression of the target on the rows is beyond chance, in standard deviations.
 
     So many other regressors have been `removed` from both.
     """
-    equations = NormalEquations(len(rows))
+    equations = NormalEquations(len(rows), target.dtype.type)
     equations.add(rows - rows.mean(axis=1, keepdims=True), target - np.nanmean(target))
     if not equations.energy:
         return 0.0
     share = 1 - equations.cost(equations.solve()) / equations.energy
-    return deviate((equations.samples - removed) * share, len(rows))
+    halves = 1 + np.iscomplexobj(target)
+    return deviate(halves * (equations.samples - removed) * share, halves * len(rows))
 
 
 def deviate(chi_square: float, freedom: int) -> float:

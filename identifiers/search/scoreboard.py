@@ -1,7 +1,6 @@
 """The best candidate of each structure, and the terms on which they are compared."""
 
 from collections.abc import Callable
-from operator import itemgetter
 from typing import cast
 
 import numpy as np
@@ -10,14 +9,14 @@ from ...blocks import Curve, Envelope
 from ...blocks.arrays import rms
 from ...graphs import Graph
 from ..batch import terms
-from ..batch.candidate import Candidate, Rules, curves_of
+from ..batch.candidate import Candidate, Rules
 from ..batch.forms import without_cancelling_pairs
 from ..batch.refinement import explored, finished, refined
 from ..batch.taming import tamed
 from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
-from ..core.dependence import DWELL, EVIDENT, TINGED, inflation
-from ..core.filters import Filter, time_constant
+from ..core.dependence import DWELL, EVIDENT, PLAIN, TINGED
+from ..core.filters import Filter
 from .frame import Frame
 from .knowledge import Knowledge
 
@@ -26,9 +25,6 @@ _SIMPLICITY, _NEAR_TIE = 1.5, 0.03
 
 _FEW_DECAYS = 30
 """A mode that decays fewer times than this in the records could follow a drift."""
-
-_BENT_RIVALS = 2
-"""One with its curve at the input and one at the output, as a rule."""
 
 _FEEDBACK_MISFIT = 0.1
 """In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
@@ -62,7 +58,7 @@ class Scoreboard:
         self.found: dict[Rules, Candidate] = {}
         self.standings: list[tuple[str, float, float, float]] = []
         """Once finished: each contender's name, size, free-run RMSE and score less the winner's."""
-        self._predictor: terms.Judged | None = None
+        self._has_rejected_noise = self._seeks_a_predictor = False
         self._revisions, self._slowest_error = 0, 1.0
         self._verdict: tuple[Candidate, bool] | None = None
 
@@ -88,7 +84,7 @@ class Scoreboard:
         leader, bench = self.leader(), self.bench
         if leader.error <= EXACT:
             return False
-        if self.records.is_complex or (effort < 2 and bench.inflation > TINGED):
+        if (effort < 2 or self.records.is_complex) and bench.inflation > TINGED:
             return True
         if bench.weights is not None and effort < 3:
             return True
@@ -97,7 +93,7 @@ class Scoreboard:
             self._verdict = leader, any(terms.input_dependence(bench, leader, of_size) > EVIDENT for of_size in tests)
         return self._verdict[1]
 
-    def _doubts_the_noise(self) -> bool:
+    def _rejects_the_noise(self) -> bool:
         """Go back to the free run if a curve wins by prediction, or if nothing predicts y better than its own past.
 
         What passed for noise was then partly the plant. Behind an even curve, a linear model may see nothing else.
@@ -107,8 +103,8 @@ class Scoreboard:
         self._simplify()
         if self._may_leave_noise() and terms.foresight(self.bench, self.leader()) > 1:
             return False
-        self._predictor = self.bench, self.leader()
-        self._adopt(*terms.as_simulation(*self._predictor), 8)
+        self._has_rejected_noise = True
+        self._adopt(*terms.as_simulation(self.bench, self.leader()), 8)
         return True
 
     def _simplify(self) -> None:
@@ -119,24 +115,38 @@ class Scoreboard:
         return cast(Contender, self.leader().rules).is_linear
 
     def _may_leave_noise(self) -> bool:
-        """Only a linear model is sure enough of its own errors to call any rest noise. Others wait for `finish`."""
-        return self._leads_linearly() or self._leaves_a_drift()
+        """Only a linear model is sure enough of its own errors to call any rest noise. A curve's error must be slow
+        under a fast input, where a model's own would be fast too, or else wait for the search by prediction."""
+        if self._leads_linearly():
+            return True
+        if self._seeks_a_predictor:
+            return self._leaves_a_drift()
+        return self.bench.input_dwell <= DWELL < self._without_noise().inflation
+
+    def _without_noise(self) -> Workbench:
+        """The terms on which the leader's ramp and noise count as its error."""
+        return terms.with_inflation(self.bench.but(drifts=False, weights=None), self.leader()._replace(noise=()))
+
+    def _free_run_error(self) -> float:
+        return rms(self.bench.residuals(self.leader()))
 
     def _leaves_a_drift(self) -> bool:
-        """Whether the leader's error is slow under a fast input, where a model's own would be fast too."""
-        if self.bench.input_dwell > DWELL:
-            return False
-        return max(map(inflation, self.bench.but(drifts=False).residuals(self.leader()))) > DWELL
+        """Whether the leader's free-run error is so slow that a model could follow it."""
+        bench = self._without_noise()
+        return bench.inflation > DWELL or terms.could_follow_noise(bench, self.leader())
 
     def _may_chase_a_drift(self) -> bool:
-        """Whether models of a fast input were judged by their free run, beside a slow error or with a slow mode."""
+        """Whether models were judged by their free run, beside a slow error or with a mode or curve that hides one."""
         bench = self.bench
-        if not self.found or bench.coloured or bench.records.is_complex or bench.input_dwell > DWELL:
+        if not self.found or bench.coloured or bench.records.is_complex:
             return False
         leader = self.leader()
-        is_slow = self._slowest_error > max(bench.count / terms.FEW_INDEPENDENT, DWELL) and self.is_worth(1)
-        is_slow |= any(time_constant(it) > max(bench.count / _FEW_DECAYS, DWELL) for it in leader.filters.values())
-        return is_slow and not leader.rules.is_finished and leader.error > EXACT
+        if leader.rules.is_finished or leader.error <= EXACT:
+            return False
+        if leader.time_constant > max(bench.count / _FEW_DECAYS, DWELL) or terms.could_follow_noise(bench, leader):
+            return True
+        was_slow = self._slowest_error > max(bench.count / terms.FEW_INDEPENDENT, DWELL)
+        return was_slow and ((bench.input_dwell > DWELL and not self._leads_linearly()) or self.is_worth(1))
 
     def offer(self, candidate: Candidate) -> Candidate:
         """Keep the candidate if it is the best of its structure. Returns it on the terms that then hold."""
@@ -158,7 +168,7 @@ class Scoreboard:
         bench, leader = self.bench, self.leader()
         if self.feedback and not bench.coloured:
             bench, leader = terms.as_prediction(bench, leader)
-        may_be_noise = self._predictor is None and self._may_leave_noise()
+        may_be_noise = not self._has_rejected_noise and self._may_leave_noise()
         judged, leader = terms.with_noise_model(bench, leader) if may_be_noise else (bench, leader)
         bench, leader = terms.with_best_start(judged, leader)
         if bench is not judged and may_be_noise:
@@ -180,34 +190,6 @@ class Scoreboard:
         if bench.coloured and bench.input_dwell > DWELL and self._leads_linearly() and not leader.rules.is_finished:
             self.offer(terms.with_own_noise(bench, refined(*terms.as_simulation(bench, leader), 2)))
 
-    def _weigh_drift(self) -> None:
-        """Where a nonlinear model's residual is so slow that it may be drift, let held-out stretches decide.
-
-        A near tie goes to the predictors, since the leader's form was chosen to follow those very stretches.
-        """
-        bench, leader = self.bench, self.leader()
-        if bench.coloured or leader.rules.is_finished or not terms.could_follow_noise(bench, leader):
-            return
-        rivals = [self._predictor] if self._predictor else []
-        if (judged := terms.with_noise_model(bench, leader))[0] is not bench:
-            rivals.append((judged[0], refined(*judged, 1)))
-        elif self._leads_linearly():
-            rivals += self._curves_under_noise()
-        error, best = min(((terms.held_out_error(*it), it) for it in rivals), key=itemgetter(0), default=(np.inf, None))
-        if best and error < terms.held_out_error(bench, leader) + _NEAR_TIE:
-            self._adopt(*best, 8)
-            self._simplify()
-
-    def _curves_under_noise(self) -> list[terms.Judged]:
-        """The nearest rivals of a linear leader, where they leave only noise once they are fitted by prediction.
-
-        Under slow noise the free run cannot pay for a curve, and without one the residual does not pass for noise.
-        """
-        rivals = [it for it in self.contenders()[1:] if not it.rules.is_finished and len(curves_of(it.graph)) == 1]
-        judged = (terms.as_prediction(self.bench, it) for it in rivals[:_BENT_RIVALS])
-        fitted = [(bench, refined(bench, it, 1)) for bench, it in judged]
-        return [pair for pair in fitted if terms.input_dependence(*pair) < EVIDENT]
-
     def _adopt(self, bench: Workbench, leader: Candidate, iterations: int) -> None:
         """Go over to new terms, on which the leader has been fitted, and fit the others."""
         if bench is not self.bench:
@@ -219,7 +201,7 @@ class Scoreboard:
 
     def _leaves_more_than_noise(self) -> bool:
         """Whether the input shows so plainly in the leader's prediction error that the free run must judge."""
-        limit = np.sqrt(_FEEDBACK_MISFIT * self.bench.count) if self.feedback else 2 * EVIDENT
+        limit = np.sqrt(_FEEDBACK_MISFIT * self.bench.count) if self.feedback else PLAIN
         return bool(terms.input_dependence(self.bench, self.leader()) > max(limit, EVIDENT))
 
     def finish(self) -> Candidate:
@@ -229,8 +211,6 @@ class Scoreboard:
         if bench.coloured and self._leaves_more_than_noise():
             self._adopt(*terms.as_simulation(bench, best), 8)
             self.offer(refined(self.bench, self.leader(), 1))
-        else:
-            self._weigh_drift()
         if self.bench.coloured and not self.leader().rules.is_finished:
             self._adopt(self.bench, without_cancelling_pairs(self.bench, self.leader(), terms.with_own_noise), 0)
         if self.bench.coloured and self.bench.at_rest:

@@ -10,11 +10,12 @@ from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch import terms
 from ..batch.candidate import LONGEST, Candidate, Rules, curves_of
+from ..batch.forms import with_slow_mode, without_cancelling_pairs
 from ..batch.linear_fits import rational_fits
 from ..batch.orders import lengthened
 from ..batch.refinement import refined, revised_filters
-from ..core.criterion import EXACT
-from ..core.dependence import EVIDENT, TINGED
+from ..core.criterion import EXACT, LASTING_DECAYS
+from ..core.dependence import DWELL, EVIDENT, PLAIN, TINGED
 from ..core.filters import Filter, Shape, coefficients, delayed, filtered, reshaped, shape_of, truncated
 from ..core.records import Record, Records
 from .frame import Frame, Units
@@ -184,19 +185,44 @@ class Search(Scoreboard):
             self._halve_by_prediction(field)
 
     def _halve_by_prediction(self, field: list[Structure]) -> None:
-        """Search afresh for the best predictor, and keep it if it leaves nothing but a drift."""
-        before = self.bench, dict(self.found), self._predictor
-        self._adopt(*terms.as_prediction(self.bench, self.leader()), 4)
-        earlier, simplest = self.found, min(self.found.values(), key=lambda it: len(it.graph.blocks) + it.size)
-        self.found = {simplest.rules: simplest}  # it lends its noise to the starts
-        self._refined.clear()
-        self._explored.clear()
-        self._halve(field)
-        for candidate in earlier.values():
-            self.offer(terms.with_own_noise(self.bench, self.bench.fit(candidate, 0), 1))
-        is_drift = self.bench.coloured and self._leaves_a_drift() and not self._leaves_more_than_noise()
-        if not (is_drift and terms.neglect(self.bench, self.leader()) < 2 * EVIDENT):
-            self.bench, self.found, self._predictor = before
+        """Search afresh for the best predictor, if the best at hand promises one, and keep it if it leaves only drift.
+
+        Under a slow input a model's own error is slow too, and the tests hardly see it. So the least evidence counts
+        there, unless the predictor with its ramp runs as well as the best simulator does.
+        """
+        bench, found, allowed = self.bench, dict(self.found), np.exp(_TIE / 2) * self._free_run_error()
+        self._seeks_a_predictor = True
+        self._adopt(*terms.as_prediction(bench, self.leader()), 4)
+        if self._promises_a_predictor():
+            earlier, simplest = self.found, min(self.found.values(), key=lambda it: len(it.graph.blocks) + it.size)
+            self.found = {simplest.rules: simplest}  # it lends its noise to the starts
+            self._refined.clear()
+            self._explored.clear()
+            self._halve(field)
+            for candidate in earlier.values():
+                self.offer(terms.with_own_noise(self.bench, self.bench.fit(candidate, 0), 1))
+            is_safe = bench.input_dwell <= DWELL or self._free_run_error() < allowed
+            if self.bench.coloured and self._leaves_a_drift() and not self._misfits(PLAIN if is_safe else EVIDENT):
+                return
+        self.bench, self.found, self._seeks_a_predictor = bench, found, False
+
+    def _promises_a_predictor(self) -> bool:
+        """Whether the leader leaves or holds a drift and, unless it lacks a curve, no plain trace of the input."""
+        leader = self.offer(without_cancelling_pairs(self.bench, self.leader(), terms.with_own_noise))
+        lasts = self.bench.count < LASTING_DECAYS * leader.time_constant and not leader.integrates
+        if not ((lasts and curves_of(leader.graph)) or self._leaves_a_drift()):
+            return False
+        self.offer(refined(self.bench, self.leader(), 1))
+        self._offer_a_slow_mode()
+        return self._leads_linearly() or not self._misfits(PLAIN)
+
+    def _misfits(self, limit: float) -> bool:
+        return any(test(self.bench, self.leader()) > limit for test in (terms.input_dependence, terms.neglect))
+
+    def _offer_a_slow_mode(self) -> None:
+        if self.found and self.bench.coloured and not (leader := self.leader()).rules.is_finished:
+            if (slower := with_slow_mode(self.bench, leader, terms.with_own_noise)) is not leader:
+                self.offer(refined(self.bench, slower, 1))
 
     def _halve(self, field: list[Structure]) -> None:
         has_stalled = False
@@ -205,12 +231,13 @@ class Search(Scoreboard):
             for structure in sorted(field, key=lambda it: self.found[it].error if effort and it in self.found else 0):
                 if effort in structure.efforts and self._deserves(structure, effort, behind, has_stalled):
                     self._explore(structure, effort)
-            if not effort and self._doubts_the_noise():
+            if not effort and self._rejects_the_noise():
                 self._refined.clear()
                 for structure in (it for it in field if it in self._explored):
                     self._explore(structure, effort)
             if effort and before and before.behind(self.leader()) < terms.TELLING:
                 has_stalled = self.leader().error < CLOSE
+        self._offer_a_slow_mode()
         self._simplify()
 
     def _deserves(self, structure: Structure, effort: int, behind: float, has_stalled: bool) -> bool:
@@ -258,7 +285,7 @@ class Search(Scoreboard):
 
     def reconsider_noise(self, structure: Structure, graph: Graph) -> None:
         """Go over to prediction if this start, which was made for it, leaves nothing but noise."""
-        if self.leader().rules is structure and self._predictor is None:
+        if self.leader().rules is structure and not self._has_rejected_noise:
             bench, predictor = terms.with_noise_model(self.bench, self.bench.fit(self.start(structure, graph), 0))
             if bench is not self.bench:
                 self._adopt(bench, predictor, 8)

@@ -101,9 +101,10 @@ class Title:
             return bool(holder and search.feedback)
         return self.trial.rmse < 1 or (not holder.integrates and terms.foresight(bench, holder) > _FAR_SIGHTED)
 
-    def _chance(self, freedom: int) -> float:
-        """What a challenger must gain in prediction. If the cascade plainly lacks something, it need only keep up."""
-        if self._neglects:
+    def _chance(self, freedom: int, loss: float = -np.inf) -> float:
+        """What a challenger must gain in prediction. If the cascade plainly lacks something, and even with its ramp
+        runs worse than this `loss`, it need only keep up."""
+        if self._neglects and not (self._bench.drifts and self.trial.fitted_loss < loss):
             return -terms.TELLING
         return chance_gain(freedom - (self._holder.size if self._holder else 0), self._contest.count)
 
@@ -124,7 +125,7 @@ class Title:
         if not self._leaves_noise:
             return loss
         gain = self.trial.prediction_loss - trial.prediction_loss
-        needed = self._chance(proposal.freedom)
+        needed = self._chance(proposal.freedom, loss)
         if structure.is_linear and not self._contest.search.feedback and loss + _DRIFT_EXCESS < self.trial.loss:
             needed = min(needed, _AT_ALL)
         if self._foresight(structure, proposal, gain) > needed:
