@@ -30,6 +30,9 @@ _GAIN_MOVE = np.concatenate([-_MOVES[:, 0], _MOVES[:, 0]])
 
 _FILTER_ENERGY, _GAIN, _CURVE_SPREAD, _CURVE_ORIGIN, _OFFSET = range(5)
 
+_FELT = 100 * _TOLERANCE
+"""A rule holds a direction only if it feels that well above what the null space leaves."""
+
 
 class _Rule(NamedTuple):
     """A complex quantity of one block: its derivatives by the moves of the ports, and by the free parameters."""
@@ -66,7 +69,7 @@ def conventions(model: Graph, parameters: Sequence[Parameter], samples: Mapping[
     for rule in sorted(rules, key=lambda rule: rule.precedence):
         for part in (np.real, np.imag):
             effect = part(rule.by_moves) @ ambiguous
-            if np.linalg.norm(effect) > 100 * _TOLERANCE and part(rule.by_parameters).any():
+            if np.linalg.norm(effect) > _FELT and part(rule.by_parameters).any():
                 held.append(part(rule.by_parameters))
                 ambiguous = ambiguous @ null_space(effect[np.newaxis] / np.linalg.norm(effect))
     spare = [part(row) for row in spare for part in (np.real, np.imag)]

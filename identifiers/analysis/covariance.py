@@ -30,6 +30,9 @@ _RINGING = 256
 _CORRELATED = 2
 """The standard errors from which two outputs' noises count as correlated."""
 
+_FLAT = 0.1 * RANK_TOLERANCE
+"""A curvature that rounding alone gives."""
+
 
 class Information(NamedTuple):
     """H, M and Jᵀe; the number of real residuals; and the sum of their squares."""
@@ -49,7 +52,7 @@ class Information(NamedTuple):
         """Whether some directions are far weaker than the strongest, and yet not flat."""
         scale = np.sqrt(self.curvature.diagonal()) + 1e-150
         values = np.linalg.eigvalsh(np.nan_to_num(self.curvature / scale / scale[:, np.newaxis]))
-        return bool(((values > 0.1 * RANK_TOLERANCE) & (values < _WEAK)).any())
+        return bool(((values > _FLAT) & (values < _WEAK)).any())
 
 
 class _Noise:

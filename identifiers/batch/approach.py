@@ -80,7 +80,7 @@ def _moments(signals: Array) -> tuple[Array, Array]:
 def _are_standard(gains: Array, shifts: Array, inputs: int) -> bool:
     """Whether signals are near unit size. The inputs must be nearer, since they decide where the curves work."""
     leeway = np.where(np.arange(len(gains)) < inputs, 1, 2)
-    return bool((np.abs(np.log2(gains)) < leeway).all() and (np.abs(shifts) < 0.5 * leeway).all())
+    return bool((np.abs(np.log2(gains)) < leeway).all() and (np.abs(shifts) < leeway / 2).all())
 
 
 def _grown(objective: Objective, values: Array, bounds: tuple[Array, Array]) -> Array | None:

@@ -7,7 +7,7 @@ from ...blocks.arrays import Array
 from ..core.criterion import EXACT
 from ..core.least_squares import NormalEquations
 from ..curves.bases import LinearCurve, roughness, spline_over, with_weights
-from ..curves.knots import thinned
+from ..curves.knots import SAMPLES_PER_KNOT, thinned
 from .candidate import Candidate
 from .workbench import Workbench
 
@@ -42,7 +42,7 @@ def revised_envelope(bench: Workbench, candidate: Candidate, path: str) -> Candi
         return candidate
     x = np.append(x[:: len(x) // 1500 | 1], x[np.argsort(r)[-20:]])
     forms = [_blank(family, size, r) for family in _SIZES if family in families for size in _SIZES[family]]
-    forms = [form for form in forms if _size(form) < max(bench.count / 12, 6)]
+    forms = [form for form in forms if _size(form) < max(bench.count / SAMPLES_PER_KNOT, _FIRST_DEGREE + 2)]
 
     def refitted(start: Candidate, form: Envelope, iterations: int) -> Candidate:
         return bench.fit(start.changed({path: envelope_like(form, x, start.graph[path](x))}), iterations, 0.2)

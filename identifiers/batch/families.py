@@ -19,8 +19,8 @@ from ...blocks import (
 )
 from ...blocks.arrays import Array
 from ..core.criterion import EXACT
-from ..curves.bases import basis, polynomial_over
-from ..curves.knots import FIRST_INTERVALS, INTERVALS, spline_like, thinned
+from ..curves.bases import CUBIC, MARGIN, basis, polynomial_over
+from ..curves.knots import FIRST_INTERVALS, INTERVALS, SAMPLES_PER_KNOT, spline_like, thinned
 from .candidate import Candidate, curves_of
 from .tracing import traced
 from .workbench import Workbench
@@ -57,6 +57,8 @@ _FREE_FORM = 0.05
 """What a spline or a high degree must gain on a coloured residual, where it can also absorb the errors of other
 blocks. A simple curve extrapolates better."""
 
+_HUGE = 1e12
+
 
 def covering(curve: Curve | Envelope, x: Array) -> Curve | Envelope:
     """The curve with its limits or end knots moved to where x now reaches."""
@@ -65,7 +67,7 @@ def covering(curve: Curve | Envelope, x: Array) -> Curve | Envelope:
     if isinstance(curve, Polynomial) and curve.limits is not None:
         return curve.replace(limits=polynomial_over(x, curve.degree).limits)
     if isinstance(curve, Exponential):  # as a cubic does, it holds to 1.5 times the range
-        return curve.replace(limit=float(np.max(curve.rate * x) + min(np.ptp(curve.rate * x) / 4, 1)))
+        return curve.replace(limit=float(np.max(curve.rate * x) + min(MARGIN * np.ptp(curve.rate * x), 1)))
     if isinstance(curve, PiecewiseLinear):
         inner = curve.knots[1:-1]
         knots = np.concatenate([[x.min()], inner[(inner > x.min()) & (inner < x.max())], [x.max()]])
@@ -202,7 +204,7 @@ def _flexible(bench: Workbench, candidate: Candidate, path: str, x: Array) -> Ca
     curve = candidate.graph[path]
     intervals = len(curve.knots) - 1 if isinstance(curve, Spline) else FIRST_INTERVALS
     best = bench.fit(candidate.changed({path: spline_like(curve, x, intervals)}), 10, 0.2)
-    finer = [count for count in INTERVALS if intervals < count < bench.count / 12]
+    finer = [count for count in INTERVALS if intervals < count < bench.count / SAMPLES_PER_KNOT]
     while (
         finer and best.error > EXACT and (best.error < _WORTH_MORE_KNOTS * candidate.error or isinstance(curve, Spline))
     ):
@@ -274,13 +276,13 @@ def revised_curve(bench: Workbench, candidate: Candidate, path: str) -> Candidat
 
 
 def _is_free_form(curve: Curve) -> bool:
-    return isinstance(curve, Spline) or (isinstance(curve, Polynomial) and curve.degree > 3)
+    return isinstance(curve, Spline) or (isinstance(curve, Polynomial) and curve.degree > CUBIC)
 
 
 def _recognised(bench: Workbench, candidate: Candidate, path: str, families: Collection[str]) -> Candidate:
     """The candidate with a saturation or a dead zone, if that is what its piecewise-linear curve has become."""
     curve = candidate.graph[path]
-    if not isinstance(curve, PiecewiseLinear) or len(curve.knots) < 4 or len(families) == 1:
+    if not isinstance(curve, PiecewiseLinear) or len(curve.knots[1:-1]) < 2 or len(families) == 1:
         return candidate
     outline = _Outline(curve, np.linspace(curve.knots[0], curve.knots[-1], 500))
     nearest = min(outline.clipped(curve.knots[1:-1]), key=lambda likeness: likeness.distance)
@@ -291,7 +293,7 @@ def _recognised(bench: Workbench, candidate: Candidate, path: str, families: Col
 
 def _is_usable(x: Array) -> bool:
     """Whether a signal varies, on a scale whose powers are numbers. That of an idle path may drift anywhere."""
-    return bool(1e-12 * max(np.abs(x).max(), 1) < np.ptp(x) < 1e12)
+    return bool(max(np.abs(x).max(), 1) / _HUGE < np.ptp(x) < _HUGE)
 
 
 def _coarser(spline: Spline, x: Array, intervals: int) -> Likeness:

@@ -46,6 +46,9 @@ _FAINT_MODE = 1.02
 _NEARLY_INTEGRATES = 0.01
 """A pole may be an integrator if its time constant is this share of the record."""
 
+_LEAST_PROBED, _LOOSELY = 100, 3
+"""Another form is regressed on at least so many samples, and may miss by so many tolerances, since a fit follows."""
+
 
 def with_best_delays(bench: Workbench, candidate: Candidate) -> Candidate:
     """The candidate after Newton steps on each slow filter's delay.
@@ -127,8 +130,8 @@ def _parted(factors: list[Array]) -> Iterator[tuple[Array, list[Array]]]:
     """Each factor, then each two of first order, with the others. Near 1, a real pair is much like a complex one."""
     for count in 1, 2:
         for some in itertools.combinations(range(len(factors)), count):
-            if len(part := product([factors[i] for i in some])) <= 3:
-                yield part, [it for i, it in enumerate(factors) if i not in some]
+            if sum(len(factors[i]) - 1 for i in some) <= 2:
+                yield product([factors[i] for i in some]), [it for i, it in enumerate(factors) if i not in some]
 
 
 def without_cancelling_pairs(
@@ -184,7 +187,7 @@ def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:
     """
     delay, stop, poles = shape_of(block)
     size, x = stop - delay + poles, x[:2000] - x[:2000].mean()
-    if size < 3 or len(x) < delay + 100 or not 0 < x.std() < np.inf or isinstance(block, Integrating):
+    if size <= 2 or len(x) < delay + _LEAST_PROBED or not 0 < x.std() < np.inf or isinstance(block, Integrating):
         return
     y, first = response(block, x), max(delay - 3, 0)
     equations, columns = regression(y, (x, first, 9), (y, 1, 3)), np.eye(13)
@@ -196,7 +199,7 @@ def other_forms(block: Filter, x: Array, tolerance: float) -> Iterator[Filter]:
             fits.append((part.cost(solution), lead, np.split(solution[:-1], [small - order])))
         _, lead, (b, past) = min(fits, key=lambda fit: fit[0])
         form = filter_of(np.r_[np.zeros(first + lead), b], stable(np.r_[1, -past]))
-        if np.var(response(form, x) - y) < 3 * tolerance * np.var(y):
+        if np.var(response(form, x) - y) < _LOOSELY * tolerance * np.var(y):
             yield form
             break
     if poles and size > MOST_POLES:

@@ -33,6 +33,9 @@ _COARSE_SAMPLES = 2000
 _JOINT_SAMPLES, _JOINT_RIDGE = 6000, 1e-4
 """The slow lags of different inputs are much alike, and only the ridge keeps them from cancelling each other."""
 
+_STALLED = 0.99
+"""The share of its error that a Steiglitz-McBride step must get under. Levenberg-Marquardt does the rest."""
+
 
 class LinearFit(NamedTuple):
     """A filter's coefficients, and its mean squared output error."""
@@ -159,7 +162,7 @@ def _iterated(x: Array, y: Array, whole: Array, a: Array, delay: int) -> LinearF
         equations = regression(y, (inner, delay, length))
         b = equations.solve_with_ridge()
         fit = LinearFit(np.r_[np.zeros(delay), b[:-1]], a, equations.cost(b) / max(equations.samples, 1))
-        settled = best is not None and fit.error > 0.99 * best.error
+        settled = best is not None and fit.error > _STALLED * best.error
         best = fit if best is None or fit.error < best.error else best
         if step == 3 or len(a) == 1 or settled:
             break

@@ -33,6 +33,9 @@ _REWEIGHTINGS = 8
 _WEIGHT_RATIO = 1e4
 """The most by which one output outweighs another, beyond their spreads. More would hide the other in rounding."""
 
+_USELESS = 0.95
+"""An RMS error, over y's deviation, that leaves nine tenths of its variance."""
+
 
 class OutputError(GraphFit):
     """Minimise Σ|y − ŷ|² over a graph's parameters, where ŷ is its free-running, noise-free output.
@@ -108,7 +111,7 @@ class OutputError(GraphFit):
             warn(f"OutputError did not converge: {solution.reason}. Allow more iterations, or start nearer")
         elif unseen:
             warn(f"the records say nothing about {', '.join(unseen[:8])}: no output changes with them")
-        elif np.any(self.rmse_ > 0.95 * spreads(objective.records)):
+        elif np.any(self.rmse_ > _USELESS * spreads(objective.records)):
             warn("the fit is hardly better than y's mean; start nearer, add an Offset for any level, or try identify")
 
     def _fitted(self, graph: Graph, records: Records) -> Fit:

@@ -22,7 +22,7 @@ from .envelopes import revised_envelope
 from .families import conforms, covering, revised_curve, without_idle_kinks
 from .forms import other_forms, with_best_delays, with_best_integrators, without_cancelling_pairs
 from .orders import lengthened, revised_orders
-from .taming import tamed
+from .out_of_band import with_dither
 from .terms import (
     TELLING,
     Judged,
@@ -33,7 +33,7 @@ from .terms import (
     with_own_noise,
     with_weights,
 )
-from .workbench import Workbench
+from .workbench import WORTH_CUTTING, Workbench
 
 _EXPLORED_SAMPLES, _REFINED_SAMPLES, _FITTED_AT_LEAST = 12_000, 36_000, 150_000
 """A long record is explored on an excerpt, its model revised on a longer one, and then only fitted."""
@@ -43,8 +43,9 @@ _COMPLEX_WORTH = 3
 
 _EXPLORED_TIME_SCALES = 40
 
-_NOTABLE, _DECISIVE = 0.1, 0.35
-"""Falls in log(error) after which the other blocks deserve another look."""
+_SLIGHT, _NOTABLE, _DECISIVE, _SHRUNK = 0.1 / 3, 0.1, 0.35, 3
+"""Falls in log(error) after which the filters, the other curves and the same curve deserve another look. So do the
+filters after a curve has lost so many parameters, with which it may have made up for them."""
 
 GAIN = 3.0
 """How large the coefficients of a filter between standardised signals are expected to be."""
@@ -70,7 +71,7 @@ def refined(bench: Workbench, candidate: Candidate, rounds: int = 3) -> Candidat
         for path in curves:
             candidate = revised(bench, candidate, path)
         shaped = candidate
-        if _fall(before, shaped) > _NOTABLE / 3 or shaped.size < before.size - 3:
+        if _fall(before, shaped) > _SLIGHT or shaped.size < before.size - _SHRUNK:
             candidate = revised_filters(bench, shaped)
         if _fall(before if len(curves) > 1 else shaped, candidate) < _NOTABLE and _fall(before, shaped) < _DECISIVE:
             break
@@ -113,7 +114,7 @@ def finished(
         best = refined(bench, longer)
     for samples in (_REFINED_SAMPLES // _worth(records), max(records.samples // 8, _FITTED_AT_LEAST), records.samples):
         fitted_before, samples = bench.measured.samples, min(samples, records.samples)
-        if 3 * fitted_before < 2 * samples or fitted_before < samples == records.samples:
+        if WORTH_CUTTING * fitted_before < samples or fitted_before < samples == records.samples:
             progress(f"fitting {samples:,} samples")
             is_uneven, bench = (
                 bench.weights is not None,
@@ -126,7 +127,7 @@ def finished(
             if fitted_before < _FITTED_AT_LEAST / 2:  # or else it is so near that the last fit will do
                 best = bench.fit(best, 20, 0.3)
                 best = refined(bench, best, 1) if samples * _worth(records) <= _REFINED_SAMPLES else best
-    bench, best = _weighted(*tamed(bench, best))
+    bench, best = _weighted(*with_dither(bench, best))
     best = bench.fit(best if best.rules.is_finished else _covered(bench, best), 40, 0.01)
     return bench, _balanced(bench, without_idle_kinks(bench, _held_to_points(bench, best)))
 
@@ -185,7 +186,7 @@ def _worth(records: Records) -> int:
 
 def excerpt(records: Records, samples: int, skip: int) -> Records:
     """About this many samples of the records, in a few stretches that range from the liveliest input to the median."""
-    if 2 * records.samples <= 3 * samples:
+    if records.samples <= WORTH_CUTTING * samples:
         return records
     pieces = []
     for u, y in records:

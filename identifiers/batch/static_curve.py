@@ -19,6 +19,12 @@ _FORMS: dict[str, tuple[Callable[[Array, int], LinearCurve], tuple[int, ...]]] =
     "piecewise": (piecewise_over, (1, 2, 4, 6, 9, 13, 20, 30, 45, 70)),
 }
 
+_OFF_CENTRE = 4
+"""In deviations of u. Farther from 0, a polynomial's powers of u itself would cancel."""
+
+_PATIENCE = 3
+"""Sizes that may gain nothing before a larger one does, as even degrees do on an odd curve."""
+
 
 class StaticCurve(Identifier):
     """Least squares on y[k] = f(u[k]) + e[k], with the family and size of f chosen by the Bayesian criterion.
@@ -44,7 +50,7 @@ class StaticCurve(Identifier):
         u, y, _ = records.points()
         of_u, of_y = standardiser(u), standardiser(y)
         _, cost, curve = min(self._candidates(of_u(u), of_y(y)), key=lambda candidate: candidate[0])
-        far = abs(of_u.shift) > 4 and isinstance(curve, Polynomial)  # its powers of u itself would cancel
+        far = abs(of_u.shift) > _OFF_CENTRE and isinstance(curve, Polynomial)
         self.curve_ = Curve.transformed(curve, of_u, of_y.inverse()) if far else curve.transformed(of_u, of_y.inverse())
         self.model_ = series(static=self.curve_)
         self.noise_ = GaussianNoise(np.sqrt(cost / len(y)) / of_y.gain)
@@ -61,5 +67,5 @@ class StaticCurve(Identifier):
                     break
                 scores.append(len(x) * np.log(cost + 1e-13 * len(x)) + count * np.log(len(x)))
                 yield scores[-1], cost, curve
-                if np.argmin(scores) < len(scores) - 3 and min(scores) < scores[0]:
+                if np.argmin(scores) < len(scores) - _PATIENCE and min(scores) < scores[0]:
                     break

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..core.criterion import EXACT, LASTING_DECAYS
-from ..core.dependence import COLOURED, DWELL, EVIDENT, MOST_TESTED, dependence, distortion, inflation, surprise
+from ..core.dependence import COLOURED, DWELL, EVIDENT, MOST_TESTED, dependence, deviance, distortion, inflation
 from ..core.filters import time_constant
 from ..core.levels import spread_by_level
 from ..core.neglect import neglected
@@ -44,6 +44,9 @@ _FEW_STEPS = 12
 
 TELLING = 0.2
 """A change in log(error) so large that what was found before it is stale."""
+
+_VARIANCE_SIZE = 4
+"""The parameters of a variance that follows the level."""
 
 
 def prepared(records: Records, memory: int, screens: bool, time_scale: float = 1.0, gain: float = np.inf) -> Workbench:
@@ -171,10 +174,10 @@ def neglect(bench: Workbench, candidate: Candidate) -> float:
     return max(neglected(residual, inputs, predicted, slopes, NOISE_ORDER) for residual, predicted, slopes in each)
 
 
-def foresight(bench: Workbench, candidate: Candidate, freedom: float = 0.0) -> float:
-    """How much less surprise the candidate leaves than y's own past does, over what its size would gain by chance."""
+def forecast_gain(bench: Workbench, candidate: Candidate, freedom: float = 0.0) -> float:
+    """How much less deviance the candidate leaves than y's own past does, over what its size would gain by chance."""
     pairs = zip(bench.joined.y, bench.residuals(candidate), strict=True)
-    gain = sum(surprise(y) - surprise(residual) for y, residual in pairs)
+    gain = sum(deviance(y) - deviance(residual) for y, residual in pairs)
     return gain / ((candidate.size + freedom + len(candidate.states) + 1) * float(np.log(bench.count)))
 
 
@@ -190,7 +193,7 @@ def with_weights(bench: Workbench, leader: Candidate) -> Judged:
     residuals = bench.residuals(leader)
     pairs = zip(leader.whitened(residuals), bench.joined.y - residuals, strict=True)
     variances = np.array([_variances(*rows) for rows in pairs])
-    if (gain := np.log(variances).mean()) < -max(_UNEVEN, 4 * bench.criterion.parameter_cost):
+    if (gain := np.log(variances).mean()) < -max(_UNEVEN, _VARIANCE_SIZE * bench.criterion.parameter_cost):
         weighted = bench.but(weights=np.split(np.sqrt(np.exp(gain) / variances), bench.records.joins, axis=1))
         if input_dependence(weighted, leader) < max(EVIDENT, np.sqrt(_LITTLE * bench.count)):
             fitted = weighted.fit(leader, 6, 0.3)
@@ -220,18 +223,22 @@ def as_prediction(bench: Workbench, leader: Candidate) -> Judged:
 def without_idle_ramps(bench: Workbench, leader: Candidate) -> Judged:
     """With no ramp in the noise, unless it pays for itself. Behind an integrator it says that the start is no rest.
 
-    The leader's forms were chosen beside the ramp, which flatters it. So the free run must need it too.
+    The leader's forms were chosen beside the ramp, which flatters it. So the free run must need it too. That alone
+    decides if an integrator's input jitters at first: its first value is then no balance, whatever the noise absorbs.
     """
     if not bench.drifts:
         return bench, leader
     steady, slopes = bench.but(drifts=False), len(bench.records) * len(bench.records.outputs)
     other = with_own_noise(steady, steady.fit(leader, 2, 0.3))
     is_idle = steady.score(other) <= bench.score(leader) + slopes * bench.criterion.parameter_cost
+    integrates_from_rest = bench.at_rest and leader.time_constant > bench.count
+    is_idle &= not integrates_from_rest or all((u[:, :2] == u[:, :1]).all() for u, _ in bench.records)
     is_idle |= rms(steady.residuals(other)) ** 2 < np.exp(TELLING) * rms(bench.residuals(leader)) ** 2
-    if not is_idle and leader.time_constant > bench.count and bench.at_rest:
-        bench = bench.but(at_rest=False)
-        leader = with_own_noise(bench, bench.fit(bench.started(leader), 8, 0.3))
-        leader = leader if leader.integrates else with_best_integrators(bench, leader)
+    if integrates_from_rest and not is_idle:
+        free = bench.but(at_rest=False)
+        moving = with_own_noise(free, free.fit(free.started(leader), 8, 0.3))
+        moving = moving if moving.integrates else with_best_integrators(free, moving)
+        return (free, moving) if moving.integrates else (bench, leader)
     return (steady, other) if is_idle else (bench, leader)
 
 

@@ -21,7 +21,7 @@ _ROUNDS = 4
 def traced(bench: Workbench, smooth: Candidate, path: str, x: Array) -> Candidate | None:
     """The candidate with straight pieces in place of its curve, whose input is x; None if a spline will do."""
     knots, is_sparse = fine_knots(x, bench.count), has_long_tails(x)
-    if len(knots) < 5 or not (is_sparse or rounds_a_jump(smooth.graph[path], knots[1:-1])):
+    if len(knots[1:-1]) <= 2 or not (is_sparse or rounds_a_jump(smooth.graph[path], knots[1:-1])):
         return None
     best = _pruned(bench, smooth.changed({path: PiecewiseLinear(knots, smooth.graph[path](knots))}), path)
     if not (is_sparse or len(steep_pieces(best.graph[path]))):

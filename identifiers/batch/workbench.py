@@ -52,6 +52,12 @@ _LEAST_END = 0.08
 _BEND = 0.5
 """The prior's standard deviation for a spline's change of slope from knot to knot, over the spread of its values."""
 
+WORTH_CUTTING = 1.5
+"""Records are cut to an excerpt only if they are so many times as long, since each stretch needs a starting state."""
+
+_CANCELLATION = 1e-3
+"""A smaller share of the penalty is not found by subtraction."""
+
 
 class _Confined(Objective):
     """An objective that keeps away from models which fit by accident and fail on fresh data.
@@ -160,7 +166,7 @@ class Workbench:
     def short(self) -> "Workbench":
         """A workbench on the start of each record, which is enough for a race."""
         needs = self.rarity * _RACED_SAMPLES, _RACED_INDEPENDENT * self.inflation, _RACED_TIME_SCALES * self.time_scale
-        if 3 * (enough := max(needs)) > 2 * self.records.samples:
+        if WORTH_CUTTING * (enough := max(needs)) > self.records.samples:
             return self
         return self._heads(lambda samples: max(int(enough * samples / self.records.samples), 50))
 
@@ -243,7 +249,7 @@ class Workbench:
         count = len(objective.parameters)
         if objective.penalty:
             penalty = values[:count] @ objective.penalty.matrix @ values[:count]
-            lost_in_rounding = cost < 1.001 * penalty
+            lost_in_rounding = cost - penalty < _CANCELLATION * penalty
             cost = objective.squares(values, objective.whiteners).sum() if lost_in_rounding else cost - penalty
         if not np.isfinite(cost):
             return candidate._replace(error=np.inf)

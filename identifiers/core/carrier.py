@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array, rms
-from .criterion import EXACT
+from .criterion import EXACT, SAMPLES_PER_UNKNOWN
 from .records import Record, Records
 from .regressors import moved, regression
 
@@ -93,7 +93,7 @@ def carrier_of(records: Records) -> Carrier:
     """The carrier of records that have no model yet, judged against a memory polynomial."""
     none = Carrier(0.0, np.zeros(len(records)))
     number = max(range(len(records)), key=lambda number: records[number].measured()[0])
-    if not records.is_complex or records[number].measured()[0] < 4 * _LAGS * _POWERS:
+    if not records.is_complex or records[number].measured()[0] < SAMPLES_PER_UNKNOWN * _LAGS * _POWERS:
         return none
     size, lag = rms(records.joined().u), strongest_lag(records[number].u[0], records[number].y[0])
     predictions = [moved(u / size, lag) for u, _ in records.pairs()]

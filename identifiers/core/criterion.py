@@ -26,6 +26,11 @@ _LASTING_COST, LASTING_DECAYS = 0.15, 5
 """A mode that decays fewer times than this in the records is seen only once, however many samples they have. With its
 starting state it can fit any drift, so it must lower the squared error by about this share."""
 
+SAMPLES_PER_UNKNOWN = 4
+"""With fewer, a regression is too near an interpolation for its residual to tell anything."""
+
+_RARELY = 1e-4
+
 
 class Criterion(NamedTuple):
     """score = log(mean squared error) + size·log(n)/n, where n is the number of independent samples."""
@@ -55,6 +60,13 @@ class Criterion(NamedTuple):
 def chance_gain(size: float, samples: int) -> float:
     """How far so many more parameters may lower a prediction loss, as log(error), and be no better on fresh data."""
     return min(_DRIFT_GAIN + _LUCK * max(size, 0) / samples, max(_MOST_CHANCE, _LUCK / 2 * size / samples))
+
+
+def chance_share(unknowns: int, samples: int) -> float:
+    """The share of white noise that a regression on so many unknowns explains only once in ten thousand times."""
+    from scipy.special import chdtri
+
+    return float(chdtri(unknowns, _RARELY) / samples)
 
 
 def lasting_cost(poles: Array, samples: int) -> float:

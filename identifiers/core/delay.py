@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...blocks.arrays import Array
+from .criterion import chance_share
 from .filters import filtered
 from .influence import bridged, influences
 from .least_squares import NormalEquations
@@ -28,8 +29,8 @@ _CLEARLY = 1.5
 MOST_CORRELATED, MOST_REGRESSED = 2**18, 6000
 """Samples. More cost time, and no longer change a proposal."""
 
-_FIRST_CORRELATED, _PLAIN = 2**14, 500
-"""A longer record is correlated in full unless this many samples show a peak of this height."""
+_FIRST_CORRELATED, _FIRST_LAGS, _PLAIN = 2**14, 2**11, 500
+"""A longer record is correlated in full unless this many samples show, within so many lags, a peak of this height."""
 
 _SHAPES: list[tuple[complex, complex]] = [(1, 0), (1, 1), (1, 1 / 3), (1, 1e-4), (0.25 + 1j, 0.25 - 1j)]
 """The rates of the poles, over one time scale: one lag, two equal and two unequal ones, one that all but integrates,
@@ -37,6 +38,18 @@ and a resonance."""
 
 _STEPS_PER_LAG, _MOST_STEPS = 4, 2048
 """A lag is matched on means over a quarter of its time scale, and on at most this many of them."""
+
+_PROMPT, _USUAL = 3, 12
+"""A peak up to the first lag needs no delay. Up to the second, where most are, a suggestive one counts."""
+
+_FARTHER = 1.1
+"""A regression on distant lags was placed by a search, so it must gain this many times as much as one on the first."""
+
+_LEAST_CORRELATED, _MOST_RECORDS, _SAMPLES_PER_LAG = 40, 16, 6
+"""The shortest record that can show a peak, the most that are summed, and the samples for each lag of a window."""
+
+_PLAINLY, _CHOICES = 0.98, 7
+"""Another delay must leave this share of the error, less what chance gives so many unknowns."""
 
 
 def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
@@ -50,13 +63,13 @@ def proposed_delays(pairs: list[tuple[Array, Array]]) -> list[int]:
     u, y = pairs[0]
     before = min(_BEFORE, max(len(u) // 40, 2))
     count = before + min(_AFTER, before)
-    if np.count_nonzero(~np.isnan(y[max(peak, 0) :][:MOST_REGRESSED])) < 6 * count:
+    if np.count_nonzero(~np.isnan(y[max(peak, 0) :][:MOST_REGRESSED])) < _SAMPLES_PER_LAG * count:
         return [max(peak - 2, 0)]
     around, first = _Window.at(u, y, peak - before, count), _Window.at(u, y, 0, count)
     onset = min(around.onset, peak)
     if onset < 0:
         return [0, onset] if _CLEARLY * around.unexplained < first.unexplained else [0]
-    return [onset if peak < count or around.unexplained < first.unexplained**1.1 else 0]
+    return [onset if peak < count or around.unexplained < first.unexplained**_FARTHER else 0]
 
 
 def decided_delay(proposed: list[int], error: Callable[[int], float], rows: int, most_steps: int) -> int:
@@ -64,7 +77,7 @@ def decided_delay(proposed: list[int], error: Callable[[int], float], rows: int,
 
     No delay is preferred to a delay, and a short lead to a long one, unless the fit is plainly worse.
     """
-    error, plainly = cache(error), max(0.98 - 30 / rows, 0.5)
+    error, plainly = cache(error), max(_PLAINLY - chance_share(_CHOICES, rows), 0.5)
     if error(lag := min(proposed, key=error)) > plainly * error(0):
         lag = 0
     for _ in range(most_steps):
@@ -80,7 +93,7 @@ def decided_delay(proposed: list[int], error: Callable[[int], float], rows: int,
 def _telling(pairs: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
     """As much of the records as a correlation needs, the longest first."""
     pairs = sorted(((u[:MOST_CORRELATED], y[:MOST_CORRELATED]) for u, y in pairs), key=lambda pair: -len(pair[0]))
-    return [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= 40][:16]
+    return [(u, y) for u, y in pairs if np.count_nonzero(~np.isnan(y)) >= _LEAST_CORRELATED][:_MOST_RECORDS]
 
 
 def peak_lag(pairs: list[tuple[Array, Array]]) -> int | None:
@@ -88,17 +101,17 @@ def peak_lag(pairs: list[tuple[Array, Array]]) -> int | None:
     if not (pairs := _telling(pairs)):
         return None
     lags, evidence = _evidence([(u[:_FIRST_CORRELATED], y[:_FIRST_CORRELATED]) for u, y in pairs])
-    is_plain = evidence[(lags >= 0) & (lags < _FIRST_CORRELATED // 8)].max() > _PLAIN * max(np.abs(evidence).mean(), 1)
+    is_plain = evidence[(lags >= 0) & (lags < _FIRST_LAGS)].max() > _PLAIN * max(np.abs(evidence).mean(), 1)
     if len(pairs[0][0]) > _FIRST_CORRELATED and not is_plain:
         lags, evidence = _evidence(pairs)
     significant = _SIGNIFICANT * max(float(np.mean(np.abs(evidence))), 1.0)  # sparse inputs correlate by chance
-    if evidence.max() < significant and evidence[np.abs(lags - 6) <= 6].max() < _SUGGESTIVE:
+    if evidence.max() < significant and evidence[(lags >= 0) & (lags <= _USUAL)].max() < _SUGGESTIVE:
         return None
     strong = lags[evidence >= _NEAR_PEAK * evidence.max()]
     peak = int(strong[strong >= 0].min() if strong.max() >= 0 else strong.max())
     if evidence[lags == peak] < significant and abs(peak) > 2 * _BEFORE:
         return None
-    return None if 0 <= peak <= 3 and evidence[(lags < 0) & (lags > -_BEFORE)].max() < _SUGGESTIVE else peak
+    return None if 0 <= peak <= _PROMPT and evidence[(lags < 0) & (lags > -_BEFORE)].max() < _SUGGESTIVE else peak
 
 
 def _evidence(pairs: list[tuple[Array, Array]]) -> tuple[Array, Array]:

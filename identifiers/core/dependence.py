@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...blocks.arrays import Array, rms
+from .criterion import SAMPLES_PER_UNKNOWN
 from .influence import lag_products
 from .least_squares import NormalEquations
 from .regressors import lags, regression, with_whole_past
@@ -40,14 +41,17 @@ standard deviations."""
 DWELL = 12
 """Inputs of a longer `dwell` are slow: single samples no longer tell their delays, or one from another."""
 
+_SURE, _LIKELY = 3.0**2, 2.0**2
+"""Squared correlations, over their variance. Sure ones show that a residual is coloured, and likely ones then count."""
+
 
 def inflation(residual: Array) -> float:
     """Σ|ρ[k]|² over all lags, less what chance gives: how many samples are worth one independent sample."""
     count = max(int(np.count_nonzero(~np.isnan(residual))), 1)
     products = np.abs(lag_products(residual[: 8 * MOST_TESTED], max(min(count // 8, 400), 2)))
     squares = (products[1:] / (products[0] or 1)) ** 2
-    total = 1 + 2 * squares[squares > 9 / count].sum()
-    return float(1 + 2 * squares[squares > 4 * total / count].sum()) if total > COLOURED else 1.0
+    total = 1 + 2 * squares[squares > _SURE / count].sum()
+    return float(1 + 2 * squares[squares > _LIKELY * total / count].sum()) if total > COLOURED else 1.0
 
 
 def slow_noise(sizes: Array, residuals: Array) -> Array:
@@ -55,7 +59,7 @@ def slow_noise(sizes: Array, residuals: Array) -> Array:
     return np.asarray(sizes * np.sqrt([min(inflation(row), _MOST_ALIKE) for row in residuals]))
 
 
-def surprise(signal: Array) -> float:
+def deviance(signal: Array) -> float:
     """N·log of the variance that the signal's own past leaves unexplained: −2·log-likelihood, but for a constant."""
     whitener = Whitener.estimated([signal - np.nanmean(signal)])
     return float(-2 * np.count_nonzero(~np.isnan(signal)) * np.log(abs(whitener.table[-1, 0])))
@@ -100,7 +104,7 @@ def reaction(u: Array, residual: Array, y: Array) -> float:
 
     def shares(signal: Array) -> tuple[float, float]:
         equations = regression(steady + 0 * with_whole_past(signal, added - 1), (u, 1, own), (signal, 0, added))
-        if equations.samples < 4 * own or not equations.energy:
+        if equations.samples < SAMPLES_PER_UNKNOWN * own or not equations.energy:
             return 0.0, 0.0
         costs = equations.nested_costs(np.r_[-1:own, own + added - 1 : own - 1 : -1]) + 1e-8 * equations.energy
         later = 1 - costs[-2] / costs[own]

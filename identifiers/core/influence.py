@@ -19,6 +19,11 @@ def bridged(y: Array) -> Array:
     return y if len(known) == len(y) else np.asarray(np.interp(np.arange(len(y)), known, y[known]))
 
 
+def held_across(signal: Array, gaps: Array) -> Array:
+    """The signal with its last value held across these samples. Those at its start take its first."""
+    return np.asarray(signal[np.maximum.accumulate(np.where(gaps, gaps.argmin(), np.arange(len(signal))))])
+
+
 def lag_products(signal: Array, lags: int) -> Array:
     """Σ conj(x[k])·x[k + lag] at lags 0 to `lags` − 1, with gaps as zeros."""
     from scipy.fft import fft, ifft, irfft, next_fast_len, rfft

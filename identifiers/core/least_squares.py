@@ -9,6 +9,17 @@ from ...blocks.arrays import Array
 
 RANK_TOLERANCE = 1e-13
 
+_LEAST_DAMPING, _MOST_DAMPING, _MOST_RESTRAINT = 1e-14, 1e12, 1e30
+"""Beyond these, rounding hides the damping, or the step."""
+
+_TRUSTED, _BOLDER = 0.5, 1.2
+"""A cost is cheaper than a linearisation. So after a step that gains this share of its promise, one with less
+damping is tried, if that promises so many times as much."""
+
+_FUTILE, _PATIENCE, _LEFT = 1e-3, 4, 3
+"""A fit ends if a failed step's successor promises this share of the tolerance, after so many steps that gain less
+than the tolerance, or after one if a full Gauss-Newton step promises only so many times that."""
+
 
 class NormalEquations:
     """JᴴJ, Jᴴe and eᴴe for the problem min ‖e − J·x‖², summed chunk by chunk so that J is never held."""
@@ -22,7 +33,7 @@ class NormalEquations:
     def add(self, rows: Array, target: Array, gaps: bool = True) -> None:
         """Add samples, with a row of `rows` for each unknown. With `gaps`, those whose target is NaN are left out."""
         if gaps and (missing := np.isnan(target)).any():
-            rows, target = rows[:, ~missing], target[~missing]
+            rows, target = rows.compress(~missing, axis=1), target[~missing]
         conjugate = rows.conj() if np.iscomplexobj(rows) else rows
         self.gram += conjugate @ rows.T
         self.moment += conjugate @ target
@@ -153,26 +164,28 @@ def minimise(
             step = _damped(gram, moment, damping + restraint)
             trial = moved(step)
             promised = float(step @ (2 * moment - gram @ step))
-            if (promised <= 1e-3 * tolerance * cost and growth > 2) or damping + restraint.min() > 1e12:
+            if (promised <= _FUTILE * tolerance * cost and growth > 2) or damping + restraint.min() > _MOST_DAMPING:
                 return stop(True, "no step lowers the cost")
             if unsound := problem.unsound(trial):
                 restraint[unsound] = 4 * restraint[unsound] + max(damping, 1e-8)
-                if restraint.max() > 1e30:
+                if restraint.max() > _MOST_RESTRAINT:
                     return stop(True, "no step lowers the cost")
             elif (gain := cost - problem.cost(trial)) > 0:
                 break
             else:
                 damping, growth = max(damping * growth, 1e-12), 2 * growth
-        while growth == 2 and gain > 0.5 * promised and damping > 1e-13:  # a cost is cheaper than a linearisation
+        while growth == 2 and gain > _TRUSTED * promised and damping > RANK_TOLERANCE:
             step = _damped(gram, moment, damping / 16 + restraint)
             bolder, hoped = moved(step), float(step @ (2 * moment - gram @ step))
-            if hoped < 1.2 * promised or problem.unsound(bolder) or not (more := cost - problem.cost(bolder)) > gain:
+            if hoped < _BOLDER * promised or problem.unsound(bolder):
+                break
+            if not (more := cost - problem.cost(bolder)) > gain:
                 break
             trial, gain, promised, damping = bolder, more, hoped, damping / 16
         values, cost = trial, cost - gain
-        damping = max(damping * max(0.1, 1 - (2 * min(gain / max(promised, 1e-300), 1) - 1) ** 3), 1e-14)
+        damping = max(damping * max(0.1, 1 - (2 * min(gain / max(promised, 1e-300), 1) - 1) ** 3), _LEAST_DAMPING)
         idle = idle + 1 if gain <= tolerance * cost else 0
-        if idle >= 4 or (idle and _damped(gram, moment, 1e-9 + restraint) @ moment <= 3 * tolerance * cost):
+        if idle >= _PATIENCE or (idle and _damped(gram, moment, 1e-9 + restraint) @ moment <= _LEFT * tolerance * cost):
             return stop(True, f"the cost fell by less than {tolerance:g} of itself")
         restraint /= 4
     return stop(False, f"it reached the limit of {iterations} iterations")

@@ -24,6 +24,9 @@ from ...blocks.static.curve import IDENTITY
 from ...graphs import Graph, series
 from .filters import Filter, Integrating, scaled, signed_gain, static_gain, with_integrator_apart
 
+_NEARLY_EVEN = 0.2
+"""A curve whose output is correlated less with its input takes its sign from the input's square."""
+
 
 def standardiser(signal: Array) -> Affine:
     """The map that gives a signal with gaps mean 0 and standard deviation 1 (if it is constant, only the mean)."""
@@ -86,7 +89,7 @@ def curve_gain(x: Array, y: Array) -> Any:
     correlation = np.mean(x.conj() / rms(x) * y / rms(y))
     if np.iscomplexobj(correlation):
         return rms(y) / rms(x) * np.exp(1j * np.angle(correlation))
-    direction = correlation if abs(correlation) > 0.2 else np.mean((x / rms(x)) ** 2 * y)
+    direction = correlation if abs(correlation) > _NEARLY_EVEN else np.mean((x / rms(x)) ** 2 * y)
     return rms(y) / rms(x) * (-1.0 if direction < 0 else 1.0)
 
 

@@ -36,6 +36,16 @@ _BY_CHANCE = 5.0
 
 Model = TypeVar("Model")
 
+_LEAST_JUDGED = 3 * _NEIGHBOURS
+"""Among fewer samples, most are extremes."""
+
+_GLITCH, _ANSWERED, _ABSURD = 20, 5, 1e6
+"""In 95th percentiles of a signal's distance from its median: a false input, and an output that has answered one.
+It is then false only if it is so many times as far out as that answer."""
+
+_BULK, _BEYOND_BULK = 0.7, 30
+"""The share of y that is taken to be sound, and the multiple of its reach that no smooth tail comes to."""
+
 
 def some_of(values: Array) -> Array:
     """Enough of the values, from all over, to tell their quantiles."""
@@ -125,7 +135,7 @@ def outliers(residual: Array, y: Array, inputs: Array, inner: Iterable[Array] = 
     from scipy.ndimage import median_filter
 
     known, found = np.flatnonzero(~np.isnan(residual)), np.zeros(len(residual), bool)
-    if len(known) < 3 * _NEIGHBOURS:
+    if len(known) < _LEAST_JUDGED:
         return found
     error, predicted = residual[known], (y - residual)[known].real
     size = np.abs(error - np.median(some_of(error.real)))
@@ -175,7 +185,7 @@ def glitchy_lead(u: Array, y: Array) -> int:
         return np.asarray(distance / (np.quantile(distance, 0.95) or np.inf))
 
     answer = excesses(y[~np.isnan(y)]).max()
-    far = np.flatnonzero(excesses(u) > (20 if answer < 5 else 1e6 * answer))
+    far = np.flatnonzero(excesses(u) > (_GLITCH if answer < _ANSWERED else _ABSURD * answer))
     return int(far[-1]) + 1 if len(far) else 0
 
 
@@ -185,11 +195,11 @@ def bulk_of(y: Array) -> Array:
     A dead zone's sound outputs can go too, so this only starts a fit that then judges every sample again.
     """
     known = y[~np.isnan(y)]
-    if len(known) < 10:
+    if len(known) < _NEIGHBOURS - 1:
         return y
     distance = np.abs(y - np.median(known))
-    bulk = np.nanquantile(distance, 0.7)
-    return np.where(distance > 30 * bulk, np.nan, y) if bulk else y
+    bulk = np.nanquantile(distance, _BULK)
+    return np.where(distance > _BEYOND_BULK * bulk, np.nan, y) if bulk else y
 
 
 def screened(

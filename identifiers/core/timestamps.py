@@ -14,6 +14,9 @@ _JITTER = 0.3
 _MOST_SPARSE, _LEAST_LIMIT = 1000, 10**6
 """A grid may have this many samples for each row that was given, or else this many in all."""
 
+_ONE_STEP = 1.5
+"""In sample times. A longer step skips a row."""
+
 
 class Grid(NamedTuple):
     """Evenly spaced instants, in nanoseconds."""
@@ -78,7 +81,7 @@ def grid_of(u: Any, y: Any = None, sample_rate: float | None = None) -> Grid | N
             )
         return Grid(0, period, 0)
     start, ends = max(times[0] for times in timed[: len(inputs)]), [max(times[-1] for times in timed)]
-    ends += [times[-1] for times in timed[: len(inputs)] if np.diff(times).max() < 1.5 * period]  # a full log that ends
+    ends += [times[-1] for times in timed[: len(inputs)] if np.diff(times).max() < _ONE_STEP * period]  # full logs
     samples = round((min(ends) - start) / period) + 1
     measured = timed[len(inputs) :]
     if samples < 2 or any(times[-1] < start or times[0] > min(ends) for times in measured):
@@ -117,7 +120,7 @@ def _period(clocks: list[Array], sample_rate: float | None) -> float:
     """The sample time, of which every step of the clocks must be a multiple."""
     steps = np.concatenate([np.diff(times) for times in clocks]).astype(float)
     if sample_rate is None:
-        period = np.median(steps[steps < 1.5 * np.quantile(steps, 0.02)])
+        period = np.median(steps[steps < _ONE_STEP * np.quantile(steps, 0.02)])
         period = steps.sum() / np.rint(steps / period).sum() if np.ptp(steps % period) else period
     else:
         period = 1e9 / sample_rate

@@ -9,6 +9,7 @@ from ...blocks import IIR, ColouredNoise, GaussianNoise, Noise
 from ...blocks.arrays import Array, rms
 from ...blocks.compiling import summing_kernel
 from ...blocks.linear.convolution import convolve
+from .criterion import SAMPLES_PER_UNKNOWN
 
 _WALK_STEPS = 0.015, 0.04, 0.1, 0.25
 """Of the random walks that are tried, over the white noise's deviation. An autoregression follows a faster one."""
@@ -58,7 +59,7 @@ class Whitener:
         """
         gaps = np.isnan(residual)
         count = int(np.count_nonzero(~gaps))
-        if not self.order or count < 4 * _WALK_ORDER or np.iscomplexobj(residual):
+        if not self.order or count < SAMPLES_PER_UNKNOWN * _WALK_ORDER or np.iscomplexobj(residual):
             return self
         scored = []
         for it in self, *map(_wandering, _WALK_STEPS):

@@ -13,16 +13,21 @@ LinearCurve = Polynomial | Spline | PiecewiseLinear
 _FLAT = 1e-12
 """A signal that varies by less than this share of its size has no room for knots."""
 
+CUBIC, MARGIN = 3, 0.25
+"""Up to this degree a polynomial is trusted beyond its points, by this share of their range on each side."""
+
+_LONG_TAILS = 3
+
 
 def polynomial_over(x: Array, degree: int) -> Polynomial:
     """A zero polynomial that turns straight beyond the range of x; up to degree 3, beyond 1.5 times it."""
-    margin = (0.25 if degree <= 3 else 0.0) * np.ptp(x)
+    margin = (MARGIN if degree <= CUBIC else 0.0) * np.ptp(x)
     return Polynomial(np.zeros(degree + 1), np.array([x.min() - margin, x.max() + margin]))
 
 
 def has_long_tails(x: Array) -> bool:
     """Whether the central 95 % of x takes up less than a third of its range. A Gaussian's takes about half."""
-    return bool(3 * np.ptp(np.quantile(x, [0.025, 0.975])) < np.ptp(x))
+    return bool(_LONG_TAILS * np.ptp(np.quantile(x, [0.025, 0.975])) < np.ptp(x))
 
 
 def knots_over(x: Array, intervals: int) -> Array:

@@ -14,8 +14,12 @@ INTERVALS = (2, 3, 4, 6, 9, 13, 18, 25, 35, 50)
 _GRID, _LEAST_POINTS = 120, 8
 """A curve's bends are read at so many points, and each interval of a condensed one holds at least so many samples."""
 
-_MOST_KNOTS, _SAMPLES_PER_KNOT = 160, 12
-"""Of a broken line that traces a curve. Choosing among the knots costs the cube of their number."""
+SAMPLES_PER_KNOT = 12
+"""With fewer, a curve follows the noise."""
+
+_MOST_KNOTS, _NEAREST = 160, 1e-4
+"""Of a broken line that traces a curve: choosing among them costs the cube of their number. None are nearer than this
+share of the range."""
 
 _END, _END_POINTS = 0.04, 5
 """A broken line's outer pieces go on for ever, so each spans this share of the range and rests on so many points."""
@@ -59,11 +63,11 @@ def condensed(curve: Curve, x: Array, noise: float) -> Curve:
 
 def fine_knots(x: Array, samples: int) -> Array:
     """Knots over x for `supported` to choose from, given so many samples. In a long tail they are points of x."""
-    count = max(min(_MOST_KNOTS, samples // _SAMPLES_PER_KNOT), 1)
+    count = max(min(_MOST_KNOTS, samples // SAMPLES_PER_KNOT), 1)
     x, knots = np.sort(x), knots_over(x, count)
     if has_long_tails(x):
         knots = np.unique([*x[np.searchsorted(x[:-1], knots)], *x[: count // 4], *x[-count // 4 :]])
-        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-4 * np.ptp(x)]
+        knots = knots[np.diff(knots, prepend=-np.inf) > _NEAREST * np.ptp(x)]
     low, high = max(x[0] + _END * np.ptp(x), x[:_END_POINTS][-1]), min(x[-1] - _END * np.ptp(x), x[-_END_POINTS:][0])
     return np.concatenate([x[:1], knots[(knots > low) & (knots < high)], x[-1:]])
 

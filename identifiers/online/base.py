@@ -23,6 +23,9 @@ from .watch import empty_ring
 
 _NUMBERS: dict[type, Any] = {float: (int, float, np.integer, np.floating), complex: (int, float, complex, np.number)}
 
+_JUDGED_EVERY = RECENT // 4
+"""Samples. A verdict costs a run over the recent ones, and so is not made at every reading."""
+
 
 class OnlineIdentifier(Learner):
     """An identifier that learns one sample at a time, in compiled code and constant memory.
@@ -233,7 +236,7 @@ class OnlineIdentifier(Learner):
 
     def _result(self, wanted: str) -> Self:
         """`_settled`, and judged unless that was done lately."""
-        if self.samples_ >= self._judged_at + RECENT // 4:
+        if self.samples_ >= self._judged_at + _JUDGED_EVERY:
             self._judge()
         return self._settled(wanted)
 

@@ -11,6 +11,13 @@ _SURELY, _CORRELATED, _SKEWED, _PEAKED = 5, 0.15, 0.4, 0.7
 
 TWO_LEVELS = "the input has two levels, so the curve is known at two points only"
 
+_FOR_A_CURVE = 10
+
+
+def least_samples(unknowns: int) -> int:
+    """The samples with a whole past that a method needs, for so many coefficients and a curve."""
+    return unknowns + _FOR_A_CURVE
+
 
 def dependence(lags: LagVectors) -> str | None:
     """That its samples are independent."""

@@ -12,6 +12,9 @@ from .panels import Axes, clock, legend, name_panel, panels
 _LAGS = 40
 _BINS = 20
 
+_STRICTER = 0.01
+"""A distant peak widens the plot only at this share of the rate of false alarms."""
+
 
 def plot_residuals(fit: Any, u: Any = None, y: Any = None, initial: Any = None, *, axes: Any = None) -> list[Axes]:
     """Plot the tests of `validate`, in a row of three panels for each output. Returns the axes.
@@ -69,7 +72,7 @@ def _cross_correlation(panel: Axes, tests: OutputTests, limit: float, result: Va
     residual, unit = tests.residual, tests.residual.count**-0.5
     scores = residual.cross_correlations(residual.white)
     strongest = np.abs(scores).max(axis=0)
-    stands_out = strongest.max() > _limit(0.01 * result.false_alarm / np.size(scores), residual.parts)
+    stands_out = strongest.max() > _limit(_STRICTER * result.false_alarm / np.size(scores), residual.parts)
     lags = np.arange(min(_LAGS + int(strongest.argmax()) * stands_out, residual.lags))
     lines = [
         _against_chance(panel, clock(result.sample_rate)(lags), unit * score[lags], unit * limit, label=name)

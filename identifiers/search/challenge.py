@@ -19,8 +19,8 @@ from ..core.criterion import EXACT
 from ..core.starting_state import starts_quietly
 from .contest import JUDGED_SAMPLES, Contest, Trial, channel_names, restated
 from .frame import Units
+from .incumbent import Incumbent, Proposal
 from .search import Search, Structure, moves_once
-from .title import Proposal, Title
 
 MOST_FILTERS, MOST_CHANNELS = 64, 48
 """Cascades take up to this many inputs times outputs, and challengers up to this many inputs plus outputs."""
@@ -33,6 +33,9 @@ _CLEAR = 0.1
 
 _SMALL = 100
 """A model of so few parameters is quick to refit."""
+
+_LUCK, _MOST_LUCK = 4, 0.5
+"""What each parameter may gain on y's own past by chance, times the samples, and the most that priors let all gain."""
 
 
 class Challenger(Structure):
@@ -99,23 +102,23 @@ def cascades_worth_trying(contest: Contest) -> list[type[Structure]]:
 def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
     """The winner, on the search's final workbench. None stands for y's mean, as the `cascade` and as the winner."""
     search, field = contest.search, _challengers(contest.search)
-    title = Title(contest, cascade)
-    if field and title.is_defended and title.leaves_nothing:
+    incumbent = Incumbent(contest, cascade)
+    if field and incumbent.is_defended and incumbent.leaves_nothing:
         field = [it for it in field if it.is_linear and search.records.has_several_channels]  # may share their poles
     if not field:
         return cascade
-    bench, winner, to_beat, lead = contest.bench, cascade, title.expected_loss, 0.0
+    bench, winner, to_beat, lead = contest.bench, cascade, incumbent.expected_loss, 0.0
     to_fit = np.inf  # a network holds a linear model, so it cannot win on a lower optimism alone
-    standings = search.standings if title.is_defended else []
+    standings = search.standings if incumbent.is_defended else []
     for structure in field:
         search.progress(structure.name)
-        if not (title.admits(structure) and (proposal := structure.proposal(contest, to_beat))):
+        if not (incumbent.admits(structure) and (proposal := structure.proposal(contest, to_beat))):
             continue
         candidate = bench.started(Candidate(structure, proposal.graph, size=proposal.size))
         trial = contest.trial(bench, candidate)
-        if not (cascade or _is_evident(trial, title.trial, proposal, contest)):
+        if not (cascade or _is_evident(trial, incumbent.trial, proposal, contest)):
             continue
-        loss = title.credited(structure, proposal, trial)
+        loss = incumbent.credited(structure, proposal, trial)
         margin = _CLEAR + np.sqrt(trial.correlation_time / trial.samples)
         behind = margin + max(loss - to_beat, trial.expected_loss(0.0) - to_fit)
         score = lead + behind if to_beat < np.inf else 0.0
@@ -133,7 +136,8 @@ def challenged(contest: Contest, cascade: Candidate | None) -> Candidate | None:
 def _is_evident(trial: Trial, mean: Trial, proposal: Proposal, contest: Contest) -> bool:
     """Whether a model predicts better than y's own past does, by more than chance. Its free run could match an
     unrelated slow signal."""
-    return mean.prediction_loss - trial.prediction_loss > _CLEAR / 2 + min(4 * proposal.size / contest.count, 0.5)
+    luck = min(_LUCK * proposal.size / contest.count, _MOST_LUCK)
+    return mean.prediction_loss - trial.prediction_loss > _CLEAR / 2 + luck
 
 
 def _with_best_start(bench: Workbench, winner: Candidate) -> terms.Judged:

@@ -10,7 +10,7 @@ from ...blocks.arrays import Array
 from ...graphs import Graph, series
 from ..batch.candidate import Candidate
 from ..batch.terms import as_prediction
-from ..core.criterion import EXACT, Criterion
+from ..core.criterion import EXACT, SAMPLES_PER_UNKNOWN, Criterion
 from ..core.delay import onset
 from ..core.dependence import COLOURED, CONTROLLED, inflation, reaction
 from ..core.filters import coefficients, filtered, static_gain
@@ -94,7 +94,8 @@ def unstable_plant(search: Search, linear: Candidate) -> Graph | None:
     if best is None or not _diverges(best.a, len(u)) or not (search.feedback or best.error < EXACT / _NEARLY_EXACT):
         return None
     bench, stable = as_prediction(search.bench, linear)
-    if best.score + _DECISIVE * bench.criterion.parameter_cost > bench.but(inflation=1.0).score(stable):
+    plain = bench.but(coloured=False, inflation=1.0)  # its mode lasts too, so an integrator pays nothing for that
+    if best.score + _DECISIVE * bench.criterion.parameter_cost > plain.score(stable):
         return None
     return series(linear=IIR(best.b, best.a), output_offset=Offset(best.level / best.a.sum()))
 
@@ -109,7 +110,8 @@ def _predictors(u: Array, y: Array, feedback: bool) -> Iterator[_Predictor]:
     if count < _MOST_POLES:
         return
     equations = regression(with_whole_past(y, count), (u, 0, count), (whole, 1, count))
-    if equations.samples > 4 * count and (feedback or equations.cost(equations.solve()) < EXACT * len(u)):
+    is_determined = equations.samples > SAMPLES_PER_UNKNOWN * count
+    if is_determined and (feedback or equations.cost(equations.solve()) < EXACT * len(u)):
         latest = onset(equations, np.arange(count)[:, np.newaxis])
         for delay in range(max(latest - 1, 0), latest + 2):
             for poles in range(1, _MOST_POLES + 1):

@@ -31,6 +31,9 @@ TELLS = 0.5
 _SAMPLES_PER_MOVE = 8
 """An input that moves once in this many samples counts as one that moves all the time."""
 
+_OFF_CENTRE = 3
+"""In deviations. A baseband input whose mean is farther from 0 never comes near it."""
+
 
 class Units(NamedTuple):
     """How to restate a model of other signals: y = after(model(before(u))), later by `delay` samples."""
@@ -145,7 +148,7 @@ def look_ahead(records: Records) -> int:
 def _input_map(u: Array, is_complex: bool) -> Affine:
     """A baseband input keeps its origin, from which amplitudes count, unless it stays far from it."""
     standard = standardiser(u)
-    return Affine(standard.gain) if is_complex and abs(standard.shift) < 3 else standard
+    return Affine(standard.gain) if is_complex and abs(standard.shift) < _OFF_CENTRE else standard
 
 
 def _mapped(maps: list[Affine], rows: Array, kind: type) -> Array:

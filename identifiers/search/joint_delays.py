@@ -4,6 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from ..batch.linear_fits import joint_shares, rational_fits, simplest
+from ..core.criterion import SAMPLES_PER_UNKNOWN
 from ..core.delay import MOST_REGRESSED, Lag, matched_lags, proposed_delays
 from ..core.dependence import inflation
 from ..core.filters import filtered, lagged
@@ -30,7 +31,7 @@ def delays_of_each(inputs: Array, y: Array, margin: int) -> list[int]:
     Models are given `margin` samples less than a proposal.
     """
     delays = _by_correlation(inputs, y, margin)
-    if np.count_nonzero(~np.isnan(y[_SETTLING:_MOST_MATCHED])) < 4 * _BEYOND_CHANCE:
+    if np.count_nonzero(~np.isnan(y[_SETTLING:_MOST_MATCHED])) < SAMPLES_PER_UNKNOWN * _BEYOND_CHANCE:
         return delays
     for i, (lag, u, rest) in enumerate(_by_matching(inputs[:, :_MOST_MATCHED], y[:_MOST_MATCHED])):
         is_later = 0 <= delays[i] < lag.delay - _UNNOTICED and _needs_its_delay(lag, u, rest)

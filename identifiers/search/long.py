@@ -7,8 +7,8 @@ import numpy as np
 
 from ...blocks.arrays import Array
 from ..batch.candidate import LONGEST, Candidate
+from ..batch.long.correlator import Correlator
 from ..batch.long.priors import block_of
-from ..batch.long.reach import Correlator
 from ..batch.network.linear import ORDERS, LinearSearch
 from ..batch.terms import TELLING, prepared
 from ..core.criterion import EXACT

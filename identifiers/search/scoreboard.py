@@ -11,8 +11,8 @@ from ...graphs import Graph
 from ..batch import terms
 from ..batch.candidate import Candidate, Rules
 from ..batch.forms import without_cancelling_pairs
+from ..batch.out_of_band import with_dither
 from ..batch.refinement import explored, finished, refined
-from ..batch.taming import tamed
 from ..batch.workbench import Workbench
 from ..core.criterion import EXACT
 from ..core.dependence import DWELL, EVIDENT, PLAIN, TINGED
@@ -28,6 +28,9 @@ _FEW_DECAYS = 30
 
 _FEEDBACK_MISFIT = 0.1
 """In closed loop, the share of the prediction error that the input may explain before the free run is preferred."""
+
+_UNEVEN_EFFORT = 2
+"""Weights could hide a model's own error, so they earn a search this much effort."""
 
 
 class Contender(Rules):
@@ -86,7 +89,7 @@ class Scoreboard:
             return False
         if (effort < 2 or self.records.is_complex) and bench.inflation > TINGED:
             return True
-        if bench.weights is not None and effort < 3:
+        if bench.weights is not None and effort <= _UNEVEN_EFFORT:
             return True
         if self._verdict is None or self._verdict[0] is not leader:
             tests = (False, True) if bench.weights is None else (False,)
@@ -101,7 +104,7 @@ class Scoreboard:
         if not (self.found and self.bench.coloured) or self.feedback:
             return False
         self._simplify()
-        if self._may_leave_noise() and terms.foresight(self.bench, self.leader()) > 1:
+        if self._may_leave_noise() and terms.forecast_gain(self.bench, self.leader()) > 1:
             return False
         self._has_rejected_noise = True
         self._adopt(*terms.as_simulation(self.bench, self.leader()), 8)
@@ -159,7 +162,7 @@ class Scoreboard:
             is_stale = abs(leader.behind(candidate)) > terms.TELLING
             self._revisions += is_stale
             self._adopt(bench, leader, 4 * is_stale)
-            self._adopt(*tamed(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
+            self._adopt(*with_dither(bench, bench.fit(leader, 10, 0.3) if is_stale else leader), 2)
             self.bench = terms.with_inflation(self.bench, self.found[leader.rules])
             self._slowest_error = max(self._slowest_error, self.bench.inflation)
         return self.found[candidate.rules]
@@ -213,9 +216,11 @@ class Scoreboard:
             self.offer(refined(self.bench, self.leader(), 1))
         if self.bench.coloured and not self.leader().rules.is_finished:
             self._adopt(self.bench, without_cancelling_pairs(self.bench, self.leader(), terms.with_own_noise), 0)
-        if self.bench.coloured and self.bench.at_rest:
+        if rested := self.bench.coloured and self.bench.at_rest:
             self._adopt(*terms.with_best_start(self.bench, self.leader(), True), 2)
         self._adopt(*terms.without_idle_ramps(self.bench, self.leader()), 2)
+        if rested and not self.bench.at_rest and self.leader().integrates:  # it may now need a balance of its own
+            self._simplify()
         for it in self.contenders():
             rmse = np.exp(np.mean(np.log([rms(row) + 1e-300 for row in self.bench.residuals(it)])))
             size = it.size + cast(Contender, it.rules).prior_freedom

@@ -220,9 +220,10 @@ class Search(Scoreboard):
         return any(test(self.bench, self.leader()) > limit for test in (terms.input_dependence, terms.neglect))
 
     def _offer_a_slow_mode(self) -> None:
-        if self.found and self.bench.coloured and not (leader := self.leader()).rules.is_finished:
-            if (slower := with_slow_mode(self.bench, leader, terms.with_own_noise)) is not leader:
-                self.offer(refined(self.bench, slower, 1))
+        if not (self.found and self.bench.coloured) or (leader := self.leader()).rules.is_finished:
+            return
+        if (slower := with_slow_mode(self.bench, leader, terms.with_own_noise)) is not leader:
+            self.offer(refined(self.bench, slower, 1))
 
     def _halve(self, field: list[Structure]) -> None:
         has_stalled = False

@@ -12,8 +12,9 @@ from ...blocks.arrays import Array, rms
 from ...graphs import Graph
 from ..batch.candidate import Candidate
 from ..batch.workbench import Workbench
-from ..core.dependence import surprise
+from ..core.dependence import deviance
 from ..core.identifier import simulated_rows
+from ..core.influence import held_across
 from ..core.outliers import ANSWER_LAGS, MEDIAN_TO_STD, far_out, median_distance
 from ..core.records import Record, Records
 from ..core.whitening import Whitener
@@ -58,8 +59,7 @@ def without_glitches(records: Records) -> Records:
     """The records with their inputs held across the samples that lie far out; the same if none does."""
     if records.is_complex or not (far := np.array([*map(far_out, records.joined().u)])).any():
         return records
-    latest = np.maximum.accumulate(np.where(far, far.argmin(axis=1, keepdims=True), np.arange(far.shape[1])), axis=1)
-    inputs = np.split(np.take_along_axis(records.joined().u, latest, axis=1), records.joins, axis=1)
+    inputs = np.split(np.array([*map(held_across, records.joined().u, far)]), records.joins, axis=1)
     return records.like([Record(u, record.y) for u, record in zip(inputs, records, strict=True)])
 
 
@@ -74,7 +74,7 @@ def has_glitches(records: Records, mended: Records, linear: Callable[[Records], 
         if not rms(white[after]) ** 2 < rms(white[~after]) ** 2 * (1 + _TRACE / np.sqrt(after.sum())):
             return False
     rival = _errors(linear(records)[0], records)
-    return bool(sum(map(surprise, rival)) - sum(map(surprise, errors)) > _COST * np.log(records.samples))
+    return bool(sum(map(deviance, rival)) - sum(map(deviance, errors)) > _COST * np.log(records.samples))
 
 
 def _errors(model: Graph, records: Records) -> Array:
@@ -87,7 +87,7 @@ def has_noisy_steps(bench: Workbench, linear: Candidate) -> bool:
         return False
     other = bench.on(steady)
     before, after = bench.residuals(linear), other.residuals(other.fit(linear, 2, 0.3))
-    return bool(sum(map(surprise, before)) - sum(map(surprise, after)) > _COST * np.log(bench.count))
+    return bool(sum(map(deviance, before)) - sum(map(deviance, after)) > _COST * np.log(bench.count))
 
 
 def held(records: Records) -> Records:

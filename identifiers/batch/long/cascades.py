@@ -32,6 +32,9 @@ _LEAST_SPARE = 0.02
 _RANKS, _MOST_WEIGHTS = (1, 2, 3, 4, 6, 8), 1000
 """How many shapes the filters may share, and the most of those times the channels."""
 
+_EXPLAINS = TELLING / 4
+"""The fall in the score from which filters are more than fitted noise."""
+
 
 class LongFit(NamedTuple):
     """A model of standardised records. Its filters take their inputs less `rest`, and `level` is added last."""
@@ -192,7 +195,7 @@ class LongProblem:
     def is_cut_short(self, fit: LongFit) -> bool:
         """Whether the filters explain something, and their last eighth stands above their errors."""
         energies, variance = self._energies(fit)
-        return self.score(fit) < -TELLING / 4 and bool(
+        return self.score(fit) < -_EXPLAINS and bool(
             energies[-self.length // 8 :].mean() > max(variance, EXACT) / self.length
         )
 

@@ -24,7 +24,7 @@ _MANY = 12
 _DORMANT = 0.01
 """The least variance, over that of the noise in its cell. From there it can grow again once the noise has fallen."""
 
-_TAME = 0.01
+_OUT_OF_BAND = 0.01
 """A ridge, over the noise's energy, for frequencies that the input leaves out. It falls as the filter's gain grows."""
 
 _ITERATIONS, _TOLERANCE = 60, 0.03
@@ -94,7 +94,7 @@ class Separate(NamedTuple):
         gram, gradient, noise, inputs, samples = evidence
         block = noise.shape[-1]
         old = cells(self.filters, block)
-        ridge = _TAME * samples * noise.mean() / max(np.sum(old**2), 1.0)
+        ridge = _OUT_OF_BAND * samples * noise.mean() / max(np.sum(old**2), 1.0)
         penalty = noise / self.variances + ridge + 0 * old
         scale = 1 / np.sqrt(inputs + penalty)
 

@@ -6,11 +6,13 @@ number of cores. Its unit is about a second of one core of a present-day process
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from .coordinates import couplings
 from .model import Realisation
@@ -40,9 +42,16 @@ def step_work(model: Realisation, data: TrainingSet) -> float:
     return float(data.samples * each_sample + solving + 2e-4 * len(data.spans) + 3e-4)
 
 
-def one_thread_each() -> threadpool_limits:
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes milliseconds. SciPy brings a BLAS of its own."""
+    import_module("scipy.linalg")
+    return ThreadpoolController()
+
+
+def one_thread_each() -> Any:
     """A context in which BLAS starts no threads. They would compete with ours, and change the last digits."""
-    return threadpool_limits(1, "blas")
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def in_parallel(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:

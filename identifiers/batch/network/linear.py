@@ -57,6 +57,9 @@ _LIGHT_DAMPING = 0.03
 _TRANSIENT = 2048
 """The samples from which a record's starting state is estimated."""
 
+_VALUES_PER_UNKNOWN = 3
+"""With fewer, a higher order would only interpolate."""
+
 
 class Order(NamedTuple):
     """The two fits of one order."""
@@ -84,7 +87,8 @@ class LinearSearch:
         self._is_direct = not feedback and acts_at_once(self.data)
         self._sources = list(directions(self.data))
         most_states = max((it.most_states for it in self._sources), default=0)
-        waiting = [n for n in orders if n <= most_states and (n == orders[0] or 3 * self._size(n) < self.data.count)]
+        supported = [n for n in orders if n == orders[0] or _VALUES_PER_UNKNOWN * self._size(n) < self.data.count]
+        waiting = [n for n in supported if n <= most_states]
         while waiting and (not self._is_finished() or self._gains_at(waiting)):
             found = in_parallel(self._fitted, waiting[:2])
             self.orders += [order for order in found if order]
@@ -142,9 +146,9 @@ class LinearSearch:
         if not (states and sources):
             return False
         loss = data.prediction_loss(data.errors(self._start(states, sources[-1])))  # that of the longest past
-        return loss + self._price(states) < min(it.evidence for it in self.orders)
+        return loss + self._penalty(states) < min(it.evidence for it in self.orders)
 
-    def _price(self, states: int) -> float:
+    def _penalty(self, states: int) -> float:
         return float(self._size(states) * np.log(self.data.count) / self.data.count)
 
     def _fitted(self, states: int) -> Order | None:
@@ -160,7 +164,7 @@ class LinearSearch:
             radius = slowest_allowed(predictor)
             allowed = [(predictor, errors), *(pair for pair in starts if pair[0].radius <= radius)]
             simulator = refined(min(allowed, key=lambda pair: data.loss(pair[1]))[0], data, work, 0, radius)
-        evidence = data.prediction_loss(errors) + self._price(states)
+        evidence = data.prediction_loss(errors) + self._penalty(states)
         loss = data.loss(data.errors(simulator))
         return Order(predictor, evidence + self._lasting(predictor), simulator, loss + self._lasting(simulator))
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....blocks.arrays import Array
-from ...core.influence import bridged
+from ...core.influence import bridged, held_across
 from ...core.least_squares import NormalEquations, pseudo_inverse
 from .training_set import TrainingSet
 
@@ -32,6 +32,9 @@ _FORESEEN = 0.9
 
 _SAMPLES_PER_SWING = 4
 """A slow record is also searched at the rate at which its output takes about this many samples to change."""
+
+_LEAST_SWINGS, _RINGS = 16, 1 / 3
+"""The changes that a record at a lower rate must hold, and the share of its size that a ringing mode keeps."""
 
 
 class Directions(NamedTuple):
@@ -57,7 +60,7 @@ class Directions(NamedTuple):
     def rings(self, lags: int) -> bool:
         """Whether a leading mode turns by a radian in so many lags, and keeps a third of its size."""
         poles = np.linalg.eigvals(self._shift(min(_LEADING, self.most_states)))
-        return bool(((lags * np.angle(poles) > 1) & (np.abs(poles) > 3 ** (-1 / lags))).any())
+        return bool(((lags * np.angle(poles) > 1) & (np.abs(poles) > _RINGS ** (1 / lags))).any())
 
     def _shift(self, states: int) -> Array:
         observability = self.columns[:, :states]
@@ -131,7 +134,7 @@ def _principal(free_response: Array, past: Array) -> tuple[Array, Array]:
 def _stride(data: TrainingSet) -> int:
     y = [_filled(y) for _, y in data.records()]
     stride = 1
-    while 2 * stride * _SAMPLES_PER_SWING < max(map(len, y)) // 16:
+    while 2 * stride * _SAMPLES_PER_SWING < max(map(len, y)) // _LEAST_SWINGS:
         lag = 2 * stride * _SAMPLES_PER_SWING
         if np.mean(np.concatenate([one[lag:] - one[:-lag] for one in y]) ** 2) > 1:
             break
@@ -145,8 +148,7 @@ def _filled(y: Array) -> Array:
 
 
 def _held(y: Array) -> Array:
-    latest = np.maximum.accumulate(np.where(np.isnan(y), 0, np.arange(len(y))[:, np.newaxis]))
-    return np.take_along_axis(_filled(y), latest, axis=0)
+    return np.column_stack([*map(held_across, np.nan_to_num(y.T), np.isnan(y.T))])
 
 
 def _averaged(signals: Array, stride: int) -> Array:

@@ -10,6 +10,7 @@ from ....graphs import Graph
 from ....graphs.derivatives.parameters import Parameter
 from ....graphs.derivatives.sensitivity import Start
 from ...batch.approach import in_data_units, nearer_starts, spreads
+from ...core.criterion import SAMPLES_PER_UNKNOWN
 from ...core.least_squares import minimise
 from ...core.objective import Objective, Penalty
 from ...core.outliers import bulk_of
@@ -101,7 +102,7 @@ class FirstFit:
             if not self._screened() ** 2 < CLEARLY_BETTER * median**2:
                 self._values = own
                 self._screened()
-        if objective.counted() > 4 * len(start):
+        if objective.counted() > SAMPLES_PER_UNKNOWN * len(start):
             chance = (len(start) + _SIGNIFICANT * np.sqrt(2 * len(start))) / objective.counted()
             explained = self._explained()
             self._values = start if abs(explained) <= chance else self._values

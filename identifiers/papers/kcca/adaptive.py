@@ -18,6 +18,7 @@ from ...online.covariance import Forgetting
 from ...online.excitation import acting, new_rest
 from ...online.glitches import new_screen
 from ...online.learner import State
+from ..assumptions import least_samples
 from . import coupling, diagnosis
 from .alignment import STRUCTURES, CoarseFits, best_delay, usual_delay
 from .batch import MAX_LENGTH
@@ -317,7 +318,7 @@ class AdaptiveKCCA(OnlineKernelIdentifier):
 
     def _equaliser(self) -> Equaliser:
         match, (u, y, *_) = self._match(), self._recent(max(2 * self._window, 20 * self.length) + self.delay_)
-        if np.count_nonzero(~np.isnan(y)) < self.delay_ + 2 * self.length + 10:
+        if np.count_nonzero(~np.isnan(y)) < self.delay_ + least_samples(2 * self.length):
             raise ValueError(f"{self!r} has too few recent samples of y for an equaliser; let it learn from more")
         if self.structure == "hammerstein":  # whose inverse filter would spread each gap over its length
             y = np.where(np.isnan(y), match.of_y(self.predict(match.of_u.inverse()(u))), y)

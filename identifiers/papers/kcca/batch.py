@@ -19,6 +19,7 @@ from ...core.normalisation import standardiser
 from ...core.outliers import some_of
 from ...core.records import Records
 from ...curves.knots import condensed
+from ..assumptions import least_samples
 from . import canonical, diagnosis
 from .alignment import STRUCTURES, best_delay, first_lag, sides
 from .canonical import Pairs, Scatter
@@ -157,7 +158,7 @@ class KCCA(Identifier, KernelSettings):
 
     def _fit(self, records: Records) -> None:
         records.require_variation()
-        records.require_samples(2 * self.length + 10, f"KCCA of length {self.length}")
+        records.require_samples(least_samples(2 * self.length), f"KCCA of length {self.length}")
         if self.constraint == "norm" and records.samples > MAX_DENSE_SAMPLES:
             raise ValueError(
                 f"constraint='norm' needs the whole kernel matrix, so it is limited to {MAX_DENSE_SAMPLES} samples, "
@@ -230,9 +231,9 @@ class KCCA(Identifier, KernelSettings):
         """h and g for pairs of the filter's signal and the kernel's, which was standardised with this gain."""
         first = first_lag(self.structure, self.delay_)
         z = canonical.matchable(pairs, first, self.length)
-        if len(z) < self.length + 10:
+        if len(z) < (least := least_samples(self.length)):
             raise ValueError(
-                f"{self!r} needs at least {self.length + 10} samples whose {self.length} lags, at the delay "
+                f"{self!r} needs at least {least} samples whose {self.length} lags, at the delay "
                 f"{self.delay_}, are all in the record, but got {len(z)}; give more data or a shorter filter"
             )
         features = Features(self._kernel(gain), z)

@@ -20,6 +20,13 @@ _CLOSE, _ROUGH, _USELESS = 0.95, 0.3, 0.98
 
 _NO_INVERSE = "KCCA needs a Wiener curve that has an inverse; identify(u, y, 'wiener') does not"
 
+_ECHO = 50
+"""A squared correlation of seven standard errors, which the best of all lags does not reach by chance."""
+
+_BIASED, _LUCK, _SLIGHT = 0.5, 4, 0.03
+"""A step of the filter must remove this share of what it leaves, beyond so many times its due by chance, and an
+error of this share of y's deviation."""
+
 
 def weak_evidence(structure: str, held_out: float, errors: Array, lag: int) -> list[str]:
     """Warn of a record in which y leads, a weak match, or a model whose standardised `errors` are as large as y."""
@@ -39,14 +46,14 @@ def is_echoed(u: Array, y: Array, lag: int) -> bool:
     """Whether y is correlated with u at this lag, far beyond chance."""
     known = np.flatnonzero(~np.isnan(y[lag:]))
     cause, effect = (side - side.sum() / max(len(known), 1) for side in (u[known], y[lag + known]))
-    return bool((cause @ effect) ** 2 * len(known) > 50 * (cause @ cause) * (effect @ effect))
+    return bool((cause @ effect) ** 2 * len(known) > _ECHO * (cause @ cause) * (effect @ effect))
 
 
 def turns_back(curve: Curve, r: Array) -> list[str]:
     """Warn of a Wiener curve that is far from monotonic over its input r, even if it is not even."""
     y = curve(np.sort(r[:: len(r) // 512 + 1]))
     distance = min(rms(np.maximum.accumulate(v) - np.minimum.accumulate(v[::-1])[::-1]) for v in (y, -y))
-    if distance > 0.5 * y.std():
+    if distance > y.std() / 2:
         return [f"the fitted curve turns back on itself, so it has no inverse. {_NO_INVERSE}"]
     return []
 
@@ -59,8 +66,8 @@ def biased_filter(u: Array, delay: int, length: int, slopes: Array, errors: Arra
     rows = lags(u, delay, length, len(u) - len(errors), len(u))[:, is_known] * slopes[is_known]
     equations = NormalEquations(length)
     equations.add(rows, errors[is_known])
-    left = equations.cost(equations.solve())
-    if equations.energy - left < max((0.5 + 4 * length / equations.samples) * left, 0.03**2 * equations.samples):
+    left, chance = equations.cost(equations.solve()), _BIASED + _LUCK * length / equations.samples
+    if equations.energy - left < max(chance * left, _SLIGHT**2 * equations.samples):
         return []
     return [
         f"the filter is biased, since the curve is nearly flat and u is not Gaussian ({evidence}); "

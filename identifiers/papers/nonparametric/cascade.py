@@ -15,6 +15,7 @@ from ....graphs import Graph
 from ...batch.refinement import refined_cascade
 from ...batch.screening import screened_start, without_far_inputs
 from ...batch.static_curve import StaticCurve
+from ...core.criterion import chance_share
 from ...core.delay import decided_delay, peak_lag, proposed_delays
 from ...core.filters import delayed, response
 from ...core.identifier import Identifier, simulate, warn
@@ -23,7 +24,7 @@ from ...core.normalisation import cascade, standardiser
 from ...core.outliers import false_spikes, with_gaps
 from ...core.records import Records
 from ...curves.knots import condensed
-from ..assumptions import dependence
+from ..assumptions import dependence, least_samples
 from ..lag_vectors import LagVectors
 from .cells import points
 from .censoring import Window, censored_window
@@ -45,6 +46,10 @@ many times what chance would."""
 
 CORRELATED = 2**16
 """The samples from which correlations are taken."""
+
+_SURELY_RELATED = 0.7
+"""The share of y that a model is believed for on the shortest record. Below it, each parameter counts twice, since
+the delay and the curve's form were searched for."""
 
 
 def through(chain: Chain, u: Array) -> Array:
@@ -148,7 +153,7 @@ class NonparametricCascade(Identifier):
     def _misfits(self, lags: LagVectors, errors: Array) -> Iterator[str]:
         unknowns = sum(len(block.parameter_values()) for block in self.model_.blocks.values())
         left = errors.var() / lags.outputs.var() if lags.outputs.var() else 1.0
-        if 1 - left < min((3 * unknowns + 15) / len(lags), 0.7):
+        if 1 - left < min(chance_share(2 * unknowns, len(lags)), _SURELY_RELATED):
             yield "the model explains no more of y than chance would: y seems unrelated to u, or the record is short"
         elif left > _TELLING_ERROR:
             u, error = lags.u[:CORRELATED], lags.as_signal(errors - errors.mean())[:CORRELATED]
@@ -180,7 +185,7 @@ class NonparametricCascade(Identifier):
         return proposed_delays(pairs)[-1]
 
     def _usable(self, pairs: list[tuple[Array, Array]], memory: int, delay: int) -> LagVectors:
-        lags, least = LagVectors.of(pairs, memory, delay), 2 * memory + 10
+        lags, least = LagVectors.of(pairs, memory, delay), least_samples(2 * memory)
         if len(lags) < least:
             raise ValueError(
                 f"{self!r} needs {least} samples with a complete past, but got {len(lags)}; give a longer record "

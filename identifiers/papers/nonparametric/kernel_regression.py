@@ -36,6 +36,9 @@ def run(cells, at, bandwidth, first, stop, powers, moments):
 """
 _HANKEL = np.add.outer(np.arange(3), np.arange(3))
 
+_NARROW, _NARROWEST = 10, 100
+"""By these factors the search goes under the reference bandwidth: always, and while the error falls."""
+
 
 @cache
 def _window_sums(kernel: str) -> Function:
@@ -90,7 +93,7 @@ class _Validation:
         """The errors from the data's span down to a tenth of the reference bandwidth, and on while they fall."""
         tried: dict[float, Array] = {}
         bandwidth, least, idle = min(self.span / self.kernel_std, 1e3 * self.reference), np.inf, 0
-        while bandwidth > self.reference / (100 if idle < 2 else 10):
+        while bandwidth > self.reference / (_NARROWEST if idle < 2 else _NARROW):
             tried[bandwidth] = self.errors(bandwidth)
             error = tried[bandwidth][degrees].min()
             bandwidth, least, idle = bandwidth / _STEP, min(least, error), 0 if error < least else idle + 1

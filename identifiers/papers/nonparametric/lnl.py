@@ -10,6 +10,7 @@ import numpy as np
 from ....blocks import FIR
 from ....blocks.arrays import Array
 from ....blocks.settings import one_of, whole
+from ...core.criterion import chance_share
 from ...core.filters import response
 from ...core.least_squares import NormalEquations
 from ...curves.bases import basis, polynomial_over, with_weights
@@ -130,7 +131,7 @@ class NonparametricLNL(CensoringCascade):
             yield f"{self._shortfall}; identify(u, y, 'lnl') does not censor"
         linear = lags.equations()
         excess = linear.cost(linear.solve()) / len(lags) / (errors.var() + 1e-12)
-        if min(self.lengths) > 1 and excess < 1 + 30 / len(lags):
+        if min(self.lengths) > 1 and excess < 1 + chance_share(_DEGREE, len(lags)):
             yield (
                 "one filter fits as well: either the system is linear, so that only the product of the two is known, "
                 "or the lengths do not suit it; use LeastSquaresFIR or identify(u, y)"

@@ -9,13 +9,13 @@ from ....blocks import FIR, Affine, Curve, Polynomial
 from ....blocks.arrays import Array, refuse_huge, refuse_tiny
 from ....blocks.settings import interval, sample_count, whole
 from ....graphs import Graph
-from ...core.criterion import Criterion
+from ...core.criterion import Criterion, chance_share
 from ...core.filters import response
 from ...core.influence import influences
 from ...core.normalisation import standardiser
 from ...curves.bases import fitted, polynomial_over, spline_over
 from ...curves.knots import thinned
-from ..assumptions import dependence
+from ..assumptions import dependence, least_samples
 from ..lag_vectors import LagVectors
 from .cascade import MAX_LENGTH, CensoringCascade, Chain, Regression, errors_of, through, unit_filter
 from .compensator import noise_compensator
@@ -54,7 +54,7 @@ def experiments(lags: LagVectors) -> tuple[LagVectors, LagVectors]:
         is_binary[first:end] = is_wholly_binary[first + lags.length - 1 : end] = True
     continuous, binary = (lags.with_output(np.where(it, lags.y, np.nan)) for it in (~is_binary, is_wholly_binary))
     for name, part in (("continuous", continuous), ("binary", binary)):
-        if len(part) < 2 * lags.length + 10:
+        if len(part) < least_samples(2 * lags.length):
             raise ValueError(
                 f"NonparametricNLN needs a continuous record and a binary one, but found {len(part)} {name} samples; "
                 "call fit([u, u_binary], [y, y_binary]) or conduct(graph), or use identify(u, y, 'nln') on one record"
@@ -179,7 +179,7 @@ class NonparametricNLN(CensoringCascade):
         switch = (binary.u == binary.inputs[-1]) - 0.5
         plane = binary.equations(switch)
         slope, y = plane.solve(), binary.outputs
-        if plane.cost(slope) >= len(y) * y.var() * (1 - min((2 * self.length + 15) / len(y), 0.5)):
+        if plane.cost(slope) >= len(y) * y.var() * (1 - min(chance_share(self.length, len(y)), 1 / 2)):
             raise ValueError(
                 "y does not follow the binary input beyond its noise; choose two levels at which the input curve "
                 "differs more, or use identify(u, y, 'nln')"

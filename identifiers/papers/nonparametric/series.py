@@ -15,6 +15,9 @@ _CELLS, _LEAST_TRIED, _MOST_TRIED = 4096, 40, 128
 _FENCE = 3
 """An x is a far outlier beyond this many widths of the central 96 %. It would leave the basis no resolution."""
 
+_MOST_LEVERAGE = 1 + 1e-3
+"""1, but for the rounding of a fit that interpolates."""
+
 
 def _tabulated(cells: Array, basis: str, terms: int | None) -> tuple[Array, Affine, Array]:
     """The cells without far outliers and merged, the map onto the basis's domain, and the basis at the cells."""
@@ -83,7 +86,7 @@ class SeriesRegression(Smoother):
         values += mean
         errors = left_out_error(cells[scored], values[:, scored], leverages[:, scored])
         self.terms_ = self.terms or int(np.argmin(errors)) + 1
-        value, defined = values[self.terms_ - 1], leverages[self.terms_ - 1] <= 1 + 1e-3
+        value, defined = values[self.terms_ - 1], leverages[self.terms_ - 1] <= _MOST_LEVERAGE
         if not defined.any():
             raise ValueError(f"{self.terms_} terms are too many for these points; give fewer, or none")
         if self.method == "ratio" and not defined.all():

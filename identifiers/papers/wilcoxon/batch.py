@@ -17,6 +17,9 @@ from ...core.records import Records
 from ..lag_vectors import LagVectors
 from .online import ROOT_12
 
+_SETTLED = 0.01
+"""A step, in standard errors, that is not worth taking."""
+
 
 class WilcoxonFIR(Identifier):
     """The FIR filter that minimises the Wilcoxon norm over whole records: the batch rank estimator.
@@ -75,8 +78,8 @@ def _rank_regression(u: Array, y: Array, inverse: Array) -> tuple[Array, Array]:
         scores[known] = ROOT_12 * (_ranks(errors) / (len(errors) + 1) - 0.5)
         slope = np.correlate(u, scores, "valid")[::-1]
         step = inverse @ slope
-        share /= 2 if step @ last_slope < -0.5 * (step @ slope) else 1  # the last step went well past the minimum
-        if share * np.sqrt(abs(step @ slope)) < 0.01 or spread <= 1e-13 * size:  # a hundredth of a standard error
+        share /= 2 if step @ last_slope < -(step @ slope) / 2 else 1  # the last step went well past the minimum
+        if share * np.sqrt(abs(step @ slope)) < _SETTLED or spread <= 1e-13 * size:
             break
         h, last_slope = h + share * MEDIAN_TO_STD * spread * step, slope
         errors = (y - np.convolve(u, h, "valid"))[known]

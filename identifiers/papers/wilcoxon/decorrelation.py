@@ -19,6 +19,9 @@ _FLOOR = 3e-3
 _SIGNIFICANT = 12
 """A reflection coefficient counts if its square exceeds this many times its variance under white noise."""
 
+_PREDICTABLE = 0.999
+"""A reflection from which the input is a tone, whose whitening would leave only rounding."""
+
 
 class Colour(Struct):
     """The model's running figures. Its table has a row for the predictor of each order, and then the autocorrelation.
@@ -50,7 +53,7 @@ def _solve(colour: Colour, table: Array) -> None:
         for j in range(m):
             reflection -= table[m - 1, j] * r[m - j]
         reflection *= table[m - 1, 0] / ((1 + _FLOOR) * r[0])
-        if not abs(reflection) < 0.999:
+        if not abs(reflection) < _PREDICTABLE:
             return
         scale = 1 / np.sqrt(1 - reflection * reflection)
         for j in range(m + 1):

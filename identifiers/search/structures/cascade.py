@@ -35,6 +35,9 @@ from ..search import LAST_EFFORT, Search, Structure
 _MIRRORED = 0.3, 3.5
 """The radii between which a zero's mirror image in the unit circle gives so alike a gain that a fit may mistake it."""
 
+_MOST_MIRRORED, _HIGH_PASS = 4, 0.1
+"""More zeros are an FIR filter's, which a fit can move. A numerator that sums to this share blocks a level."""
+
 
 class Cascade(Structure):
     """With several channels, each curve stands for one to a channel, and the filter for one to a pair."""
@@ -158,10 +161,10 @@ def _variations(search: Search, candidate: Candidate) -> Iterator[Graph]:
     for path, block in candidate.filters.items():
         b, a = coefficients(block)
         zeros = factors_of(b)
-        for i, zero in enumerate(zeros if len(zeros) <= 4 else ()):
+        for i, zero in enumerate(zeros if len(zeros) <= _MOST_MIRRORED else ()):
             if _MIRRORED[0] < _radius(zero) < _MIRRORED[1]:
                 mirrored = b[block.delay] * product([*zeros[:i], zero[::-1], *zeros[i + 1 :]])
-                blocks_level = 10 * abs(b.sum()) < np.abs(b).sum()  # so the static gain does not tell the sign
+                blocks_level = abs(b.sum()) < _HIGH_PASS * np.abs(b).sum()  # so the static gain does not tell the sign
                 mirrored *= np.sign(mirrored[0] * b[block.delay]) if blocks_level else 1
                 yield candidate.graph.with_blocks({path: delayed(filter_of(mirrored, a, block), block.delay)})
         for mode in modes:

@@ -27,6 +27,9 @@ _SETTLING = 5000
 _CARRIES_A_LEVEL = 0.1
 """The least static gain of the way back through which the curve can supply the output's offset."""
 
+_LEAST_REGRESSED = 100
+"""Samples for the largest regression on powers of y, which has 20 unknowns."""
+
 
 class Feedback(Structure):
     """Starts: the linear model with a faint curve, and regressions on powers of the measured output."""
@@ -134,7 +137,7 @@ def _starts(u: Array, y: Array, linear: Filter) -> Iterator[Graph]:
 
     if not isinstance(linear, Integrating):
         yield start(b, a if len(a) > 1 else np.array([1, 0]), np.r_[0, b[delay:][:3]], np.array([0, 0, 1e-4, -1e-4]))
-    for poles in (1, 2, 3, 4) if len(y) > 100 + delay else ():
+    for poles in (1, 2, 3, 4) if len(y) > _LEAST_REGRESSED + delay else ():
         length, first = poles + 3, max(delay - 1, 0)
         terms = (u, first, length), (whole, 1, poles), (whole**2, 1, poles), (whole**3, 1, poles)
         solution = regression(y, *terms).solve_with_ridge()

@@ -4,7 +4,7 @@ from ....graphs import Graph
 from ...batch.network.race import MOST_MEMBERS
 from ..challenge import Challenger
 from ..contest import Contest
-from ..title import Proposal
+from ..incumbent import Proposal
 
 
 class Networks(Challenger):

@@ -34,6 +34,9 @@ _IN_SECONDS, _IN_SAMPLES = 0.75, 1.9
 _PAIR = 0.4
 """What a damped pair costs beyond two lags, in blocks: an overshoot must show before it is reported."""
 
+_BESIDE_LAGS = 3
+"""A process's other parameters: its gain, its dead time and its level."""
+
 
 class _Early(Process):
     """A process behind an input that the search has delayed. It gives one sample back, which its hold takes again."""
@@ -97,11 +100,11 @@ class ProcessModel(Structure):
         return "balance" in graph
 
     def _may_beat(self, linear: Candidate) -> bool:
-        """Without a sample rate it would need fewer parameters, and it has three beside its lags."""
+        """Without a sample rate it would need fewer parameters."""
         block = linear.graph["linear"]
         lags, ((b, _),) = len(block.poles()), block.factors()
         is_alike = lags + linear.integrates > 0 and lags <= _MOST_POLES and len(b) - block.delay <= _LONGEST_NUMERATOR
-        return bool(is_alike and (self.records.sample_rate or linear.size > lags + 3))
+        return bool(is_alike and (self.records.sample_rate or linear.size > lags + _BESIDE_LAGS))
 
     def _shape(self, lags: Iterable[float], dead_time: float, integrator: bool = False, lead: Any = None) -> Process:
         """A process of unit gain. Two lags go in as a pair, in which form a fit can pass through equal ones."""

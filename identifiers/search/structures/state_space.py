@@ -7,7 +7,7 @@ from ....graphs import Graph
 from ...core.filters import Filter
 from ..challenge import Challenger
 from ..contest import Contest
-from ..title import Proposal
+from ..incumbent import Proposal
 
 
 class SharedPoles(Challenger):

@@ -1,4 +1,4 @@
-"""Keep the best model so far tame at the frequencies that the input leaves out.
+"""Limit the gain of the best model so far at the frequencies that the input leaves out.
 
 The records say next to nothing there, so a fit buys a slightly smaller error with a huge gain, and the model fails
 on any other input. Under a dither of variance c·error/G, where G is the power gain for it, a fit lowers
@@ -13,8 +13,8 @@ from ..core.dither import Dither
 from .candidate import Candidate
 from .workbench import Workbench
 
-_TAME = 2.0
-"""A power gain, between standardised signals, that needs no taming."""
+_MODEST = 2.0
+"""A power gain, between standardised signals, that needs no limit."""
 
 _WORTH = 0.03
 """c: the share of the mean squared error that it is worth to have a gain smaller by e."""
@@ -26,14 +26,14 @@ _NEAR, _ROUNDS = 2.0, 8
 """The factor by which a variance may be off, and how often it is set anew. Each time, the gain falls a long way."""
 
 
-def tamed(bench: Workbench, leader: Candidate) -> tuple[Workbench, Candidate]:
-    """With the dither that suits the leader. It takes none if it is tame, or if the records insist on its gain."""
+def with_dither(bench: Workbench, leader: Candidate) -> tuple[Workbench, Candidate]:
+    """With the dither that suits the leader. It takes none if its gain is modest, or if the records insist on it."""
     if bench.dither is None or leader.rules.is_finished:
         return bench, leader
     other, fitted = bench, leader
     gain, felt = _gains(bench, bench.dither, leader)
     first = gain
-    if not bench.dither.variance and (gain < _TAME or leader.error < EXACT):
+    if not bench.dither.variance and (gain < _MODEST or leader.error < EXACT):
         return bench, leader
     for _ in range(_ROUNDS):
         assert other.dither is not None
@@ -43,7 +43,7 @@ def tamed(bench: Workbench, leader: Candidate) -> tuple[Workbench, Candidate]:
         other = bench.but(dither=bench.dither._replace(variance=variance))
         fitted = other.fit(fitted, 8, 0.3)
         gain, felt = _gains(other, bench.dither, fitted)
-    is_insisted_on = not bench.dither.variance and not gain < max(first / _NEAR, _TAME)
+    is_insisted_on = not bench.dither.variance and not gain < max(first / _NEAR, _MODEST)
     return (bench, leader) if is_insisted_on or not np.isfinite(fitted.error) else (other, fitted)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ....blocks.arrays import Array
+from ...core.criterion import SAMPLES_PER_UNKNOWN
 
 _BINS = 256
 _FLOOR = 1e-4
@@ -37,7 +38,7 @@ class Correlator:
 
     def lags(self, signal: Array, longest: int) -> Array:
         """The lags under `longest` at which the correlation stands out of what chance gives at negative lags."""
-        from scipy.ndimage import uniform_filter1d
+        from scipy.ndimage import maximum_filter1d, uniform_filter1d
         from scipy.special import chdtri
 
         products = np.fft.irfft(self._whitened(signal[np.newaxis]) * self._inputs.conj(), self._size)
@@ -45,11 +46,11 @@ class Correlator:
         chance = squares[-max(min(longest, self.samples // 4), 1) :]
         alike = max(len(products) * chance.var() / (2 * chance.mean() ** 2 + 1e-300), 1.0)
         stands_out = np.zeros(longest, bool)
-        for width in (width for width in _WIDTHS if width < len(chance) // 4):
+        for width in (width for width in _WIDTHS if width < len(chance) // SAMPLES_PER_UNKNOWN):
             sums, usual = uniform_filter1d(squares[:longest], width), uniform_filter1d(chance, width)
             freedom = min(width * len(products) / alike, 2 * (usual.mean() / (usual.std() + 1e-300)) ** 2) + 1e-3
             found = sums > chance.mean() * chdtri(freedom, _CHANCE) / freedom
-            stands_out |= found & (uniform_filter1d(stands_out * 1.0, 2 * width + 1) < 0.1 / width)
+            stands_out |= found & ~maximum_filter1d(stands_out, 2 * width + 1)
         return np.flatnonzero(stands_out)
 
     def period(self) -> int | None:

@@ -24,7 +24,7 @@ _DRIFT_EXCESS = 2 * np.log(terms.ASTRAY)
 """`ASTRAY` as a loss."""
 
 _FAR_SIGHTED = 2
-"""A `foresight` that no search reaches by chance."""
+"""A `forecast_gain` that no search reaches by chance."""
 
 
 class Proposal(NamedTuple):
@@ -37,7 +37,7 @@ class Proposal(NamedTuple):
     """The parameters that were fitted together: those of one network, where there are several."""
 
 
-class Title:
+class Incumbent:
     """What a challenger must do to take the place of a cascade, or of y's mean, unless it was asked for."""
 
     def __init__(self, contest: Contest, cascade: Candidate | None) -> None:
@@ -56,7 +56,7 @@ class Title:
 
     @cached_property
     def _optimism(self) -> float:
-        """Akaike's for filters alone. Curves are chosen among many, so those pay the Bayesian price."""
+        """Akaike's for filters alone. Curves are chosen among many, so those pay the Bayesian penalty."""
         assert self._holder
         independent = max(self._contest.count / self.trial.correlation_time, LEAST_INDEPENDENT * self._bench.coloured)
         return self._holder.size / independent * (max(np.log(independent), 2) if curves_of(self._holder.graph) else 2)
@@ -99,7 +99,7 @@ class Title:
         search, bench, holder = self._contest.search, self._bench, self._holder
         if not holder or search.feedback or not bench.coloured or moves_once(search.records) or self.runs_astray:
             return bool(holder and search.feedback)
-        return self.trial.rmse < 1 or (not holder.integrates and terms.foresight(bench, holder) > _FAR_SIGHTED)
+        return self.trial.rmse < 1 or (not holder.integrates and terms.forecast_gain(bench, holder) > _FAR_SIGHTED)
 
     def _chance(self, freedom: int, loss: float = -np.inf) -> float:
         """What a challenger must gain in prediction. If the cascade plainly lacks something, and even with its ramp
@@ -128,13 +128,13 @@ class Title:
         needed = self._chance(proposal.freedom, loss)
         if structure.is_linear and not self._contest.search.feedback and loss + _DRIFT_EXCESS < self.trial.loss:
             needed = min(needed, _AT_ALL)
-        if self._foresight(structure, proposal, gain) > needed:
+        if self._prediction_gain(structure, proposal, gain) > needed:
             return loss
         if self._bench.drifts or gain < -terms.TELLING:
             return max(loss, self.expected_loss)
         return max(loss, self.trial.fitted_loss)
 
-    def _foresight(self, structure: Structure, proposal: Proposal, gain: float) -> float:
+    def _prediction_gain(self, structure: Structure, proposal: Proposal, gain: float) -> float:
         """A challenger's `gain` in prediction, or that of its scouts. A linear one's starting state is of no help."""
         contest, holder, held = self._contest, self._holder, self.trial.prediction_loss
         if not structure.is_linear:
