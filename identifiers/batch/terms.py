@@ -1,5 +1,7 @@
 """Judge from the best model so far on what terms all must compete: the outliers, the start and the noise."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...blocks.arrays import Array, rms
@@ -137,14 +139,11 @@ def with_own_noise(
 
 def _noise(residuals: Array, order: int, from_rest: bool) -> list[Whitener]:
     whiteners = [
-        Whitener.estimated([row], order).or_wandering(row) if rms(row) ** 2 > EXACT else Whitener.white(EXACT**0.5)
-        for row in residuals
+        Whitener.of_slow_noise(row, order) if rms(row) ** 2 > EXACT else Whitener.white(EXACT**0.5) for row in residuals
     ]
-    weights = [
-        Whitener(it.table, from_rest).mean_log_weight(np.isnan(row))
-        for it, row in zip(whiteners, residuals, strict=True)
-    ]
-    return [Whitener(it.table / np.exp(np.mean(weights)), size=it.size) for it in whiteners]
+    pairs = zip(whiteners, residuals, strict=True)
+    weights = [replace(it, from_rest=from_rest).mean_log_weight(np.isnan(row)) for it, row in pairs]
+    return [it.over(np.exp(np.mean(weights))) for it in whiteners]
 
 
 def with_inflation(bench: Workbench, leader: Candidate) -> Workbench:

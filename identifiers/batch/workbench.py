@@ -229,7 +229,7 @@ class Workbench:
             frozen = graph.blocks if rules.is_finished else rules.frozen
         parameters = _movable(graph, frozen)
         noise = candidate.noise or [Whitener.white(1.0)] * len(graph.outputs)
-        whiteners = [Whitener(it.table, self.noise_rests) for it in noise]
+        whiteners = [dataclasses.replace(it, from_rest=self.noise_rests) for it in noise]
         start: Start = rules.rest if self.at_rest else "recursive"
         ramps = self.drifts and (self.at_rest or not candidate.integrates)
         objective = _Confined(graph, parameters, self.dithered, whiteners, start, ramps=ramps)

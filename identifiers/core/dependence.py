@@ -4,7 +4,7 @@ import numpy as np
 
 from ...blocks.arrays import Array, rms
 from .criterion import SAMPLES_PER_UNKNOWN
-from .influence import lag_products
+from .influence import held_across, lag_products
 from .least_squares import NormalEquations
 from .regressors import lags, regression, with_whole_past
 from .whitening import Whitener
@@ -61,7 +61,7 @@ def slow_noise(sizes: Array, residuals: Array) -> Array:
 
 def deviance(signal: Array) -> float:
     """N·log of the variance that the signal's own past leaves unexplained: −2·log-likelihood, but for a constant."""
-    whitener = Whitener.estimated([signal - np.nanmean(signal)])
+    whitener = Whitener.estimated([centred := signal - np.nanmean(signal)]).or_skipping(centred)
     return float(-2 * np.count_nonzero(~np.isnan(signal)) * np.log(abs(whitener.table[-1, 0])))
 
 
@@ -103,7 +103,8 @@ def reaction(u: Array, residual: Array, y: Array) -> float:
     steady = np.where(np.pad(innovations > min(large, _MOVE * usual), (own, 0)), np.nan, u)
 
     def shares(signal: Array) -> tuple[float, float]:
-        equations = regression(steady + 0 * with_whole_past(signal, added - 1), (u, 1, own), (signal, 0, added))
+        known = np.nan_to_num(held_across(signal, np.isnan(signal)))  # a bridge would see the future
+        equations = regression(steady + 0 * signal, (u, 1, own), (known, 0, added))
         if equations.samples < SAMPLES_PER_UNKNOWN * own or not equations.energy:
             return 0.0, 0.0
         costs = equations.nested_costs(np.r_[-1:own, own + added - 1 : own - 1 : -1]) + 1e-8 * equations.energy
@@ -123,7 +124,7 @@ def dependence(residual: Array, u: Array, predicted: Array, of_size: bool = Fals
     the input's lags.
     """
     residual, u, predicted = residual[:MOST_TESTED], u[:MOST_TESTED], np.nan_to_num(predicted[:MOST_TESTED])
-    white = Whitener.estimated([residual]).whitened(residual)[_LAGS:]
+    white = Whitener.estimated([residual]).or_skipping(residual).whitened(residual)[_LAGS:]
     if np.count_nonzero(~np.isnan(white)) < _SAMPLES_PER_LAG * _LAGS:
         return 0.0
     inputs = lags(u, 0, _LAGS, _LAGS, len(u))

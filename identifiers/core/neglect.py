@@ -35,7 +35,7 @@ def neglected(residual: Array, inputs: Array, predicted: Array, slopes: Array, n
     These are score tests: of each signal only that part counts which the model's own `slopes`, its derivatives by its
     parameters, cannot imitate. The fit has taken the rest out of the residual.
     """
-    noise = Whitener.estimated([residual], noise_order).or_wandering(residual)
+    noise = Whitener.of_slow_noise(residual, noise_order)
     white = noise.whitened(residual - np.nanmean(residual))
     if np.count_nonzero(~(gaps := np.isnan(white))) < _SAMPLES_PER_TEST * _REACHES[0]:
         return 0.0

@@ -1,6 +1,7 @@
 """Weight residuals by an autoregressive model of their noise, across gaps."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -17,19 +18,25 @@ _WALK_STEPS = 0.015, 0.04, 0.1, 0.25
 _WALK_ORDER, _WALK_POLE = 24, 0.999
 """Twice the order gains little. The pole keeps the walk's variance finite."""
 
+_FEW_CUT = 2
+"""Gaps are of little account unless they cut short the past of one sample in so many."""
 
+
+@dataclass(frozen=True, eq=False)
 class Whitener:
     """The filter that turns noise with A(z)·v = std·e into e, of unit variance.
 
     Row m of `table` is the best predictor of order m, divided by its error's standard deviation. After a gap
     or a record's start, each sample uses the highest order for which it has a past. Noise that starts
-    `from_rest` has a past of zeros, so a drift counts from the record's first level.
+    `from_rest` has a past of zeros, so a drift counts from the record's first level. One that `skips_gaps` takes the
+    measured samples for consecutive ones, which suits slow noise.
     """
 
-    def __init__(self, table: Array, from_rest: bool = False, size: int | None = None) -> None:
-        self.table, self.from_rest = table, from_rest
-        self.size = len(table) - 1 if size is None else size
-        """The number of parameters that were fitted."""
+    table: Array
+    from_rest: bool = False
+    fitted: int | None = None
+    """The number of its parameters, if that is not its order."""
+    skips_gaps: bool = False
 
     @classmethod
     def white(cls, std: float) -> "Whitener":
@@ -52,21 +59,46 @@ class Whitener:
             predictors[m, : m + 1] = shorter + reflections[m - 1] * shorter[::-1].conj()
         return cls(predictors / np.sqrt(variances[: order + 1, np.newaxis]))
 
+    @classmethod
+    def of_slow_noise(cls, residual: Array, most_order: int) -> "Whitener":
+        """The best of an autoregression and a random walk, each within the stretches between gaps or across them."""
+        return cls.estimated([residual], most_order).or_wandering(residual).or_skipping(residual, most_order, True)
+
+    def or_skipping(self, residual: Array, most_order: int = 12, may_wander: bool = False) -> "Whitener":
+        """This one or, if the criterion prefers it, one of the measured samples alone. Gaps cut every past short.
+
+        Most samples must follow a measured one, or else a loop's input would tell the noise between them better.
+        """
+        known, stretches = residual[~np.isnan(residual)], np.count_nonzero(np.diff(np.isnan(residual))) // 2
+        if not 2 * stretches < len(known) < _FEW_CUT * most_order * stretches:
+            return self
+        other = Whitener.estimated([known], most_order)
+        other = replace(other.or_wandering(known) if may_wander else other, skips_gaps=True)
+        return min(self, other, key=lambda it: it._score(residual))
+
     def or_wandering(self, residual: Array) -> "Whitener":
         """This one or, if the criterion prefers it, that of white noise on a slow random walk.
 
         That takes one parameter, where an autoregression needs so many that it stops short and leaves the drift in.
         """
-        gaps = np.isnan(residual)
-        count = int(np.count_nonzero(~gaps))
+        count = np.count_nonzero(~np.isnan(residual))
         if not self.order or count < SAMPLES_PER_UNKNOWN * _WALK_ORDER or np.iscomplexobj(residual):
             return self
-        scored = []
-        for it in self, *map(_wandering, _WALK_STEPS):
-            std = rms(it.whitened(residual))
-            score = 2 * count * (np.log(std) - it.mean_log_weight(gaps)) + it.size * np.log(count)
-            scored.append((score, self if it is self else Whitener(it.table / std, size=it.size)))
-        return min(scored, key=lambda pair: pair[0])[1]
+        best = min(self, *map(_wandering, _WALK_STEPS), key=lambda it: it._score(residual))
+        return self if best is self else best.over(rms(best.whitened(residual)))
+
+    def _score(self, residual: Array) -> float:
+        count, std = np.count_nonzero(~(gaps := np.isnan(residual))), rms(self.whitened(residual)) or 1e-300
+        return float(2 * count * (np.log(std) - self.mean_log_weight(gaps)) + self.size * np.log(count))
+
+    def over(self, scale: float) -> "Whitener":
+        """For noise that is so many times as large."""
+        return replace(self, table=self.table / scale)
+
+    @property
+    def size(self) -> int:
+        """The number of parameters that were fitted."""
+        return self.order if self.fitted is None else self.fitted
 
     @property
     def order(self) -> int:
@@ -80,6 +112,7 @@ class Whitener:
 
     def mean_log_weight(self, gaps: Array) -> float:
         """log|det W| per sample, for a record with these gaps: the likelihood's term for the noise's size."""
+        gaps = gaps[~gaps] if self.skips_gaps else gaps
         pasts = np.minimum(_pasts(gaps, self.order * self.from_rest)[:-1][~gaps], self.order)
         return float(np.log(np.abs(self.table[:, 0]))[pasts].mean()) if len(pasts) else 0.0
 
@@ -90,6 +123,11 @@ class Whitener:
 
     def apply(self, rows: Array, gaps: Array, past: tuple[Array, int] | None = None) -> tuple[Array, tuple[Array, int]]:
         """The rows whitened, with 0 at the gaps, and the `past` to give with their next chunk."""
+        if self.skips_gaps and 0 < np.count_nonzero(gaps) < len(gaps):
+            kept, past = self.apply(rows.compress(~gaps, axis=1), gaps[~gaps], past)
+            white = np.zeros(rows.shape, kept.dtype)
+            white[:, ~gaps] = kept
+            return white, past
         order, table = self.order, self.table.astype(np.result_type(self.table, rows), copy=False)
         history, known = past or (np.zeros((len(rows), order), table.dtype), order * self.from_rest)
         white = np.multiply(rows, 1.0 if order else self.weight, dtype=table.dtype, order="C")
@@ -115,7 +153,7 @@ def _wandering(step: float) -> Whitener:
     lags = np.abs(np.subtract.outer(*[np.arange(_WALK_ORDER + 1)] * 2))
     covariance = np.eye(len(lags)) + step**2 * _WALK_POLE**lags / (1 - _WALK_POLE**2)
     rows = np.linalg.inv(np.linalg.cholesky(covariance))
-    return Whitener(np.array([np.pad(row[m::-1], (0, _WALK_ORDER - m)) for m, row in enumerate(rows)]), size=1)
+    return Whitener(np.array([np.pad(row[m::-1], (0, _WALK_ORDER - m)) for m, row in enumerate(rows)]), fitted=1)
 
 
 def _pasts(gaps: Array, known: int) -> Array:

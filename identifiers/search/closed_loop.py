@@ -14,7 +14,7 @@ from ..core.criterion import EXACT, SAMPLES_PER_UNKNOWN, Criterion
 from ..core.delay import onset
 from ..core.dependence import COLOURED, CONTROLLED, inflation, reaction
 from ..core.filters import coefficients, filtered, static_gain
-from ..core.influence import bridged
+from ..core.influence import bridged, held_across
 from ..core.preparation import stable_denominator
 from ..core.regressors import lags, regression, with_whole_past
 from ..core.whitening import Whitener
@@ -70,7 +70,8 @@ def inverts_a_controller(search: Search, linear: Candidate) -> bool:
 def computed_share(search: Search) -> float:
     """The least share of an input's innovation that the outputs explain. What they leave is what excites the plant."""
     inputs, outputs = search.frame.standard.records.joined()
-    gaps, size = sum(0 * with_whole_past(y, 4) for y in outputs), 3 + 5 * len(outputs)
+    gaps, size = sum(0 * outputs), 3 + 5 * len(outputs)
+    outputs = np.nan_to_num([*map(held_across, outputs, np.isnan(outputs))])
     each = (regression(u + gaps, (u, 1, 3), *((y, 0, 5) for y in outputs)) for u in inputs if u.any())
     return min(float(1 - costs[-1] / costs[3]) for costs in (it.nested_costs(np.arange(-1, size)) for it in each))
 

@@ -215,7 +215,8 @@ def _prediction_loss(errors: TrainingSet) -> float:
     if np.isinf(errors.y).any():
         return np.inf
     rows = errors.y.T + _RESOLUTION * np.random.default_rng(0).standard_normal(errors.y.T.shape)
-    whiteners = [Whitener.estimated([row[span] for span in errors.spans], NOISE_ORDER) for row in rows]
+    rows = np.insert(rows, errors.edges[1:-1], np.nan, axis=1)
+    whiteners = [Whitener.estimated([row], NOISE_ORDER).or_skipping(row, NOISE_ORDER) for row in rows]
     return float(-2 * np.log([it.table[-1, 0] for it in whiteners]).mean())
 
 

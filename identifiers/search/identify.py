@@ -194,7 +194,7 @@ class StructureSearch(GraphFit):
         if structure.estimates_operating_point(best.graph):
             rules.frozen = []
         noise = best.noise or [Whitener.white(1.0)] * len(units.after)
-        noise = [Whitener(whitener.table / after.gain) for whitener, after in zip(noise, units.after, strict=True)]
+        noise = [whitener.over(after.gain) for whitener, after in zip(noise, units.after, strict=True)]
         final = bench.started(Candidate(rules, model, noise=noise, error=best.error))
         final = bench.fit(final._replace(error=1.0), 100, 0.01) if self._knowledge.known else final
         self._conclude_on(bench, final, structure.is_finished)

@@ -10,9 +10,8 @@ from ...blocks import Delay, Process
 from ...blocks.arrays import Array
 from ...graphs import Graph
 from ..batch.candidate import Candidate
-from ..batch.terms import forecast_gain, input_dependence, with_own_noise
+from ..batch.terms import forecast_gain, input_dependence
 from ..core.dependence import CONTROLLED, EVIDENT, anticipates, dependence, inflation
-from ..core.filters import delayed
 from ..core.records import Records
 from .challenge import MOST_FILTERS, cascades_worth_trying
 from .closed_loop import computed_share, feedback_share, inverts_a_controller, unstable_plant
@@ -163,10 +162,8 @@ def _with_loop(search: Search, search_at: Callable[[Array, float, bool], Search]
         return Selection(search, unstable=_unstable(search, linear))
     frame, least = search.frame, int(search.knowledge.delay is None)
     loop = search_at(np.maximum(frame.lags + frame.shift, least), max(frame.shift, least), True)
-    loop.bench = loop.bench.but(at_rest=loop.bench.at_rest and search.bench.at_rest)
-    if loop.best(STRUCTURES[0]) and _misfit(search) < _LEADING * _misfit(loop) and not is_controller:
-        _offer_from(search, linear, loop)
-    plant = loop.held(STRUCTURES[0])
+    loop.bench = loop.bench.but(at_rest=loop.bench.at_rest and search.bench.at_rest)  # a false rest spoils its starts
+    plant = loop.best(STRUCTURES[0])
     if plant and (unstable := _unstable(loop, plant)):
         return Selection(loop, unstable=unstable)
     is_direct = not frame.shift + min(delays_of(linear.graph).values())
@@ -175,14 +172,6 @@ def _with_loop(search: Search, search_at: Callable[[Array, float, bool], Search]
         return Selection(search, is_hidden=True)
     is_plain = share > CONTROLLED and not fits_far_better
     return Selection(loop if plant and (is_plain or input_dependence(loop.bench, plant) < EVIDENT) else search)
-
-
-def _offer_from(search: Search, linear: Candidate, loop: Search) -> None:
-    """Give the loop's search the model that ran better. A whitened error has no slope toward a distant delay."""
-    sooner = loop.frame.shift - search.frame.shift
-    filters = {path: delayed(it, max(it.delay - sooner, 0)) for path, it in linear.filters.items()}
-    start = loop.start(loop.structures[STRUCTURES[0]], linear.graph.with_blocks(filters))
-    loop.refine(with_own_noise(loop.bench, loop.bench.fit(loop.bench.started(start), 8, 0.3)))
 
 
 def _unstable(search: Search, linear: Candidate) -> Graph | None:

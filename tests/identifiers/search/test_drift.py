@@ -1,12 +1,14 @@
-"""A drift beside a curve or a slow mode, under inputs so slow that a model could follow it."""
+"""Telling noise from the plant: a drift beside a curve, a slow mode or gaps, under inputs as slow as itself."""
 
 import numpy as np
 import pytest
 from effort import on_seeds, thorough
-from everyday_plants import Lags
+from everyday_plants import Lags, closed_loop
+from scipy.signal import lfilter
 
 from blocktap.identifiers import identify
 from blocktap.identifiers.core.dependence import EVIDENT, distortion
+from blocktap.identifiers.core.whitening import Whitener
 
 LAG = Lags((6.0,), 2)
 PLANTS = {"hammerstein": lambda u: LAG(np.expm1(u)), "wiener": lambda u: np.expm1(LAG(u))}
@@ -76,6 +78,24 @@ def test_a_level_loop_whose_first_move_is_noise_keeps_its_balance(seed):
     filling = np.repeat([0, 0.2, 0], [20, 25, 400])
     held = identify(u, y, "linear").predict(filling, initial=np.zeros(20))
     assert held[-1] == pytest.approx(1.0, abs=0.15)
+
+
+@on_seeds(4, of=5)
+def test_a_loop_whose_log_lacks_many_outputs(seed):
+    experiment = closed_loop(random := np.random.default_rng(4 - seed))
+    y = np.where(random.random(len(experiment.y)) < 0.4, np.nan, experiment.y)
+    assert experiment.error(identify(experiment.u, y)) < 0.1
+
+
+def test_whitening_across_gaps_is_filtering_the_measured_samples_in_any_chunks():
+    random = np.random.default_rng(0)
+    noise = lfilter([1], [1, -1.9, 0.905], random.standard_normal(3000)) / 100 + random.standard_normal(3000)
+    gaps = (random.random(3000) < 0.3) | (np.arange(3000) < 5)
+    whitener = Whitener.of_slow_noise(np.where(gaps, np.nan, noise), 24)
+    first, past = whitener.apply(noise[np.newaxis, :1000], gaps[:1000])
+    white = np.append(first, whitener.apply(noise[np.newaxis, 1000:], gaps[1000:], past)[0])
+    assert whitener.skips_gaps and not white[gaps].any()
+    assert white[~gaps][24:] == pytest.approx(lfilter(whitener.table[-1], 1, noise[~gaps])[24:])
 
 
 def test_the_test_for_distortion_keeps_its_level_and_sees_a_faint_cross_term():
