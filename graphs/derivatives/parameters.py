@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -31,11 +32,13 @@ def of_block(graph: Graph, path: str, names: Iterable[str]) -> list[Parameter]:
     block, found = graph[path], []
     values, layout = block.named_parameters(), block.layout()
     for name in names:
-        free, sides = layout[name] >= 0, (False, True)[: 1 + is_complex(values[name])]
-        entries = zip(np.argwhere(free).tolist(), layout[name][free].tolist(), values[name][free].tolist(), strict=True)
+        places, sides = layout[name], (False, True)[: 1 + is_complex(values[name])]
+        positions = product(*map(range, places.shape))
+        entries = zip(positions, places.ravel().tolist(), values[name].ravel().tolist(), strict=True)
         found += [
-            Parameter(path, name, tuple(position), imaginary, place, float(entry.imag if imaginary else entry.real))
+            Parameter(path, name, position, imaginary, place, float(entry.imag if imaginary else entry.real))
             for position, place, entry in entries
+            if place >= 0
             for imaginary in sides
         ]
     return found

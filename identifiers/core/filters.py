@@ -1,6 +1,6 @@
 """Filters as a fit reshapes them: their coefficients, delays and gains, and exact integrators."""
 
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,7 +132,13 @@ def signed_gain(block: Filter) -> complex:
 
 def time_constant(block: Filter) -> float:
     """That of the slowest pole, in samples."""
-    return float(-1 / np.log(np.clip(np.abs(block.poles()).max(initial=0), 1e-9, 1 - 1e-12)))
+    return _time_constant(tuple(tuple(a.tolist()) for _, a in block.factors()))
+
+
+@lru_cache(maxsize=64)
+def _time_constant(denominators: tuple[tuple[complex, ...], ...]) -> float:
+    radius = max(np.abs(np.roots(a)).max(initial=0) for a in denominators)
+    return float(-1 / np.log(np.clip(radius, 1e-9, 1 - 1e-12)))
 
 
 def filtered(b: Any, a: Any, signals: Array) -> Array:

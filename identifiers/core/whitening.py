@@ -18,8 +18,8 @@ _WALK_STEPS = 0.015, 0.04, 0.1, 0.25
 _WALK_ORDER, _WALK_POLE = 24, 0.999
 """Twice the order gains little. The pole keeps the walk's variance finite."""
 
-_FEW_CUT = 2
-"""Gaps are of little account unless they cut short the past of one sample in so many."""
+_SHORT_STRETCH = 10
+"""With more samples than this between gaps on average, most have enough of a past to show the noise's level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Whitener:
         Most samples must follow a measured one, or else a loop's input would tell the noise between them better.
         """
         known, stretches = residual[~np.isnan(residual)], np.count_nonzero(np.diff(np.isnan(residual))) // 2
-        if not 2 * stretches < len(known) < _FEW_CUT * most_order * stretches:
+        if not 2 * stretches < len(known) < _SHORT_STRETCH * stretches:
             return self
         other = Whitener.estimated([known], most_order)
         other = replace(other.or_wandering(known) if may_wander else other, skips_gaps=True)

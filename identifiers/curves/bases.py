@@ -1,5 +1,7 @@
 """Curves that are linear in their parameters: their forms over some points, and their least-squares fit."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ...blocks import PiecewiseLinear, Polynomial, Spline
@@ -73,8 +75,14 @@ def roughness(curve: LinearCurve) -> Array:
     """R such that wᵀRw sums the squared changes of slope along the weights' polygon; 0 for a polynomial."""
     if isinstance(curve, Polynomial):
         return np.zeros((curve.degree + 1,) * 2)
-    sites = curve.knots
-    if isinstance(curve, Spline):  # each B-spline's weight belongs at the mean of its inner knots
+    return _roughness(curve.knots.tobytes(), isinstance(curve, Spline))
+
+
+@lru_cache(maxsize=16)
+def _roughness(knot_bytes: bytes, is_spline: bool) -> Array:
+    """Every fit of a spline asks for it. The result is shared, and not written to."""
+    sites: Array = np.frombuffer(knot_bytes)
+    if is_spline:  # each B-spline's weight belongs at the mean of its inner knots
         padded = np.concatenate([sites[[0, 0]], sites, sites[[-1, -1]]])
         sites = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
     spacing = np.maximum(np.diff(sites) / np.mean(np.diff(sites)), 1e-12)  # knots may differ by rounding alone
