@@ -118,7 +118,7 @@ def _may_ramp_from_rest(bench: Workbench, candidate: Candidate) -> bool:
     hold its first value by chance."""
     moves = np.flatnonzero(np.diff(bench.records.longest.u).any(axis=0))
     is_a_test = len(moves) <= _FEW_STEPS or moves[0] > max(map(time_constant, candidate.filters.values()), default=0)
-    return bool(is_a_test or max(map(inflation, bench.residuals(candidate))) <= DWELL)
+    return bool(is_a_test or max(map(inflation, bench.residuals(candidate))) <= COLOURED)
 
 
 def with_own_noise(

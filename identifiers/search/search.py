@@ -188,7 +188,8 @@ class Search(Scoreboard):
         """Search afresh for the best predictor, if the best at hand promises one, and keep it if it leaves only drift.
 
         Under a slow input a model's own error is slow too, and the tests hardly see it. So the least evidence counts
-        there, unless the predictor with its ramp runs as well as the best simulator does.
+        there, unless the predictor with its ramp runs as well as the best simulator does. Further efforts would
+        only chase that error, and the earlier models have had them.
         """
         bench, found, allowed = self.bench, dict(self.found), np.exp(_TIE / 2) * self._free_run_error()
         self._seeks_a_predictor = True
@@ -198,7 +199,7 @@ class Search(Scoreboard):
             self.found = {simplest.rules: simplest}  # it lends its noise to the starts
             self._refined.clear()
             self._explored.clear()
-            self._halve(field)
+            self._halve(field, 0 if bench.input_dwell > DWELL else LAST_EFFORT)
             for candidate in earlier.values():
                 self.offer(terms.with_own_noise(self.bench, self.bench.fit(candidate, 0), 1))
             is_safe = bench.input_dwell <= DWELL or self._free_run_error() < allowed
@@ -225,9 +226,9 @@ class Search(Scoreboard):
         if (slower := with_slow_mode(self.bench, leader, terms.with_own_noise)) is not leader:
             self.offer(refined(self.bench, slower, 1))
 
-    def _halve(self, field: list[Structure]) -> None:
+    def _halve(self, field: list[Structure], last_effort: int = LAST_EFFORT) -> None:
         has_stalled = False
-        for effort, behind in enumerate(_CONTENDERS):
+        for effort, behind in enumerate(_CONTENDERS[: last_effort + 1]):
             before = self.leader() if self.found else None
             for structure in sorted(field, key=lambda it: self.found[it].error if effort and it in self.found else 0):
                 if effort in structure.efforts and self._deserves(structure, effort, behind, has_stalled):
